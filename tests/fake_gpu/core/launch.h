@@ -1,0 +1,36 @@
+// Launches of kernels, graphs and host functions, from any of the libraries.
+#pragma once
+
+#include "core/capture.h"
+#include "core/work.h"
+
+namespace fake_gpu {
+
+struct Launch {
+  const Kernel* kernel = nullptr;
+  cudaStream_t stream = nullptr;
+  Operation::Via via = Operation::Via::kRuntime;
+  dim3 grid = {};
+  dim3 block = {};
+  size_t shared_bytes = 0;
+  void** arguments = nullptr;
+  bool extended = false;  // CUPTI then sees cuLaunchKernelEx
+  Nanos work = 0;         // beyond what the grid's size implies
+  size_t bytes = 0;       // for the log
+  std::function<Completion()> join = nullptr;
+};
+
+cudaError_t LaunchKernel(const Launch& launch);
+
+// As cuBLAS and cuDNN launch: straight into the driver, past any wrapper.
+cudaError_t LaunchLibraryKernel(const std::string& name, cudaStream_t stream, Nanos work);
+
+cudaError_t LaunchGraph(const Graph& graph, cudaStream_t stream);
+cudaError_t LaunchHostFunction(cudaStream_t stream, const std::function<void()>& function);
+
+enum class Arithmetic { kFloat64, kFloat32, kTensorFloat32, kFloat16, kBrainFloat16 };
+
+// How long the current device takes for this many operations. Formats it has no hardware for are slow.
+Nanos ArithmeticTime(double operations, Arithmetic format);
+
+}  // namespace fake_gpu

@@ -1,0 +1,38 @@
+// Allocation and copies. Device memory is host memory that costs nothing until it is written.
+#pragma once
+
+#include <optional>
+
+#include "core/work.h"
+
+namespace fake_gpu {
+
+struct Region {
+  char* base;
+  size_t size;
+  int device;
+  cudaMemoryType type;
+};
+
+std::optional<Region> FindRegion(const void* address);
+
+// Counts `bytes` against a device, or fails as out of memory.
+cudaError_t ChargeMemory(int device, size_t bytes);
+void RefundMemory(int device, size_t bytes);
+
+// Addresses only. These two neither count memory nor take time.
+void* MapRegion(size_t size, cudaMemoryType type);
+void UnmapRegion(const Region& region);
+
+cudaError_t Allocate(void** address, size_t size, cudaMemoryType type);
+// Waits for the device first, which is what makes cudaFree dear.
+cudaError_t Free(void* address);
+
+cudaError_t PinHostMemory(void* address, size_t size);
+cudaError_t UnpinHostMemory(void* address);
+
+// Blocks where CUDA documents that it does, which includes "asynchronous" copies of pageable memory.
+cudaError_t Copy(void* to, const void* from, size_t bytes, cudaStream_t stream, bool asynchronous);
+cudaError_t SetMemory(void* address, int value, size_t bytes, cudaStream_t stream);
+
+}  // namespace fake_gpu

@@ -1,0 +1,188 @@
+#include "core/scheduler.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <bit>
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+#include <utility>
+
+#include "core/context.h"
+#include "core/truth_log.h"
+
+namespace fake_gpu {
+namespace {
+
+// From a launch to the kernel's start on an idle GPU.
+constexpr Nanos kLaunchLatency = 2 * kMicrosecond;
+constexpr Nanos kSpinSlice = 20 * kMicrosecond;
+constexpr Nanos kPeerPollPeriod = 250 * kMicrosecond;
+// 32 samples of this make a utilisation window within NVML's 1/6 to 1 s.
+constexpr Nanos kSamplePeriod = 20 * kMillisecond;
+
+// Rules count executions, so a graph's kernels meet them on each replay.
+void ApplyRules(Operation& operation, int device) {
+  bool timed = false;
+  for (const Rule* rule : operation.kernel->rules) {
+    if (rule->action == Rule::Action::kLaunchError || ++rule->launches < rule->first) continue;
+    if (rule->action == Rule::Action::kHang) operation.hung = true;
+    if (rule->action == Rule::Action::kFault)
+      operation.fault = static_cast<cudaError_t>(static_cast<int>(rule->value));
+    if (rule->action == Rule::Action::kDuration && !std::exchange(timed, true)) {
+      operation.duration = rule->value * kMicrosecond;
+    }
+  }
+  if (SlowdownBegun(operation.queued)) operation.duration *= SettingsOf(device).slowdown;
+}
+
+}  // namespace
+
+Scheduler& Scheduler::Get() {
+  static auto* const scheduler = new Scheduler;
+  return *scheduler;
+}
+
+void Scheduler::Enqueue(Stream& stream, Operation operation) {
+  operation.queued = Now();
+  if (operation.kernel) ApplyRules(operation, stream.device);
+  if (operation.join) {
+    operation.completion = operation.join();
+    if (unresolved_++ == 0) wake_.notify_one();
+  }
+  if (stream.operations.empty()) busy_.push_back(&stream);
+  stream.operations.push_back(std::move(operation));
+  Schedule(stream);
+}
+
+std::shared_ptr<Span> Scheduler::Mark(Stream& stream) {
+  Operation marker;
+  auto span = marker.span = std::make_shared<Span>();
+  Enqueue(stream, std::move(marker));
+  return span;
+}
+
+// Returns whether any operation got its end, which may free one in another stream.
+bool Scheduler::Schedule(Stream& stream) {
+  const size_t before = stream.scheduled;
+  while (stream.scheduled < stream.operations.size()) {
+    Operation& operation = stream.operations[stream.scheduled];
+    if (operation.start == kUnknown) {
+      const Nanos latency = operation.kind == Operation::Kind::kOrdering ? 0 : kLaunchLatency;
+      const Nanos released = operation.after ? operation.after->end.load() : 0;
+      operation.start = std::max({operation.queued + latency, stream.free_at, released});
+      if (operation.start == kUnknown) break;
+      if (operation.effect) operation.effect();
+      if (operation.span) operation.span->start = operation.start;
+      if (operation.hung) LogOperation(operation, stream);
+    }
+    if (operation.completion) {
+      const Nanos end = operation.completion(operation.start, operation.hung);
+      if (end == kUnknown) break;
+      operation.end = std::max(end, operation.start) + operation.duration;
+      --unresolved_;
+    } else {
+      if (operation.hung) break;
+      operation.end = operation.start + operation.duration;
+    }
+    if (operation.span) operation.span->end = operation.end;
+    stream.free_at = operation.fault == cudaSuccess ? operation.end : kUnknown;
+    ++stream.scheduled;
+  }
+  return stream.scheduled != before;
+}
+
+void Scheduler::Retire(Stream& stream, Nanos now) {
+  while (stream.scheduled > 0 && stream.operations.front().end <= now) {
+    const Operation& operation = stream.operations.front();
+    LogOperation(operation, stream);
+    if (operation.fault != cudaSuccess) {
+      LogError(operation.kernel->name.c_str(), stream.device, operation.fault);
+      RaiseFault(stream.device, operation.fault);
+    }
+    stream.operations.pop_front();
+    --stream.scheduled;
+  }
+}
+
+Nanos Scheduler::Advance() {
+  if (StickyError() != cudaSuccess) {
+    unresolved_ = 0;  // a fault stops the GPU for good
+    return Now();
+  }
+  for (bool progress = true; progress;) {
+    progress = false;
+    for (Stream* stream : busy_) progress |= Schedule(*stream);
+  }
+  const Nanos now = Now();
+  for (Stream* stream : busy_) Retire(*stream, now);
+  std::erase_if(busy_, [](const Stream* stream) { return stream->operations.empty(); });
+  return now;
+}
+
+cudaError_t Scheduler::Wait(const std::atomic<Nanos>& time, bool sleep) {
+  while (true) {
+    auto lock = Lock();
+    const Nanos now = Advance();
+    lock.unlock();
+    FAKE_GPU_TRY(StickyError());
+    if (time <= now) return cudaSuccess;
+    const Nanos next = std::min<Nanos>(time, now + (sleep ? kPeerPollPeriod : kSpinSlice));
+    sleep ? SleepFor(next - now) : SpinUntil(next);
+  }
+}
+
+void Scheduler::Publish(Nanos now) {
+  for (int device = 0; device < DeviceCount(); ++device) {
+    if (!HasContext(device)) continue;
+    const bool running =
+        StickyError() == cudaSuccess && std::ranges::any_of(busy_, [&](const Stream* stream) {
+          const Operation& first = stream->operations.front();
+          return stream->device == device && first.kernel && first.start <= now;
+        });
+    uint32_t& samples = busy_samples_[device];
+    samples = samples << 1 | running;
+    ThisProcess().utilization[MachineIndex(device)] = std::popcount(samples) * 100 / 32;
+
+    if (!SlowdownBegun(now) || SettingsOf(device).throttle_reasons == 0) continue;
+    Machine::Device& shared = GetMachine().devices[MachineIndex(device)];
+    shared.slowdown = SettingsOf(device).slowdown;
+    shared.throttle_reasons = SettingsOf(device).throttle_reasons;
+  }
+}
+
+void Scheduler::Run() {
+  pthread_setname_np(pthread_self(), "cuda-EvtHandlr");
+  auto lock = Lock();
+  for (Nanos next_sample = 0;;) {
+    const Nanos now = Advance();
+    if (now >= next_sample) {
+      next_sample = now + kSamplePeriod;
+      Publish(now);
+      FlushLog();
+    }
+    wake_.wait_for(lock, std::chrono::nanoseconds(unresolved_ > 0 ? kPeerPollPeriod : next_sample - now));
+  }
+}
+
+void Scheduler::StartThread() {
+  std::call_once(started_, [this] {
+    // The program's signals must not land on a thread that it does not know of.
+    sigset_t all;
+    sigset_t previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    std::thread(&Scheduler::Run, this).detach();
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+
+    std::atexit([] {
+      if (InForkedChild()) return;
+      const auto lock = Get().Lock();
+      Get().Advance();
+      FlushLog();
+    });
+  });
+}
+
+}  // namespace fake_gpu

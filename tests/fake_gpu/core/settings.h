@@ -1,0 +1,62 @@
+// The FAKE_GPU_* variables. docs/gpu-stand-in.md is their reference.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "core/clock.h"
+
+namespace fake_gpu {
+
+inline constexpr int kMaxDevices = 8;
+inline constexpr size_t kMebibyte = 1 << 20;
+
+// PATTERN[@N][=VALUE]: acts on the kernels whose name contains PATTERN, from the Nth such launch on.
+struct Rule {
+  enum class Action { kDuration, kHang, kLaunchError, kFault };
+
+  Action action;
+  std::string glob;
+  int64_t first = 1;
+  double value = 0;
+  mutable std::atomic<int64_t> launches = 0;
+};
+
+struct DeviceSettings {
+  int capability;  // 86 for 8.6
+  size_t memory;
+  size_t tenant_memory;
+  double slowdown;
+  uint64_t throttle_reasons;
+};
+
+enum class CuptiState { kOn, kTaken, kBroken };
+
+struct Settings {
+  std::vector<DeviceSettings> devices;  // by NVML's index
+  std::vector<int> visible;             // CUDA's ordinal to NVML's index
+  std::deque<Rule> rules;
+  Nanos slowdown_after;
+  Nanos launch_cost;
+  Nanos cupti_launch_cost;
+  Nanos malloc_cost;
+  double pcie_bytes_per_ns;
+  double link_bytes_per_ns;
+  CuptiState cupti;
+  bool nvml;
+  int rank;  // -1 without RANK
+  std::string log_path;
+  std::string state_folder;
+};
+
+// Read once, at the first call that needs a GPU, so a script can still set variables after `import torch`.
+const Settings& GetSettings();
+
+// A mistake in a test's set-up must not pass for a healthy GPU.
+[[noreturn]] void Die(const std::string& message);
+
+}  // namespace fake_gpu

@@ -1,0 +1,16 @@
+// The stand-in's own record of what ran when, as JSON lines in FAKE_GPU_LOG.
+#pragma once
+
+#include "core/work.h"
+
+namespace fake_gpu {
+
+void LogOperation(const Operation& operation, const Stream& stream);
+
+// A call that holds the host from `start` to now: `kind` is "sync", "malloc" or "free".
+void LogCall(const char* kind, const char* name, int device, Nanos start, size_t bytes = 0);
+
+void LogError(const char* name, int device, cudaError_t error);
+void FlushLog();
+
+}  // namespace fake_gpu

@@ -1,0 +1,36 @@
+// The client's activity buffers. A record takes its place when its work is queued and gets its times when
+// the buffer is handed back, so one unfinished kernel holds up every record beside it.
+#pragma once
+
+#include <cupti.h>
+
+#include <memory>
+
+#include "core/work.h"
+
+namespace fake_gpu {
+
+// These two replace whoever registered before, even for buffers already taken, as CUPTI's do.
+void SetBufferCallbacks(CUpti_BuffersCallbackRequestFunc request, CUpti_BuffersCallbackCompleteFunc complete);
+void SetClock(CUpti_TimestampCallbackFunc clock);
+
+uint64_t Timestamp();
+
+// `span` is null for a record without times. Otherwise its start and end go to `times_offset` in the record.
+void AppendRecord(const void* record, size_t size, std::shared_ptr<Span> span, size_t times_offset);
+
+template <typename Record>
+void AppendTimedRecord(const Record& record, std::shared_ptr<Span> span) {
+  static_assert(offsetof(Record, end) == offsetof(Record, start) + sizeof(uint64_t));
+  AppendRecord(&record, sizeof(record), std::move(span), offsetof(Record, start));
+}
+
+// Records start at multiples of 8.
+constexpr size_t Padded(size_t size) { return (size + 7) / 8 * 8; }
+
+enum class Flush { kFullBuffers, kFinishedBuffers, kForced };
+CUptiResult FlushBuffers(Flush which);
+
+size_t TakeDroppedCount();
+
+}  // namespace fake_gpu

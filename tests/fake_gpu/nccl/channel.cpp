@@ -1,0 +1,27 @@
+#include "nccl/channel.h"
+
+#include <algorithm>
+
+namespace fake_gpu {
+
+Nanos Exchange::Poll(Nanos arrival, std::span<const char> data) {
+  if (channel_.finished + 1 != sequence_) return kUnknown;
+  if (Message& mine = SlotIn(*channel_.mine); mine.sequence != sequence_) {
+    mine.signature = signature_;
+    mine.arrival = std::max(arrival, channel_.free_at);
+    mine.cost = cost_;
+    std::ranges::copy(data, mine.data.begin());
+    mine.sequence = sequence_;
+  }
+  Nanos last_arrival = 0;
+  Nanos slowest = 0;
+  for (Mailbox* member : channel_.members) {
+    const Message& message = SlotIn(*member);
+    if (message.sequence != sequence_ || message.signature != signature_) return kUnknown;
+    last_arrival = std::max(last_arrival, message.arrival);
+    slowest = std::max(slowest, message.cost);
+  }
+  return channel_.free_at = last_arrival + slowest;
+}
+
+}  // namespace fake_gpu
