@@ -1,0 +1,98 @@
+#include "collector/common/code_places.h"
+
+#include <optional>
+
+namespace stallwatch {
+namespace {
+
+struct Place {
+  std::string_view file_part;
+  std::string_view function;  // empty: any
+  Activity activity;
+};
+
+constexpr Place kPlaces[] = {
+    {"/torch/_dynamo/convert_frame.py", "", kCompiling},
+    {"/torch/_inductor/compile_fx.py", "compile_fx_inner", kCompiling},
+    {"/torch/_inductor/compile_fx.py", "bw_compiler", kCompiling},
+    {"/torch/_inductor/compile_fx.py", "compile_fx_backward", kCompiling},
+    {"/torch/_dynamo/backends/common.py", "_wrapped_bw_compiler", kCompiling},
+    {"/triton/compiler/compiler.py", "compile", kCompiling},
+    {"/torch/utils/checkpoint.py", "recompute_fn", kRecomputing},
+    {"/torch/utils/checkpoint.py", "backward", kReentrantCheckpoint},
+    {"/torch/autograd/__init__.py", "backward", kDifferentiating},
+    {"/torch/utils/data/dataloader.py", "__iter__", kStartingLoader},
+    {"/torch/utils/data/_utils/worker.py", "_worker_loop", kLoaderWorker},
+    {"/torch/utils/data/_utils/fetch.py", "", kFetching},
+    {"/torch/serialization.py", "save", kSaving},
+    {"/torch/distributed/checkpoint/", "", kSaving},
+    {"/safetensors/torch.py", "save_file", kSaving},
+    {"/transformers/trainer.py", "_save_checkpoint", kSaving},
+    {"/trainer/trainer.py", "save_checkpoint", kSaving},
+    {"/accelerate/accelerator.py", "save_state", kSaving},
+    {"/bdb.py", "", kAwaitingUser},
+    {"/pdb.py", "interaction", kAwaitingUser},
+    {"/pydevd.py", "do_wait_suspend", kAwaitingUser},
+    {"/matplotlib/pyplot.py", "show", kAwaitingUser},
+    {"/_pyrepl/", "multiline_input", kAwaitingUser},
+    {"/IPython/terminal/interactiveshell.py", "prompt_for_code", kAwaitingUser},
+    {"/ipykernel/kernelbase.py", "_input_request", kAwaitingUser},
+    {"/ipykernel/kernelapp.py", "start", kNotebookKernel},
+    {"/IPython/core/interactiveshell.py", "run_code", kNotebookCell},
+    {"/torch/distributed/distributed_c10d.py", "", kPreparingTraining},
+    {"/torch/nn/parallel/distributed.py", "", kPreparingTraining},
+    {"/torch/utils/cpp_extension.py", "", kPreparingTraining},
+};
+
+bool Contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+
+std::optional<std::string_view> InstalledPath(std::string_view file) {
+  for (const std::string_view folder : {"/site-packages/", "/dist-packages/"}) {
+    if (const size_t start = file.rfind(folder); start != std::string_view::npos) {
+      return file.substr(start + folder.size());
+    }
+  }
+  return std::nullopt;
+}
+
+bool IsBelow(std::string_view file, std::string_view folder) {
+  return !folder.empty() && file.starts_with(folder) && file.substr(folder.size()).starts_with('/');
+}
+
+}  // namespace
+
+uint32_t FrameActivities(std::string_view file, std::string_view function) {
+  uint32_t activities = 0;
+  for (const Place& place : kPlaces) {
+    if ((place.function.empty() || place.function == function) && Contains(file, place.file_part)) {
+      activities |= place.activity;
+    }
+  }
+  return activities;
+}
+
+uint32_t AddOuterFrame(uint32_t inner_activities, uint32_t frame_activities) {
+  // A forked worker still has the frames in which its parent started it.
+  if ((inner_activities & kLoaderWorker) != 0) return inner_activities;
+  // A re-entrant checkpoint's backward first recomputes, and then differentiates.
+  const bool recomputes = (frame_activities & kReentrantCheckpoint) != 0 && (inner_activities & kDifferentiating) == 0;
+  return inner_activities | frame_activities | (recomputes ? kRecomputing : 0U);
+}
+
+Owner OwnerOfFile(std::string_view file, std::string_view torch_folder) {
+  if (IsBelow(file, torch_folder) || Contains(file, "/torchinductor_")) return Owner::kTorch;
+  if (const auto installed = InstalledPath(file)) return installed->starts_with("torch/") ? Owner::kTorch : Owner::kLibrary;
+  if (file == "<string>" || file == "<stdin>" || file.starts_with("<ipython-") || file.starts_with("<python-input")) {
+    return Owner::kUser;
+  }
+  const bool standard = file.empty() || file.starts_with('<') || Contains(file, "/lib/python3.") ||
+                        Contains(file, "/lib64/python3.");
+  return standard ? Owner::kPython : Owner::kUser;
+}
+
+std::string_view ShortPath(std::string_view file, std::string_view working_folder) {
+  if (const auto installed = InstalledPath(file)) return *installed;
+  return IsBelow(file, working_folder) ? file.substr(working_folder.size() + 1) : file;
+}
+
+}  // namespace stallwatch

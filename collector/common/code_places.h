@@ -1,0 +1,37 @@
+// Recognises what a thread is doing from the files and functions on its Python stack.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace stallwatch {
+
+// Bits. A stack has those of all its frames.
+enum Activity : uint32_t {
+  kCompiling = 1 << 0,
+  kRecomputing = 1 << 1,     // the forward pass of a checkpoint, run again
+  kStartingLoader = 1 << 2,  // iter(loader)
+  kLoaderWorker = 1 << 3,
+  kFetching = 1 << 4,  // making a batch
+  kSaving = 1 << 5,
+  kAwaitingUser = 1 << 6,  // a debugger prompt or a plot window
+  kNotebookKernel = 1 << 7,
+  kNotebookCell = 1 << 8,
+  kPreparingTraining = 1 << 9,  // a rendezvous, or the build of an extension
+  kDifferentiating = 1 << 10,
+  kReentrantCheckpoint = 1 << 11,
+};
+
+uint32_t FrameActivities(std::string_view file, std::string_view function);
+
+// Adds the next frame outwards to the activities of the frames inside it.
+uint32_t AddOuterFrame(uint32_t inner_activities, uint32_t frame_activities);
+
+enum class Owner { kUser, kLibrary, kTorch, kPython };
+
+Owner OwnerOfFile(std::string_view file, std::string_view torch_folder);
+
+// From the package's name on for an installed file, and relative to `working_folder` for one below it.
+std::string_view ShortPath(std::string_view file, std::string_view working_folder);
+
+}  // namespace stallwatch

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <numeric>
+#include <string_view>
+
+#include "proto/records.pb.h"
+#include "proto/shared_memory.h"
+
+namespace stallwatch {
+
+inline constexpr int kPhaseCount = pb::Phase_ARRAYSIZE;
+using PhaseTimes = std::array<uint64_t, kPhaseCount>;
+
+// In the order in which they are shown.
+inline constexpr std::array<pb::Phase, kPhaseCount> kPhases = {
+    pb::PHASE_DATA, pb::PHASE_FORWARD, pb::PHASE_BACKWARD, pb::PHASE_OPTIMIZER,
+    pb::PHASE_EVAL, pb::PHASE_COMPILE, pb::PHASE_OTHER};
+
+// An enum read from a file or from the job may hold any number.
+inline pb::Phase KnownPhase(int phase) {
+  return pb::Phase_IsValid(phase) ? static_cast<pb::Phase>(phase) : pb::PHASE_OTHER;
+}
+
+inline std::string_view PhaseName(pb::Phase phase) {
+  constexpr std::string_view kNames[kPhaseCount] = {"other",     "data", "forward", "backward",
+                                                    "optimizer", "eval", "compile"};
+  return kNames[KnownPhase(phase)];
+}
+
+inline std::string_view WaitName(pb::WaitKind kind) {
+  constexpr std::string_view kNames[pb::WaitKind_ARRAYSIZE] = {"none", "lock",    "sleep", "poll", "gil",
+                                                               "io",   "network", "child", "gpu",  "nccl"};
+  return pb::WaitKind_IsValid(kind) ? kNames[kind] : "unknown";
+}
+
+inline uint64_t Total(const PhaseTimes& times) { return std::accumulate(times.begin(), times.end(), uint64_t{0}); }
+
+inline double Seconds(double nanoseconds) { return nanoseconds / kSecond; }
+
+// Never negative: two clock readings can arrive out of order.
+inline uint64_t Excess(uint64_t value, uint64_t base) { return value > base ? value - base : 0; }
+
+inline double Share(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
+}  // namespace stallwatch

@@ -1,0 +1,67 @@
+#include "collector/common/text.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include <cmath>
+
+namespace stallwatch {
+namespace {
+
+std::string TwoFigures(double value) { return absl::StrFormat("%.*f", value < 9.95 ? 1 : 0, value); }
+
+// The length of the printable character that `text` begins with, or 0.
+size_t PrintableLength(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return lead >= 0x20 && lead != 0x7F ? 1 : 0;
+  const size_t length = lead < 0xC2 || lead > 0xF4 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  if (length == 0 || length > text.size()) return 0;
+  uint32_t code = lead & (0x7F >> length);
+  for (size_t i = 1; i < length; ++i) {
+    if ((text[i] & 0xC0) != 0x80) return 0;
+    code = code << 6 | (text[i] & 0x3F);
+  }
+  constexpr uint32_t kSmallest[] = {0, 0, 0xA0, 0x800, 0x10000};  // below U+00A0 are more controls
+  const bool reorders = (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+  const bool invalid = code < kSmallest[length] || (code >= 0xD800 && code <= 0xDFFF) || code > 0x10FFFF;
+  return reorders || invalid ? 0 : length;
+}
+
+}  // namespace
+
+std::string FormatDuration(double seconds) {
+  if (seconds < 0.00095) return absl::StrFormat("%.2f ms", seconds * 1000);
+  if (seconds < 0.9995) return TwoFigures(seconds * 1000) + " ms";
+  if (seconds < 119.5) return TwoFigures(seconds) + " s";
+  const double minutes = std::round(seconds / 60);
+  if (minutes < 60) return TwoFigures(seconds / 60) + " min";
+  if (minutes < 48 * 60) return absl::StrFormat("%.0f h %.0f min", std::floor(minutes / 60), std::fmod(minutes, 60));
+  return absl::StrFormat("%.0f h", minutes / 60);
+}
+
+std::string FormatCount(uint64_t count) {
+  std::string digits = absl::StrCat(count);
+  for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
+  return digits;
+}
+
+std::string FormatCount(uint64_t count, std::string_view noun) {
+  return absl::StrFormat("%s %s%s", FormatCount(count), noun, count == 1 ? "" : "s");
+}
+
+std::string FormatPercent(double share) { return absl::StrFormat("%.0f%%", share * 100); }
+
+std::string FormatFactor(double factor) { return TwoFigures(factor) + "x"; }
+
+std::string Printable(std::string_view text) {
+  std::string safe;
+  while (!text.empty()) {
+    const size_t length = PrintableLength(text);
+    if (length == 0) absl::StrAppendFormat(&safe, "\\x%02x", static_cast<unsigned char>(text[0]));
+    safe.append(text.substr(0, length));
+    text.remove_prefix(length == 0 ? 1 : length);
+  }
+  return safe;
+}
+
+}  // namespace stallwatch

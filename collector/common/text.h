@@ -1,0 +1,19 @@
+// Figures and foreign text, as people should read them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace stallwatch {
+
+std::string FormatDuration(double seconds);                        // "35 ms", "8.9 s", "1 h 40 min"
+std::string FormatCount(uint64_t count);                           // "8,192"
+std::string FormatCount(uint64_t count, std::string_view noun);    // "1 step", "8,192 steps"
+std::string FormatPercent(double share);                           // "94%"
+std::string FormatFactor(double factor);                           // "1.4x", "24x"
+
+// Escapes control characters and invalid UTF-8, so that a job's text cannot steer a terminal.
+std::string Printable(std::string_view text);
+
+}  // namespace stallwatch

@@ -1,0 +1,64 @@
+#include "collector/ingest/stack_table.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+
+#include "collector/common/code_places.h"
+#include "collector/common/file.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr size_t kLargestSourceFile = 2 << 20;
+constexpr size_t kMostCachedSourceBytes = 4 << 20;
+constexpr size_t kLongestSourceLine = 200;
+
+}  // namespace
+
+void StackTable::AddSource(pb::Frame& frame, int pid) {
+  if (frame.file().empty() || frame.file().starts_with('<')) return;
+  if (source_bytes_ > kMostCachedSourceBytes) {
+    sources_.clear();
+    source_bytes_ = 0;
+  }
+  const auto [source, is_new] = sources_.try_emplace(frame.file());
+  if (is_new) {
+    const std::string folder = frame.file().starts_with('/') ? "" : absl::StrCat("/proc/", pid, "/cwd/");
+    source->second = ReadRegularFile(folder + frame.file(), kLargestSourceFile).value_or("");
+    source_bytes_ += source->second.size();
+  }
+  uint32_t number = 0;
+  for (const absl::string_view line : absl::StrSplit(source->second, '\n')) {
+    if (++number != frame.line()) continue;
+    frame.set_source(std::string(absl::StripAsciiWhitespace(line).substr(0, kLongestSourceLine)));
+    return;
+  }
+}
+
+uint64_t StackTable::Intern(const pb::Stack& stack, int pid) {
+  if (stack.frames().empty()) return 0;
+  pb::Record record;
+  pb::Stack& definition = *record.mutable_stack();
+  std::vector<uint32_t> indexes;
+  uint32_t activities = 0;
+  for (const pb::Frame& frame : stack.frames()) {
+    const auto [known, is_new] = frames_.try_emplace({frame.file(), frame.function(), frame.line()}, frames_.size());
+    if (is_new) {
+      AddSource(*definition.add_frames() = frame, pid);
+      frame_activities_.push_back(FrameActivities(frame.file(), frame.function()));
+    }
+    indexes.push_back(known->second);
+    activities = AddOuterFrame(activities, frame_activities_[known->second]);
+  }
+  const auto [known, is_new] = stacks_.try_emplace(indexes, activities_.size());
+  if (is_new) {
+    activities_.push_back(activities);
+    definition.set_id(known->second);
+    definition.mutable_frame_indexes()->Add(indexes.begin(), indexes.end());
+    sink_(record);
+  }
+  return known->second;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include <cstdint>
+#include <utility>
+
+#include "collector/common/phases.h"
+
+namespace stallwatch {
+
+// A stretch of time on its way to becoming a step, or part of one.
+struct StepTotals {
+  void Add(const StepTotals& later);
+  pb::Step ToStep() const;
+
+  uint64_t end_ns = 0;
+  PhaseTimes phase_ns{};
+  absl::btree_map<std::pair<pb::Phase, uint32_t>, uint64_t> counts;
+  uint32_t batches = 0;
+  uint32_t forward_passes = 0;
+  uint32_t backward_passes = 0;
+  uint64_t recompute_ns = 0;
+  uint64_t graph_backward_ns = 0;
+  uint64_t loader_start_ns = 0;
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,61 @@
+#include "collector/observe/python_stacks.h"
+
+#include "proto/python_reader.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr int kAttempts = 4;
+constexpr size_t kMostFrames = 128;
+constexpr size_t kMostThreads = 256;
+constexpr size_t kMostKnownHashes = 1 << 16;
+
+}  // namespace
+
+std::optional<uint64_t> PythonStacks::ReadOnce(uint64_t thread_state) {
+  memory_.Forget();
+  PythonReader reader(runtime_, memory_);
+  PythonFrame storage[kMostFrames];
+  const int depth = reader.Walk(thread_state, storage);
+  if (depth == reader.kTorn) return std::nullopt;
+  const std::span<const PythonFrame> frames(storage, depth);
+  const uint64_t hash = HashFrames(frames);
+  if (const auto known = ids_by_hash_.find(hash); known != ids_by_hash_.end()) return known->second;
+
+  pb::Stack stack;
+  char text[1024];
+  for (const PythonFrame& frame : frames) {
+    pb::Frame& described = *stack.add_frames();
+    described.set_file(std::string(reader.Text(frame.file, text)));
+    described.set_function(std::string(reader.Text(frame.name, text)));
+    described.set_line(reader.Line(frame));
+    if (described.function().empty()) return std::nullopt;  // its code was freed meanwhile
+  }
+  if (ids_by_hash_.size() >= kMostKnownHashes) ids_by_hash_.clear();
+  return ids_by_hash_[hash] = table_.Intern(stack, pid_);
+}
+
+std::optional<uint64_t> PythonStacks::Read(uint64_t thread_state) {
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    if (const std::optional<uint64_t> id = ReadOnce(thread_state)) return id;
+  }
+  return std::nullopt;
+}
+
+std::vector<PythonStacks::Thread> PythonStacks::Siblings(uint64_t thread_state) {
+  memory_.Forget();
+  PythonReader reader(runtime_, memory_);
+  const PythonLayout& layout = runtime_.layout;
+  std::vector<Thread> threads;
+  for (const int16_t link : {layout.thread_previous, layout.thread_next}) {
+    uint64_t state = thread_state;
+    while (threads.size() < kMostThreads && reader.Load(state + link, state) && state != 0) {
+      uint64_t tid = 0;
+      if (layout.thread_native_id != kNoField) reader.Load(state + layout.thread_native_id, tid);
+      threads.push_back({state, static_cast<int>(tid)});
+    }
+  }
+  return threads;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,40 @@
+// Where one CPython version keeps what a stack walk needs. Values are byte offsets unless they say otherwise.
+#pragma once
+
+#include <cstdint>
+
+namespace stallwatch {
+
+inline constexpr int16_t kNoField = -1;
+
+struct PythonLayout {
+  int16_t minor_version = 0;  // 0: stacks cannot be read
+  int16_t thread_previous = kNoField;
+  int16_t thread_next = kNoField;
+  int16_t thread_native_id = kNoField;
+  int16_t thread_cframe = kNoField;  // where present, `thread_frame` is an offset into the cframe
+  int16_t thread_frame = kNoField;
+  int16_t frame_previous = kNoField;
+  int16_t frame_code = kNoField;
+  int16_t frame_instruction = kNoField;
+  int16_t frame_locals = kNoField;
+  int16_t frame_owner = kNoField;
+  int16_t last_python_owner = kNoField;  // a value: frames with a greater owner only mark an entry from C
+  int16_t code_file = kNoField;
+  int16_t code_name = kNoField;
+  int16_t code_first_line = kNoField;
+  int16_t code_line_table = kNoField;
+  int16_t code_instructions = kNoField;  // where present, `frame_instruction` points into them
+  int16_t ascii_text = kNoField;
+  int16_t wide_text = kNoField;
+  int16_t bytes_data = kNoField;
+  int16_t tuple_items = kNoField;
+};
+
+// What a reader needs to know about one running interpreter.
+struct PythonRuntime {
+  PythonLayout layout;
+  uint64_t code_type = 0;  // the address of PyCode_Type, by which a torn read is recognised
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,74 @@
+// Decodes CPython's three line table formats. `next_byte()` gives the table's bytes, then -1.
+#pragma once
+
+#include <cstdint>
+
+namespace stallwatch {
+namespace line_table {
+
+// Up to 3.9: pairs of (bytes until the line changes, change of line).
+int FindInLnotab(int line, int instruction, auto& next_byte) {
+  for (int address = 0;;) {
+    const int length = next_byte();
+    const int change = next_byte();
+    address += length;
+    if (change < 0 || address > instruction) return line;
+    line += static_cast<int8_t>(change);
+  }
+}
+
+// 3.10: pairs of (length of a range, change of line at its start).
+int FindInRanges(int line, int instruction, auto& next_byte) {
+  constexpr int8_t kNoLine = -128;
+  for (int end = 0; end <= instruction;) {
+    const int length = next_byte();
+    const int change = next_byte();
+    if (change < 0) break;
+    if (static_cast<int8_t>(change) != kNoLine) line += static_cast<int8_t>(change);
+    end += length;
+  }
+  return line;
+}
+
+int ReadSignedVarint(auto& next_byte) {
+  uint32_t value = 0;
+  for (int shift = 0; shift < 24; shift += 6) {
+    const int byte = next_byte();
+    if (byte < 0) break;
+    value |= static_cast<uint32_t>(byte & 0x3F) << shift;
+    if ((byte & 0x40) == 0) break;
+  }
+  const int magnitude = static_cast<int>(value >> 1);
+  return (value & 1) != 0 ? -magnitude : magnitude;
+}
+
+// From 3.11: entries whose first byte alone has its top bit set, and holds a form and a length.
+int FindInLocations(int first_line, int instruction, auto& next_byte) {
+  constexpr int kFirstOneLineForm = 10;
+  constexpr int kNoColumnsForm = 13;
+  constexpr int kLongForm = 14;
+  auto line = static_cast<uint32_t>(first_line);  // unsigned, so that garbage may wrap
+  for (int end = 0; end <= instruction;) {
+    const int byte = next_byte();
+    if (byte < 0) break;
+    if ((byte & 0x80) == 0) continue;
+    const int form = (byte >> 3) & 15;
+    if (form == kNoColumnsForm || form == kLongForm) {
+      line += ReadSignedVarint(next_byte);
+    } else if (form >= kFirstOneLineForm && form < kNoColumnsForm) {
+      line += form - kFirstOneLineForm;
+    }
+    end += 2 * ((byte & 7) + 1);
+  }
+  return static_cast<int>(line);
+}
+
+}  // namespace line_table
+
+int FindLine(int minor_version, int first_line, int instruction, auto& next_byte) {
+  if (minor_version >= 11) return line_table::FindInLocations(first_line, instruction, next_byte);
+  if (minor_version == 10) return line_table::FindInRanges(first_line, instruction, next_byte);
+  return line_table::FindInLnotab(first_line, instruction, next_byte);
+}
+
+}  // namespace stallwatch

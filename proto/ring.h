@@ -1,0 +1,64 @@
+// A byte ring with one writer in the job and one reader in the collector.
+//
+// Contract: both cursors only grow. The bytes from `read` to `written` are whole records, each a 32-bit length
+// and a pb.Record, and may wrap. The writer never waits: a record that does not fit is dropped and counted.
+// The reader trusts nothing here, because a broken job can overwrite it.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+namespace stallwatch {
+
+enum class Priority { kDetail, kEssential };
+
+struct Ring {
+  static constexpr size_t kBytes = 512 << 10;
+  // Detail cannot use this room, so that boundaries and errors still fit.
+  static constexpr size_t kReservedBytes = kBytes / 4;
+  using Length = uint32_t;
+
+  bool Push(std::string_view record, Priority priority) {
+    const uint64_t end = written.load(std::memory_order_relaxed);
+    const uint64_t used = end - read.load(std::memory_order_acquire);  // pairs with DrainRing's release
+    const size_t limit = priority == Priority::kEssential ? kBytes : kBytes - kReservedBytes;
+    const auto length = static_cast<Length>(record.size());
+    if (used > kBytes || used + sizeof(length) + record.size() > limit) {
+      CountDrop();
+      return false;
+    }
+    CopyIn(end, &length, sizeof(length));
+    CopyIn(end + sizeof(length), record.data(), length);
+    written.store(end + sizeof(length) + length, std::memory_order_release);  // pairs with DrainRing's acquire
+    return true;
+  }
+
+  void CountDrop() { dropped.store(dropped.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed); }
+
+  void CopyIn(uint64_t cursor, const void* source, size_t size) {
+    const size_t start = cursor % kBytes;
+    const size_t first = size < kBytes - start ? size : kBytes - start;
+    std::memcpy(bytes + start, source, first);
+    if (first < size) std::memcpy(bytes, static_cast<const char*>(source) + first, size - first);
+  }
+
+  void CopyOut(uint64_t cursor, void* target, size_t size) const {
+    const size_t start = cursor % kBytes;
+    const size_t first = size < kBytes - start ? size : kBytes - start;
+    std::memcpy(target, bytes + start, first);
+    if (first < size) std::memcpy(static_cast<char*>(target) + first, bytes, size - first);
+  }
+
+  alignas(64) std::atomic<uint64_t> written;
+  std::atomic<uint64_t> dropped;
+  alignas(64) std::atomic<uint64_t> read;
+  alignas(64) char bytes[kBytes];
+};
+
+static_assert(sizeof(Ring) == 128 + Ring::kBytes);
+static_assert(std::atomic<uint64_t>::is_always_lock_free, "two processes share these");
+
+}  // namespace stallwatch

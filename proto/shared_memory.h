@@ -1,0 +1,77 @@
+// All that one watched process shares with its collector.
+//
+// Joining: the process connects to the collector's socket, sends a Hello with two descriptors, and closes all
+// three. The first is a sealed memfd that holds a SharedProcess, zero at first. The second, its own
+// /proc/self/mem, lets the collector read stacks without the right to trace; it may be missing.
+//
+// Leaving: `life` goes from kRunning to kExiting in the process, then to kReported in the collector once the
+// summary is out. A process that is gone while kRunning did not end by itself.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <ctime>
+
+#include "proto/python_layout.h"
+#include "proto/ring.h"
+#include "proto/wire.h"
+
+namespace stallwatch {
+
+// Raise it with any change to this file or to ring.h.
+inline constexpr uint32_t kSharedMemoryVersion = 1;
+// Where the collector finds its listening socket.
+inline constexpr int kListenerDescriptor = 3;
+inline constexpr int32_t kNoRank = -1;
+
+struct Hello {
+  uint32_t version = kSharedMemoryVersion;
+  int32_t rank = kNoRank;  // from the launcher's variables
+};
+
+// Written by the owning thread alone, and kept for the next owner when that thread ends.
+struct SharedThread {
+  std::atomic<int32_t> tid;  // 0: free
+  std::atomic<wire::WaitKind> wait;
+  std::atomic<int32_t> wait_descriptor;
+  std::atomic<uint64_t> python_thread;  // its PyThreadState
+  std::atomic<uint64_t> counters[wire::kCounterEnd];
+  Ring ring;
+};
+
+enum class Life : uint32_t { kRunning, kExiting, kReported };
+
+struct SharedProcess {
+  static constexpr uint32_t kMaxThreads = 32;
+
+  // Written by the process.
+  std::atomic<Life> life;  // also a futex
+  std::atomic<uint32_t> threads_used;
+  std::atomic<uint32_t> stepping_thread;  // an index into `threads`
+  std::atomic<uint32_t> python_known;     // its release publishes `python`
+  PythonRuntime python;
+  std::atomic<int32_t> gpu;
+  std::atomic<uint32_t> stderr_mid_line;  // the collector clears it when it ends that line
+  std::atomic<uint64_t> calls_without_thread;
+
+  // Written by the collector.
+  std::atomic<int32_t> collector_pid;
+  std::atomic<uint32_t> node_profiles_wanted;  // in backward passes, since the start
+
+  SharedThread threads[kMaxThreads];
+};
+
+static_assert(sizeof(SharedProcess) == 128 + SharedProcess::kMaxThreads * (256 + sizeof(Ring)));
+
+inline constexpr uint64_t kMicrosecond = 1000;
+inline constexpr uint64_t kMillisecond = 1000 * kMicrosecond;
+inline constexpr uint64_t kSecond = 1000 * kMillisecond;
+
+// The clock of every record.
+inline uint64_t NowNs() {
+  timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * kSecond + now.tv_nsec;
+}
+
+}  // namespace stallwatch

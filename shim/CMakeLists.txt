@@ -1,0 +1,30 @@
+# protozero does not compile without exceptions, though it throws none here. Unit tests link this too.
+add_library(shim_records OBJECT core/records.cc)
+target_include_directories(shim_records SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+# Its assertions do not allow for a buffer that has overflowed.
+target_compile_definitions(shim_records PRIVATE NDEBUG)
+
+add_library(shim SHARED
+  core/complaint.cc core/join.cc core/real_symbol.cc core/session.cc core/spawn.cc core/thread.cc core/wait.cc
+  cuda/call.cc cuda/nccl.cc cuda/runtime.cc
+  libc/waits.cc
+  python/api.cc python/imports.cc python/own_stack.cc
+  torch/api.cc torch/boundaries.cc torch/builtin_hooks.cc torch/builtin_swap.cc torch/foothold.cc
+  torch/loader.cc torch/node_profile.cc torch/scopes.cc)
+set_target_properties(shim PROPERTIES OUTPUT_NAME stallwatch LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
+set_target_properties(shim shim_records PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
+file(RELATIVE_PATH libexec_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR})
+target_compile_definitions(shim PRIVATE STALLWATCH_LIBEXEC_FROM_LIB="${libexec_from_lib}")
+# Unwind tables stay, because thread cancellation unwinds through the wrappers.
+target_compile_options(shim PRIVATE
+  -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables -fno-plt)
+target_link_libraries(shim PRIVATE shim_records cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+# A preloaded libstdc++ would shadow the newer one that a conda environment needs.
+target_link_options(shim PRIVATE -static-libstdc++ -static-libgcc
+  LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,--no-undefined,-z,now
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
+
+install(TARGETS shim LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

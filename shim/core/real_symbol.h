@@ -1,0 +1,52 @@
+// Finds the definitions that the shim's own hide.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace stallwatch::shim {
+
+// Searches every loaded library but this one, also those that Python loaded with RTLD_LOCAL.
+// `version` may be null. Returns null if there is no such symbol. Keeps errno.
+void* FindRealSymbol(const char* name, const char* version = nullptr);
+
+template <typename Function>
+bool FindRealFunction(const char* name, Function*& function) {
+  function = reinterpret_cast<Function*>(FindRealSymbol(name));
+  return function != nullptr;
+}
+
+// Looked up on first use: a wrapper can run before any constructor, or before its library is loaded.
+template <typename Function>
+class RealFunction {
+ public:
+  constexpr explicit RealFunction(const char* name, const char* version = nullptr)
+      : name_(name), version_(version) {}
+
+  Function* Get() {
+    void* address = address_.load(std::memory_order_relaxed);
+    if (address == nullptr) [[unlikely]] {
+      address = FindRealSymbol(name_, version_);
+      address_.store(address, std::memory_order_relaxed);
+    }
+    return reinterpret_cast<Function*>(address);
+  }
+
+ private:
+  const char* name_;
+  const char* version_;
+  std::atomic<void*> address_{nullptr};
+};
+
+struct Segment {
+  bool Contains(const void* address) const { return reinterpret_cast<uintptr_t>(address) - begin < size; }
+
+  uintptr_t begin = 0;
+  uintptr_t size = 0;  // 0: the address is in no library
+  bool read_only = false;
+};
+
+// The loaded segment that holds `address`.
+Segment FindSegment(const void* address);
+
+}  // namespace stallwatch::shim

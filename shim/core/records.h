@@ -1,0 +1,67 @@
+// Encodes the records of records.proto into a ring.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "proto/ring.h"
+#include "proto/wire.h"
+
+namespace stallwatch::shim {
+
+struct FrameText {
+  std::string_view file;
+  std::string_view function;
+  uint32_t line = 0;
+};
+
+struct BoundaryRecord {
+  wire::Event event{};
+  uint32_t flags = 0;
+  uint64_t optimizer = 0;
+  std::span<const uint64_t> counts;  // indexed by counter
+};
+
+struct LoaderRecord {
+  uint64_t batches = 0;
+  uint32_t workers = 0;
+  bool persistent_workers = false;
+  uint64_t stack = 0;
+};
+
+struct NodeGroup {
+  char name[72];
+  uint64_t stack;
+  uint64_t count;  // 0: unused
+  uint64_t duration_ns;
+};
+
+// Each method writes one record, stamped `time_ns`. One that does not fit is dropped and counted.
+class RecordWriter {
+ public:
+  RecordWriter(Ring& ring, std::span<char> buffer, uint64_t time_ns)
+      : ring_(ring), buffer_(buffer), time_ns_(time_ns) {}
+
+  void Boundary(const BoundaryRecord& boundary);
+  void Wait(wire::WaitKind kind, uint64_t stack, uint64_t duration_ns);
+  // `frame_at` gives the frames, innermost first. Returns whether the record was written.
+  bool Stack(uint64_t id, int depth, FrameText (*frame_at)(int index));
+  void Loader(const LoaderRecord& loader);
+  void FailedImport(std::string_view module, const FrameText& place);
+  void NodeProfile(std::span<const NodeGroup> groups, uint64_t backward_ns);
+  void CudaQuery(uint64_t stack);
+  void CudaError(std::string_view call, int32_t code, uint64_t stack, bool is_nccl);
+  void BlindSpot(std::string_view what);
+  void Versions(std::string_view python, std::string_view torch, std::string_view torch_folder);
+
+ private:
+  template <typename Fill>
+  bool Write(uint32_t field, Priority priority, Fill fill);
+
+  Ring& ring_;
+  std::span<char> buffer_;
+  uint64_t time_ns_;
+};
+
+}  // namespace stallwatch::shim

@@ -1,0 +1,137 @@
+#include "shim/core/session.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+
+#include "shim/core/complaint.h"
+#include "shim/core/export.h"
+#include "shim/core/join.h"
+#include "shim/core/thread.h"
+
+namespace stallwatch::shim {
+
+constinit SharedProcess* shared_process = nullptr;
+
+namespace {
+
+constexpr uint64_t kLongestWaitForSummary = kSecond;
+
+constinit pid_t session_pid = 0;  // a vfork child shares our variables, but not our session
+constinit std::atomic<bool> trained{false};
+constinit bool stdout_shares_stderr = false;
+
+// Sealed, so that the job cannot shrink it under the collector.
+int CreateSharedMemory() {
+  rlimit file_size{};
+  if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < sizeof(SharedProcess)) {
+    errno = EFBIG;  // ftruncate would raise SIGXFSZ
+    return -1;
+  }
+  const int memory = memfd_create("stallwatch", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  if (memory < 0) return -1;
+  if (ftruncate(memory, sizeof(SharedProcess)) == 0 && fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK) == 0) return memory;
+  close(memory);
+  return -1;
+}
+
+bool Attach(bool (*join)(int)) {
+  const int memory = CreateSharedMemory();
+  void* mapping =
+      memory < 0 ? MAP_FAILED : mmap(nullptr, sizeof(SharedProcess), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+  if (mapping == MAP_FAILED) {
+    HoldComplaint("not watching: cannot create shared memory: %s", std::strerror(errno));
+  } else if (join(memory)) {
+    shared_process = static_cast<SharedProcess*>(mapping);
+    session_pid = getpid();
+  } else {
+    munmap(mapping, sizeof(SharedProcess));
+  }
+  if (memory >= 0) close(memory);
+  return shared_process != nullptr;
+}
+
+void AfterForkInChild() {
+  SharedProcess* const parent = shared_process;
+  if (parent == nullptr) return;
+  const int saved_errno = errno;
+  const uint64_t python_thread = this_thread.shared != nullptr ? this_thread.shared->python_thread.load() : 0;
+  shared_process = nullptr;
+  trained = false;
+  ForgetThreadsAfterFork();
+  if (Attach(RejoinCollector)) {
+    shared_process->python = parent->python;
+    shared_process->python_known.store(parent->python_known.load(), std::memory_order_release);
+    BecomeSteppingThread(python_thread);
+  }
+  munmap(parent, sizeof(SharedProcess));
+  errno = saved_errno;
+}
+
+bool IsSameFile(int first, int second) {
+  struct stat a {};
+  struct stat b {};
+  return fstat(first, &a) == 0 && fstat(second, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+bool AwaitSummary() {
+  const pid_t collector = shared_process->collector_pid.load();
+  if (collector != 0 && kill(collector, 0) != 0) return false;
+  const uint64_t deadline = NowNs() + kLongestWaitForSummary;
+  const timespec slice{.tv_sec = 0, .tv_nsec = 20 * kMillisecond};
+  while (shared_process->life.load() != Life::kReported) {
+    if (NowNs() + slice.tv_nsec > deadline) return false;
+    syscall(SYS_futex, &shared_process->life, FUTEX_WAIT, Life::kExiting, &slice);
+  }
+  return true;
+}
+
+}  // namespace
+
+bool StartSession() {
+  if (!Attach(JoinCollector)) return false;
+  stdout_shares_stderr = IsSameFile(STDOUT_FILENO, STDERR_FILENO);
+  PrepareThreads();
+  BecomeSteppingThread(0);
+  pthread_atfork(nullptr, nullptr, AfterForkInChild);
+  std::atexit(FinishSession);
+  return true;
+}
+
+void NoteTraining() {
+  if (trained.load(std::memory_order_relaxed)) return;
+  trained = true;
+  Complain();
+}
+
+void FinishSession() {
+  if (shared_process == nullptr || getpid() != session_pid) return;
+  Life running = Life::kRunning;
+  if (!shared_process->life.compare_exchange_strong(running, Life::kExiting) || !trained) return;
+  if (AwaitSummary()) return;
+  HoldComplaint("no summary: the collector has ended or does not answer");
+  Complain();
+}
+
+bool SharesStderr(int descriptor) {
+  return descriptor == STDERR_FILENO || (descriptor == STDOUT_FILENO && stdout_shares_stderr);
+}
+
+}  // namespace stallwatch::shim
+
+// os._exit, by which multiprocessing's children leave, runs no exit handlers.
+extern "C" STALLWATCH_EXPORT void _exit(int status) {
+  stallwatch::shim::FinishSession();
+  // Directly, because looking up the real one is not safe in a vfork child or a signal handler.
+  for (;;) syscall(SYS_exit_group, status);
+}

@@ -1,0 +1,124 @@
+#include "shim/core/spawn.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <span>
+#include <string_view>
+
+#include "proto/shared_memory.h"
+#include "shim/core/complaint.h"
+
+namespace stallwatch::shim {
+namespace {
+
+constexpr char kCollectorName[] = "stallwatch-collector";
+
+// Resolved at load, because LD_PRELOAD may be relative and the job may change directory.
+constinit char library_path[PATH_MAX] = {};
+
+[[gnu::constructor]] void RememberLibraryPath() {
+  Dl_info library;
+  if (dladdr(library_path, &library) == 0) return;
+  if (library.dli_fname[0] == '/' || realpath(library.dli_fname, library_path) == nullptr) {
+    std::snprintf(library_path, sizeof(library_path), "%s", library.dli_fname);
+  }
+}
+
+// Beside the library in a build folder, and under libexec once installed.
+bool FindCollector(std::span<char> path) {
+  char folder[PATH_MAX];
+  if (realpath(library_path, folder) == nullptr) std::memcpy(folder, library_path, sizeof(folder));
+  if (char* slash = std::strrchr(folder, '/')) *slash = '\0';
+  for (const char* place : {".", STALLWATCH_LIBEXEC_FROM_LIB}) {
+    std::snprintf(path.data(), path.size(), "%s/%s/%s", folder, place, kCollectorName);
+    if (access(path.data(), F_OK) == 0) return true;
+  }
+  HoldComplaint("not watching: %s is missing from %s; install it with the library", kCollectorName, folder);
+  return false;
+}
+
+// The caller frees the array. Null without memory.
+char** EnvironmentWithoutPreload() {
+  size_t count = 0;
+  while (environ != nullptr && environ[count] != nullptr) ++count;
+  auto** kept = static_cast<char**>(std::calloc(count + 1, sizeof(char*)));
+  for (size_t from = 0, to = 0; kept != nullptr && from < count; ++from) {
+    if (!std::string_view(environ[from]).starts_with("LD_PRELOAD=")) kept[to++] = environ[from];
+  }
+  return kept;
+}
+
+struct Launch {
+  char path[PATH_MAX + 64];
+  char** environment;
+  posix_spawn_file_actions_t descriptors;
+  posix_spawnattr_t attributes;
+  int error;
+};
+
+int SpawnAndExit(void* data) {
+  auto& launch = *static_cast<Launch*>(data);
+  char* arguments[] = {launch.path, nullptr};
+  pid_t pid = 0;
+  launch.error =
+      posix_spawn(&pid, launch.path, &launch.descriptors, &launch.attributes, arguments, launch.environment);
+  return 0;
+}
+
+// The go-between shares our memory and has no exit signal: no page tables are copied, no fork handlers run,
+// and the job sees neither a SIGCHLD nor a child.
+void SpawnThroughGoBetween(Launch& launch) {
+  alignas(64) static char stack[64 << 10];
+  sigset_t all;
+  sigset_t saved;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &saved);
+  const pid_t go_between = clone(SpawnAndExit, stack + sizeof(stack), CLONE_VM | CLONE_VFORK, &launch);
+  if (go_between < 0) {
+    launch.error = errno;
+  } else {
+    waitpid(go_between, nullptr, __WCLONE);
+  }
+  pthread_sigmask(SIG_SETMASK, &saved, nullptr);
+}
+
+}  // namespace
+
+bool SpawnCollector(int listener) {
+  Launch launch{};
+  if (!FindCollector(launch.path)) return false;
+  launch.environment = EnvironmentWithoutPreload();
+
+  // A copy above its target, since dup2 onto itself would leave it close-on-exec.
+  const int copy = fcntl(listener, F_DUPFD_CLOEXEC, kListenerDescriptor + 1);
+  posix_spawn_file_actions_init(&launch.descriptors);
+  launch.error = copy < 0 ? errno : posix_spawn_file_actions_adddup2(&launch.descriptors, copy, kListenerDescriptor);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_init(&launch.attributes);
+  posix_spawnattr_setsigmask(&launch.attributes, &none);
+  // In a session of its own, Ctrl-C and Ctrl-Z reach the job and not the collector.
+  posix_spawnattr_setflags(&launch.attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+
+  if (launch.error == 0) SpawnThroughGoBetween(launch);
+
+  posix_spawnattr_destroy(&launch.attributes);
+  posix_spawn_file_actions_destroy(&launch.descriptors);
+  std::free(static_cast<void*>(launch.environment));
+  if (copy >= 0) close(copy);
+  if (launch.error != 0) HoldComplaint("not watching: cannot start %s: %s", launch.path, std::strerror(launch.error));
+  return launch.error == 0;
+}
+
+}  // namespace stallwatch::shim

@@ -1,0 +1,81 @@
+// A thread's slot in shared memory, and the guard under which it may write records.
+#pragma once
+
+#include <cerrno>
+#include <cstdint>
+
+#include "proto/python_reader.h"
+#include "proto/shared_memory.h"
+#include "shim/core/export.h"
+#include "shim/core/records.h"
+#include "shim/core/session.h"
+
+namespace stallwatch::shim {
+
+// Working memory that goes with a slot. Some threads have too small a stack for it.
+struct Scratch {
+  uint64_t known_stacks[2048];  // hashes already defined in this slot's ring
+  PythonFrame frames[128];
+  char text[1024];
+  char record[48 << 10];
+};
+
+struct Thread {
+  SharedThread* shared = nullptr;
+  Scratch* scratch = nullptr;
+  uint32_t index = 0;
+  bool recording = false;
+  bool times_waits = false;
+};
+
+extern STALLWATCH_THREAD_LOCAL Thread this_thread;
+
+void PrepareThreads();
+void ForgetThreadsAfterFork();
+bool ClaimSlotSlowly();
+
+// False without a session, or when all slots are taken.
+inline bool ClaimSlot() { return this_thread.shared != nullptr || (shared_process != nullptr && ClaimSlotSlowly()); }
+
+// One thread's time is split into phases: the last one to begin a backward pass.
+bool BecomeSteppingThread(uint64_t python_thread);
+
+inline bool IsSteppingThread() {
+  return this_thread.shared != nullptr &&
+         shared_process->stepping_thread.load(std::memory_order_relaxed) == this_thread.index;
+}
+
+// Needs a slot. There is one writer, so no locked instruction.
+inline void Count(uint32_t counter, uint64_t amount) {
+  std::atomic<uint64_t>& total = this_thread.shared->counters[counter];
+  total.store(total.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
+}
+
+// Whatever writes a record takes one of these, so a signal handler or a nested hook cannot interleave.
+// It is false when nothing may be written. It also keeps errno.
+class Recording {
+ public:
+  Recording() : saved_errno_(errno), active_(!this_thread.recording && ClaimSlot()) {
+    if (active_) this_thread.recording = true;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+  ~Recording() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (active_) this_thread.recording = false;
+    errno = saved_errno_;
+  }
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+
+  explicit operator bool() const { return active_; }
+  RecordWriter Write(uint64_t time_ns = NowNs()) const {
+    return {this_thread.shared->ring, this_thread.scratch->record, time_ns};
+  }
+  Scratch& scratch() const { return *this_thread.scratch; }
+
+ private:
+  int saved_errno_;
+  bool active_;
+};
+
+}  // namespace stallwatch::shim

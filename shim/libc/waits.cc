@@ -1,0 +1,148 @@
+// Wrappers for the libc calls in which a training thread waits.
+//
+// Fortified headers define some of these inline, and large-file ones rename them.
+#undef _FORTIFY_SOURCE
+#undef _FILE_OFFSET_BITS
+
+#include "shim/libc/waits.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <sys/epoll.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/select.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdarg>
+#include <cstdio>
+#include <ctime>
+
+#include "shim/core/real_symbol.h"
+#include "shim/core/wait.h"
+#include "shim/python/imports.h"
+
+namespace stallwatch::shim {
+namespace {
+
+using enum wire::WaitKind;
+
+constexpr int kNoFile = -1;
+
+// On x86-64 glibc keeps an older, incompatible pthread_cond, which a lookup without a version may give.
+#if defined(__x86_64__)
+constexpr const char* kConditionVersion = "GLIBC_2.3.2";
+#else
+constexpr const char* kConditionVersion = nullptr;
+#endif
+
+constinit Segment interpreter_code;
+constinit RealFunction<ssize_t(int, const void*, size_t)> real_write("write");
+
+template <typename Call>
+[[gnu::always_inline]] inline auto Wait(wire::WaitKind kind, int descriptor, Call call) {
+  if (!this_thread.times_waits || this_thread.recording) return call();
+  return TimeWait(kind, descriptor, call);
+}
+
+bool OpenTakesMode(int flags) { return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE; }
+
+// So that the collector can begin an alert on a new line when a progress bar has left one open.
+void NoteOutput(int descriptor, const void* data, ssize_t written) {
+  if (shared_process == nullptr || written <= 0 || !SharesStderr(descriptor)) return;
+  const bool mid_line = static_cast<const char*>(data)[written - 1] != '\n';
+  shared_process->stderr_mid_line.store(mid_line, std::memory_order_relaxed);
+}
+
+}  // namespace
+
+void RecogniseGilWaits(const void* interpreter_function) { interpreter_code = FindSegment(interpreter_function); }
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parameter lists.
+#define STALLWATCH_VERSIONED_WAIT(version, kind, descriptor, Result, name, parameters, arguments) \
+  extern "C" STALLWATCH_EXPORT Result name parameters {                                           \
+    static constinit RealFunction<Result parameters> real(#name, version);                        \
+    return Wait(kind, descriptor, [&] { return real.Get() arguments; });                          \
+  }
+#define STALLWATCH_WAIT(...) STALLWATCH_VERSIONED_WAIT(nullptr, __VA_ARGS__)
+
+#define STALLWATCH_OPEN(name)                                                 \
+  extern "C" STALLWATCH_EXPORT int name(const char* path, int flags, ...) {   \
+    static constinit RealFunction<int(const char*, int, ...)> real(#name);    \
+    va_list rest;                                                             \
+    va_start(rest, flags);                                                    \
+    const mode_t mode = OpenTakesMode(flags) ? va_arg(rest, mode_t) : 0;      \
+    va_end(rest);                                                             \
+    WatchImportsOncePythonRuns();                                             \
+    return Wait(kIo, kNoFile, [&] { return real.Get()(path, flags, mode); }); \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+// clang-format off
+STALLWATCH_WAIT(kLock, kNoFile, int, sem_wait, (sem_t* s), (s))
+STALLWATCH_WAIT(kLock, kNoFile, int, sem_timedwait, (sem_t* s, const timespec* t), (s, t))
+STALLWATCH_WAIT(kLock, kNoFile, int, sem_clockwait, (sem_t* s, clockid_t c, const timespec* t), (s, c, t))
+STALLWATCH_WAIT(kLock, kNoFile, int, pthread_join, (pthread_t t, void** r), (t, r))
+STALLWATCH_WAIT(kLock, kNoFile, int, pthread_cond_clockwait,
+                (pthread_cond_t* c, pthread_mutex_t* m, clockid_t k, const timespec* t), (c, m, k, t))
+STALLWATCH_VERSIONED_WAIT(kConditionVersion, kLock, kNoFile, int, pthread_cond_wait,
+                (pthread_cond_t* c, pthread_mutex_t* m), (c, m))
+STALLWATCH_VERSIONED_WAIT(kConditionVersion, interpreter_code.Contains(__builtin_return_address(0)) ? kGil : kLock,
+                kNoFile, int, pthread_cond_timedwait,
+                (pthread_cond_t* c, pthread_mutex_t* m, const timespec* t), (c, m, t))
+
+STALLWATCH_WAIT(kSleep, kNoFile, int, nanosleep, (const timespec* t, timespec* r), (t, r))
+STALLWATCH_WAIT(kSleep, kNoFile, int, clock_nanosleep,
+                (clockid_t c, int f, const timespec* t, timespec* r), (c, f, t, r))
+STALLWATCH_WAIT(kSleep, kNoFile, int, usleep, (useconds_t t), (t))
+STALLWATCH_WAIT(kSleep, kNoFile, unsigned, sleep, (unsigned t), (t))
+
+// Before 3.11, time.sleep is a select on nothing.
+STALLWATCH_WAIT(n == 0 ? kSleep : kPoll, kNoFile, int, select,
+                (int n, fd_set* r, fd_set* w, fd_set* e, timeval* t), (n, r, w, e, t))
+STALLWATCH_WAIT(kPoll, kNoFile, int, poll, (pollfd* p, nfds_t n, int t), (p, n, t))
+STALLWATCH_WAIT(kPoll, kNoFile, int, __poll_chk, (pollfd* p, nfds_t n, int t, size_t s), (p, n, t, s))
+STALLWATCH_WAIT(kPoll, kNoFile, int, epoll_wait, (int f, epoll_event* e, int n, int t), (f, e, n, t))
+
+STALLWATCH_OPEN(open)
+STALLWATCH_OPEN(open64)
+STALLWATCH_WAIT(kIo, f, ssize_t, read, (int f, void* b, size_t n), (f, b, n))
+STALLWATCH_WAIT(kIo, f, ssize_t, __read_chk, (int f, void* b, size_t n, size_t s), (f, b, n, s))
+STALLWATCH_WAIT(kIo, f, ssize_t, readv, (int f, const iovec* v, int n), (f, v, n))
+STALLWATCH_WAIT(kIo, f, ssize_t, pread, (int f, void* b, size_t n, off_t o), (f, b, n, o))
+STALLWATCH_WAIT(kIo, f, ssize_t, pread64, (int f, void* b, size_t n, off64_t o), (f, b, n, o))
+STALLWATCH_WAIT(kIo, f, ssize_t, writev, (int f, const iovec* v, int n), (f, v, n))
+STALLWATCH_WAIT(kIo, f, ssize_t, pwrite, (int f, const void* b, size_t n, off_t o), (f, b, n, o))
+STALLWATCH_WAIT(kIo, f, ssize_t, pwrite64, (int f, const void* b, size_t n, off64_t o), (f, b, n, o))
+STALLWATCH_WAIT(kIo, f, int, fsync, (int f), (f))
+STALLWATCH_WAIT(kIo, f, int, fdatasync, (int f), (f))
+
+STALLWATCH_WAIT(kNetwork, f, int, connect, (int f, const sockaddr* a, socklen_t n), (f, a, n))
+STALLWATCH_WAIT(kNetwork, f, int, accept4, (int f, sockaddr* a, socklen_t* n, int g), (f, a, n, g))
+STALLWATCH_WAIT(kNetwork, f, ssize_t, recv, (int f, void* b, size_t n, int g), (f, b, n, g))
+STALLWATCH_WAIT(kNetwork, f, ssize_t, recvmsg, (int f, msghdr* m, int g), (f, m, g))
+STALLWATCH_WAIT(kNetwork, f, ssize_t, send, (int f, const void* b, size_t n, int g), (f, b, n, g))
+
+STALLWATCH_WAIT(kChild, kNoFile, pid_t, waitpid, (pid_t p, int* s, int o), (p, s, o))
+// clang-format on
+
+extern "C" STALLWATCH_EXPORT int flock(int descriptor, int operation) noexcept {
+  static constinit RealFunction<int(int, int)> real("flock");
+  return Wait(kLock, descriptor, [&] { return real.Get()(descriptor, operation); });
+}
+
+extern "C" STALLWATCH_EXPORT ssize_t write(int descriptor, const void* data, size_t size) {
+  const ssize_t written = Wait(kIo, descriptor, [&] { return real_write.Get()(descriptor, data, size); });
+  NoteOutput(descriptor, data, written);
+  return written;
+}
+
+// Signal handlers write, and a lookup is not safe in one.
+[[gnu::constructor]] static void FindWriteEarly() { real_write.Get(); }
+
+}  // namespace stallwatch::shim

@@ -1,0 +1,60 @@
+#include "shim/python/api.h"
+
+#include <dlfcn.h>
+
+namespace stallwatch::shim {
+
+constinit PythonApi py;
+
+const char* LoadPythonApi() {
+#define STALLWATCH_LOAD(name, Type)                                             \
+  py.name = reinterpret_cast<decltype(py.name)>(dlsym(RTLD_DEFAULT, #name)); \
+  if (py.name == nullptr) return #name;
+  STALLWATCH_PYTHON_FUNCTIONS(STALLWATCH_LOAD)
+  STALLWATCH_PYTHON_DATA(STALLWATCH_LOAD)
+#undef STALLWATCH_LOAD
+  return nullptr;
+}
+
+Object Object::Own(PyObject* object) {
+  if (object == nullptr) py.PyErr_Clear();
+  Object owned;
+  owned.object_ = object;
+  return owned;
+}
+
+Object Object::Borrow(PyObject* object) {
+  py.Py_IncRef(object);
+  return Own(object);
+}
+
+Object Object::Module(const char* name) { return Borrow(py.PyDict_GetItemString(py.PyImport_GetModuleDict(), name)); }
+
+Object Object::CurrentFrame() { return Borrow(py.PyEval_GetFrame()); }
+
+Object::~Object() {
+  if (object_ != nullptr) py.Py_DecRef(object_);
+}
+
+Object Object::Attribute(const char* name) const {
+  if (object_ == nullptr) return {};
+  Object value = Own(py.PyObject_GetAttrString(object_, name));
+  return value.object_ == py._Py_NoneStruct ? Object() : std::move(value);
+}
+
+std::string_view Object::Text() const {
+  int64_t size = 0;
+  const char* text = object_ != nullptr ? py.PyUnicode_AsUTF8AndSize(object_, &size) : nullptr;
+  if (text != nullptr) return {text, static_cast<size_t>(size)};
+  py.PyErr_Clear();
+  return "";
+}
+
+int64_t Object::Integer() const {
+  if (object_ == nullptr || object_->type != py.PyLong_Type) return 0;
+  const int64_t value = py.PyLong_AsLongLong(object_);
+  if (value == -1) py.PyErr_Clear();
+  return value;
+}
+
+}  // namespace stallwatch::shim

@@ -1,0 +1,30 @@
+// The calling thread's Python stack. It needs no GIL: a thread that is in C cannot change its own frames.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "shim/core/thread.h"
+
+namespace stallwatch::shim {
+
+// Holds this version's layout against the current frame as the public API gives it. If they agree, the shim
+// and the collector start reading stacks. Needs the GIL and a session.
+bool EnableStacks();
+
+// Returns the stack's id, or 0, and defines that id in the ring if it is new.
+uint64_t CaptureStack(const Recording& recording);
+
+// The innermost frames, as many as fit; none if stacks are not enabled.
+std::span<PythonFrame> WalkOwnStack(std::span<PythonFrame> frames);
+
+bool FunctionIs(const PythonFrame& frame, std::string_view name);
+bool FileContains(const PythonFrame& frame, std::string_view part);
+
+// For a function that takes only `*args`: the address of the first of them, or 0.
+uint64_t FirstStarArgument(const PythonFrame& frame);
+// The first argument of a function that names it, if no inner function captures it.
+uint64_t FirstArgument(const PythonFrame& frame);
+
+}  // namespace stallwatch::shim

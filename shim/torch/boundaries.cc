@@ -1,0 +1,97 @@
+#include "shim/torch/boundaries.h"
+
+#include <bit>
+#include <span>
+#include <utility>
+
+#include "shim/core/thread.h"
+#include "shim/torch/api.h"
+
+namespace stallwatch::shim {
+namespace {
+
+enum class Forward : uint8_t { kUnmarked, kMarkedWithoutGrad, kMarked };
+
+struct Position {
+  uint64_t sequence_number = 0;
+  uint32_t scopes = 0;
+  uint16_t depths[5] = {};
+  Forward forward = Forward::kUnmarked;
+};
+
+STALLWATCH_THREAD_LOCAL Position position;
+
+// What earlier boundaries have reported: of each thread's own waits, and of all threads' GPU calls.
+constinit uint64_t reported_waits[SharedProcess::kMaxThreads][wire::kFirstGpuCounter] = {};
+constinit std::atomic<uint64_t> reported_gpu_calls[wire::kCounterEnd] = {};
+
+uint16_t& Depth(wire::Flag scope) { return position.depths[std::countr_zero<uint32_t>(scope)]; }
+
+// Returns the counts that matter: most boundaries have none.
+std::span<const uint64_t> TakeCounts(std::span<uint64_t, wire::kCounterEnd> counts) {
+  uint64_t any = 0;
+  for (uint32_t counter = 0; counter < wire::kFirstGpuCounter; ++counter) {
+    const uint64_t total = this_thread.shared->counters[counter].load(std::memory_order_relaxed);
+    any |= counts[counter] = total - std::exchange(reported_waits[this_thread.index][counter], total);
+  }
+  // Backward launches on PyTorch's own threads.
+  const uint32_t threads = shared_process->threads_used.load(std::memory_order_relaxed);
+  for (uint32_t counter = wire::kFirstGpuCounter; counter < wire::kCounterEnd; ++counter) {
+    uint64_t total = 0;
+    for (const SharedThread& thread : std::span(shared_process->threads, threads)) {
+      total += thread.counters[counter].load(std::memory_order_relaxed);
+    }
+    any |= counts[counter] = total - reported_gpu_calls[counter].load(std::memory_order_relaxed);
+    reported_gpu_calls[counter].store(total, std::memory_order_relaxed);
+  }
+  return any != 0 ? counts : std::span<const uint64_t>();
+}
+
+}  // namespace
+
+void MarkBoundary(wire::Event event, uint32_t flags, uint64_t optimizer) {
+  position.forward = Forward::kUnmarked;
+  const Recording recording;
+  if (!recording) return;
+  const uint64_t sequence_number = torch.next_sequence_number();
+  if (std::exchange(position.sequence_number, sequence_number) != sequence_number) flags |= wire::kGraphGrew;
+  // A longjmp out of a wait leaves it shown, and no later wait would be timed.
+  this_thread.shared->wait.store(wire::WaitKind::kNone, std::memory_order_relaxed);
+  uint64_t counts[wire::kCounterEnd];
+  recording.Write().Boundary({event, flags | position.scopes, optimizer, TakeCounts(counts)});
+}
+
+void EnterScope(wire::Flag scope, wire::Event event, uint32_t flags) {
+  if (Depth(scope)++ != 0) return;
+  position.scopes |= scope;
+  MarkBoundary(event, flags);
+}
+
+void LeaveScope(wire::Flag scope, wire::Event event, uint32_t flags, uint64_t optimizer) {
+  if (Depth(scope) == 0 || --Depth(scope) != 0) return;
+  position.scopes &= ~scope;
+  // Another training thread may have taken over meanwhile.
+  if (IsSteppingThread()) MarkBoundary(event, flags, optimizer);
+}
+
+bool IsInScope(wire::Flag scope) { return (position.scopes & scope) != 0; }
+
+void NoteModuleCall() {
+  if (position.forward == Forward::kMarked) return;
+  // Modules called there are transforms, or recomputation.
+  if ((position.scopes & (wire::kInData | wire::kInBackward)) != 0 || !IsSteppingThread()) return;
+  const bool with_grad = torch.grad_enabled();
+  if (!with_grad && position.forward == Forward::kMarkedWithoutGrad) return;
+  MarkBoundary(with_grad ? wire::Event::kForward : wire::Event::kForwardNoGrad);
+  position.forward = with_grad ? Forward::kMarked : Forward::kMarkedWithoutGrad;
+}
+
+void ResetBoundariesAfterFork() {
+  position = {};
+  for (auto& thread : reported_waits) {
+    for (uint64_t& total : thread) total = 0;
+  }
+  for (std::atomic<uint64_t>& total : reported_gpu_calls) total = 0;
+}
+
+}  // namespace stallwatch::shim

@@ -1,0 +1,168 @@
+#include "shim/torch/builtin_hooks.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "shim/python/imports.h"
+#include "shim/python/own_stack.h"
+#include "shim/torch/api.h"
+#include "shim/torch/boundaries.h"
+#include "shim/torch/builtin_swap.h"
+#include "shim/torch/node_profile.h"
+#include "shim/torch/scopes.h"
+
+namespace stallwatch::shim {
+namespace {
+
+constinit BuiltinFunction* real_run_backward = nullptr;
+constinit BuiltinFunction* real_get_tracing_state = nullptr;
+constinit BuiltinFunction* real_update_scale = nullptr;
+constinit BuiltinFunction* real_set_eval_frame = nullptr;
+constinit BuiltinFunction* real_get_device_count = nullptr;
+
+// A backward pass that begins during another is nested in it, or belongs to a second training thread.
+constinit std::atomic<bool> backward_running{false};
+constinit uint64_t backward_passes = 0;
+STALLWATCH_THREAD_LOCAL uint64_t compiled_entry_frame = 0;
+
+// The compiler traces backward passes on fake tensors. A dispatch mode alone may be the user's.
+bool IsCompilerTracing() {
+  if (torch.dispatch_modes == nullptr || torch.dispatch_modes() == 0) return false;
+  const Recording recording;
+  return recording && std::ranges::any_of(WalkOwnStack(recording.scratch().frames), [](const PythonFrame& frame) {
+           return FileContains(frame, "/_aot_autograd/") || FileContains(frame, "/proxy_tensor.py") ||
+                  FileContains(frame, "/aot_autograd.py") || FileContains(frame, "/_dynamo/convert_frame.py");
+         });
+}
+
+bool CreatesGraph(PyObject* arguments) {
+  constexpr int64_t kCreateGraphPosition = 3;
+  return py.PyTuple_Size(arguments) > kCreateGraphPosition &&
+         py.PyTuple_GetItem(arguments, kCreateGraphPosition) == py._Py_TrueStruct;
+}
+
+bool BeginBackward() {
+  NoteTraining();
+  if (shared_process == nullptr || IsInScope(wire::kInData) || IsCompilerTracing()) return false;
+  if (backward_running.exchange(true, std::memory_order_acquire)) return false;
+  if (BecomeSteppingThread(reinterpret_cast<uint64_t>(py.PyGILState_GetThisThreadState()))) return true;
+  backward_running.store(false, std::memory_order_release);
+  return false;
+}
+
+PyObject* RunBackward(void* engine, void* arguments, void* keywords, void* unused) {
+  if (!BeginBackward()) return real_run_backward(engine, arguments, keywords, unused);
+  ++backward_passes;
+  RecordFailedImports();
+  const bool creates_graph = CreatesGraph(static_cast<PyObject*>(arguments));
+  const uint32_t flags = (creates_graph ? wire::kCreatesGraph : 0U) | (HasOptimizer() ? wire::kHasOptimizer : 0U);
+  EnterScope(wire::kInBackward, wire::Event::kBackwardBegin, flags);
+  StopWatchingScopes();
+  BeforeBackwardProfileNodes();
+
+  PyObject* const result = real_run_backward(engine, arguments, keywords, unused);
+
+  AfterBackwardProfileNodes();
+  WatchScopes();
+  LeaveScope(wire::kInBackward, wire::Event::kBackwardEnd, flags);
+  backward_running.store(false, std::memory_order_release);
+  return result;
+}
+
+// Every call of an nn.Module asks this first.
+PyObject* GetTracingState(void* a, void* b, void* c, void* d) {
+  NoteModuleCall();
+  return real_get_tracing_state(a, b, c, d);
+}
+
+// A GradScaler calls this also when it has skipped the optimizer.
+PyObject* UpdateScale(void* a, void* b, void* c, void* d) {
+  PyObject* const result = real_update_scale(a, b, c, d);
+  if (IsSteppingThread()) MarkBoundary(wire::Event::kScalerUpdate);
+  return result;
+}
+
+uint64_t FrameThatSetsEvalFrame() {
+  PythonFrame frames[2];
+  for (const PythonFrame& frame : WalkOwnStack(frames)) {
+    if (!FunctionIs(frame, "_maybe_set_eval_frame")) return frame.address;
+  }
+  return 0;
+}
+
+// A compiled function sets Dynamo's callback on entry and clears it on exit, from one frame. Other frames
+// clear and restore it in between, around each graph.
+PyObject* SetEvalFrame(void* module, void* callback, void* c, void* d) {
+  const bool sets = callback != py._Py_NoneStruct;
+  if (sets && compiled_entry_frame == 0 && IsSteppingThread()) {
+    compiled_entry_frame = FrameThatSetsEvalFrame();
+    if (compiled_entry_frame != 0) EnterScope(wire::kInCompiled, wire::Event::kCompiledBegin);
+  } else if (!sets && compiled_entry_frame != 0 && compiled_entry_frame == FrameThatSetsEvalFrame()) {
+    compiled_entry_frame = 0;
+    LeaveScope(wire::kInCompiled, wire::Event::kCompiledEnd);
+  }
+  return real_set_eval_frame(module, callback, c, d);
+}
+
+bool GpusAreHiddenOnPurpose() {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return visible != nullptr && (visible[0] == '\0' || visible[0] == '-');
+}
+
+// PyTorch asks CUDA only once, so only here can every caller be seen.
+PyObject* GetDeviceCount(void* a, void* b, void* c, void* d) {
+  // The device is chosen before training, while optimizers go on asking in every step.
+  constexpr int kMostQueries = 256;
+  static constinit int queries = 0;
+  PyObject* const result = real_get_device_count(a, b, c, d);
+  if (result == nullptr || backward_passes > 0 || queries >= kMostQueries) return result;
+  if (Object::Borrow(result).Integer() != 0 || GpusAreHiddenOnPurpose()) return result;
+  if (const Recording recording; recording) {
+    ++queries;
+    const uint64_t stack = CaptureStack(recording);
+    recording.Write().CudaQuery(stack);
+  }
+  return result;
+}
+
+void AfterForkInChild() {
+  backward_running = false;
+  backward_passes = 0;
+  compiled_entry_frame = 0;
+  ResetBoundariesAfterFork();
+  ResetNodeProfileAfterFork();
+}
+
+void RequireHook(bool hooked, std::string_view blind_spot) {
+  if (const Recording recording; recording && !hooked) recording.Write().BlindSpot(blind_spot);
+}
+
+}  // namespace
+
+const char* HookBackward() {
+  const Object engine = Object::Module("torch._C").Attribute("_ImperativeEngine");
+  return SwapBuiltin(engine, "run_backward", RunBackward, real_run_backward, MethodDefinition::kTupleAndKeywords)
+             ? nullptr
+             : "_ImperativeEngine.run_backward";
+}
+
+void HookOtherBuiltins() {
+  pthread_atfork(nullptr, nullptr, AfterForkInChild);
+  const Object core = Object::Module("torch._C");
+  RequireHook(SwapBuiltin(core, "_get_tracing_state", GetTracingState, real_get_tracing_state),
+              "module calls cannot be seen in this PyTorch: validation may count as other time");
+  RequireHook(SwapBuiltin(core.Attribute("_VariableFunctions"), "_amp_update_scale_", UpdateScale, real_update_scale),
+              "GradScaler cannot be seen in this PyTorch: a skipped update is not counted as a step");
+  if (const Object eval_frame = core.Attribute("_dynamo").Attribute("eval_frame")) {
+    RequireHook(SwapBuiltin(eval_frame, "set_eval_frame", SetEvalFrame, real_set_eval_frame,
+                            MethodDefinition::kOneArgument),
+                "torch.compile cannot be seen in this PyTorch: a compiled optimizer's steps are not counted");
+  }
+  // A build without CUDA does not have it.
+  SwapBuiltin(core, "_cuda_getDeviceCount", GetDeviceCount, real_get_device_count);
+}
+
+}  // namespace stallwatch::shim
