@@ -68,6 +68,7 @@ function(fake_gpu_library name version)
 endfunction()
 
 fake_gpu_target(fake_gpu_redirect "{ global: la_*; local: *; };" loader/redirect.cpp)
+fake_gpu_target(fake_gpu_witness "{ global: cuda*; __cuda*; Witness*; local: *; };" loader/witness.cpp)
 fake_gpu_target(fake_gpu_core "{ global: _ZN8fake_gpu*; _ZNK8fake_gpu*; local: *; };"
   core/api_call.cpp core/capture.cpp core/context.cpp core/descriptions.cpp core/kernel.cpp core/launch.cpp
   core/machine.cpp core/memory.cpp core/scheduler.cpp core/settings.cpp core/streams.cpp core/truth_log.cpp)

@@ -90,6 +90,7 @@ const Kernel::Details& Kernel::Describe() const {
           HasImage(fat_binary_, settings.devices[settings.visible[device]].capability);
     }
     details_->fill_width = FillWidth(name);
+    details_->counts = name.find("cub::") != std::string::npos;
     details_->sleeps = name.starts_with("at::cuda::") && name.ends_with("::spin_kernel(long)");
   });
   return *details_;

@@ -19,6 +19,7 @@ class Kernel {
     std::vector<const Rule*> rules;
     std::array<bool, kMaxDevices> has_image{};  // by ordinal
     size_t fill_width = 0;                      // of an element, if this is PyTorch's fill kernel
+    bool counts = false;                        // one of CUB's, whose result sizes a tensor
     bool sleeps = false;                        // torch.cuda._sleep
   };
 

@@ -82,6 +82,11 @@ cudaError_t RunCopy(Operation copy, void* to, const void* from, Stream& stream, 
     };
     return Submit(stream, std::move(copy));
   }
+  // `nonzero` and `unique` read back a count, and stale memory there would ask for gigabytes.
+  static constexpr uint64_t kNone = 0;
+  if (stream.ends_in_count && copy.direction == Direction::kDeviceToHost && bytes <= sizeof(kNone))
+    from = &kNone;
+
   const bool on_device =
       copy.direction == Direction::kDeviceToDevice || copy.direction == Direction::kPeerToPeer;
   if (on_device || (asynchronous && !copy.pageable)) {
@@ -112,9 +117,9 @@ std::optional<Region> FindRegion(const void* address) {
   return found->second;
 }
 
-cudaError_t ChargeMemory(int device, size_t bytes) {
+cudaError_t ChargeMemory(int device, size_t bytes, Nanos cost) {
   const Nanos start = Now();
-  SpinFor(GetSettings().malloc_cost);
+  SpinFor(cost);
   if (bytes > GetMachine().FreeMemory(MachineIndex(device))) {
     LogError(CallName(), device, cudaErrorMemoryAllocation);
     return cudaErrorMemoryAllocation;
@@ -124,9 +129,9 @@ cudaError_t ChargeMemory(int device, size_t bytes) {
   return cudaSuccess;
 }
 
-void RefundMemory(int device, size_t bytes) {
+void RefundMemory(int device, size_t bytes, Nanos cost) {
   const Nanos start = Now();
-  SpinFor(GetSettings().malloc_cost);
+  SpinFor(cost);
   ThisProcess().memory[MachineIndex(device)] -= bytes;
   LogCall("free", CallName(), device, start, bytes);
 }
@@ -163,6 +168,24 @@ cudaError_t Free(void* address) {
   UnmapRegion(*region);
   if (region->type != cudaMemoryTypeHost) RefundMemory(region->device, region->size);
   return cudaSuccess;
+}
+
+cudaError_t AllocateInStream(void** address, size_t size) {
+  *address = nullptr;
+  if (size == 0) return cudaSuccess;
+  FAKE_GPU_TRY(ChargeMemory(CurrentDevice(), size, 0));
+  *address = MapRegion(size, cudaMemoryTypeDevice);
+  return *address ? cudaSuccess : cudaErrorMemoryAllocation;
+}
+
+cudaError_t FreeInStream(void* address, cudaStream_t stream) {
+  const std::optional<Region> region = FindRegion(address);
+  if (!region) return address ? cudaErrorInvalidValue : cudaSuccess;
+  if (ToStream(stream).capture) return cudaSuccess;  // replays go on using it
+  RefundMemory(region->device, region->size, 0);
+  Operation release;
+  release.effect = [region] { UnmapRegion(*region); };
+  return Submit(ToStream(stream), std::move(release));
 }
 
 cudaError_t PinHostMemory(void* address, size_t size) {

@@ -17,8 +17,8 @@ struct Region {
 std::optional<Region> FindRegion(const void* address);
 
 // Counts `bytes` against a device, or fails as out of memory.
-cudaError_t ChargeMemory(int device, size_t bytes);
-void RefundMemory(int device, size_t bytes);
+cudaError_t ChargeMemory(int device, size_t bytes, Nanos cost = GetSettings().malloc_cost);
+void RefundMemory(int device, size_t bytes, Nanos cost = GetSettings().malloc_cost);
 
 // Addresses only. These two neither count memory nor take time.
 void* MapRegion(size_t size, cudaMemoryType type);
@@ -27,6 +27,10 @@ void UnmapRegion(const Region& region);
 cudaError_t Allocate(void** address, size_t size, cudaMemoryType type);
 // Waits for the device first, which is what makes cudaFree dear.
 cudaError_t Free(void* address);
+
+// For cudaMallocAsync, whose pool makes both calls cheap and neither a wait.
+cudaError_t AllocateInStream(void** address, size_t size);
+cudaError_t FreeInStream(void* address, cudaStream_t stream);
 
 cudaError_t PinHostMemory(void* address, size_t size);
 cudaError_t UnpinHostMemory(void* address);

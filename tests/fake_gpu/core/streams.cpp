@@ -107,6 +107,7 @@ cudaError_t Submit(Stream& stream, Operation operation) {
   FAKE_GPU_TRY(StickyError());
   FAKE_GPU_TRY(KeepLegacyOrder(stream));
 
+  stream.ends_in_count = operation.kernel && operation.kernel->counts;
   operation.thread = thread;
   if (const ApiCall* call = ApiCall::Outermost()) operation.correlation = call->correlation;
   if (Tracer* tracer = ActiveTracer()) {

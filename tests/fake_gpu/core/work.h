@@ -78,6 +78,8 @@ struct Stream {
   size_t scheduled = 0;              // how many of them have their times
   Nanos free_at = 0;                 // the end of the last of those
 
+  std::atomic<bool> ends_in_count = false;  // its last work is a kernel that `counts`
+
   std::shared_ptr<Capture> capture;
   CaptureFront front;
 };

@@ -44,6 +44,14 @@ cudaError_t cudaHostAlloc(void** address, size_t size, unsigned) {
 cudaError_t cudaFree(void* address) { return CALL(cudaFree, 3020, Free(address)); }
 cudaError_t cudaFreeHost(void* address) { return CALL(cudaFreeHost, 3020, Free(address)); }
 
+cudaError_t cudaMallocAsync(void** address, size_t size, cudaStream_t) {
+  return CALL(cudaMallocAsync, 11020, AllocateInStream(address, size));
+}
+
+cudaError_t cudaFreeAsync(void* address, cudaStream_t stream) {
+  return CALL(cudaFreeAsync, 11020, FreeInStream(address, stream));
+}
+
 cudaError_t cudaHostRegister(void* address, size_t size, unsigned) {
   return CALL(cudaHostRegister, 4000, PinHostMemory(address, size));
 }
