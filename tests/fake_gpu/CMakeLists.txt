@@ -10,7 +10,7 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   include(../../cmake/CudaHeaders.cmake)
 endif()
 
-foreach(header cublas_v2.h cublasLt.h cudnn.h cupti.h nvml.h)
+foreach(header cublas_v2.h cublasLt.h cudnn.h cupti.h)
   stallwatch_find_cuda_header(${header})
 endforeach()
 file(STRINGS ${STALLWATCH_INCLUDE_cuda_runtime_api_h}/cuda_runtime_api.h version REGEX "define CUDART_VERSION")
@@ -43,7 +43,7 @@ endfunction()
 function(fake_gpu_library name version)
   cmake_parse_arguments(PARSE_ARGV 2 arg "VERSIONED;REENTERS" "HEADER;PREFIX;FAILURE" "SOURCES")
   set(target fake_gpu_${name})
-  set(stubs ${CMAKE_CURRENT_BINARY_DIR}/${name}_stubs.cpp)
+  set(stubs ${CMAKE_CURRENT_BINARY_DIR}/${name}_stubs.cc)
   set(loader ${CMAKE_CURRENT_SOURCE_DIR}/loader)
   string(MAKE_C_IDENTIFIER "STALLWATCH_INCLUDE_${arg_HEADER}" folder)
   add_custom_command(OUTPUT ${stubs}
@@ -67,26 +67,26 @@ function(fake_gpu_library name version)
   endif()
 endfunction()
 
-fake_gpu_target(fake_gpu_redirect "{ global: la_*; local: *; };" loader/redirect.cpp)
-fake_gpu_target(fake_gpu_witness "{ global: cuda*; __cuda*; Witness*; local: *; };" loader/witness.cpp)
+fake_gpu_target(fake_gpu_redirect "{ global: la_*; local: *; };" loader/redirect.cc)
+fake_gpu_target(fake_gpu_witness "{ global: cuda*; __cuda*; Witness*; local: *; };" loader/witness.cc)
 fake_gpu_target(fake_gpu_core "{ global: _ZN8fake_gpu*; _ZNK8fake_gpu*; local: *; };"
-  core/api_call.cpp core/capture.cpp core/context.cpp core/descriptions.cpp core/kernel.cpp core/launch.cpp
-  core/machine.cpp core/memory.cpp core/scheduler.cpp core/settings.cpp core/streams.cpp core/truth_log.cpp)
+  core/api_call.cc core/capture.cc core/context.cc core/descriptions.cc core/kernel.cc core/launch.cc
+  core/machine.cc core/memory.cc core/scheduler.cc core/settings.cc core/streams.cc core/truth_log.cc)
 target_link_options(fake_gpu_core PRIVATE LINKER:-Bsymbolic)
 
 fake_gpu_library(cudart ${cuda_major} VERSIONED HEADER cuda_runtime_api.h PREFIX "cuda[A-Z]|__cuda" FAILURE 801
-  SOURCES cudart/device.cpp cudart/graph.cpp cudart/launch.cpp cudart/memory.cpp cudart/stream.cpp)
+  SOURCES cudart/device.cc cudart/graph.cc cudart/launch.cc cudart/memory.cc cudart/stream.cc)
 fake_gpu_library(cuda 1 HEADER cuda.h PREFIX "cu[A-Z]" FAILURE 801
-  SOURCES driver/device.cpp driver/launch.cpp driver/memory.cpp)
+  SOURCES driver/device.cc driver/launch.cc driver/memory.cc)
 fake_gpu_library(cublas ${cuda_major} VERSIONED HEADER cublas_v2.h PREFIX "cublas[A-KM-Z]|cublasLo" FAILURE 15
-  SOURCES libraries/cublas.cpp)
+  SOURCES libraries/cublas.cc)
 fake_gpu_library(cublasLt ${cuda_major} VERSIONED HEADER cublasLt.h PREFIX "cublasLt" FAILURE 15
-  SOURCES libraries/cublas_lt.cpp)
+  SOURCES libraries/cublas_lt.cc)
 fake_gpu_library(cudnn ${cudnn_major} VERSIONED HEADER cudnn.h PREFIX "cudnn[A-Z]" FAILURE 3000
-  SOURCES libraries/cudnn.cpp libraries/cudnn_backend.cpp)
+  SOURCES libraries/cudnn.cc libraries/cudnn_backend.cc)
 fake_gpu_library(nccl 2 REENTERS HEADER nccl.h PREFIX "nccl[A-Z]" FAILURE 3
-  SOURCES nccl/calls.cpp nccl/channel.cpp nccl/communicator.cpp nccl/group.cpp nccl/transfer.cpp)
+  SOURCES nccl/calls.cc nccl/channel.cc nccl/communicator.cc nccl/group.cc nccl/transfer.cc)
 fake_gpu_library(cupti ${cuda_major} VERSIONED HEADER cupti.h PREFIX "cupti[A-Z]" FAILURE 27
-  SOURCES cupti/activity.cpp cupti/buffers.cpp cupti/callbacks.cpp)
+  SOURCES cupti/activity.cc cupti/buffers.cc cupti/callbacks.cc)
 fake_gpu_library(nvidia-ml 1 HEADER nvml.h PREFIX "nvml[A-Z]" FAILURE 3
-  SOURCES nvml/device.cpp nvml/state.cpp)
+  SOURCES nvml/device.cc nvml/state.cc)

@@ -1,6 +1,8 @@
 // Kernels by host stub, by handle and by name. A handle is a Kernel's address, never the stub's.
 #pragma once
 
+#include <driver_types.h>
+
 #include <array>
 #include <mutex>
 #include <string>
@@ -21,6 +23,10 @@ class Kernel {
     size_t fill_width = 0;                      // of an element, if this is PyTorch's fill kernel
     bool counts = false;                        // one of CUB's, whose result sizes a tensor
     bool sleeps = false;                        // torch.cuda._sleep
+    // The kernels of kernels/test_kernels.cu.
+    bool spins = false;
+    bool hangs = false;
+    cudaError_t fault = cudaSuccess;
   };
 
   Kernel(const char* symbol, const void* fat_binary) : symbol_(symbol), fat_binary_(fat_binary) {}

@@ -71,6 +71,9 @@ cudaError_t Run(const Launch& launch, const Kernel::Details& kernel) {
   operation.duration =
       kShortestKernel + launch.work + Volume(launch.grid) * Volume(launch.block) / kThreadsPerNanosecond;
   if (kernel.sleeps) operation.duration += *static_cast<int64_t*>(launch.arguments[0]) * 1000 / kMaxClockMhz;
+  if (kernel.spins) operation.duration = *static_cast<int64_t*>(launch.arguments[0]);
+  operation.hung = kernel.hangs;
+  operation.fault = kernel.fault;
   if (kernel.fill_width) operation.effect = FillEffect(launch.arguments, kernel.fill_width);
 
   Stream& stream = ToStream(launch.stream);

@@ -92,6 +92,10 @@ const Kernel::Details& Kernel::Describe() const {
     details_->fill_width = FillWidth(name);
     details_->counts = name.find("cub::") != std::string::npos;
     details_->sleeps = name.starts_with("at::cuda::") && name.ends_with("::spin_kernel(long)");
+    details_->spins = name.starts_with("stallwatch::SpinKernel(");
+    details_->hangs = name == "stallwatch::EndlessKernel()";
+    if (name.starts_with("stallwatch::IllegalAddressKernel(")) details_->fault = cudaErrorIllegalAddress;
+    if (name == "stallwatch::TrapKernel()") details_->fault = cudaErrorLaunchFailure;
   });
   return *details_;
 }
