@@ -13,12 +13,25 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 REPOSITORY = Path(__file__).resolve().parents[2]
 RUN = REPOSITORY / "tests/fake_gpu/run"
 BUILD = Path(os.environ.get("STALLWATCH_BUILD", REPOSITORY / "build"))
 LIBRARIES = Path(os.environ.get("FAKE_GPU_BUILD", BUILD / "tests/fake_gpu")).resolve() / "lib"
 MILLISECOND = 1_000_000
 NOT_READY = 600
+
+
+def _has_kernels_for_stand_in() -> bool:
+    library = BUILD / "kernels/libtest_kernels.so"
+    runtimes = [path.name.encode() for path in LIBRARIES.glob("libcudart.so.*")]
+    return library.exists() and any(runtime in library.read_bytes() for runtime in runtimes)
+
+
+needs_kernels = pytest.mark.skipif(
+    not _has_kernels_for_stand_in(), reason="needs an nvcc of the stand-in's CUDA version"
+)
 
 BARE = """
 import os, sys, time
