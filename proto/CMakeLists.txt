@@ -1,10 +1,13 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
-add_custom_command(
-  OUTPUT ${generated}/proto/records.pb.cc ${generated}/proto/records.pb.h
-  COMMAND protobuf::protoc --cpp_out=${generated} -I${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/records.proto
-  DEPENDS records.proto VERBATIM)
+set(schemas gpu.proto phase.proto ranks.proto records.proto)
+list(TRANSFORM schemas PREPEND proto/ OUTPUT_VARIABLE schema_paths)
+list(TRANSFORM schemas REPLACE "(.*)proto" "${generated}/proto/\\1pb.cc" OUTPUT_VARIABLE sources)
+list(TRANSFORM sources REPLACE "cc$" "h" OUTPUT_VARIABLE headers)
+add_custom_command(OUTPUT ${sources} ${headers}
+  COMMAND protobuf::protoc --cpp_out=${generated} -I. ${schema_paths}
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DEPENDS ${schemas} VERBATIM)
 
-add_library(records STATIC ${generated}/proto/records.pb.cc)
+add_library(records STATIC ${sources})
 target_include_directories(records SYSTEM PUBLIC ${generated})
 target_link_libraries(records PUBLIC protobuf::libprotobuf-lite)

@@ -1,4 +1,4 @@
-// The numbers of records.proto that the shim needs, since it cannot link protobuf.
+// The numbers of the .proto files that the shim needs, since it cannot link protobuf.
 // tests/unit/shim_records_test.cc holds them to the schema.
 #pragma once
 
@@ -6,18 +6,38 @@
 
 namespace stallwatch::wire {
 
-enum class WaitKind : uint32_t { kNone, kLock, kSleep, kPoll, kGil, kIo, kNetwork, kChild, kGpu, kNccl };
+enum class WaitKind : uint32_t {
+  kNone,
+  kLock,
+  kSleep,
+  kPoll,
+  kGil,
+  kIo,
+  kNetwork,
+  kChild,
+  kGpu,
+  kNccl,
+  kGc,
+  kCollective,
+  kGpuMemory,
+  kLaunch,
+};
 
-// Counters below kFirstGpuCounter are wait times, numbered as WaitKind.
+// Counters below kFirstCallCounter are wait times, numbered as WaitKind.
 enum Counter : uint32_t {
-  kFirstGpuCounter = 16,
-  kLaunches = kFirstGpuCounter,
+  kFirstCallCounter = 16,
+  kLaunches = kFirstCallCounter,
   kAllocations,
   kFrees,
   kCopies,
-  kCopiedBytes,
+  kBytesToDevice,
+  kBytesToHost,
+  kBytesOnDevice,
   kSyncs,
   kCollectives,
+  kCollectiveBytes,
+  kGlooNs,
+  kGradientSyncs,
   kCounterEnd,
 };
 
@@ -35,6 +55,7 @@ enum class Event : uint32_t {
   kCompiledBegin,
   kCompiledEnd,
   kScalerUpdate,
+  kStepReplay,
 };
 
 enum Flag : uint32_t {
@@ -46,6 +67,29 @@ enum Flag : uint32_t {
   kGraphGrew = 32,
   kCreatesGraph = 64,
   kHasOptimizer = 128,
+  kCapturing = 256,
+  kGpuDrained = 512,
+};
+
+enum class Phase : uint32_t { kOther, kData, kForward, kBackward, kOptimizer, kEval, kCount };
+enum class LossKind : uint32_t { kFinite, kNotANumber, kInfinite };
+enum class GpuCallKind : uint32_t { kSync, kCopyToHost, kCopyToDevice, kAllocate, kFree, kCount };
+enum class GpuWorkKind : uint32_t { kKernel, kCopy, kMemset };
+enum class GpuTiming : uint32_t { kOn, kOff, kDelivered, kGone };
+
+enum class CollectiveKind : uint32_t {
+  kAllReduce,
+  kReduceScatter,
+  kReduce,
+  kAllGather,
+  kAllToAll,
+  kBroadcast,
+  kGather,
+  kScatter,
+  kBarrier,
+  kSend,
+  kReceive,
+  kJoin,
 };
 
 }  // namespace stallwatch::wire

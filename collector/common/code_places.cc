@@ -42,6 +42,19 @@ constexpr Place kPlaces[] = {
     {"/torch/distributed/distributed_c10d.py", "", kPreparingTraining},
     {"/torch/nn/parallel/distributed.py", "", kPreparingTraining},
     {"/torch/utils/cpp_extension.py", "", kPreparingTraining},
+    {"/torch/utils/file_baton.py", "wait", kAwaitingBuildLock},
+    {"/torch/distributed/rendezvous.py", "", kRendezvous},
+    {"/torch/distributed/distributed_c10d.py", "init_process_group", kRendezvous},
+    {"/torch/distributed/distributed_c10d.py", "_new_process_group_helper", kRendezvous},
+    {"/transformers/trainer.py", "train", kFrameworkLoop},
+    {"/trainer/trainer.py", "fit", kFrameworkLoop},
+    {"/ignite/engine/engine.py", "run", kFrameworkLoop},
+    {"/fastai/learner.py", "fit", kFrameworkLoop},
+    {"/mmengine/runner/runner.py", "train", kFrameworkLoop},
+    {"/torch/nn/utils/clip_grad.py", "", kTendingWeights},
+    {"/amp/grad_scaler.py", "", kTendingWeights},
+    {"/torch/optim/swa_utils.py", "", kTendingWeights},
+    {"/torch/nn/modules/module.py", "zero_grad", kTendingWeights},
 };
 
 bool Contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }

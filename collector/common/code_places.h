@@ -17,9 +17,13 @@ enum Activity : uint32_t {
   kAwaitingUser = 1 << 6,  // a debugger prompt or a plot window
   kNotebookKernel = 1 << 7,
   kNotebookCell = 1 << 8,
-  kPreparingTraining = 1 << 9,  // a rendezvous, or the build of an extension
+  kPreparingTraining = 1 << 9,  // distributed set-up, or the build of an extension
   kDifferentiating = 1 << 10,
   kReentrantCheckpoint = 1 << 11,
+  kFrameworkLoop = 1 << 12,  // the user's frames outside it only start the training
+  kTendingWeights = 1 << 13,  // clipping, averaging, unscaling: part of an update, but outside the optimizer
+  kAwaitingBuildLock = 1 << 14,
+  kRendezvous = 1 << 15,
 };
 
 uint32_t FrameActivities(std::string_view file, std::string_view function);

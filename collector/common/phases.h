@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <numeric>
@@ -30,10 +31,33 @@ inline std::string_view PhaseName(pb::Phase phase) {
 }
 
 inline std::string_view WaitName(pb::WaitKind kind) {
-  constexpr std::string_view kNames[pb::WaitKind_ARRAYSIZE] = {"none", "lock",    "sleep", "poll", "gil",
-                                                               "io",   "network", "child", "gpu",  "nccl"};
+  constexpr std::string_view kNames[pb::WaitKind_ARRAYSIZE] = {"none", "lock", "sleep", "poll", "gil", "io", "network", "child", "gpu", "nccl", "gc", "collective", "gpu_memory", "launch"};
   return pb::WaitKind_IsValid(kind) ? kNames[kind] : "unknown";
 }
+
+// Of any length in a record.
+template <typename Numbers>
+PhaseTimes ToPhaseTimes(const Numbers& numbers) {
+  PhaseTimes times{};
+  std::copy_n(numbers.begin(), std::min<size_t>(numbers.size(), kPhaseCount), times.begin());
+  return times;
+}
+
+inline void AddTimes(PhaseTimes& sum, const PhaseTimes& more) {
+  for (const pb::Phase phase : kPhases) sum[phase] += more[phase];
+}
+
+// An element of pb.Step's `spans`.
+struct PhaseSpan {
+  static constexpr int kPhaseBits = 3;
+  static PhaseSpan Unpack(uint64_t packed) {
+    return {KnownPhase(static_cast<int>(packed % (1 << kPhaseBits))), packed >> kPhaseBits};
+  }
+  uint64_t Pack() const { return duration_ns << kPhaseBits | phase; }
+
+  pb::Phase phase;
+  uint64_t duration_ns;
+};
 
 inline uint64_t Total(const PhaseTimes& times) { return std::accumulate(times.begin(), times.end(), uint64_t{0}); }
 

@@ -6,14 +6,23 @@
 #include <string>
 #include <vector>
 
+#include "collector/common/thresholds.h"
+
 namespace stallwatch {
 
-inline constexpr double kDefaultStuckSeconds = 10;
+enum class GpuTimingMode { kAuto, kAlways, kOff };
 
 struct Settings {
   std::string folder = "stallwatch-runs";
+  bool folder_is_default = true;
   uint64_t split_every_steps = 0;
-  double stuck_s = kDefaultStuckSeconds;
+  uint64_t trace_mib = 256;  // for each rank
+  GpuTimingMode gpu = GpuTimingMode::kAuto;
+  std::string alerts_file;
+  std::string on_alert;
+  double kill_stuck_s = 0;
+  std::string server;
+  Thresholds thresholds;
 };
 
 struct SettingDefinition {

@@ -53,6 +53,31 @@ std::string FormatPercent(double share) { return absl::StrFormat("%.0f%%", share
 
 std::string FormatFactor(double factor) { return TwoFigures(factor) + "x"; }
 
+std::string FormatBytes(double bytes) {
+  if (bytes < 999.5) return absl::StrFormat("%.0f B", bytes);
+  for (const char* unit : {" KiB", " MiB", " GiB"}) {
+    bytes /= 1024;
+    if (bytes < 999.5) return TwoFigures(bytes) + unit;
+  }
+  return TwoFigures(bytes / 1024) + " TiB";
+}
+
+std::string FormatRanks(std::span<const uint32_t> sorted_ranks) {
+  std::string text = sorted_ranks.size() == 1 ? "rank " : "ranks ";
+  for (size_t first = 0, last = 0; first < sorted_ranks.size(); first = ++last) {
+    while (last + 1 < sorted_ranks.size() && sorted_ranks[last + 1] == sorted_ranks[last] + 1) ++last;
+    absl::StrAppend(&text, first > 0 ? ", " : "", sorted_ranks[first]);
+    if (last > first) absl::StrAppend(&text, last > first + 1 ? "-" : ", ", sorted_ranks[last]);
+  }
+  return text;
+}
+
+std::string Shorten(std::string_view text, size_t limit) {
+  if (text.size() <= limit) return std::string(text);
+  while (limit > 0 && (text[limit] & 0xC0) == 0x80) --limit;  // not within a character
+  return std::string(text.substr(0, limit)) + "...";
+}
+
 std::string Printable(std::string_view text) {
   std::string safe;
   while (!text.empty()) {

@@ -27,6 +27,7 @@ PhaseSplitter::Span PhaseSplitter::Classify(const Boundary& end) const {
   if (in(Boundary::IN_BACKWARD)) return settled(pb::PHASE_BACKWARD);
   if ((activities_ & kStartingLoader) != 0) return {.kind = Kind::kData, .starts_loader = true};
   if (in(Boundary::IN_ZERO_GRAD)) return settled(pb::PHASE_OPTIMIZER);
+  if (end.event() == Boundary::STEP_REPLAY) return settled(pb::PHASE_OTHER);
 
   const bool grew = (end.flags() & Boundary::GRAPH_GREW) != 0;
   const bool marked = last_event_ == Boundary::FORWARD || last_event_ == Boundary::FORWARD_NO_GRAD;
@@ -45,6 +46,7 @@ PhaseSplitter::Span PhaseSplitter::Classify(const Boundary& end) const {
 void PhaseSplitter::CloseSpan(uint64_t time_ns, const Boundary& end) {
   Span span = Classify(end);
   span.duration_ns = Excess(time_ns, last_ns_);
+  span.gpu_drained = (flags_ & Boundary::GPU_DRAINED) != 0;
   last_ns_ += span.duration_ns;
   for (const pb::Count& count : end.counts()) span.counts.emplace_back(count.counter(), count.value());
   if (span.kind == Kind::kGradForward || span.phase == pb::PHASE_FORWARD) forward_since_backward_ = true;
@@ -57,8 +59,20 @@ void PhaseSplitter::CloseSpan(uint64_t time_ns, const Boundary& end) {
   spans_.push_back(std::move(span));
 }
 
+void PhaseSplitter::CountGradientSyncs(const Boundary& boundary) {
+  for (const pb::Count& count : boundary.counts()) {
+    if (count.counter() != pb::COUNTER_GRADIENT_SYNCS) continue;
+    totals_.repeated_gradient_syncs += std::exchange(synced_since_update_, true) ? 1 : 0;
+  }
+  // Cleared gradients have been used, also by an optimizer that cannot be seen.
+  if (boundary.event() == Boundary::OPTIMIZER_END || boundary.event() == Boundary::ZERO_GRAD_END) {
+    synced_since_update_ = false;
+  }
+}
+
 void PhaseSplitter::AddBoundary(uint64_t time_ns, const Boundary& boundary, bool update_due) {
   CloseSpan(time_ns, boundary);
+  CountGradientSyncs(boundary);
   const Boundary::Event event = boundary.event();
   const bool is_module_call = event == Boundary::FORWARD || event == Boundary::FORWARD_NO_GRAD;
   if (event == Boundary::BACKWARD_BEGIN) {
@@ -152,10 +166,12 @@ void PhaseSplitter::Settle(bool backward_follows) {
   }
   for (const Span& span : spans_) {
     totals_.phase_ns[span.phase] += span.duration_ns;
+    totals_.AddSpan({span.phase, span.duration_ns});
     for (const auto& [counter, value] : span.counts) totals_.counts[{span.phase, counter}] += value;
     if (span.phase != pb::PHASE_DATA) continue;
     totals_.batches += span.ends_batch ? 1 : 0;
     totals_.loader_start_ns += span.starts_loader ? span.duration_ns : 0;
+    totals_.drained_data_ns += span.gpu_drained ? span.duration_ns : 0;
   }
   spans_.clear();
 }

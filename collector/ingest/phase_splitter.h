@@ -46,10 +46,12 @@ class PhaseSplitter {
     bool grew_graph = false;
     bool ends_batch = false;
     bool starts_loader = false;
+    bool gpu_drained = false;
     absl::InlinedVector<std::pair<uint32_t, uint64_t>, 2> counts;
   };
 
   Span Classify(const pb::Boundary& end) const;
+  void CountGradientSyncs(const pb::Boundary& boundary);
   void CloseSpan(uint64_t time_ns, const pb::Boundary& end);
   void Settle(bool backward_follows);
   void SettleTrainingForward(size_t begin, bool has_batch);
@@ -66,6 +68,7 @@ class PhaseSplitter {
   bool forward_since_backward_ = false;
   bool forward_is_unmarked_ = false;
   bool settled_eval_ = false;
+  bool synced_since_update_ = false;
   // What happens in every pass is part of training; what happens now and then is validation.
   bool had_no_grad_prefix_ = true;
   bool had_no_grad_suffix_ = false;

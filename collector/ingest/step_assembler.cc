@@ -26,10 +26,12 @@ void StepAssembler::AddBoundary(uint64_t time_ns, const Boundary& boundary) {
   last_boundary_ns_ = time_ns;
   splitter_.AddBoundary(time_ns, boundary, update_due_);
 
+  if ((boundary.flags() & Boundary::CAPTURING) != 0) return;
+  if (event == Boundary::STEP_REPLAY) Update();
   if (event == Boundary::BACKWARD_BEGIN) OnBackwardBegin(time_ns);
   if (ends_backward) OnBackwardEnd(update_due_);
   if (event == Boundary::OPTIMIZER_END) OnOptimizerEnd(boundary.optimizer());
-  if (event == Boundary::SCALER_UPDATE && was_due) Update();
+  if (event == Boundary::SCALER_UPDATE && was_due) Update(/*skipped=*/true);
   if (event == Boundary::COMPILED_END && was_due && !grew_graph) OnCompiledEnd();
   // Gradients are cleared only once they have been used.
   if (event == Boundary::ZERO_GRAD_BEGIN) ConfirmEach(Ending::kCompiled);
@@ -92,9 +94,10 @@ bool StepAssembler::HasCompiledCandidate() const {
   return !candidates_.empty() && candidates_.back().ending == Ending::kCompiled;
 }
 
-void StepAssembler::Update() {
+void StepAssembler::Update(bool skipped) {
   has_updated_ = true;
   Propose(Ending::kOptimizer);
+  candidates_.back().totals.skipped_update = skipped;
   Confirm(candidates_.size());
 }
 

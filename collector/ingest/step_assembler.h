@@ -44,7 +44,7 @@ class StepAssembler {
   void OnOptimizerEnd(uint64_t optimizer);
   void OnCompiledEnd();
   bool HasCompiledCandidate() const;
-  void Update();
+  void Update(bool skipped = false);
   void Propose(Ending ending, uint64_t optimizer = 0);
   void ConfirmEach(Ending ending);
   // Merges the first `count` candidates into one step.

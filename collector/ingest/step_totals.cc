@@ -4,9 +4,18 @@
 
 namespace stallwatch {
 
+void StepTotals::AddSpan(const PhaseSpan& span) {
+  if (!spans.empty() && spans.back().phase == span.phase) {
+    spans.back().duration_ns += span.duration_ns;
+  } else if (spans.size() <= kMostSpans && span.duration_ns > 0) {
+    spans.push_back(span);
+  }
+}
+
 void StepTotals::Add(const StepTotals& later) {
   end_ns = std::max(end_ns, later.end_ns);
-  for (const pb::Phase phase : kPhases) phase_ns[phase] += later.phase_ns[phase];
+  AddTimes(phase_ns, later.phase_ns);
+  for (const PhaseSpan& span : later.spans) AddSpan(span);
   for (const auto& [key, value] : later.counts) counts[key] += value;
   batches += later.batches;
   forward_passes += later.forward_passes;
@@ -14,6 +23,9 @@ void StepTotals::Add(const StepTotals& later) {
   recompute_ns += later.recompute_ns;
   graph_backward_ns += later.graph_backward_ns;
   loader_start_ns += later.loader_start_ns;
+  drained_data_ns += later.drained_data_ns;
+  repeated_gradient_syncs += later.repeated_gradient_syncs;
+  skipped_update |= later.skipped_update;
 }
 
 pb::Step StepTotals::ToStep() const {
@@ -31,6 +43,12 @@ pb::Step StepTotals::ToStep() const {
   step.set_recompute_ns(recompute_ns);
   step.set_graph_backward_ns(graph_backward_ns);
   step.set_loader_start_ns(loader_start_ns);
+  step.set_drained_data_ns(drained_data_ns);
+  step.set_repeated_gradient_syncs(repeated_gradient_syncs);
+  step.set_skipped_update(skipped_update);
+  if (spans.size() <= kMostSpans) {
+    for (const PhaseSpan& span : spans) step.add_spans(span.Pack());
+  }
   return step;
 }
 

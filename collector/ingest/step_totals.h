@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "collector/common/phases.h"
 
@@ -11,6 +12,9 @@ namespace stallwatch {
 
 // A stretch of time on its way to becoming a step, or part of one.
 struct StepTotals {
+  static constexpr size_t kMostSpans = 512;
+
+  void AddSpan(const PhaseSpan& span);
   void Add(const StepTotals& later);
   pb::Step ToStep() const;
 
@@ -23,6 +27,10 @@ struct StepTotals {
   uint64_t recompute_ns = 0;
   uint64_t graph_backward_ns = 0;
   uint64_t loader_start_ns = 0;
+  uint64_t drained_data_ns = 0;
+  uint32_t repeated_gradient_syncs = 0;
+  bool skipped_update = false;
+  std::vector<PhaseSpan> spans;  // no longer whole once there are more than kMostSpans
 };
 
 }  // namespace stallwatch

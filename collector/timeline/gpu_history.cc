@@ -1,0 +1,52 @@
+#include "collector/timeline/gpu_history.h"
+
+#include <algorithm>
+
+namespace stallwatch {
+namespace {
+
+constexpr size_t kRecentSteps = 16;
+constexpr size_t kRecentStates = 10;
+constexpr size_t kMostXids = 8;
+
+}  // namespace
+
+void AddKernel(KernelWeights& weights, const pb::KernelTotal& total) {
+  weights[{total.kernel(), KnownPhase(total.phase())}].Add({.ns = total.duration_ns(), .count = total.count()});
+}
+
+void GpuTotals::Add(const pb::GpuStep& step) {
+  ++steps;
+  kernels += step.kernels();
+  span_ns += step.span_ns();
+  busy_ns += step.busy_ns();
+  comm_ns += step.comm_ns();
+  exposed_comm_ns += step.exposed_comm_ns();
+  idle_after_sync_ns += step.idle_after_sync_ns();
+  AddTimes(phase_ns, ToPhaseTimes(step.phase_ns()));
+  AddTimes(idle_ns, ToPhaseTimes(step.idle_ns()));
+  for (const pb::KernelTotal& total : step.top_kernels()) AddKernel(top_kernels, total);
+}
+
+void GpuHistory::AddStep(const pb::GpuStep& step, bool is_steady) {
+  whole.Add(step);
+  if (!is_steady) return;
+  recent.push_back(step);
+  if (recent.size() > kRecentSteps) recent.pop_front();
+}
+
+void GpuHistory::AddState(const pb::GpuState& state) {
+  for (const uint32_t xid : state.xids()) {
+    if (xids.size() < kMostXids && std::ranges::count(xids, xid) == 0) xids.push_back(xid);
+  }
+  states.push_back(state);
+  if (states.size() > kRecentStates) states.pop_front();
+}
+
+GpuTotals GpuHistory::Window() const {
+  GpuTotals totals;
+  for (const pb::GpuStep& step : recent) totals.Add(step);
+  return totals;
+}
+
+}  // namespace stallwatch

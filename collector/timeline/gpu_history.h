@@ -1,0 +1,59 @@
+// What is known of a rank's work on GPUs, beyond the counts in its steps.
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "collector/timeline/stretch.h"
+
+namespace stallwatch {
+
+// By kernel and by the phase that launched it.
+using KernelWeights = absl::btree_map<std::pair<uint32_t, pb::Phase>, Weight>;
+
+void AddKernel(KernelWeights& weights, const pb::KernelTotal& total);
+
+// Over the steps for which kernel times were taken.
+struct GpuTotals {
+  void Add(const pb::GpuStep& step);
+  double IdleShare() const { return Share(Excess(span_ns, busy_ns), span_ns); }
+
+  uint64_t steps = 0;
+  uint64_t kernels = 0;
+  uint64_t span_ns = 0;
+  uint64_t busy_ns = 0;
+  uint64_t comm_ns = 0;
+  uint64_t exposed_comm_ns = 0;
+  uint64_t idle_after_sync_ns = 0;
+  PhaseTimes phase_ns{};
+  PhaseTimes idle_ns{};
+  KernelWeights top_kernels;
+};
+
+struct TimedCudaError {
+  pb::CudaError error;
+  uint64_t step;
+};
+
+struct GpuHistory {
+  void AddStep(const pb::GpuStep& step, bool is_steady);
+  void AddState(const pb::GpuState& state);
+  // The latest steady steps that have kernel times.
+  GpuTotals Window() const;
+
+  std::optional<uint32_t> device;  // CUDA's index
+  absl::btree_map<uint32_t, pb::GpuDevice> devices;
+  GpuTotals whole;
+  std::deque<pb::GpuStep> recent;
+  KernelWeights launches;
+  std::deque<pb::GpuState> states;
+  std::vector<uint32_t> xids;
+  std::vector<TimedCudaError> errors;
+};
+
+}  // namespace stallwatch

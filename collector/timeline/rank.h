@@ -1,0 +1,102 @@
+// All that the timeline keeps about one rank.
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include <csignal>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collector/timeline/gpu_history.h"
+#include "collector/timeline/silence.h"
+#include "collector/timeline/step_history.h"
+
+namespace stallwatch {
+
+struct MemoryPoint {
+  uint64_t time_ns = 0;
+  uint64_t step = 0;
+  uint32_t trainer_mib = 0;
+  uint32_t workers_mib = 0;
+  uint32_t gpu_mib = 0;
+};
+
+// One steady step of a rank that communicates. Durations only: hosts' clocks need not agree.
+struct PeerStep {
+  uint64_t step = 0;
+  uint64_t duration_ns = 0;
+  uint64_t blocked_ns = 0;  // the host waited for a collective, or for the GPU that runs one
+};
+
+struct Membership {
+  pb::Group group;
+  pb::GroupStates::State state;
+};
+
+struct LossHistory {
+  bool seen = false;
+  pb::Loss latest;
+  uint64_t since_step = 0;
+  uint64_t since_ns = 0;
+  Occasions nonfinite;
+};
+
+// Ctrl-C, a scheduler or a closed terminal.
+inline bool IsAskedToEnd(uint32_t signal) { return signal == SIGTERM || signal == SIGINT || signal == SIGHUP; }
+
+struct Death {
+  pb::Exit exit;
+  uint32_t pid = 0;
+  uint64_t step = 0;
+};
+
+struct Rank {
+  uint32_t number() const { return info.rank(); }
+  uint64_t current_step() const { return history.steps() + 1; }
+  bool UsesGpu() const { return history.whole().Count(pb::COUNTER_LAUNCHES) > 0 || gpu.whole.kernels > 0; }
+  // Null until the job or NVML has described it.
+  const pb::GpuDevice* Device() const {
+    const auto found = gpu.devices.find(gpu.device.value_or(0));
+    return found != gpu.devices.end() ? &found->second : nullptr;
+  }
+
+  uint32_t process = 0;
+  pb::Process info;
+  pb::Versions versions;
+  uint64_t start_ns = 0;
+  uint64_t now_ns = 0;  // on its own host's clock
+
+  StepHistory history;
+  Silence silence;
+  pb::Pulse pulse;  // the latest
+  uint64_t pulse_ns = 0;
+  uint64_t collector_cpu_ns = 0;
+  uint64_t dropped_records = 0;
+  std::vector<MemoryPoint> memory;  // evenly thinned, and ending with the latest
+  uint64_t memory_interval_ns = 0;
+  std::optional<pb::Snapshot> snapshot;
+  uint64_t snapshot_ns = 0;
+
+  std::optional<pb::Loader> loader;
+  std::vector<pb::FailedImport> failed_imports;
+  std::optional<pb::NodeProfile> node_profile;
+  uint64_t node_profiles = 0;
+  std::vector<pb::CudaQuery> cuda_queries;
+  pb::Status status;
+  std::optional<pb::GuardFailure> guard_failure;
+  LossHistory loss;
+  GpuHistory gpu;
+
+  absl::btree_map<uint64_t, Membership> groups;
+  std::deque<PeerStep> peer_steps;
+
+  std::optional<pb::Exception> exception;
+  std::optional<pb::Exit> exit;
+  std::optional<Death> dead_worker;  // the first that a signal ended
+  bool host_is_silent = false;       // as seen by a server
+};
+
+}  // namespace stallwatch

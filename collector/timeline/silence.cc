@@ -1,0 +1,53 @@
+#include "collector/timeline/silence.h"
+
+#include <algorithm>
+
+#include "collector/common/code_places.h"
+#include "collector/common/phases.h"
+
+namespace stallwatch {
+namespace {
+
+// More than heartbeats, log lines and progress bars make between two pulses.
+constexpr uint64_t kIoBytesInPulse = 32 << 10;
+// What the stepping thread itself receives adds up, so that a slow download advances.
+constexpr uint64_t kOwnInputBytes = 4 << 10;
+// More than polling loops and watchdogs use.
+constexpr double kComputingCores = 0.2;
+constexpr double kWeightOfLatestPulse = 0.3;
+
+}  // namespace
+
+bool AwaitsUser(const pb::Pulse& pulse, uint32_t activities) {
+  const bool idle_notebook = (activities & kNotebookKernel) != 0 && (activities & kNotebookCell) == 0;
+  return pulse.suspended() || pulse.reads_stdin() || idle_notebook || (activities & kAwaitingUser) != 0;
+}
+
+void Silence::AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& pulse, uint32_t activities,
+                       bool has_stepped) {
+  const bool is_first = now_ns_ == 0;
+  time_ns = std::max(time_ns, now_ns_);
+  const bool passed_boundary = std::exchange(last_boundary_seen_ns_, pulse.last_boundary_ns()) != pulse.last_boundary_ns();
+  const bool excused = is_first || AwaitsUser(pulse, activities);
+  input_bytes_ += pulse.own_input_bytes();
+
+  if (passed_boundary && began_after_start_up_) longest_span_ns_ = std::max(longest_span_ns_, without_boundary_ns());
+  if (passed_boundary || excused) boundary_ns_ = time_ns;
+  if (passed_boundary || excused || pulse.gpu_calls() > 0 || pulse.stack_changed() ||
+      pulse.io_bytes() >= kIoBytesInPulse || input_bytes_ >= kOwnInputBytes) {
+    if (began_after_start_up_) longest_ended_ns_ = std::max(longest_ended_ns_, duration_ns());
+    began_after_start_up_ = has_stepped;
+    since_ns_ = time_ns;
+    input_bytes_ = 0;
+  }
+  now_ns_ = time_ns;
+
+  const pb::WaitKind wait = pulse.wait();
+  const bool spins = wait == pb::WAIT_GPU || wait == pb::WAIT_NCCL || wait == pb::WAIT_GPU_MEMORY ||
+                     wait == pb::WAIT_LAUNCH || wait == pb::WAIT_COLLECTIVE;
+  busy_cores_ += kWeightOfLatestPulse * ((spins ? 0 : Share(pulse.cpu_ns(), interval_ns)) - busy_cores_);
+}
+
+bool Silence::computes() const { return busy_cores_ >= kComputingCores; }
+
+}  // namespace stallwatch

@@ -1,0 +1,41 @@
+// How long a rank has made no progress.
+#pragma once
+
+#include <cstdint>
+
+#include "proto/records.pb.h"
+
+namespace stallwatch {
+
+// Suspended, at a prompt, or between a notebook's cells: not the job's own time.
+bool AwaitsUser(const pb::Pulse& pulse, uint32_t activities);
+
+class Silence {
+ public:
+  // `activities` are those of the stepping thread's stack.
+  void AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& pulse, uint32_t activities, bool has_stepped);
+
+  uint64_t since_ns() const { return since_ns_; }
+  uint64_t duration_ns() const { return now_ns_ - since_ns_; }
+  // Since the last phase boundary, whatever else has happened.
+  uint64_t without_boundary_ns() const { return now_ns_ - boundary_ns_; }
+  // Whether a CPU has been computing lately. CUDA and NCCL waits spin, and do not count.
+  bool computes() const;
+  // The longest one that has ended since start-up.
+  uint64_t longest_ended_ns() const { return longest_ended_ns_; }
+  // The longest time without a boundary that has ended since start-up.
+  uint64_t longest_span_ns() const { return longest_span_ns_; }
+
+ private:
+  uint64_t now_ns_ = 0;
+  uint64_t since_ns_ = 0;
+  uint64_t boundary_ns_ = 0;
+  uint64_t last_boundary_seen_ns_ = 0;
+  uint64_t input_bytes_ = 0;
+  double busy_cores_ = 0;
+  bool began_after_start_up_ = false;
+  uint64_t longest_ended_ns_ = 0;
+  uint64_t longest_span_ns_ = 0;
+};
+
+}  // namespace stallwatch

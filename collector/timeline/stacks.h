@@ -1,0 +1,48 @@
+// A trace's Python stacks, and which line of each a user should look at.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "collector/common/code_places.h"
+#include "proto/records.pb.h"
+
+namespace stallwatch {
+
+enum class Blame {
+  kUserFirst,  // the user's innermost line, else a library's
+  kInnermost,  // the innermost line outside PyTorch and Python, whoever wrote it
+};
+
+class Stacks {
+ public:
+  // Ignores a definition that does not follow on from the earlier ones.
+  void Add(const pb::Stack& definition);
+  void SetTorchFolder(const std::string& folder) { torch_folder_ = folder; }
+
+  // Innermost first. An unknown id is the empty stack.
+  std::span<const uint32_t> FrameIndexes(uint64_t id) const { return Find(id).frames; }
+  const pb::Frame& FrameAt(uint32_t index) const { return frames_[index]; }
+  uint32_t Activities(uint64_t id) const { return Find(id).activities; }
+  Owner OwnerOf(const pb::Frame& frame) const { return OwnerOfFile(frame.file(), torch_folder_); }
+
+  // Null for the empty stack. Equal lines give equal pointers, until the next Add.
+  const pb::Frame* LineToBlame(uint64_t id, Blame blame = Blame::kUserFirst) const;
+
+ private:
+  struct Stack {
+    std::vector<uint32_t> frames;
+    uint32_t activities = 0;
+  };
+
+  const Stack& Find(uint64_t id) const { return stacks_[id < stacks_.size() ? id : 0]; }
+
+  std::string torch_folder_;
+  std::vector<pb::Frame> frames_;
+  std::vector<uint32_t> frame_activities_;
+  std::vector<Stack> stacks_ = std::vector<Stack>(1);
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,144 @@
+#include "collector/timeline/step_history.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace stallwatch {
+namespace {
+
+constexpr uint64_t kBriefStepNs = 50 * kMillisecond;
+constexpr uint64_t kSliceNs = 200 * kMillisecond;
+constexpr uint64_t kWindowNs = 10 * kSecond;
+constexpr uint64_t kWindowSteps = 16;
+// Slices outlast the window, so that a slow step has earlier ones to be held against.
+constexpr uint64_t kRecentNs = 15 * kSecond;
+constexpr size_t kFewestRecentSlices = 48;
+constexpr size_t kMostTrendPieces = 32;
+constexpr uint64_t kFewestStepsInPiece = 3;
+constexpr size_t kMostWaitingSpots = 16384;
+constexpr size_t kMostRecompileTimes = 16;
+
+}  // namespace
+
+void Occasions::Add(uint64_t step, uint64_t cost_ns) {
+  if (count++ == 0) first_step = step;
+  last_step = step;
+  ns += cost_ns;
+}
+
+void StepHistory::AddSpot(uint64_t time_ns, const Spot& spot, const Weight& weight) {
+  if (waiting_spots_.size() >= kMostWaitingSpots) {
+    const Stretch merged = SinceLastStep();
+    const uint64_t earliest_ns = waiting_spots_.front().time_ns;
+    waiting_spots_.clear();
+    for (const auto& [same, sum] : merged.spots) waiting_spots_.push_back({earliest_ns, same, sum});
+  }
+  waiting_spots_.push_back({time_ns, spot, weight});
+}
+
+Stretch StepHistory::SinceLastStep() const {
+  Stretch stretch;
+  for (const WaitingSpot& waiting : waiting_spots_) stretch.AddSpot(waiting.spot, waiting.weight);
+  return stretch;
+}
+
+StepHistory::Slice& StepHistory::SliceFor(uint64_t training_ns) {
+  const bool fits = !recent_.empty() && training_ns < kBriefStepNs && recent_.back().TrainingNs() < kSliceNs &&
+                    recent_.back().step_peaks.first < kBriefStepNs;
+  recent_ns_ += training_ns;
+  return fits ? recent_.back() : recent_.emplace_back();
+}
+
+Stretch& StepHistory::TrendPiece() {
+  if (!trend_.empty() && (trend_.back().TrainingNs() < trend_piece_ns_ || trend_.back().steps < kFewestStepsInPiece)) {
+    return trend_.back();
+  }
+  if (trend_.size() == kMostTrendPieces) {
+    std::vector<Stretch> halved;
+    for (size_t index = 0; index < trend_.size(); index += 2) {
+      halved.emplace_back(std::move(trend_[index])).Add(trend_[index + 1]);
+    }
+    trend_ = std::move(halved);
+    trend_piece_ns_ *= 2;
+  }
+  return trend_.emplace_back();
+}
+
+void StepHistory::NoteOccasions(uint64_t time_ns, const pb::Step& step, const PhaseTimes& times) {
+  skipped_in_a_row_ = step.skipped_update() ? skipped_in_a_row_ + 1 : 0;
+  if (step.starts_training()) {
+    if (start_up_ns_ == 0) start_up_ns_ = Total(times);
+    trend_.clear();
+    trend_piece_ns_ = kSecond;
+    recent_.clear();
+    recent_ns_ = 0;
+  } else if (times[pb::PHASE_COMPILE] > 0) {
+    recompiles_.Add(steps_, times[pb::PHASE_COMPILE]);
+    recompile_times_ns_.push_back(time_ns);
+    if (recompile_times_ns_.size() > kMostRecompileTimes) recompile_times_ns_.pop_front();
+  } else if (started_workers_ && !suspended_) {
+    const uint64_t usual_ns = steady_.PerStep(Excess(steady_.phase_ns[pb::PHASE_DATA], worker_restarts_.ns));
+    worker_restarts_.Add(steps_, Excess(times[pb::PHASE_DATA], usual_ns));
+  }
+}
+
+void StepHistory::ForgetOldSlices() {
+  while (recent_.size() > kFewestRecentSlices && Excess(recent_ns_, recent_.front().TrainingNs()) >= kRecentNs) {
+    recent_ns_ -= recent_.front().TrainingNs();
+    recent_.pop_front();
+  }
+  // Steps of no length would never fill the time.
+  constexpr size_t kMostSlices = 1024;
+  for (; recent_.size() > kMostSlices; recent_.pop_front()) recent_ns_ -= recent_.front().TrainingNs();
+}
+
+bool StepHistory::AddStep(uint64_t time_ns, const pb::Step& step) {
+  const PhaseTimes times = ToPhaseTimes(step.phase_ns());
+  if (!step.unfinished()) {
+    ++steps_;
+    NoteOccasions(time_ns, step, times);
+  }
+  const bool is_steady = !step.unfinished() && !step.starts_training() && times[pb::PHASE_COMPILE] == 0 && !suspended_;
+  std::array<Stretch*, 4> sums = {&whole_};
+  if (is_steady) {
+    Slice& slice = SliceFor(Total(times) - times[pb::PHASE_EVAL]);
+    slice.is_epoch_edge |= times[pb::PHASE_EVAL] > 0 || step.loader_start_ns() > 0 || started_workers_;
+    sums = {&whole_, &steady_, &slice, &TrendPiece()};
+  }
+  const auto covered = std::ranges::find_if(waiting_spots_, [&](const WaitingSpot& waiting) {
+    return waiting.time_ns > time_ns && !step.unfinished();
+  });
+  for (Stretch* sum : std::span(sums).first(is_steady ? sums.size() : 1)) {
+    sum->AddStep(steps_, step);
+    sum->usage.Add(waiting_usage_);
+    std::for_each(waiting_spots_.begin(), covered, [&](const WaitingSpot& at) { sum->AddSpot(at.spot, at.weight); });
+  }
+  waiting_spots_.erase(waiting_spots_.begin(), covered);
+  waiting_usage_ = {};
+  suspended_ = started_workers_ = false;
+  ForgetOldSlices();
+  return is_steady;
+}
+
+void StepHistory::SkipStep(uint64_t time_ns, const pb::Step& step) {
+  steps_ += step.unfinished() ? 0 : 1;
+  while (!waiting_spots_.empty() && waiting_spots_.front().time_ns <= time_ns) waiting_spots_.pop_front();
+  waiting_usage_ = {};
+  suspended_ = started_workers_ = false;
+}
+
+void StepHistory::RefreshWindow() {
+  if (!recent_.empty() && window_.last_step == recent_.back().last_step) return;
+  uint64_t training_ns = 0;
+  uint64_t steps = 0;
+  auto first = recent_.end();
+  while (first != recent_.begin() && (training_ns < kWindowNs || steps < kWindowSteps)) {
+    --first;
+    training_ns += first->TrainingNs();
+    steps += first->steps;
+  }
+  window_ = {};
+  std::for_each(first, recent_.end(), [&](const Slice& slice) { window_.Add(slice); });
+}
+
+}  // namespace stallwatch

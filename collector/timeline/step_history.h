@@ -1,0 +1,94 @@
+// A rank's steps at the scales that detectors need, in memory that does not grow with the run.
+//
+// A step is steady unless it starts training, compiles, or was suspended.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+#include "collector/timeline/stretch.h"
+
+namespace stallwatch {
+
+// Steps that share something rare, and what it cost them.
+struct Occasions {
+  void Add(uint64_t step, uint64_t cost_ns);
+
+  uint64_t count = 0;
+  uint64_t first_step = 0;
+  uint64_t last_step = 0;
+  uint64_t ns = 0;
+};
+
+class StepHistory {
+ public:
+  // One steady step, or several brief ones.
+  struct Slice : Stretch {
+    bool is_epoch_edge = false;  // it validates or starts a loader
+  };
+
+  // Evidence waits for the step that covers its time.
+  void AddSpot(uint64_t time_ns, const Spot& spot, const Weight& weight);
+  void AddUsage(const Usage& usage) { waiting_usage_.Add(usage); }
+  void NoteSuspended() { suspended_ = true; }
+  void NoteWorkerStart() { started_workers_ = true; }
+  // Returns whether the step is steady.
+  bool AddStep(uint64_t time_ns, const pb::Step& step);
+  // Counts a step without looking at it.
+  void SkipStep(uint64_t time_ns, const pb::Step& step);
+
+  // Brings `window` up to date.
+  void RefreshWindow();
+
+  uint64_t steps() const { return steps_; }
+  const Stretch& whole() const { return whole_; }
+  const Stretch& steady() const { return steady_; }
+  const std::deque<Slice>& recent() const { return recent_; }
+  // The last ten seconds of steady steps, or the last few if they are slow.
+  const Stretch& window() const { return window_; }
+  // All steady steps since training last started, in pieces of about equal length. The last is still filling.
+  const std::vector<Stretch>& trend() const { return trend_; }
+  // Where the stepping thread has been since the last step.
+  Stretch SinceLastStep() const;
+
+  const Occasions& worker_restarts() const { return worker_restarts_; }
+  // Steps that compiled, after the first.
+  const Occasions& recompiles() const { return recompiles_; }
+  const std::deque<uint64_t>& recompile_times_ns() const { return recompile_times_ns_; }
+  uint64_t start_up_ns() const { return start_up_ns_; }
+  uint64_t skipped_in_a_row() const { return skipped_in_a_row_; }
+  bool has_optimizer() const { return whole_.phase_ns[pb::PHASE_OPTIMIZER] > 0; }
+
+ private:
+  struct WaitingSpot {
+    uint64_t time_ns;
+    Spot spot;
+    Weight weight;
+  };
+
+  Slice& SliceFor(uint64_t training_ns);
+  Stretch& TrendPiece();
+  void NoteOccasions(uint64_t time_ns, const pb::Step& step, const PhaseTimes& times);
+  void ForgetOldSlices();
+
+  uint64_t steps_ = 0;
+  Stretch whole_;
+  Stretch steady_;
+  Stretch window_;
+  std::deque<Slice> recent_;
+  uint64_t recent_ns_ = 0;
+  std::vector<Stretch> trend_;
+  uint64_t trend_piece_ns_ = kSecond;
+  std::deque<WaitingSpot> waiting_spots_;
+  Usage waiting_usage_;
+  bool suspended_ = false;
+  bool started_workers_ = false;
+  Occasions worker_restarts_;
+  Occasions recompiles_;
+  std::deque<uint64_t> recompile_times_ns_;
+  uint64_t start_up_ns_ = 0;
+  uint64_t skipped_in_a_row_ = 0;
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,275 @@
+#include "collector/timeline/timeline.h"
+
+#include <algorithm>
+
+namespace stallwatch {
+namespace {
+
+using Record = pb::Record;
+
+constexpr size_t kMostOfEachList = 512;
+constexpr size_t kMostPeerSteps = 512;
+constexpr size_t kMostMemoryPoints = 256;
+constexpr size_t kMostRanks = 1 << 16;
+
+template <typename Item>
+void Keep(std::vector<Item>& list, const Item& item) {
+  if (list.size() < kMostOfEachList) list.push_back(item);
+}
+
+Spot SampleSpot(const pb::Sample& sample, Spot::Source source) {
+  return {.stack = static_cast<uint32_t>(sample.stack()),
+          .source = source,
+          .phase = static_cast<uint8_t>(KnownPhase(sample.phase())),
+          .wait = static_cast<uint8_t>(sample.wait()),
+          .state = static_cast<uint8_t>(sample.state())};
+}
+
+Weight SampleWeight(const pb::Sample& sample) { return {.ns = sample.weight_us() * kMicrosecond, .count = 1}; }
+
+void AddMemoryPoint(Rank& rank, const MemoryPoint& point) {
+  std::vector<MemoryPoint>& points = rank.memory;
+  if (points.size() >= 2 && Excess(points.back().time_ns, points.end()[-2].time_ns) < rank.memory_interval_ns) {
+    points.pop_back();
+  }
+  points.push_back(point);
+  if (points.size() < kMostMemoryPoints) return;
+  size_t index = 0;
+  std::erase_if(points, [&](const MemoryPoint&) { return index++ % 2 == 0; });
+  rank.memory_interval_ns = Excess(points.back().time_ns, points.front().time_ns) / points.size();
+}
+
+void AddLoss(Rank& rank, const Record& record) {
+  LossHistory& loss = rank.loss;
+  const bool was_finite = loss.latest.kind() == pb::Loss::FINITE;
+  const bool is_finite = record.loss().kind() == pb::Loss::FINITE;
+  if (was_finite != is_finite) {
+    loss.since_step = rank.current_step();
+    loss.since_ns = record.time_ns();
+    if (!is_finite) loss.nonfinite.Add(rank.current_step(), 0);
+  }
+  loss.seen = true;
+  loss.latest = record.loss();
+}
+
+}  // namespace
+
+void Timeline::Add(const Record& record) {
+  switch (record.body_case()) {
+    case Record::kRun:
+      run_ = record.run();
+      thresholds_ = Thresholds::FromRecord(run_.thresholds());
+      return;
+    case Record::kStack:
+      return stacks_.Add(record.stack());
+    case Record::kProcessInfo:
+      return AddProcess(record);
+    case Record::kKernelName:
+      kernels_[record.kernel_name().id()] = record.kernel_name();
+      return;
+    case Record::kBlindSpot:
+      if (std::ranges::count(blind_spots_, record.blind_spot().what()) == 0) Keep(blind_spots_, record.blind_spot().what());
+      return;
+    default:
+      break;
+  }
+  if (const auto rank = by_process_.find(record.process()); rank != by_process_.end()) {
+    AddToRank(rank->second, record);
+  } else if (const auto worker = workers_.find(record.process()); worker != workers_.end()) {
+    const auto owner = by_process_.find(worker->second.owner());
+    if (owner != by_process_.end()) AddFromWorker(owner->second, worker->second, record);
+    if (record.has_exit()) workers_.erase(worker);
+  } else if (record.has_gpu_device() && record.process() == 0) {
+    Keep(machine_gpus_, record.gpu_device());
+  }
+}
+
+void Timeline::AddProcess(const Record& record) {
+  const pb::Process& info = record.process_info();
+  workers_.erase(record.process());
+  if (const auto known = by_process_.find(record.process()); known != by_process_.end()) {
+    std::erase(ranks_, &known->second);
+    if (info.role() != pb::Process::RANK) by_process_.erase(known);
+  }
+  if (info.role() == pb::Process::WORKER) {
+    workers_[record.process()] = info;
+    const auto owner = by_process_.find(info.owner());
+    if (owner != by_process_.end()) owner->second.history.NoteWorkerStart();
+  }
+  if (info.role() != pb::Process::RANK || by_process_.size() >= kMostRanks) return;
+  Rank& rank = by_process_[record.process()];
+  if (rank.process == 0) rank.start_ns = rank.now_ns = rank.pulse_ns = record.time_ns();
+  rank.process = record.process();
+  rank.info = info;
+  const auto order = [](const Rank* each) { return std::tuple(each->info.attempt(), each->number(), each->process); };
+  ranks_.insert(std::ranges::upper_bound(ranks_, order(&rank), {}, order), &rank);
+}
+
+void Timeline::AddFromWorker(Rank& rank, const pb::Process& worker, const Record& record) {
+  if (record.has_sample()) {
+    rank.history.AddSpot(record.time_ns(), SampleSpot(record.sample(), Spot::kWorkerSample), SampleWeight(record.sample()));
+  }
+  const pb::Exit& exit = record.exit();
+  if (exit.was_loader_worker() && exit.signal() != 0 && !IsAskedToEnd(exit.signal()) && !rank.exit && !rank.dead_worker) {
+    rank.dead_worker = {exit, worker.pid(), rank.current_step()};
+  }
+}
+
+void Timeline::AddStep(Rank& rank, const Record& record) {
+  const pb::Step& step = record.step();
+  if (!range_.Contains(rank.current_step())) return rank.history.SkipStep(record.time_ns(), step);
+  if (step.starts_training()) {
+    rank.memory.clear();
+    rank.memory_interval_ns = 0;
+    rank.gpu.recent.clear();
+  }
+  if (!rank.history.AddStep(record.time_ns(), step) || rank.groups.empty()) return;
+  const PhaseTimes times = ToPhaseTimes(step.phase_ns());
+  if (times[pb::PHASE_EVAL] > 0) return;  // often on one rank only, and on purpose
+  PeerStep peer{.step = rank.history.steps(), .duration_ns = Total(times)};
+  for (const pb::Count& count : step.counts()) {
+    const uint32_t kind = count.counter();
+    if (kind == pb::WAIT_COLLECTIVE || kind == pb::WAIT_NCCL || kind == pb::WAIT_GPU) peer.blocked_ns += count.value();
+  }
+  rank.peer_steps.push_back(peer);
+  if (rank.peer_steps.size() > kMostPeerSteps) rank.peer_steps.pop_front();
+}
+
+void Timeline::AddPulse(Rank& rank, const Record& record) {
+  const pb::Pulse& pulse = record.pulse();
+  const uint64_t interval_ns = Excess(record.time_ns(), std::exchange(rank.pulse_ns, record.time_ns()));
+  const uint32_t activities = stacks_.Activities(pulse.stack());
+  rank.pulse = pulse;
+  rank.dropped_records = pulse.dropped_records();
+  rank.collector_cpu_ns += pulse.collector_cpu_ns();
+  if (pulse.has_gpu()) rank.gpu.device = pulse.gpu();
+  rank.silence.AddPulse(record.time_ns(), interval_ns, pulse, activities, rank.history.steps() > 0);
+  if (AwaitsUser(pulse, activities)) rank.history.NoteSuspended();
+  rank.history.AddUsage({interval_ns, pulse.cpu_ns(), pulse.worker_cpu_ns(), pulse.run_queue_ns(),
+                         pulse.throttled_ns(), pulse.major_faults()});
+  // The second step still allocates: the optimizer's state is new.
+  const uint64_t steps = rank.history.steps();
+  if (steps >= 2 && range_.Contains(steps) && (rank.memory.empty() || rank.memory.back().step != steps)) {
+    AddMemoryPoint(rank, {record.time_ns(), steps, pulse.memory_mib(), pulse.worker_memory_mib(),
+                          rank.status.gpu_allocated_mib()});
+  }
+}
+
+void Timeline::AddToRank(Rank& rank, const Record& record) {
+  const uint64_t time_ns = record.time_ns();
+  rank.now_ns = std::max(rank.now_ns, time_ns);
+  switch (record.body_case()) {
+    case Record::kStep:
+      return AddStep(rank, record);
+    case Record::kPulse:
+      return AddPulse(rank, record);
+    case Record::kSample:
+      return rank.history.AddSpot(time_ns, SampleSpot(record.sample(), Spot::kSample), SampleWeight(record.sample()));
+    case Record::kWait: {
+      const pb::Wait& wait = record.wait();
+      const Spot spot{.stack = static_cast<uint32_t>(wait.stack()),
+                      .source = Spot::kWait,
+                      .phase = static_cast<uint8_t>(KnownPhase(wait.phase())),
+                      .wait = static_cast<uint8_t>(wait.kind())};
+      return rank.history.AddSpot(time_ns, spot, {.ns = wait.duration_ns(), .count = wait.count()});
+    }
+    case Record::kGpuCall: {
+      const pb::GpuCall& call = record.gpu_call();
+      const Spot spot{.stack = static_cast<uint32_t>(call.stack()),
+                      .source = Spot::kGpuCall,
+                      .phase = static_cast<uint8_t>(KnownPhase(call.phase())),
+                      .call = static_cast<uint8_t>(call.kind())};
+      return rank.history.AddSpot(time_ns, spot, {.count = call.count(), .bytes = call.bytes()});
+    }
+    case Record::kSnapshot:
+      rank.snapshot = record.snapshot();
+      rank.snapshot_ns = time_ns;
+      return;
+    case Record::kVersions:
+      rank.versions = record.versions();
+      return stacks_.SetTorchFolder(record.versions().torch_folder());
+    case Record::kLoader:
+      rank.loader = record.loader();
+      return;
+    case Record::kFailedImport:
+      return Keep(rank.failed_imports, record.failed_import());
+    case Record::kNodeProfile:
+      rank.node_profile = record.node_profile();
+      ++rank.node_profiles;
+      return;
+    case Record::kCudaQuery:
+      return Keep(rank.cuda_queries, record.cuda_query());
+    case Record::kCudaError:
+      return Keep(rank.gpu.errors, {record.cuda_error(), rank.current_step()});
+    case Record::kStatus:
+      rank.status = record.status();
+      return;
+    case Record::kGuardFailure:
+      rank.guard_failure = record.guard_failure();
+      return;
+    case Record::kLoss:
+      return AddLoss(rank, record);
+    case Record::kLaunches:
+      if (!range_.Contains(rank.current_step())) return;
+      for (const pb::KernelTotal& total : record.launches().kernels()) AddKernel(rank.gpu.launches, total);
+      return;
+    case Record::kGpuStep: {
+      const uint64_t step = record.gpu_step().step();
+      if (range_.Contains(step)) rank.gpu.AddStep(record.gpu_step(), step > 1 && step <= rank.history.steps());
+      return;
+    }
+    case Record::kGpuDevice:
+      rank.gpu.devices[record.gpu_device().index()] = record.gpu_device();
+      return;
+    case Record::kGpuState:
+      return rank.gpu.AddState(record.gpu_state());
+    case Record::kGroup:
+      rank.groups[record.group().id()].group = record.group();
+      return;
+    case Record::kGroupStates:
+      for (const pb::GroupStates::State& state : record.group_states().groups()) {
+        if (const auto member = rank.groups.find(state.group()); member != rank.groups.end()) member->second.state = state;
+      }
+      return;
+    case Record::kException:
+      rank.exception = record.exception();
+      return;
+    case Record::kExit:
+      rank.exit = record.exit();
+      rank.dropped_records = record.exit().dropped_records();
+      return;
+    default:
+      return;
+  }
+}
+
+void Timeline::RefreshWindows() {
+  for (auto& [process, rank] : by_process_) rank.history.RefreshWindow();
+}
+
+void Timeline::SetHostSilent(uint32_t process, bool silent) {
+  if (const auto rank = by_process_.find(process); rank != by_process_.end()) rank->second.host_is_silent = silent;
+}
+
+std::vector<const Rank*> Timeline::CurrentRanks() const {
+  std::vector<const Rank*> current = ranks_;
+  std::erase_if(current, [&](const Rank* rank) { return rank->info.attempt() != ranks_.back()->info.attempt(); });
+  return current;
+}
+
+const Rank* Timeline::FindRank(uint32_t process) const {
+  if (const auto worker = workers_.find(process); worker != workers_.end()) process = worker->second.owner();
+  const auto rank = by_process_.find(process);
+  return rank != by_process_.end() ? &rank->second : nullptr;
+}
+
+const pb::KernelName& Timeline::Kernel(uint32_t id) const {
+  const auto found = kernels_.find(id);
+  return found != kernels_.end() ? found->second : pb::KernelName::default_instance();
+}
+
+std::string Timeline::ShortPath(const std::string& file) const {
+  return std::string(stallwatch::ShortPath(file, run_.working_folder()));
+}
+
+}  // namespace stallwatch

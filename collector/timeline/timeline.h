@@ -1,0 +1,73 @@
+// Folds records into the state that detectors and reports read. The same records give the same timeline,
+// whether they come from a running job or from a file, and any record is safe to add.
+#pragma once
+
+#include <absl/container/btree_map.h>
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "collector/common/thresholds.h"
+#include "collector/timeline/rank.h"
+#include "collector/timeline/stacks.h"
+
+namespace stallwatch {
+
+// Step numbers, from 1, both included.
+struct StepRange {
+  bool Contains(uint64_t step) const { return step >= first && step <= last; }
+
+  uint64_t first = 0;
+  uint64_t last = UINT64_MAX;
+};
+
+class Timeline {
+ public:
+  // Steps outside `range` are numbered, but add nothing.
+  explicit Timeline(StepRange range = {}) : range_(range) {}
+
+  void Add(const pb::Record& record);
+  void RefreshWindows();
+  void SetHostSilent(uint32_t process, bool silent);
+
+  const pb::Run& run() const { return run_; }
+  const Thresholds& thresholds() const { return thresholds_; }
+  const Stacks& stacks() const { return stacks_; }
+  StepRange range() const { return range_; }
+  // By attempt, then by number. Launchers and workers are not among them.
+  const std::vector<const Rank*>& ranks() const { return ranks_; }
+  // The ranks of the job's latest attempt.
+  std::vector<const Rank*> CurrentRanks() const;
+  // A rank, or a worker's rank. Null for any other process.
+  const Rank* FindRank(uint32_t process) const;
+  const pb::KernelName& Kernel(uint32_t id) const;
+  // Those that NVML lists.
+  const std::vector<pb::GpuDevice>& machine_gpus() const { return machine_gpus_; }
+  const std::vector<std::string>& blind_spots() const { return blind_spots_; }
+
+  // A path as a report shows it.
+  std::string ShortPath(const std::string& file) const;
+
+ private:
+  void AddProcess(const pb::Record& record);
+  void AddToRank(Rank& rank, const pb::Record& record);
+  void AddFromWorker(Rank& rank, const pb::Process& worker, const pb::Record& record);
+  void AddStep(Rank& rank, const pb::Record& record);
+  void AddPulse(Rank& rank, const pb::Record& record);
+
+  StepRange range_;
+  pb::Run run_;
+  Thresholds thresholds_;
+  Stacks stacks_;
+  std::map<uint32_t, Rank> by_process_;  // a node map, for the pointers in `ranks_`
+  absl::flat_hash_map<uint32_t, pb::Process> workers_;
+  std::vector<const Rank*> ranks_;
+  absl::flat_hash_map<uint32_t, pb::KernelName> kernels_;
+  std::vector<pb::GpuDevice> machine_gpus_;
+  std::vector<std::string> blind_spots_;
+};
+
+}  // namespace stallwatch
