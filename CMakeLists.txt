@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "")
 project(stallwatch VERSION 0.1.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -8,6 +9,13 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 option(STALLWATCH_BUILD_TESTS "Build the tests and what they run on" ON)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # With relative paths, clones in different folders share the cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+  set(CMAKE_C_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
+endif()
 
 include(GNUInstallDirs)
 include(cmake/CudaHeaders.cmake)
@@ -27,6 +35,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 add_subdirectory(proto)
 add_subdirectory(shim)
 add_subdirectory(collector)
+add_subdirectory(kernels)
 add_subdirectory(tools)
 if(STALLWATCH_BUILD_TESTS)
   enable_testing()

@@ -20,7 +20,7 @@ function(stallwatch_find_cuda_header header)
     HINTS ${STALLWATCH_CUDA_INCLUDE_DIRS} ${stallwatch_package_includes} $ENV{CUDA_HOME}/include
     PATHS /usr/local/cuda/include /usr/local/cuda/extras/CUPTI/include)
   if(NOT ${variable})
-    message(FATAL_ERROR "${header} was not found. Run tools/setup, install a CUDA toolkit, "
+    message(FATAL_ERROR "${header} was not found. Run tools/demo, install a CUDA toolkit, "
                         "or name its folder in STALLWATCH_CUDA_INCLUDE_DIRS.")
   endif()
   target_include_directories(cuda_headers SYSTEM INTERFACE ${${variable}})

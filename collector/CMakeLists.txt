@@ -1,0 +1,4 @@
+# In pipeline order: each library uses only those before it.
+foreach(stage common gpu ingest observe trace timeline)
+  add_subdirectory(${stage})
+endforeach()

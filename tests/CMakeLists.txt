@@ -1,0 +1,2 @@
+add_subdirectory(fake_gpu)
+add_subdirectory(unit)

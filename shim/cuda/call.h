@@ -29,7 +29,7 @@ template <typename Call>
     return result;
   }
   if (effect.counter != 0) Count(effect.counter, 1);
-  if (effect.copied_bytes != 0) Count(wire::kCopiedBytes, effect.copied_bytes);
+  if (effect.copied_bytes != 0) Count(wire::kBytesOnDevice, effect.copied_bytes);
   return result;
 }
 

@@ -22,7 +22,7 @@ struct Position {
 STALLWATCH_THREAD_LOCAL Position position;
 
 // What earlier boundaries have reported: of each thread's own waits, and of all threads' GPU calls.
-constinit uint64_t reported_waits[SharedProcess::kMaxThreads][wire::kFirstGpuCounter] = {};
+constinit uint64_t reported_waits[SharedProcess::kMaxThreads][wire::kFirstCallCounter] = {};
 constinit std::atomic<uint64_t> reported_gpu_calls[wire::kCounterEnd] = {};
 
 uint16_t& Depth(wire::Flag scope) { return position.depths[std::countr_zero<uint32_t>(scope)]; }
@@ -30,13 +30,13 @@ uint16_t& Depth(wire::Flag scope) { return position.depths[std::countr_zero<uint
 // Returns the counts that matter: most boundaries have none.
 std::span<const uint64_t> TakeCounts(std::span<uint64_t, wire::kCounterEnd> counts) {
   uint64_t any = 0;
-  for (uint32_t counter = 0; counter < wire::kFirstGpuCounter; ++counter) {
+  for (uint32_t counter = 0; counter < wire::kFirstCallCounter; ++counter) {
     const uint64_t total = this_thread.shared->counters[counter].load(std::memory_order_relaxed);
     any |= counts[counter] = total - std::exchange(reported_waits[this_thread.index][counter], total);
   }
   // Backward launches on PyTorch's own threads.
   const uint32_t threads = shared_process->threads_used.load(std::memory_order_relaxed);
-  for (uint32_t counter = wire::kFirstGpuCounter; counter < wire::kCounterEnd; ++counter) {
+  for (uint32_t counter = wire::kFirstCallCounter; counter < wire::kCounterEnd; ++counter) {
     uint64_t total = 0;
     for (const SharedThread& thread : std::span(shared_process->threads, threads)) {
       total += thread.counters[counter].load(std::memory_order_relaxed);

@@ -1,6 +1,6 @@
 #include "collector/gpu/fat_binary.h"
 
-#include <catch2/catch.hpp>
+#include "tests/unit/catch.h"
 
 #include "tests/unit/gpu/synthetic_library.h"
 

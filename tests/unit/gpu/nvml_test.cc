@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
-#include <catch2/catch.hpp>
+#include "tests/unit/catch.h"
 #include <cstdlib>
 
 namespace stallwatch {
@@ -80,8 +80,8 @@ TEST_CASE("NVML reports a fault once") {
 }
 
 TEST_CASE("NVML that is missing or is some other library names the cause") {
-  CHECK_THAT(Nvml::Open("/no/such.so").status().ToString(), Catch::Contains("cannot load NVML: /no/such.so"));
-  CHECK_THAT(Nvml::Open("libm.so.6").status().ToString(), Catch::Contains("NVML does not start"));
+  CHECK_THAT(Nvml::Open("/no/such.so").status().ToString(), HasText("cannot load NVML: /no/such.so"));
+  CHECK_THAT(Nvml::Open("libm.so.6").status().ToString(), HasText("NVML does not start"));
 }
 
 TEST_CASE("idleness and chosen clocks are not throttling") {

@@ -1,0 +1,8 @@
+add_library(ingest STATIC
+  listener.cc
+  phase_splitter.cc
+  ring_reader.cc
+  stack_table.cc
+  step_assembler.cc
+  step_totals.cc)
+target_link_libraries(ingest PUBLIC common)

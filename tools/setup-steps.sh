@@ -1,0 +1,50 @@
+# The steps that tools/demo, tools/test and tools/lint share. Each does nothing where it has been done.
+# shellcheck shell=bash
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${STALLWATCH_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/stallwatch}
+build=${STALLWATCH_BUILD:-$root/build}
+python=$cache/venv/bin/python
+
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu. Going on as if these were installed: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *"ok installed"* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+install_packages_in() {
+  local packages
+  mapfile -t packages < <(cat "$@")
+  install_packages "${packages[@]}"
+}
+
+install_requirements() {
+  local stamp
+  stamp=$cache/venv/installed-$(cat "$root/tools/requirements.txt" "$1" | sha256sum | cut -c1-16)
+  [[ -e $stamp ]] && return
+  echo "Installing PyTorch into $cache/venv (about 6 GB)"
+  [[ -x $python ]] || /usr/bin/python3 -m venv "$cache/venv"
+  "$python" -m pip install --quiet --disable-pip-version-check -r "$1"
+  touch "$stamp"
+}
+
+configure() {
+  [[ -e $build/build.ninja ]] || cmake -S "$root" -B "$build" -G Ninja -DSTALLWATCH_PYTHON="$python" >/dev/null
+}
+
+# With no arguments, everything.
+build_targets() {
+  configure
+  cmake --build "$build" --parallel "$(nproc)" --target "${@:-all}"
+}
