@@ -55,10 +55,12 @@ class RecordWriter {
   void BlindSpot(std::string_view what);
   void Versions(std::string_view python, std::string_view torch, std::string_view torch_folder);
 
- private:
+  // Any record: `field` is its number in pb.Record, and `fill` writes its body. Returns whether it was written.
+  // Defined in record_encoding.h.
   template <typename Fill>
   bool Write(uint32_t field, Priority priority, Fill fill);
 
+ private:
   Ring& ring_;
   std::span<char> buffer_;
   uint64_t time_ns_;
