@@ -1,4 +1,5 @@
 add_library(ingest STATIC
+  gpu_step_assembler.cc
   listener.cc
   phase_splitter.cc
   ring_reader.cc

@@ -11,3 +11,4 @@ else()
 endif()
 
 add_subdirectory(gpu)
+add_subdirectory(offline)

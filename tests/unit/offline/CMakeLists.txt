@@ -1,0 +1,3 @@
+add_executable(offline_tests gpu_step_assembler_test.cc)
+target_link_libraries(offline_tests PRIVATE catch_main ingest)
+add_test(NAME offline_tests COMMAND offline_tests)
