@@ -90,6 +90,7 @@ enum class CollectiveKind : uint32_t {
   kSend,
   kReceive,
   kJoin,
+  kOther,
 };
 
 }  // namespace stallwatch::wire

@@ -26,6 +26,7 @@
 #include "shim/core/real_symbol.h"
 #include "shim/core/wait.h"
 #include "shim/python/imports.h"
+#include "shim/ranks/gloo.h"
 
 namespace stallwatch::shim {
 namespace {
@@ -88,11 +89,12 @@ STALLWATCH_WAIT(kLock, kNoFile, int, sem_wait, (sem_t* s), (s))
 STALLWATCH_WAIT(kLock, kNoFile, int, sem_timedwait, (sem_t* s, const timespec* t), (s, t))
 STALLWATCH_WAIT(kLock, kNoFile, int, sem_clockwait, (sem_t* s, clockid_t c, const timespec* t), (s, c, t))
 STALLWATCH_WAIT(kLock, kNoFile, int, pthread_join, (pthread_t t, void** r), (t, r))
-STALLWATCH_WAIT(kLock, kNoFile, int, pthread_cond_clockwait,
+STALLWATCH_WAIT(ConditionWaitKind(), kNoFile, int, pthread_cond_clockwait,
                 (pthread_cond_t* c, pthread_mutex_t* m, clockid_t k, const timespec* t), (c, m, k, t))
-STALLWATCH_VERSIONED_WAIT(kConditionVersion, kLock, kNoFile, int, pthread_cond_wait,
+STALLWATCH_VERSIONED_WAIT(kConditionVersion, ConditionWaitKind(), kNoFile, int, pthread_cond_wait,
                 (pthread_cond_t* c, pthread_mutex_t* m), (c, m))
-STALLWATCH_VERSIONED_WAIT(kConditionVersion, interpreter_code.Contains(__builtin_return_address(0)) ? kGil : kLock,
+STALLWATCH_VERSIONED_WAIT(kConditionVersion,
+                interpreter_code.Contains(__builtin_return_address(0)) ? kGil : ConditionWaitKind(),
                 kNoFile, int, pthread_cond_timedwait,
                 (pthread_cond_t* c, pthread_mutex_t* m, const timespec* t), (c, m, t))
 

@@ -1,0 +1,46 @@
+#include "shim/ranks/gloo_group_id.h"
+
+#include "shim/python/api.h"
+#include "shim/ranks/groups.h"
+
+namespace stallwatch::shim {
+namespace {
+
+// Names start again after destroy_process_group, and debug mode makes two groups of each.
+constinit HandleTable<uint64_t, 256> uses_of_name;
+
+// Members find each other in the store under this name, so it is equal on all of them and on no other rank.
+Object GroupName() {
+  constexpr int kMostFrames = 8;
+  Object frame = Object::CurrentFrame();
+  for (int depth = 0; frame && depth < kMostFrames; ++depth, frame = frame.Attribute("f_back")) {
+    if (!frame.Attribute("f_code").Attribute("co_filename").Text().ends_with("/distributed_c10d.py"))
+      continue;
+    const Object locals = frame.Attribute("f_locals");
+    if (!locals) continue;
+    Object name = Object::Own(py.PyObject_CallMethod(locals.get(), "get", "s", "group_name"));
+    if (!name.Text().empty()) return name;
+  }
+  return {};
+}
+
+uint64_t MixGroupName(uint64_t hash) {
+  if (py.Py_IsInitialized == nullptr || py.Py_IsInitialized() == 0) return hash;
+  if (py.PyGILState_GetThisThreadState() == nullptr) return hash;
+  const int gil = py.PyGILState_Ensure();
+  for (const Object name = GroupName(); const char letter : name.Text()) hash = Mix(hash, letter);
+  py.PyGILState_Release(gil);
+  return hash;
+}
+
+}  // namespace
+
+// A group made without torch.distributed's functions has no name. Two such groups of one size can get the
+// same id, which the detectors see by two members at one position.
+uint64_t NewGlooGroupId(uint32_t size) {
+  const uint64_t name = MixGroupName(Mix(0, size));
+  const GroupsLock lock;
+  return Mix(name, ++uses_of_name[name]);
+}
+
+}  // namespace stallwatch::shim

@@ -1,0 +1,48 @@
+// Encodes the records of ranks.proto.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "shim/core/records.h"
+
+namespace stallwatch::shim {
+
+inline constexpr uint32_t kAnyPeer = UINT32_MAX;
+
+struct GroupRecord {
+  uint64_t id = 0;
+  uint32_t size = 0;
+  uint32_t position = 0;
+  bool is_nccl = false;
+};
+
+// Names one call in the records that follow its arrival.
+struct Ticket {
+  explicit operator bool() const { return number != 0; }
+
+  uint64_t group = 0;
+  uint64_t number = 0;
+};
+
+struct ArrivalRecord {
+  Ticket ticket;
+  uint64_t sequence = 0;
+  wire::CollectiveKind kind{};
+  uint64_t bytes = 0;
+  uint64_t stack = 0;
+  uint32_t peer = 0;
+};
+
+struct Outcome {
+  bool failed = false;
+  uint64_t bytes = 0;  // if the arrival did not have them
+  std::string_view error;
+};
+
+void WriteGroup(RecordWriter writer, const GroupRecord& group);
+void WriteArrival(RecordWriter writer, const ArrivalRecord& arrival);
+void WriteQueued(RecordWriter writer, Ticket ticket, bool queued);
+void WriteCompletion(RecordWriter writer, Ticket ticket, const Outcome& outcome);
+
+}  // namespace stallwatch::shim
