@@ -1,8 +1,10 @@
-// The trace file, as docs/trace-format.md specifies it.
+// The trace's files, as docs/trace-format.md specifies them.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
+#include <string>
 #include <string_view>
 
 namespace stallwatch {
@@ -11,8 +13,14 @@ namespace stallwatch {
 inline constexpr std::string_view kTraceMagic = "\x89SWT\r\n\x1A\n";
 inline constexpr uint32_t kTraceVersion = 1;
 inline constexpr std::string_view kTraceExtension = ".swt";
+inline constexpr std::string_view kSegmentExtension = ".swd";
 
 // The writer closes a chunk at 256 KiB, so this bounds only what a damaged file can make the reader allocate.
-inline constexpr size_t kLargestChunk = 16 << 20;
+inline constexpr size_t kLargestChunk = 4 << 20;
+
+// trace.swt has trace.1.swd, trace.2.swd and so on.
+inline std::filesystem::path SegmentPath(std::filesystem::path trace, uint32_t segment) {
+  return trace.replace_extension(std::to_string(segment) + std::string(kSegmentExtension));
+}
 
 }  // namespace stallwatch

@@ -1,91 +1,108 @@
 #include "collector/trace/trace_reader.h"
 
 #include <absl/strings/str_format.h>
-#include <google/protobuf/arena.h>
-#include <google/protobuf/io/coded_stream.h>
-#include <zstd.h>
 
-#include <fstream>
-#include <optional>
-
-#include "collector/common/file.h"
 #include "collector/trace/format.h"
 
 namespace stallwatch {
 namespace {
 
-std::string ReadUpTo(std::istream& file, size_t size) {
-  std::string bytes(size, '\0');
-  file.read(bytes.data(), static_cast<std::streamsize>(size));
-  bytes.resize(file.gcount());
-  return bytes;
-}
+using Result = ChunkFileReader::Result;
 
-std::optional<uint32_t> ReadNumber(std::istream& file) {
-  const std::string bytes = ReadUpTo(file, sizeof(uint32_t));
-  if (bytes.size() < sizeof(uint32_t)) return std::nullopt;
-  uint32_t number = 0;
-  google::protobuf::io::CodedInputStream::ReadLittleEndian32FromArray(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                                                      &number);
-  return number;
-}
+constexpr size_t kArenaBlockSize = 1 << 20;
 
-// Returns what is wrong with it, or "".
-std::string CheckHeader(std::istream& file) {
-  const std::string magic = ReadUpTo(file, kTraceMagic.size());
-  if (magic.empty()) return "is empty";
-  if (!kTraceMagic.starts_with(magic)) {
-    return magic.find("SWT") != std::string::npos ? "was changed by a transfer in text mode; copy it as binary"
-                                                  : "is not a stallwatch trace";
-  }
-  const std::optional<uint32_t> version = ReadNumber(file);
-  if (!version) return "is cut off in its header";
-  if (*version == 0) return "is damaged in its header";
-  if (*version <= kTraceVersion) return "";
-  return absl::StrFormat("has trace format %d, and this stallwatch reads up to %d; use a newer one", *version,
-                         kTraceVersion);
-}
-
-// Returns what is wrong with it, or "".
-std::string_view ReadChunk(std::istream& file, pb::Chunk& chunk) {
-  const std::optional<uint32_t> size = ReadNumber(file);
-  if (!size) return "cut off";
-  if (*size > kLargestChunk) return "damaged";
-  const std::string frame = ReadUpTo(file, *size);
-  if (frame.size() < *size) return "cut off";
-  // The values for "unknown" and "error" are huge too.
-  const uint64_t content_size = ZSTD_getFrameContentSize(frame.data(), frame.size());
-  if (content_size > kLargestChunk) return "damaged";
-  std::string records(content_size, '\0');
-  const size_t result = ZSTD_decompress(records.data(), records.size(), frame.data(), frame.size());
-  return result == content_size && chunk.ParseFromString(records) ? "" : "damaged";
-}
+std::string_view Describe(Result result) { return result == Result::kDamaged ? "damaged" : "cut off"; }
 
 }  // namespace
 
+TraceReader::TraceReader()
+    : arena_block_(kArenaBlockSize), arena_(arena_block_.data(), arena_block_.size()) {}
+
+absl::Status TraceReader::Open(const std::filesystem::path& path) {
+  path_ = path;
+  if (path.extension() == kSegmentExtension) {
+    return absl::InvalidArgumentError(path.string() + " is only a part of a trace; name its folder");
+  }
+  if (absl::Status status = lasting_.Open(path); !status.ok()) return status;
+  if (ReadChunk()) return absl::OkStatus();
+  if (result_ == Result::kEnd)
+    return absl::DataLossError(path.string() + " is cut off before its first record");
+  return absl::DataLossError(
+      absl::StrFormat("%s is %s in its first chunk", path.string(), Describe(result_)));
+}
+
+pb::Record* TraceReader::Next() {
+  while (next_ == records_.size()) {
+    if (result_ != Result::kChunk || !ReadChunk()) return nullptr;
+  }
+  return records_[next_++];
+}
+
+void TraceReader::Resume() {
+  if (result_ == Result::kDamaged) return;
+  result_ = Result::kChunk;
+  lasting_.Rewind();
+}
+
+bool TraceReader::ReadChunk() {
+  records_.clear();
+  next_ = 0;
+  arena_.Reset();
+  pb::Chunk& lasting = *google::protobuf::Arena::CreateMessage<pb::Chunk>(&arena_);
+  result_ = lasting_.Read(lasting);
+  if (result_ != Result::kChunk) return false;
+
+  int taken = 0;
+  const auto take_lasting = [&](uint64_t count) {
+    for (; count > 0 && taken < lasting.records_size(); --count)
+      records_.push_back(lasting.mutable_records(taken++));
+  };
+  if (pb::Chunk* detail = ReadDetail(lasting)) {
+    for (int index = 0; index < detail->records_size(); ++index) {
+      take_lasting(detail->lasting_before(index));
+      records_.push_back(detail->mutable_records(index));
+    }
+  }
+  take_lasting(UINT64_MAX);
+  return true;
+}
+
+pb::Chunk* TraceReader::ReadDetail(const pb::Chunk& lasting) {
+  if (lasting.segment() == 0) return nullptr;
+  if (std::exchange(segment_number_, lasting.segment()) != lasting.segment()) {
+    const std::filesystem::path path = SegmentPath(path_, segment_number_);
+    std::error_code ignored;
+    segment_is_readable_ = std::filesystem::is_regular_file(path, ignored) && segment_.Open(path).ok();
+  }
+  pb::Chunk* detail = google::protobuf::Arena::CreateMessage<pb::Chunk>(&arena_);
+  segment_is_readable_ = segment_is_readable_ && segment_.Read(*detail) == Result::kChunk &&
+                         detail->number() == lasting.number() &&
+                         detail->lasting_before_size() == detail->records_size();
+  lacks_detail_ |= !segment_is_readable_;
+  return segment_is_readable_ ? detail : nullptr;
+}
+
+std::string TraceReader::Shortfall() const {
+  std::string text;
+  if (result_ == Result::kCutOff || result_ == Result::kDamaged) {
+    text = absl::StrFormat("the trace is %s after byte %d; the report covers what came before",
+                           Describe(result_), lasting_.offset());
+  }
+  if (lacks_detail_) {
+    text += text.empty() ? "" : "; ";
+    text +=
+        "part of the run has steps and findings but no samples: they gave way to the size cap "
+        "(STALLWATCH_TRACE_MIB), or the .swd files were not copied whole";
+  }
+  return text;
+}
+
 absl::StatusOr<std::string> ReadTrace(const std::filesystem::path& path,
                                       absl::FunctionRef<void(const pb::Record&)> take) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) return ErrnoError("cannot read " + path.string());
-  const auto error = [&](std::string_view problem) {
-    return absl::DataLossError(absl::StrFormat("%s %s", path.string(), problem));
-  };
-  if (const std::string problem = CheckHeader(file); !problem.empty()) return error(problem);
-
-  for (bool has_records = false;; has_records = true) {
-    if (file.peek() == std::ifstream::traits_type::eof()) {
-      if (has_records) return "";
-      return error("is cut off before its first record");
-    }
-    const int64_t offset = file.tellg();
-    google::protobuf::Arena arena;
-    pb::Chunk& chunk = *google::protobuf::Arena::CreateMessage<pb::Chunk>(&arena);
-    if (const std::string_view problem = ReadChunk(file, chunk); !problem.empty()) {
-      if (!has_records) return error(absl::StrFormat("is %s in its first chunk", problem));
-      return absl::StrFormat("the trace is %s after byte %d; the report covers what came before", problem, offset);
-    }
-    for (const pb::Record& record : chunk.records()) take(record);
-  }
+  TraceReader reader;
+  if (absl::Status status = reader.Open(path); !status.ok()) return status;
+  while (const pb::Record* record = reader.Next()) take(*record);
+  return reader.Shortfall();
 }
 
 }  // namespace stallwatch

@@ -1,93 +1,156 @@
 #include "collector/trace/trace_writer.h"
 
-#include <fcntl.h>
 #include <google/protobuf/io/coded_stream.h>
-#include <zstd.h>
 
-#include <memory>
+#include <algorithm>
+#include <numeric>
 
 #include "collector/trace/format.h"
 
 namespace stallwatch {
 namespace {
 
+using Record = pb::Record;
+
 constexpr size_t kChunkSize = 256 << 10;
 // A program may run for weeks without training. Only its latest samples could matter.
 constexpr size_t kDetailedChunksBeforeOpen = 8;
+// A segment, and the start of the lasting stream that keeps its own detail, each have this part of the cap.
+constexpr uint64_t kPartsOfCap = 8;
 
-std::string LittleEndian(uint32_t value) {
-  std::string bytes(sizeof(value), '\0');
-  google::protobuf::io::CodedOutputStream::WriteLittleEndian32ToArray(value, reinterpret_cast<uint8_t*>(bytes.data()));
-  return bytes;
+// What no later record depends on.
+bool IsDetail(const Record& record) {
+  switch (record.body_case()) {
+    case Record::kSample:
+    case Record::kPulse:
+    case Record::kWait:
+    case Record::kCheckup:
+    case Record::kLaunches:
+    case Record::kGpuCall:
+    case Record::kGpuWork:
+    case Record::kGpuTiming:
+    case Record::kGpuState:
+    case Record::kRange:
+    case Record::kCollective:
+    case Record::kGroupStates:
+      return true;
+    default:
+      return false;
+  }
 }
 
-// The record as an element of pb.Chunk's `records`, without copying it into one.
-std::string AsChunkElement(const pb::Record& record) {
+// Appends the record as an element of pb.Chunk's `records`, without copying it into one.
+void AppendElement(const Record& record, size_t size, std::string& chunk) {
   using google::protobuf::io::CodedOutputStream;
   constexpr uint8_t kRecordsTag = pb::Chunk::kRecordsFieldNumber << 3 | 2;
   uint8_t head[6] = {kRecordsTag};
-  uint8_t* end = CodedOutputStream::WriteVarint32ToArray(record.ByteSizeLong(), head + 1);
-  std::string element(head, end);
-  record.AppendToString(&element);
-  return element;
+  chunk.append(head, CodedOutputStream::WriteVarint32ToArray(size, head + 1));
+  record.AppendToString(&chunk);
 }
 
 }  // namespace
 
-void TraceWriter::Add(const pb::Record& record) {
-  if (abandoned_) return;
-  if (held_.empty() || held_.back().all.size() >= kChunkSize) {
-    held_.emplace_back();
-    if (!file_) DropOldDetail();
+std::string TraceWriter::HeldChunk::TakeDetail() {
+  std::string lasting;
+  std::string detail;
+  pb::Chunk order;
+  size_t offset = 0;
+  uint32_t lasting_before = 0;
+  for (const Element& element : elements) {
+    (element.is_detail ? detail : lasting).append(records, offset, element.size);
+    offset += element.size;
+    if (element.is_detail) order.add_lasting_before(lasting_before);
+    lasting_before = element.is_detail ? 0 : lasting_before + 1;
   }
-  const std::string element = AsChunkElement(record);
-  held_.back().all += element;
-  if (!file_ && !record.has_sample() && !record.has_pulse() && !record.has_wait()) held_.back().lasting += element;
+  records = std::move(lasting);
+  std::erase_if(elements, [](const Element& element) { return element.is_detail; });
+  elements.shrink_to_fit();
+  return detail + order.SerializeAsString();
 }
 
-void TraceWriter::DropOldDetail() {
+void TraceWriter::Add(const Record& record) {
+  const size_t size = record.ByteSizeLong();
+  if (abandoned_ || size > kLargestChunk / 2) return;
+  if (record.has_process_info() && record.process_info().role() == pb::Process::RANK) {
+    ranks_.insert(record.process_info().rank());
+  }
+  if (held_.empty() || held_.back().records.size() >= kChunkSize) {
+    held_.emplace_back();
+    if (!lasting_.is_open()) DropOldHeldDetail();
+  }
+  HeldChunk& chunk = held_.back();
+  const size_t before = chunk.records.size();
+  AppendElement(record, size, chunk.records);
+  chunk.elements.push_back({static_cast<uint32_t>(chunk.records.size() - before), IsDetail(record)});
+}
+
+void TraceWriter::DropOldHeldDetail() {
   if (held_.size() <= kDetailedChunksBeforeOpen) return;
   const auto old = held_.end() - kDetailedChunksBeforeOpen - 1;
-  old->all = std::exchange(old->lasting, {});
-  if (old->all.empty()) held_.erase(old);
+  old->TakeDetail();
+  if (old->records.empty()) held_.erase(old);
 }
 
 absl::Status TraceWriter::Open(const std::filesystem::path& path) {
   path_ = path;
-  file_ = Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (file_ && WriteAll(file_.get(), std::string(kTraceMagic) + LittleEndian(kTraceVersion))) return Flush();
-  absl::Status error = ErrnoError("cannot write " + path.string());
+  absl::Status status = lasting_.Create(path);
+  if (status.ok()) return Flush();
   Abandon();
-  return error;
-}
-
-bool TraceWriter::WriteChunk(const std::string& records) {
-  const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(), ZSTD_freeCCtx);
-  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
-  std::string frame(ZSTD_compressBound(records.size()), '\0');
-  const size_t size = ZSTD_compress2(context.get(), frame.data(), frame.size(), records.data(), records.size());
-  if (ZSTD_isError(size) != 0) {
-    errno = ENOMEM;
-    return false;
-  }
-  frame.resize(size);
-  return WriteAll(file_.get(), LittleEndian(size) + frame);
+  return status;
 }
 
 absl::Status TraceWriter::Flush() {
-  for (; file_ && !held_.empty(); held_.pop_front()) {
-    if (WriteChunk(held_.front().all)) continue;
-    absl::Status error = ErrnoError("cannot write " + path_.string());
-    Abandon();
-    return error;
+  for (; lasting_.is_open() && !held_.empty(); held_.pop_front()) {
+    if (absl::Status status = WriteChunk(held_.front()); !status.ok()) {
+      Abandon();
+      return status;
+    }
   }
   return absl::OkStatus();
 }
 
+absl::Status TraceWriter::WriteChunk(HeldChunk& held) {
+  pb::Chunk head;
+  head.set_number(++chunks_);
+  const bool is_long = segment_number_ > 0 || lasting_.size() >= Cap() / kPartsOfCap;
+  if (is_long && std::ranges::any_of(held.elements, &HeldChunk::Element::is_detail)) {
+    // Detail goes first, so that a reader who finds the lasting chunk finds it too.
+    if (absl::Status status = WriteDetail(head.SerializeAsString() + held.TakeDetail()); !status.ok())
+      return status;
+    head.set_segment(segment_number_);
+  }
+  absl::Status status = lasting_.Write(head.SerializeAsString() + held.records);
+  RemoveOldSegments();
+  return status;
+}
+
+absl::Status TraceWriter::WriteDetail(const std::string& chunk) {
+  if (!segment_.is_open() || segment_.size() >= Cap() / kPartsOfCap) {
+    if (segment_.is_open()) closed_segment_sizes_.push_back(segment_.size());
+    if (absl::Status status = segment_.Create(SegmentPath(path_, ++segment_number_)); !status.ok())
+      return status;
+  }
+  return segment_.Write(chunk);
+}
+
+void TraceWriter::RemoveOldSegments() {
+  std::deque<uint64_t>& closed = closed_segment_sizes_;
+  // The last closed one always stays: the open one may have only just begun when the job hangs or dies.
+  while (closed.size() > 1 &&
+         std::accumulate(closed.begin(), closed.end(), lasting_.size() + segment_.size()) > Cap()) {
+    std::error_code ignored;
+    std::filesystem::remove(SegmentPath(path_, segment_number_ - closed.size()), ignored);
+    closed.pop_front();
+  }
+}
+
+uint64_t TraceWriter::Cap() const { return (mib_for_each_rank_ << 20) * std::max<size_t>(ranks_.size(), 1); }
+
 void TraceWriter::Abandon() {
   abandoned_ = true;
   held_.clear();
-  file_ = Descriptor();
+  lasting_ = {};
+  segment_ = {};
 }
 
 }  // namespace stallwatch

@@ -1,3 +1,3 @@
-add_executable(offline_tests gpu_step_assembler_test.cc)
-target_link_libraries(offline_tests PRIVATE catch_main ingest)
+add_executable(offline_tests gpu_step_assembler_test.cc job_traces_test.cc trace_test.cc)
+target_link_libraries(offline_tests PRIVATE catch_main ingest timeline trace)
 add_test(NAME offline_tests COMMAND offline_tests)

@@ -1,0 +1,149 @@
+#include "collector/trace/renumbering.h"
+
+#include <algorithm>
+
+namespace stallwatch {
+namespace {
+
+using Record = pb::Record;
+
+uint32_t Assign(absl::flat_hash_map<uint32_t, uint32_t>& numbers, uint32_t own, uint32_t& last) {
+  const auto [known, is_new] = numbers.try_emplace(own, last + 1);
+  last += is_new ? 1 : 0;
+  return known->second;
+}
+
+}  // namespace
+
+bool Renumbering::Rewrite(uint32_t host_number, Record& record) {
+  Host& host = hosts_[host_number];
+  const auto process = [&](uint32_t own) {
+    return own == 0 ? 0 : Assign(host.processes, own, last_process_);
+  };
+  record.set_process(process(record.process()));
+  switch (record.body_case()) {
+    case Record::kRun:
+      host.name = record.run().host();
+      return !std::exchange(has_run_, true);
+    case Record::kProcessInfo: {
+      pb::Process& info = *record.mutable_process_info();
+      info.set_owner(process(info.owner()));
+      if (info.host().empty()) info.set_host(host.name);
+      return true;
+    }
+    case Record::kFinding:
+      record.mutable_finding()->set_number(Assign(host.findings, record.finding().number(), last_finding_));
+      return true;
+    case Record::kStack:
+      return DefineStack(host, *record.mutable_stack());
+    case Record::kKernelName:
+      return DefineKernel(host, *record.mutable_kernel_name());
+    default:
+      RewriteReferences(host, record);
+      return true;
+  }
+}
+
+std::vector<uint32_t> Renumbering::ProcessesOf(uint32_t host) const {
+  std::vector<uint32_t> processes;
+  if (const auto found = hosts_.find(host); found != hosts_.end()) {
+    for (const auto& [own, joined] : found->second.processes) processes.push_back(joined);
+  }
+  std::ranges::sort(processes);
+  return processes;
+}
+
+bool Renumbering::DefineStack(Host& host, pb::Stack& stack) {
+  if (stack.id() != host.stacks.size()) return false;
+  for (const pb::Frame& frame : stack.frames()) {
+    const auto [known, is_new] =
+        frames_.try_emplace({frame.file(), frame.function(), frame.line()}, frames_.size());
+    if (is_new) unwritten_frames_.push_back(frame);
+    host.frames.push_back(known->second);
+  }
+  std::vector<uint32_t> indexes;
+  for (const uint32_t index : stack.frame_indexes()) {
+    if (index >= host.frames.size()) break;
+    indexes.push_back(host.frames[index]);
+  }
+  const auto [known, is_new] = stacks_.try_emplace(indexes, stacks_.size() + 1);
+  host.stacks.push_back(known->second);
+  if (!is_new) return false;
+  stack.Clear();
+  stack.set_id(known->second);
+  stack.mutable_frames()->Add(unwritten_frames_.begin(), unwritten_frames_.end());
+  stack.mutable_frame_indexes()->Add(indexes.begin(), indexes.end());
+  unwritten_frames_.clear();
+  return true;
+}
+
+bool Renumbering::DefineKernel(Host& host, pb::KernelName& kernel) {
+  const auto [known, is_new] = kernels_.try_emplace({kernel.name(), kernel.library()}, kernels_.size() + 1);
+  host.kernels[kernel.id()] = known->second;
+  kernel.set_id(known->second);
+  return is_new;
+}
+
+void Renumbering::RewriteReferences(const Host& host, Record& record) {
+  const auto stack_id = [&](uint64_t own) { return own < host.stacks.size() ? host.stacks[own] : 0; };
+  const auto kernel_id = [&](uint32_t own) {
+    const auto found = host.kernels.find(own);
+    return found != host.kernels.end() ? found->second : 0;
+  };
+  const auto stack = [&](auto* message) { message->set_stack(stack_id(message->stack())); };
+  const auto stacks = [&](auto* messages) {
+    for (auto& message : *messages) stack(&message);
+  };
+  const auto kernels = [&](auto* messages) {
+    for (auto& message : *messages) message.set_kernel(kernel_id(message.kernel()));
+  };
+  const auto last_kernels = [&](auto* message) {
+    for (uint32_t& kernel : *message->mutable_last_kernels()) kernel = kernel_id(kernel);
+  };
+  switch (record.body_case()) {
+    case Record::kSample:
+      return stack(record.mutable_sample());
+    case Record::kPulse:
+      return stack(record.mutable_pulse());
+    case Record::kWait:
+      return stack(record.mutable_wait());
+    case Record::kLoader:
+      return stack(record.mutable_loader());
+    case Record::kCudaQuery:
+      return stack(record.mutable_cuda_query());
+    case Record::kExit:
+      return stack(record.mutable_exit());
+    case Record::kLoss:
+      return stack(record.mutable_loss());
+    case Record::kException:
+      return stack(record.mutable_exception());
+    case Record::kGpuCall:
+      return stack(record.mutable_gpu_call());
+    case Record::kCollective:
+      return stack(record.mutable_collective());
+    case Record::kNodeProfile:
+      return stacks(record.mutable_node_profile()->mutable_groups());
+    case Record::kStatus:
+      return record.mutable_status()->set_anomaly_stack(stack_id(record.status().anomaly_stack()));
+    case Record::kGroupStates:
+      for (auto& state : *record.mutable_group_states()->mutable_groups()) stacks(state.mutable_unfinished());
+      return;
+    case Record::kSnapshot:
+      stacks(record.mutable_snapshot()->mutable_threads());
+      return last_kernels(record.mutable_snapshot());
+    case Record::kCudaError:
+      stack(record.mutable_cuda_error());
+      record.mutable_cuda_error()->set_kernel(kernel_id(record.cuda_error().kernel()));
+      return last_kernels(record.mutable_cuda_error());
+    case Record::kLaunches:
+      return kernels(record.mutable_launches()->mutable_kernels());
+    case Record::kGpuWork:
+      return kernels(record.mutable_gpu_work()->mutable_items());
+    case Record::kGpuStep:
+      return kernels(record.mutable_gpu_step()->mutable_top_kernels());
+    default:
+      return;
+  }
+}
+
+}  // namespace stallwatch

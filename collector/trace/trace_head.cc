@@ -1,0 +1,33 @@
+#include "collector/trace/trace_head.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+
+#include "collector/trace/trace_reader.h"
+
+namespace stallwatch {
+
+std::optional<TraceHead> ReadTraceHead(const std::filesystem::path& path, HeadDepth depth) {
+  TraceReader reader;
+  const pb::Record* record = reader.Open(path).ok() ? reader.Next() : nullptr;
+  if (record == nullptr || !record->has_run()) return std::nullopt;
+  TraceHead head{.path = path, .run = record->run(), .start_ns = record->time_ns()};
+  if (depth == HeadDepth::kRun) return head;
+
+  // A launcher passes for a rank until its children join.
+  absl::flat_hash_map<uint32_t, pb::Process> processes;
+  while (!head.first_step_ns && (record = reader.Next()) != nullptr) {
+    if (record->has_process_info()) processes[record->process()] = record->process_info();
+    if (record->has_step() && !record->step().unfinished()) head.first_step_ns = record->time_ns();
+  }
+  for (const auto& [number, process] : processes)
+    head.world_size = std::max(head.world_size, process.world_size());
+  for (const auto& [number, process] : processes) {
+    if (process.role() == pb::Process::RANK && process.world_size() == head.world_size)
+      head.ranks.insert(process.rank());
+  }
+  return head;
+}
+
+}  // namespace stallwatch
