@@ -27,6 +27,6 @@ function(stallwatch_find_cuda_header header)
 endfunction()
 
 add_library(cuda_headers INTERFACE)
-foreach(header cuda_runtime_api.h crt/host_defines.h cuda.h nccl.h nvml.h)
+foreach(header cuda_runtime_api.h crt/host_defines.h cuda.h cupti.h nccl.h nvml.h nvtx3/nvToolsExt.h)
   stallwatch_find_cuda_header(${header})
 endforeach()

@@ -14,11 +14,12 @@
 
 #include "proto/python_layout.h"
 #include "proto/ring.h"
+#include "proto/shared_gpu.h"
 #include "proto/wire.h"
 
 namespace stallwatch {
 
-// Raise it with any change to this file or to ring.h.
+// Raise it with any change to this file or to those that it includes.
 inline constexpr uint32_t kSharedMemoryVersion = 1;
 // Where the collector finds its listening socket.
 inline constexpr int kListenerDescriptor = 3;
@@ -50,7 +51,7 @@ struct SharedProcess {
   std::atomic<uint32_t> stepping_thread;  // an index into `threads`
   std::atomic<uint32_t> python_known;     // its release publishes `python`
   PythonRuntime python;
-  std::atomic<int32_t> gpu;
+  std::atomic<int32_t> gpu;  // where the stepping thread last launched, if it has
   std::atomic<uint32_t> stderr_mid_line;  // the collector clears it when it ends that line
   std::atomic<uint64_t> calls_without_thread;
 
@@ -59,9 +60,10 @@ struct SharedProcess {
   std::atomic<uint32_t> node_profiles_wanted;  // in backward passes, since the start
 
   SharedThread threads[kMaxThreads];
+  SharedGpu<kMaxThreads> cuda;
 };
 
-static_assert(sizeof(SharedProcess) == 128 + SharedProcess::kMaxThreads * (256 + sizeof(Ring)));
+static_assert(sizeof(SharedProcess) == 128 + SharedProcess::kMaxThreads * (256 + sizeof(Ring)) + sizeof(SharedProcess::cuda));
 
 inline constexpr uint64_t kMicrosecond = 1000;
 inline constexpr uint64_t kMillisecond = 1000 * kMicrosecond;

@@ -1,12 +1,15 @@
 # protozero does not compile without exceptions, though it throws none here. Unit tests link this too.
-add_library(shim_records OBJECT core/records.cc ranks/records.cc)
+add_library(shim_records OBJECT core/records.cc cuda/gpu_records.cc ranks/records.cc)
 target_include_directories(shim_records SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 # Its assertions do not allow for a buffer that has overflowed.
 target_compile_definitions(shim_records PRIVATE NDEBUG)
 
 add_library(shim SHARED
   core/complaint.cc core/join.cc core/real_symbol.cc core/session.cc core/spawn.cc core/thread.cc core/wait.cc
-  cuda/call.cc cuda/runtime.cc
+  cuda/call.cc cuda/call_sites.cc cuda/graphs.cc cuda/kernel_names.cc cuda/launches.cc cuda/phase.cc
+  cuda/runtime.cc
+  cupti/activity.cc cupti/api.cc cupti/launch_times.cc cupti/timing.cc
+  nvtx/injection.cc nvtx/phase_ranges.cc
   libc/waits.cc
   python/api.cc python/imports.cc python/own_stack.cc
   ranks/gloo.cc ranks/gloo_group_id.cc ranks/groups.cc ranks/nccl.cc ranks/nccl_events.cc ranks/nccl_groups.cc

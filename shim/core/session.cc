@@ -18,6 +18,7 @@
 #include "shim/core/export.h"
 #include "shim/core/join.h"
 #include "shim/core/thread.h"
+#include "shim/cupti/timing.h"
 
 namespace stallwatch::shim {
 
@@ -116,6 +117,7 @@ void NoteTraining() {
 
 void FinishSession() {
   if (shared_process == nullptr || getpid() != session_pid) return;
+  FinishKernelTimes();
   Life running = Life::kRunning;
   if (!shared_process->life.compare_exchange_strong(running, Life::kExiting) || !trained) return;
   if (AwaitSummary()) return;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "shim/core/thread.h"
+#include "shim/cuda/phase.h"
 #include "shim/torch/api.h"
 
 namespace stallwatch::shim {
@@ -57,6 +58,7 @@ void MarkBoundary(wire::Event event, uint32_t flags, uint64_t optimizer) {
   if (std::exchange(position.sequence_number, sequence_number) != sequence_number) flags |= wire::kGraphGrew;
   // A longjmp out of a wait leaves it shown, and no later wait would be timed.
   this_thread.shared->wait.store(wire::WaitKind::kNone, std::memory_order_relaxed);
+  flags |= NoteGpuBoundary(recording, event, flags | position.scopes);
   uint64_t counts[wire::kCounterEnd];
   recording.Write().Boundary({event, flags | position.scopes, optimizer, TakeCounts(counts)});
 }

@@ -7,6 +7,7 @@
 #include "shim/core/real_symbol.h"
 #include "shim/core/thread.h"
 #include "shim/libc/waits.h"
+#include "shim/nvtx/injection.h"
 #include "shim/python/imports.h"
 #include "shim/python/own_stack.h"
 #include "shim/torch/api.h"
@@ -62,6 +63,7 @@ void StartWatchingTorch() {
   RecordEnvironment(module, version.Text());
   HookOtherBuiltins();
   WatchScopes();
+  WatchNvtx();
 }
 
 }  // namespace stallwatch::shim

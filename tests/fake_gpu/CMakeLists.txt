@@ -10,7 +10,7 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   include(../../cmake/CudaHeaders.cmake)
 endif()
 
-foreach(header cublas_v2.h cublasLt.h cudnn.h cupti.h)
+foreach(header cublas_v2.h cublasLt.h cudnn.h)
   stallwatch_find_cuda_header(${header})
 endforeach()
 file(STRINGS ${STALLWATCH_INCLUDE_cuda_runtime_api_h}/cuda_runtime_api.h version REGEX "define CUDART_VERSION")

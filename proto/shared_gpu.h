@@ -1,0 +1,78 @@
+// The part of a process's shared memory that is about its GPUs.
+//
+// A launch is counted in its thread's table, and remembered among the last launches. Both name a kernel by an
+// id that a KernelName record defines. The collector may see an id a moment before that record.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+
+#include "proto/wire.h"
+
+namespace stallwatch {
+
+// Written by the thread that holds the slot. Counts only grow, and wrap.
+struct LaunchTable {
+  static constexpr uint32_t kRows = 2048;
+  static constexpr uint32_t kPhases = 8;
+  static_assert(static_cast<uint32_t>(wire::Phase::kCount) <= kPhases);
+
+  // Row 0 is for the kernels that found no room, whose id is 0.
+  static constexpr uint32_t KernelId(uint32_t slot, uint32_t row) {
+    return row == 0 ? 0 : slot * kRows + row;
+  }
+
+  std::atomic<uint32_t> last_row;
+  alignas(64) std::atomic<uint32_t> counts[kRows][kPhases];
+};
+
+// Of all threads, in order. A launch is here before its call returns, since the call may never return.
+struct LastLaunches {
+  static constexpr uint32_t kKept = 64;
+
+  void Add(uint32_t kernel) {
+    const uint32_t place = launched.fetch_add(1, std::memory_order_relaxed);
+    kernels[place % kKept].store(kernel, std::memory_order_relaxed);
+  }
+
+  uint32_t CountUnfinished() const {
+    const uint32_t first = finished.load(std::memory_order_acquire);  // so that `launched` is no older
+    return launched.load(std::memory_order_relaxed) - first;
+  }
+
+  // Those since the last good synchronisation, oldest first.
+  std::span<const uint32_t> ReadUnfinished(std::span<uint32_t, kKept> room) const {
+    const uint32_t unfinished = CountUnfinished();
+    const uint32_t count = unfinished < kKept ? unfinished : kKept;
+    const uint32_t first = launched.load(std::memory_order_relaxed) - count;
+    for (uint32_t index = 0; index < count; ++index) {
+      room[index] = kernels[(first + index) % kKept].load(std::memory_order_relaxed);
+    }
+    return room.first(count);
+  }
+
+  std::atomic<uint32_t> launched;
+  std::atomic<uint32_t> finished;  // `launched` when the last good synchronisation began
+  std::atomic<uint32_t> kernels[kKept];
+};
+
+// Whether the shim should take kernel times.
+enum class KernelTimes : uint32_t {
+  kNo,
+  kUnlessGraphs,  // attaching CUPTI after a graph was made has crashed jobs
+  kYes,
+};
+
+template <uint32_t threads>
+struct SharedGpu {
+  // Written by the collector.
+  std::atomic<KernelTimes> times_wanted;
+
+  // Written by the process.
+  std::atomic<uint32_t> has_captured;  // a CUDA graph
+  alignas(64) LastLaunches last_launches;
+  LaunchTable launches[threads];  // indexed as the threads' slots
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,14 @@
+// Which kernel an address in a launch call means. Libraries say so as they load, before any session.
+#pragma once
+
+#include <cstdint>
+
+#include "shim/core/thread.h"
+
+namespace stallwatch::shim {
+
+// Writes the KernelName of `function`, a host stub or a kernel handle. It has no name if nobody registered
+// it. Searches all kernels, so the caller should remember `id`.
+void DefineKernel(const Recording& recording, uint32_t id, const void* function);
+
+}  // namespace stallwatch::shim

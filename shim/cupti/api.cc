@@ -1,0 +1,59 @@
+#include "shim/cupti/api.h"
+
+#include <algorithm>
+
+#include "shim/core/export.h"
+#include "shim/core/real_symbol.h"
+#include "shim/cupti/timing.h"
+
+namespace stallwatch::shim {
+
+constinit CuptiApi cupti;
+
+namespace {
+
+bool LoadVersion(const char* version) {
+#define STALLWATCH_LOAD(name)                                                          \
+  cupti.name = reinterpret_cast<decltype(cupti.name)>(FindRealSymbol(#name, version)); \
+  if (cupti.name == nullptr) return false;
+  STALLWATCH_CUPTI_FUNCTIONS(STALLWATCH_LOAD)
+#undef STALLWATCH_LOAD
+  return true;
+}
+
+}  // namespace
+
+bool LoadCuptiApi() {
+  constexpr const char* kVersions[] = {"libcupti.so.13", "libcupti.so.12", "libcupti.so.11.8",
+                                       "libcupti.so.11.7"};
+  return std::ranges::any_of(kVersions, LoadVersion);
+}
+
+// CUPTI serves one client. These are the calls by which another begins, or ends it for everyone.
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parameter lists.
+#define STALLWATCH_FOR_VERSION(tag, version, name, parameters, arguments)              \
+  extern "C" STALLWATCH_EXPORT CUptiResult stallwatch_cupti##tag##_##name parameters { \
+    static constinit RealFunction<CUptiResult parameters> real(#name, version);        \
+    auto* const function = real.Get();                                                 \
+    if (function == nullptr) return CUPTI_ERROR_NOT_INITIALIZED;                       \
+    GiveUpCupti();                                                                     \
+    return function arguments;                                                         \
+  }                                                                                    \
+  asm(".symver stallwatch_cupti" #tag "_" #name ", " #name "@" version);
+
+#define STALLWATCH_GIVE_WAY(...)                               \
+  STALLWATCH_FOR_VERSION(117, "libcupti.so.11.7", __VA_ARGS__) \
+  STALLWATCH_FOR_VERSION(118, "libcupti.so.11.8", __VA_ARGS__) \
+  STALLWATCH_FOR_VERSION(12, "libcupti.so.12", __VA_ARGS__)    \
+  STALLWATCH_FOR_VERSION(13, "libcupti.so.13", __VA_ARGS__)
+// NOLINTEND(bugprone-macro-parentheses)
+
+// clang-format off
+STALLWATCH_GIVE_WAY(cuptiSubscribe, (void* s, void* c, void* d), (s, c, d))
+STALLWATCH_GIVE_WAY(cuptiSubscribe_v2, (void* s, void* c, void* d, void* p), (s, c, d, p))
+STALLWATCH_GIVE_WAY(cuptiActivityRegisterCallbacks, (void* r, void* c), (r, c))
+STALLWATCH_GIVE_WAY(cuptiActivityRegisterTimestampCallback, (void* c), (c))
+STALLWATCH_GIVE_WAY(cuptiFinalize, (), ())
+// clang-format on
+
+}  // namespace stallwatch::shim

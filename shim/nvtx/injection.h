@@ -1,0 +1,10 @@
+// Records the job's own NVTX ranges. NVTX is all in headers, so there is no symbol to wrap: each library that
+// uses it loads the tool that a variable names.
+#pragma once
+
+namespace stallwatch::shim {
+
+// Names this library in that variable, unless it names another tool. Needs a session.
+void WatchNvtx();
+
+}  // namespace stallwatch::shim
