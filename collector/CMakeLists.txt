@@ -1,4 +1,4 @@
 # In pipeline order: each library uses only those before it.
-foreach(stage common gpu ingest observe trace timeline)
+foreach(stage common gpu ingest observe trace timeline detect)
   add_subdirectory(${stage})
 endforeach()

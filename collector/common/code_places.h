@@ -24,6 +24,7 @@ enum Activity : uint32_t {
   kTendingWeights = 1 << 13,  // clipping, averaging, unscaling: part of an update, but outside the optimizer
   kAwaitingBuildLock = 1 << 14,
   kRendezvous = 1 << 15,
+  kRecordingTraceback = 1 << 16,  // as anomaly detection does for every operator
 };
 
 uint32_t FrameActivities(std::string_view file, std::string_view function);

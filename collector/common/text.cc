@@ -4,6 +4,7 @@
 #include <absl/strings/str_format.h>
 
 #include <cmath>
+#include <csignal>
 
 namespace stallwatch {
 namespace {
@@ -70,6 +71,18 @@ std::string FormatRanks(std::span<const uint32_t> sorted_ranks) {
     if (last > first) absl::StrAppend(&text, last > first + 1 ? "-" : ", ", sorted_ranks[last]);
   }
   return text;
+}
+
+std::string SignalName(uint32_t signal) {
+  constexpr std::pair<uint32_t, const char*> kNames[] = {
+      {SIGHUP, "SIGHUP"}, {SIGINT, "SIGINT"}, {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"}, {SIGABRT, "SIGABRT"},
+      {SIGBUS, "SIGBUS"}, {SIGFPE, "SIGFPE"}, {SIGKILL, "SIGKILL"}, {SIGUSR1, "SIGUSR1"}, {SIGSEGV, "SIGSEGV"},
+      {SIGUSR2, "SIGUSR2"}, {SIGPIPE, "SIGPIPE"}, {SIGALRM, "SIGALRM"}, {SIGTERM, "SIGTERM"}, {SIGXCPU, "SIGXCPU"},
+      {SIGXFSZ, "SIGXFSZ"}};
+  for (const auto& [number, name] : kNames) {
+    if (number == signal) return name;
+  }
+  return absl::StrCat("signal ", signal);
 }
 
 std::string Shorten(std::string_view text, size_t limit) {

@@ -15,6 +15,7 @@ std::string FormatPercent(double share);                           // "94%"
 std::string FormatFactor(double factor);                           // "1.4x", "24x"
 std::string FormatBytes(double bytes);                             // "512 B", "8.0 MiB"
 std::string FormatRanks(std::span<const uint32_t> sorted_ranks);   // "rank 3", "ranks 0-5, 7"
+std::string SignalName(uint32_t signal);  // "SIGKILL"
 
 // At most `limit` bytes, and "..." for the rest.
 std::string Shorten(std::string_view text, size_t limit);

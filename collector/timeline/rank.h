@@ -57,6 +57,8 @@ struct Rank {
   uint32_t number() const { return info.rank(); }
   uint64_t current_step() const { return history.steps() + 1; }
   bool UsesGpu() const { return history.whole().Count(pb::COUNTER_LAUNCHES) > 0 || gpu.whole.kernels > 0; }
+  // Whether it has shown that it is a training job. Others get no report.
+  bool Trains() const { return history.steps() > 0 || pulse.built_graph() || !groups.empty(); }
   // Null until the job or NVML has described it.
   const pb::GpuDevice* Device() const {
     const auto found = gpu.devices.find(gpu.device.value_or(0));

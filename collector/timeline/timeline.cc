@@ -268,6 +268,10 @@ const pb::KernelName& Timeline::Kernel(uint32_t id) const {
   return found != kernels_.end() ? found->second : pb::KernelName::default_instance();
 }
 
+std::string Timeline::Place(const pb::Frame& frame) const {
+  return ShortPath(frame.file()) + ":" + std::to_string(frame.line());
+}
+
 std::string Timeline::ShortPath(const std::string& file) const {
   return std::string(stallwatch::ShortPath(file, run_.working_folder()));
 }

@@ -50,6 +50,7 @@ class Timeline {
 
   // A path as a report shows it.
   std::string ShortPath(const std::string& file) const;
+  std::string Place(const pb::Frame& frame) const;  // "model/scan.py:41"
 
  private:
   void AddProcess(const pb::Record& record);

@@ -1,0 +1,32 @@
+add_library(detect STATIC
+  analysis.cc
+  causes.cc
+  cost.cc
+  detectors.cc
+  finding.cc
+  gpu/allocator_thrash.cc
+  gpu/cpu_operator.cc
+  gpu/cuda_error.cc
+  gpu/gpu_throttled.cc
+  gpu/host_sync.cc
+  gpu/launch_bound.cc
+  gpu/slow_dtype.cc
+  gpu/wrong_arch.cc
+  host/cpu_contention.cc
+  host/cpu_fallback.cc
+  host/data_starved.cc
+  host/debug_mode.cc
+  host/gc_pause.cc
+  host/loop_overhead.cc
+  host/memory_growth.cc
+  host/nonfinite_loss.cc
+  host/process_died.cc
+  host/recompile.cc
+  host/slow_backward.cc
+  host/slow_step.cc
+  host/slowdown.cc
+  host/stuck_step.cc
+  lines.cc
+  tracker.cc
+)
+target_link_libraries(detect PUBLIC timeline PRIVATE gpu_facts)

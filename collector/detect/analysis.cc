@@ -1,0 +1,80 @@
+#include "collector/detect/analysis.h"
+
+#include <algorithm>
+
+#include "collector/detect/causes.h"
+
+namespace stallwatch {
+namespace {
+
+// Checkups come twice a second. Deliberate detectors run at each in the first minutes, and then ever more
+// rarely, but always twice within a window.
+constexpr uint64_t kAgeForEachSkip = 120;
+constexpr uint64_t kMostCheckupsSkipped = 9;
+constexpr size_t kMostRecorded = 1024;
+
+}  // namespace
+
+void Analysis::Add(const pb::Record& record) {
+  timeline_.Add(record);
+  if (record.has_checkup()) {
+    if (!adopts()) RunCheckup(record.checkup().conclusive());
+    concluded_ = record.checkup().conclusive();
+  } else if (!record.has_finding()) {
+    concluded_ = false;
+  } else if (record.finding().withdrawn()) {
+    recorded_.erase(record.finding().number());
+  } else if (adopts() && recorded_.size() < kMostRecorded) {
+    recorded_[record.finding().number()] = Finding::FromRecord(record.finding());
+  }
+}
+
+void Analysis::Finish() {
+  timeline_.RefreshWindows();
+  if (!adopts() && !std::exchange(concluded_, true)) RunCheckup(/*conclusive=*/true);
+}
+
+std::vector<Finding> Analysis::Run(const Detector& detector, const std::vector<const Rank*>& ranks) const {
+  std::vector<Finding> reports;
+  if (detector.of_job != nullptr) reports = detector.of_job(timeline_);
+  for (const Rank* rank : ranks) {
+    std::optional<Finding> report =
+        detector.of_rank != nullptr ? detector.of_rank({timeline_, *rank}) : std::nullopt;
+    if (!report) continue;
+    if (report->ranks.empty()) report->ranks = {rank->number()};
+    reports.push_back(*std::move(report));
+  }
+  std::erase_if(reports, [&](const Finding& report) {
+    const StepRange range = timeline_.range();
+    return std::ranges::count(timeline_.thresholds().ignored, report.id) > 0 ||
+           report.first_step > range.last || (report.last_step > 0 && report.last_step < range.first);
+  });
+  for (Finding& report : reports) report.attempt = ranks.front()->info.attempt();
+  return reports;
+}
+
+void Analysis::RunCheckup(bool conclusive) {
+  const std::vector<const Rank*> ranks = timeline_.CurrentRanks();
+  if (ranks.empty()) return;
+  const bool deliberates = ++checkups_ >= next_deliberate_checkup_ || conclusive;
+  if (deliberates) {
+    next_deliberate_checkup_ = checkups_ + 1 + std::min(checkups_ / kAgeForEachSkip, kMostCheckupsSkipped);
+    timeline_.RefreshWindows();
+  }
+  for (const Detector& detector : Detectors()) {
+    if (detector.pace == Detector::kUrgent || deliberates)
+      tracker_.Update(timeline_, detector, Run(detector, ranks), conclusive);
+  }
+  tracker_.Announce(timeline_);
+}
+
+std::vector<Finding> Analysis::Findings() const {
+  if (!adopts()) return tracker_.Findings(timeline_);
+  std::vector<Finding> findings;
+  findings.reserve(recorded_.size());
+  for (const auto& [number, finding] : recorded_) findings.push_back(finding);
+  SortFindings(findings);
+  return findings;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,49 @@
+// The one pipeline: records in, findings out, for a running job and for a file alike.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "collector/detect/tracker.h"
+
+namespace stallwatch {
+
+class Analysis {
+ public:
+  enum class Verdict {
+    kRecorded,  // the findings that a trace holds, if it does and all steps are asked for
+    kDetected,
+  };
+
+  explicit Analysis(Verdict verdict = Verdict::kDetected, StepRange range = {})
+      : timeline_(range),
+        may_adopt_(verdict == Verdict::kRecorded && range.first <= 1 && range.last == UINT64_MAX) {}
+
+  // The detectors run on each Checkup record.
+  void Add(const pb::Record& record);
+  // After the last record of a file, which may have been cut off before its last checkup.
+  void Finish();
+
+  // Warnings and errors that have begun, worsened or ended since the last call, and fleeting notes.
+  std::vector<Notice> TakeNotices() { return tracker_.TakeNotices(); }
+  std::vector<Finding> Findings() const;
+
+  const Timeline& timeline() const { return timeline_; }
+  Timeline& timeline() { return timeline_; }
+
+ private:
+  bool adopts() const { return may_adopt_ && timeline_.run().has_findings(); }
+  void RunCheckup(bool conclusive);
+  std::vector<Finding> Run(const Detector& detector, const std::vector<const Rank*>& ranks) const;
+
+  Timeline timeline_;
+  bool may_adopt_;
+  Tracker tracker_;
+  std::map<uint32_t, Finding> recorded_;
+  uint64_t checkups_ = 0;
+  uint64_t next_deliberate_checkup_ = 0;
+  bool concluded_ = false;
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,18 @@
+// Decides, where two findings cover the same time, which is the cause.
+#pragma once
+
+#include <vector>
+
+#include "collector/detect/finding.h"
+
+namespace stallwatch {
+
+bool Explains(const Finding& cause, const Finding& effect);
+
+// Keeps what is worth keeping of `effect` in `cause`. `place` is the effect's line as text, or "".
+void Absorb(Finding& cause, const Finding& effect, const std::string& place);
+
+// Root cause first, then by severity and by time lost.
+void SortFindings(std::vector<Finding>& findings);
+
+}  // namespace stallwatch

@@ -1,0 +1,26 @@
+#include "collector/detect/detectors.h"
+
+namespace stallwatch {
+namespace {
+
+using enum Detector::Pace;
+
+constexpr Detector kDetectors[] = {
+    {kUrgent, DetectStuckStep},         {kUrgent, DetectProcessDied},
+    {kUrgent, DetectNonfiniteLoss},     {kUrgent, DetectWrongArch},
+    {kUrgent, DetectCudaError},         {kDeliberate, DetectSlowBackward},
+    {kDeliberate, DetectDataStarved},   {kDeliberate, DetectSlowStep},
+    {kDeliberate, DetectSlowdown},      {kDeliberate, DetectCpuFallback},
+    {kDeliberate, DetectLoopOverhead},  {kDeliberate, DetectGcPause},
+    {kDeliberate, DetectRecompile},     {kDeliberate, DetectDebugMode},
+    {kDeliberate, DetectCpuContention}, {kDeliberate, DetectMemoryGrowth},
+    {kDeliberate, DetectCpuOperator},   {kDeliberate, DetectLaunchBound},
+    {kDeliberate, DetectHostSync},      {kDeliberate, DetectAllocatorThrash},
+    {kDeliberate, DetectSlowDtype},     {kDeliberate, DetectGpuThrottled},
+};
+
+}  // namespace
+
+std::span<const Detector> Detectors() { return kDetectors; }
+
+}  // namespace stallwatch

@@ -1,0 +1,42 @@
+// Each detector is a function from the timeline to findings, in a file of its own. None knows another.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "collector/detect/finding.h"
+#include "collector/detect/inquiry.h"
+
+namespace stallwatch {
+
+using RankDetector = std::optional<Finding>(const Inquiry&);
+using JobDetector = std::vector<Finding>(const Timeline&);
+
+RankDetector DetectSlowBackward, DetectDataStarved, DetectStuckStep, DetectSlowStep, DetectSlowdown,
+    DetectCpuFallback;
+RankDetector DetectLoopOverhead, DetectGcPause, DetectRecompile, DetectDebugMode, DetectCpuContention;
+RankDetector DetectMemoryGrowth, DetectNonfiniteLoss, DetectProcessDied;
+RankDetector DetectCpuOperator, DetectLaunchBound, DetectHostSync, DetectAllocatorThrash, DetectSlowDtype;
+RankDetector DetectGpuThrottled, DetectWrongArch, DetectCudaError;
+
+struct Detector {
+  enum Pace {
+    kUrgent,     // runs at every checkup, and is believed at once
+    kDeliberate  // runs less often as the job ages, and must say the same twice, by when any cause has shown
+  };
+
+  Pace pace;
+  RankDetector* of_rank = nullptr;
+  JobDetector* of_job = nullptr;
+};
+
+std::span<const Detector> Detectors();
+
+// Whether slow-backward needs to know which autograd nodes take the time.
+bool SuspectsBackward(const Inquiry& inquiry);
+
+// After so long a silence, stuck-step needs a snapshot.
+uint64_t SilenceLimitNs(const Inquiry& inquiry);
+
+}  // namespace stallwatch

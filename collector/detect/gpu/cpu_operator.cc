@@ -1,0 +1,76 @@
+// One operator of a GPU job hops to the CPU and back.
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "collector/common/text.h"
+#include "collector/detect/cost.h"
+#include "collector/detect/detectors.h"
+#include "collector/detect/lines.h"
+
+namespace stallwatch {
+namespace {
+
+// Less is a number being read, which is `host-sync`'s business.
+constexpr uint64_t kLeastBytesOfTensor = 1024;
+
+std::vector<Line> Copies(const Inquiry& inquiry, pb::GpuCall::Kind direction) {
+  std::vector<Line> lines = TopLines(inquiry.stacks(), inquiry.window(), [&](const Spot& spot) {
+    return spot.source == Spot::kGpuCall && spot.call == direction && spot.phase == pb::PHASE_FORWARD;
+  });
+  std::erase_if(lines, [&](const Line& line) {
+    return line.frame == nullptr ||
+           line.weight.bytes < kLeastBytesOfTensor * std::max(line.weight.count, inquiry.window().steps / 2);
+  });
+  return lines;
+}
+
+bool InSameFunction(const pb::Frame& a, const pb::Frame& b) {
+  return a.file() == b.file() && a.function() == b.function();
+}
+
+}  // namespace
+
+std::optional<Finding> DetectCpuOperator(const Inquiry& inquiry) {
+  const Stretch& window = inquiry.window();
+  if (window.Count(pb::COUNTER_BYTES_TO_HOST, pb::PHASE_FORWARD) == 0) return std::nullopt;
+  const Stacks& stacks = inquiry.stacks();
+  for (const Line& down : Copies(inquiry, pb::GpuCall::COPY_TO_HOST)) {
+    const std::vector<Line> ups = Copies(inquiry, pb::GpuCall::COPY_TO_DEVICE);
+    const auto up = std::ranges::find_if(ups, [&](const Line& line) {
+      return InSameFunction(*line.frame, *down.frame) && line.frame->line() >= down.frame->line();
+    });
+    if (up == ups.end()) continue;
+    const std::vector<Line> between = TopLines(stacks, window, [&](const Spot& spot) {
+      return IsSampleOf(spot, pb::PHASE_FORWARD) && spot.Computes() &&
+             std::ranges::any_of(stacks.FrameIndexes(spot.stack), [&](uint32_t index) {
+               const pb::Frame& frame = stacks.FrameAt(index);
+               return InSameFunction(frame, *down.frame) && frame.line() >= down.frame->line() &&
+                      frame.line() <= up->frame->line();
+             });
+    });
+    // Its gradient takes the same way, and is taken to have the same share of backward.
+    const double share = std::min(1.0, Share(Sum(between).ns, OwnNs(window, pb::PHASE_FORWARD)));
+    const bool goes_back = window.Count(pb::COUNTER_BYTES_TO_HOST, pb::PHASE_BACKWARD) > 0;
+    const uint64_t lost_ns =
+        share * (OwnNs(window, pb::PHASE_FORWARD) + (goes_back ? OwnNs(window, pb::PHASE_BACKWARD) : 0));
+    const std::optional<Cost> cost = Judge(inquiry, window, {lost_ns});
+    if (!cost) continue;
+    Finding finding = LastingFinding(id::kCpuFallback, *cost);
+    finding.subject = "operator";
+    finding.message =
+        "an operator runs on the CPU while the GPU waits, for " + DescribeShareOfStep(window, lost_ns);
+    finding.location = FirstPlace(between);
+    finding.notes.push_back(
+        absl::StrFormat("each step copies %s to the host at %s, and %s back at %s",
+                        FormatBytes(window.PerStep(down.weight.bytes)), inquiry.timeline.Place(*down.frame),
+                        FormatBytes(window.PerStep(up->weight.bytes)), inquiry.timeline.Place(*up->frame)));
+    Advise(
+        finding, inquiry, *cost,
+        "compute it on the GPU; a constant that it needs moves with the model if it is a `register_buffer`");
+    return finding;
+  }
+  return std::nullopt;
+}
+
+}  // namespace stallwatch

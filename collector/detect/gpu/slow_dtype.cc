@@ -1,0 +1,79 @@
+#include <absl/strings/match.h>
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "collector/common/text.h"
+#include "collector/detect/cost.h"
+#include "collector/detect/detectors.h"
+#include "collector/detect/lines.h"
+#include "collector/gpu/architecture.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr double kShareOfKernels = 0.3;
+
+struct Format {
+  const char* name;
+  std::array<const char*, 2> kernel_name_parts;
+  bool (*is_slow_on)(uint32_t capability);
+  const char* help;
+};
+
+constexpr Format kFormats[] = {
+    {"bfloat16",
+     {"BFloat16", "bf16"},
+     [](uint32_t capability) { return capability < 80; },
+     "use float16 with a GradScaler, or float32; `is_bf16_supported()` is true here only by emulation"},
+    {"float16",
+     {"c10::Half", "hgemm"},
+     [](uint32_t capability) { return capability < 53 || capability == 61; },
+     "use float32"},
+    {"float64",
+     {"<double", "dgemm"},
+     [](uint32_t capability) { return capability % 10 != 0 || capability >= 120; },
+     "use float32: call `.float()` on tensors that come from NumPy"},
+};
+
+}  // namespace
+
+std::optional<Finding> DetectSlowDtype(const Inquiry& inquiry) {
+  const Rank& rank = inquiry.rank;
+  const pb::GpuDevice* device = rank.Device();
+  if (device == nullptr || device->capability() == 0) return std::nullopt;
+  const Stretch& window = inquiry.window();
+  const GpuTotals gpu = rank.gpu.Window();
+  // It costs nothing unless the GPU sets the pace.
+  const uint64_t on_gpu_ns =
+      gpu.steps > 0 ? (1 - gpu.IdleShare()) * window.TrainingNs() : window.Count(pb::WAIT_GPU);
+  for (const Format& format : kFormats) {
+    if (!format.is_slow_on(device->capability())) continue;
+    uint64_t all = 0;
+    uint64_t matching = 0;
+    for (const auto& [key, weight] : gpu.steps > 0 ? gpu.top_kernels : rank.gpu.launches) {
+      const std::string& name = inquiry.timeline.Kernel(key.first).name();
+      const uint64_t amount = gpu.steps > 0 ? weight.ns : weight.count;
+      all += amount;
+      if (std::ranges::any_of(format.kernel_name_parts,
+                              [&](const char* part) { return absl::StrContains(name, part); }))
+        matching += amount;
+    }
+    const double share = Share(matching, all);
+    const std::optional<Cost> cost = Judge(inquiry, window, {static_cast<uint64_t>(on_gpu_ns * share)});
+    if (share < kShareOfKernels || !cost) continue;
+    Finding finding = LastingFinding(id::kSlowDtype, *cost);
+    finding.message = absl::StrFormat(
+        "the job computes in %s, for which %s (capability %s) has little or no hardware", format.name,
+        device->name(), FormatCapability(static_cast<int>(device->capability())));
+    finding.location = FirstPlace(TopLines(
+        inquiry.stacks(), window, [](const Spot& spot) { return IsSampleOf(spot, pb::PHASE_FORWARD); }));
+    finding.notes.push_back(absl::StrFormat("%s of the %s are in that format", FormatPercent(share),
+                                            gpu.steps > 0 ? "kernels, by time," : "launches"));
+    finding.help = format.help;
+    return finding;
+  }
+  return std::nullopt;
+}
+
+}  // namespace stallwatch

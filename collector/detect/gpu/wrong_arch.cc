@@ -1,0 +1,44 @@
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "collector/detect/detectors.h"
+#include "collector/detect/lines.h"
+#include "collector/gpu/fat_binary.h"
+
+namespace stallwatch {
+
+std::optional<Finding> DetectWrongArch(const Inquiry& inquiry) {
+  constexpr int kNoKernelImage = 209;
+  constexpr int kPtxTooNew = 222;
+  const Rank& rank = inquiry.rank;
+  const auto first = std::ranges::find_if(rank.gpu.errors, [](const TimedCudaError& each) {
+    return !each.error.is_nccl() && (each.error.code() == kNoKernelImage || each.error.code() == kPtxTooNew);
+  });
+  if (first == rank.gpu.errors.end()) return std::nullopt;
+  const pb::CudaError& error = first->error;
+  const std::string& library = inquiry.timeline.Kernel(error.kernel()).library();
+  const int capability = rank.Device() != nullptr ? static_cast<int>(rank.Device()->capability()) : 0;
+  Finding finding{
+      .id = id::kWrongArch,
+      .kind = Finding::Kind::kEvent,
+      .severity = Severity::kError,
+      .first_step = first->step,
+      .last_step = first->step,
+      .message = absl::StrFormat("%s has no code for this GPU",
+                                 library.empty() ? "a library" : inquiry.timeline.ShortPath(library)),
+      .location = PlaceOf(inquiry.stacks(), error.stack()),
+      .help = "rebuild it with this GPU's capability in TORCH_CUDA_ARCH_LIST"};
+  if (capability > 0) {
+    absl::StrAppendFormat(&finding.message, ", %s (sm_%d)", rank.Device()->name(), capability);
+    finding.help =
+        absl::StrFormat("rebuild it with TORCH_CUDA_ARCH_LIST=\"%s\", or install a build that has sm_%d",
+                        TorchArchList({capability}), capability);
+  }
+  if (!error.architectures().empty()) finding.notes.push_back("it holds " + error.architectures());
+  if (error.code() == kPtxTooNew)
+    finding.notes.emplace_back("its PTX is too new for this driver, so a newer driver would also do");
+  return finding;
+}
+
+}  // namespace stallwatch

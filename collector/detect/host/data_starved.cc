@@ -1,0 +1,147 @@
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "collector/common/text.h"
+#include "collector/detect/cost.h"
+#include "collector/detect/detectors.h"
+#include "collector/detect/lines.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr double kMost = 0.5;
+// Workers that fetch for less of their time are not what holds the batches up.
+constexpr double kShareOfBusyWorker = 0.4;
+constexpr double kMostWorkersToAdvise = 32;
+// One restart may be a change from one loader to another.
+constexpr uint64_t kFewestRestarts = 2;
+
+bool WaitsForStorage(const Spot& spot) {
+  const bool in_io = spot.wait == pb::WAIT_IO || spot.wait == pb::WAIT_NETWORK;
+  return spot.state == pb::THREAD_IN_DISK_WAIT || (in_io && spot.state != pb::THREAD_RUNNING);
+}
+
+uint32_t Workers(const Rank& rank) { return rank.loader ? rank.loader->workers() : 0; }
+
+double CoresForWorkers(const Inquiry& inquiry) {
+  const double neighbours = std::ranges::count_if(inquiry.timeline.CurrentRanks(), [&](const Rank* rank) {
+    return rank->info.host() == inquiry.rank.info.host();
+  });
+  return std::floor(inquiry.rank.info.cores() / std::max(neighbours, 1.0)) - 1;
+}
+
+// So many would keep up, if each were as fast as those there are.
+double WorkersNeeded(const Rank& rank, const Cost& cost) {
+  const uint64_t total_ns = cost.stretch->TrainingNs();
+  const double fetching_ns = Workers(rank) > 0 ? 1.0 * Workers(rank) * total_ns : cost.lost_ns;
+  const double needed = std::ceil(fetching_ns / std::max<uint64_t>(total_ns - cost.lost_ns, 1));
+  return std::max(Workers(rank) + 1.0, std::min(needed, kMostWorkersToAdvise));
+}
+
+std::optional<Finding> DetectWorkerStartUp(const Inquiry& inquiry) {
+  const Rank& rank = inquiry.rank;
+  const Occasions& restarts = rank.history.worker_restarts();
+  const Stretch& steady = rank.history.steady();
+  if (restarts.count < kFewestRestarts || Share(restarts.ns, steady.phase_ns[pb::PHASE_DATA]) < kMost)
+    return std::nullopt;
+  const std::optional<Cost> cost = Judge(inquiry, steady, {restarts.ns});
+  if (!cost) return std::nullopt;
+  Finding finding = LastingFinding(id::kDataStarved, *cost);
+  finding.phase = pb::PHASE_DATA;
+  finding.message = absl::StrFormat("each epoch waits %s for its loader's workers to start, %s of the time",
+                                    FormatDuration(Seconds(restarts.ns) / restarts.count),
+                                    FormatPercent(Share(restarts.ns, steady.TrainingNs())));
+  if (rank.loader) finding.location = PlaceOf(inquiry.stacks(), rank.loader->stack());
+  finding.notes.push_back(
+      absl::StrFormat("new worker processes have been started %s", FormatCount(restarts.count, "time")));
+  const std::vector<Line> starting = TopLines(inquiry.stacks(), steady, [&](const Spot& spot) {
+    const pb::Frame* line = inquiry.stacks().LineToBlame(spot.stack);
+    return spot.source == Spot::kWorkerSample && line != nullptr &&
+           inquiry.stacks().OwnerOf(*line) == Owner::kUser;
+  });
+  if (const std::string shares = DescribeShares(inquiry.timeline, starting); !shares.empty()) {
+    finding.notes.push_back("the workers' time in your code: " + shares);
+  }
+  Advise(finding, inquiry, *cost, "make the DataLoader once, with `persistent_workers=True`");
+  return finding;
+}
+
+// Returns the fix.
+std::string AddCause(Finding& finding, const Inquiry& inquiry, const Cost& cost) {
+  const Stretch& stretch = *cost.stretch;
+  const uint32_t workers = Workers(inquiry.rank);
+  const auto in_worker = [&](const Spot& spot) {
+    return spot.source == Spot::kWorkerSample && spot.phase == pb::PHASE_DATA;
+  };
+  const auto fetches = [&](const Spot& spot) {
+    if (workers == 0) return IsSampleOf(spot, pb::PHASE_DATA);
+    return in_worker(spot) && (inquiry.stacks().Activities(spot.stack) & kFetching) != 0;
+  };
+  const std::vector<Line> lines = TopLines(inquiry.stacks(), stretch, fetches);
+  const uint64_t fetching_ns = Sum(lines).ns;
+  finding.location = FirstPlace(lines);
+  if (!finding.location && inquiry.rank.loader)
+    finding.location = PlaceOf(inquiry.stacks(), inquiry.rank.loader->stack());
+  if (stretch.spots.empty())
+    return "give the DataLoader more workers (`num_workers`), or make each sample cheaper";
+  if (workers > 0 && Share(fetching_ns, Sum(stretch, in_worker).ns) < kShareOfBusyWorker) {
+    finding.notes.push_back("the workers are mostly idle: the time goes into handing batches over");
+    return "return a few large tensors from `collate_fn`, not many small objects, or try `num_workers=0`";
+  }
+
+  const std::string who = workers == 0 ? "with no workers, the training process"
+                                       : "the loader, with " + FormatCount(workers, "worker") + ",";
+  const double storage = Share(
+      Sum(stretch, [&](const Spot& spot) { return fetches(spot) && WaitsForStorage(spot); }).ns, fetching_ns);
+  const double computing = Share(
+      Sum(stretch, [&](const Spot& spot) { return fetches(spot) && spot.state == pb::THREAD_RUNNING; }).ns,
+      fetching_ns);
+  const double needed = WorkersNeeded(inquiry.rank, cost);
+  std::string fix;
+  if (storage >= kMost) {
+    finding.notes.push_back(
+        absl::StrFormat("%s waits for storage %s of the time", who, FormatPercent(storage)));
+    fix = absl::StrFormat(
+        "copy the data to a local disk or pack it into large files, or overlap reads with `num_workers=%.0f`",
+        needed);
+  } else if (computing < kMost) {
+    finding.notes.push_back(
+        absl::StrFormat("%s sleeps or waits %s of the time", who, FormatPercent(1 - computing)));
+    fix = absl::StrFormat("remove that wait, or overlap it with `num_workers=%.0f`", needed);
+  } else if (const double cores = CoresForWorkers(inquiry); cores > workers) {
+    finding.notes.push_back(absl::StrFormat(
+        "%s computes %s of the time, and cores are spare: too few workers", who, FormatPercent(computing)));
+    fix = absl::StrFormat(
+        "set `num_workers=%.0f`%s", std::min(needed, cores),
+        needed > cores ? ", which is all that the cores allow, and make that line cheaper" : "");
+  } else {
+    finding.notes.push_back(
+        absl::StrFormat("%s computes %s of the time, and no core is spare", who, FormatPercent(computing)));
+    fix =
+        "more workers (`num_workers`) need more cores: make that line cheaper, or compute it once beforehand";
+  }
+  if (const std::string shares = DescribeShares(inquiry.timeline, lines); !shares.empty()) {
+    finding.notes.push_back("making batches: " + shares);
+  }
+  return fix;
+}
+
+}  // namespace
+
+std::optional<Finding> DetectDataStarved(const Inquiry& inquiry) {
+  if (std::optional<Finding> start_up = DetectWorkerStartUp(inquiry)) return start_up;
+  const std::optional<Cost> cost = JudgeHabit(inquiry, pb::PHASE_DATA, [&](const Stretch& stretch) {
+    return Loss{ExposedNs(inquiry.rank, stretch, pb::PHASE_DATA, OwnNs(stretch, pb::PHASE_DATA)),
+                AccidentNs(stretch, pb::PHASE_DATA)};
+  });
+  if (!cost) return std::nullopt;
+  Finding finding = LastingFinding(id::kDataStarved, *cost);
+  finding.phase = pb::PHASE_DATA;
+  finding.message = "waiting for batches takes " + DescribeShareOfStep(*cost->stretch, cost->lost_ns);
+  Advise(finding, inquiry, *cost, AddCause(finding, inquiry, *cost));
+  return finding;
+}
+
+}  // namespace stallwatch

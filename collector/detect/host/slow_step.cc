@@ -1,0 +1,103 @@
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "collector/common/text.h"
+#include "collector/detect/cost.h"
+#include "collector/detect/detectors.h"
+#include "collector/detect/lines.h"
+
+namespace stallwatch {
+namespace {
+
+using Slices = std::deque<StepHistory::Slice>;
+
+constexpr uint64_t kFewestEarlierSteps = 3;
+
+// Waiting for a peer or for a core is not this step's doing.
+uint64_t OwnStepNs(const Rank& rank, const Stretch& step) {
+  return Excess(step.TrainingNs(), PeerWaitNs(rank, step) + step.usage.run_queue_ns);
+}
+
+// The mean counts too, so that steps of very uneven length are not each reported.
+double UsualStepNs(Slices::const_iterator begin, Slices::const_iterator end, const Stretch& sum) {
+  std::vector<double> lengths;
+  std::for_each(begin, end,
+                [&](const Stretch& slice) { lengths.push_back(slice.PerStep(slice.TrainingNs())); });
+  const auto median = lengths.begin() + lengths.size() / 2;
+  std::ranges::nth_element(lengths, median);
+  return std::max(*median, sum.PerStep(sum.TrainingNs()));
+}
+
+Finding Describe(const Inquiry& inquiry, const Stretch& step, const Stretch& earlier, double usual_ns) {
+  const auto growth = [&](pb::Phase phase) {
+    const bool trains = phase != pb::PHASE_EVAL && phase != pb::PHASE_COMPILE;
+    return trains ? step.phase_ns[phase] - earlier.PerStep(earlier.phase_ns[phase]) : 0;
+  };
+  const pb::Phase phase = std::ranges::max(kPhases, {}, growth);
+  const bool in_workers =
+      phase == pb::PHASE_DATA && inquiry.rank.loader && inquiry.rank.loader->workers() > 0;
+  std::vector<Line> lines = TopLines(inquiry.stacks(), step, [&](const Spot& spot) {
+    return in_workers && spot.source == Spot::kWorkerSample &&
+           (inquiry.stacks().Activities(spot.stack) & kFetching) != 0;
+  });
+  if (lines.empty()) lines = TopLines(inquiry.stacks(), step, IsTrainingSample);
+  const bool saves =
+      !lines.empty() && (inquiry.stacks().Activities(lines.front().heaviest.stack) & kSaving) != 0;
+
+  Finding finding{
+      .id = id::kSlowStep,
+      .kind = Finding::Kind::kEvent,
+      .severity = saves ? Severity::kNote : Severity::kWarning,
+      .first_step = step.last_step,
+      .last_step = step.last_step,
+      .lost_s = Seconds(step.TrainingNs() - usual_ns),
+      .phase = phase,
+      .message = absl::StrFormat(
+          "one step took %s, %s the usual %s; %s of it was %s", FormatDuration(Seconds(step.TrainingNs())),
+          FormatFactor(step.TrainingNs() / usual_ns), FormatDuration(Seconds(usual_ns)),
+          FormatPercent(Share(step.phase_ns[phase], step.TrainingNs())),
+          phase == pb::PHASE_OTHER ? "outside the four phases" : PhaseName(phase)),
+      .location = FirstPlace(lines),
+      .help = saves ? "this is a checkpoint; if it comes often, save less, or save in the background"
+                    : "see what was different in that step: its batch, or a branch that is rarely taken"};
+  if (finding.location) finding.subject = inquiry.timeline.Place(*finding.location);
+  if (const double usual = earlier.PerStep(earlier.backward_passes); step.backward_passes > 2 * usual) {
+    finding.notes.push_back(absl::StrFormat("it went backward %s, where a step usually does %.0f",
+                                            FormatCount(step.backward_passes, "time"), usual));
+  }
+  if (const std::string shares = DescribeShares(inquiry.timeline, lines); !shares.empty()) {
+    const Spot& spot = lines.front().heaviest;
+    finding.notes.push_back(absl::StrFormat(
+        "it mostly %s: %s",
+        DescribeWait(static_cast<pb::WaitKind>(spot.wait), static_cast<pb::ThreadState>(spot.state)),
+        shares));
+  }
+  return finding;
+}
+
+}  // namespace
+
+std::optional<Finding> DetectSlowStep(const Inquiry& inquiry) {
+  const Slices& recent = inquiry.rank.history.recent();
+  const Thresholds& thresholds = inquiry.thresholds();
+  for (auto step = recent.end(); step != recent.begin();) {
+    --step;
+    const uint64_t own_ns = OwnStepNs(inquiry.rank, *step);
+    if (step->steps != 1 || step->is_epoch_edge || Seconds(own_ns) < thresholds.slow_step_s) continue;
+    // Without their evidence, which is the costly part of a sum.
+    Stretch earlier;
+    std::for_each(recent.begin(), step, [&](const Stretch& slice) {
+      earlier.steps += slice.steps;
+      earlier.backward_passes += slice.backward_passes;
+      AddTimes(earlier.phase_ns, slice.phase_ns);
+    });
+    if (earlier.steps < kFewestEarlierSteps) break;
+    const double usual_ns = UsualStepNs(recent.begin(), step, earlier);
+    if (usual_ns > 0 && own_ns >= thresholds.slow_step_factor * usual_ns)
+      return Describe(inquiry, *step, earlier, usual_ns);
+  }
+  return std::nullopt;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,52 @@
+// Sums the evidence of a stretch by the line of code that a user should look at.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "collector/timeline/timeline.h"
+
+namespace stallwatch {
+
+struct Line {
+  const pb::Frame* frame = nullptr;  // null: no stack could be read
+  Weight weight;
+  uint64_t computing_ns = 0;
+  Spot heaviest;
+};
+
+using SpotFilter = absl::FunctionRef<bool(const Spot&)>;
+
+// Heaviest first: by time, then by count.
+std::vector<Line> TopLines(const Stacks& stacks, const Stretch& stretch, SpotFilter keep,
+                           Blame blame = Blame::kUserFirst);
+
+Weight Sum(const Stretch& stretch, SpotFilter keep);
+Weight Sum(std::span<const Line> lines);
+
+// The first line that has a frame.
+std::optional<pb::Frame> FirstPlace(std::span<const Line> lines);
+std::optional<pb::Frame> PlaceOf(const Stacks& stacks, uint64_t stack, Blame blame = Blame::kUserFirst);
+
+// "71% train.py:12 `save(model)`, 20% ...": those with a tenth of the time or more. Empty if there are none.
+std::string DescribeShares(const Timeline& timeline, std::span<const Line> lines);
+
+// "train.py:12 `save(model)`"
+std::string DescribeLine(const Timeline& timeline, const pb::Frame& frame);
+
+// "waits for a lock or a queue"
+std::string_view DescribeWait(pb::WaitKind wait, pb::ThreadState state);
+
+inline bool IsSampleOf(const Spot& spot, pb::Phase phase) {
+  return spot.source == Spot::kSample && spot.phase == phase;
+}
+
+inline bool IsTrainingSample(const Spot& spot) {
+  return spot.source == Spot::kSample && spot.phase != pb::PHASE_EVAL && spot.phase != pb::PHASE_COMPILE;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,184 @@
+#include "collector/detect/tracker.h"
+
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "collector/common/text.h"
+#include "collector/detect/causes.h"
+
+namespace stallwatch {
+namespace {
+
+using Kind = Finding::Kind;
+
+constexpr double kMuchWorse = 2.5;
+// A cost near the threshold comes and goes.
+constexpr int kMissesThatEndLasting = 4;
+constexpr size_t kMostEntries = 256;
+
+void AddRanks(std::vector<uint32_t>& ranks, const std::vector<uint32_t>& more) {
+  ranks.insert(ranks.end(), more.begin(), more.end());
+  std::ranges::sort(ranks);
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+}
+
+bool IsSame(const Finding& a, const Finding& b) {
+  return a.id == b.id && a.subject == b.subject && a.attempt == b.attempt;
+}
+
+// One finding for each subject: the worst rank's, naming all the ranks that are as bad.
+std::vector<Finding> MergeRanks(std::vector<Finding> reports) {
+  std::ranges::stable_sort(reports, std::ranges::greater(),
+                           [](const Finding& report) { return std::pair(report.severity, report.lost_s); });
+  std::vector<Finding> merged;
+  for (Finding& report : reports) {
+    const auto same = std::ranges::find_if(merged, [&](const Finding& each) { return IsSame(each, report); });
+    if (same == merged.end()) {
+      merged.push_back(std::move(report));
+    } else if (same->severity == report.severity) {
+      same->ranks.insert(same->ranks.end(), report.ranks.begin(), report.ranks.end());
+    }
+  }
+  for (Finding& finding : merged) AddRanks(finding.ranks, {});
+  return merged;
+}
+
+uint64_t StepCount(const Finding& finding) { return Excess(finding.last_step, finding.first_step) + 1; }
+
+double Intensity(const Finding& report) {
+  if (report.kind == Kind::kLasting) return report.lost_s / StepCount(report);
+  return report.kind == Kind::kEvent ? report.lost_s : 0;
+}
+
+// What a rank was doing when it ended has not been got over.
+bool HasEndedRank(const Timeline& timeline, const Finding& finding) {
+  return std::ranges::any_of(timeline.ranks(), [&](const Rank* rank) {
+    return rank->exit && rank->info.attempt() == finding.attempt &&
+           std::ranges::binary_search(finding.ranks, rank->number()) &&
+           rank->current_step() <= finding.last_step + 1 && !(rank->exit->clean() && !rank->exception);
+  });
+}
+
+}  // namespace
+
+void Tracker::AddReport(Entry& entry, Finding report) {
+  Finding& known = entry.finding;
+  const double intensity = Intensity(report);
+  const uint64_t new_steps = std::min(Excess(report.last_step, known.last_step), StepCount(report));
+  double lost_s = report.lost_s;
+  if (report.kind == Kind::kLasting) lost_s = known.lost_s + intensity * new_steps;
+  if (report.kind == Kind::kEvent) {
+    lost_s = known.lost_s + (new_steps > 0 ? report.lost_s : 0);
+    entry.occurrences += new_steps > 0 ? 1 : 0;
+  }
+  const uint64_t last_step = std::max(known.last_step, report.last_step);
+  const bool is_milder_event = report.kind == Kind::kEvent && intensity < entry.intensity;
+  if (report.severity > known.severity || (report.severity == known.severity && !is_milder_event)) {
+    if (known.open) report.first_step = std::min(known.first_step, report.first_step);
+    if (report.kind == Kind::kEvent) AddRanks(report.ranks, known.ranks);
+    report.number = known.number;
+    known = std::move(report);
+    entry.intensity = intensity;
+  }
+  known.lost_s = lost_s;
+  known.last_step = last_step;
+}
+
+void Tracker::Update(const Timeline& timeline, const Detector& detector, std::vector<Finding> reports,
+                     bool conclusive) {
+  for (Entry& entry : entries_) entry.misses += entry.detector == &detector ? 1 : 0;
+  for (Finding& report : MergeRanks(std::move(reports))) {
+    auto entry =
+        std::ranges::find_if(entries_, [&](const Entry& each) { return IsSame(each.finding, report); });
+    if (entry != entries_.end()) {
+      // A note that becomes a warning has to be seen as one twice, too.
+      const bool rises = report.severity > entry->finding.severity && detector.pace == Detector::kDeliberate;
+      if (rises && !conclusive && !std::exchange(entry->rose, true))
+        report.severity = entry->finding.severity;
+      entry->rose &= rises;
+      entry->confirmed = true;
+      AddReport(*entry, std::move(report));
+    } else if (entries_.size() < kMostEntries) {
+      report.number = ++last_number_;
+      const double intensity = Intensity(report);
+      entry = entries_.insert(entries_.end(),
+                              {.detector = &detector, .finding = std::move(report), .intensity = intensity});
+    } else {
+      continue;
+    }
+    entry->misses = 0;
+    entry->confirmed |= conclusive || detector.pace == Detector::kUrgent;
+  }
+  std::erase_if(entries_, [&](Entry& entry) {
+    Finding& finding = entry.finding;
+    if (entry.detector != &detector || entry.misses == 0) return false;
+    entry.confirmed |= finding.kind == Kind::kEvent;
+    if (finding.kind == Kind::kLasting && entry.misses >= kMissesThatEndLasting) finding.open = false;
+    if (finding.kind == Kind::kOngoing && finding.open && !HasEndedRank(timeline, finding))
+      finding.open = false;
+    return !entry.confirmed;
+  });
+}
+
+const Tracker::Entry* Tracker::CauseOf(const Entry& effect) const {
+  const auto cause = std::ranges::find_if(
+      entries_, [&](const Entry& each) { return Explains(each.finding, effect.finding); });
+  return cause != entries_.end() ? &*cause : nullptr;
+}
+
+Finding Tracker::WithEffects(const Timeline& timeline, const Entry& cause) const {
+  Finding finding = cause.finding;
+  if (cause.occurrences > 1) {
+    finding.notes.push_back(absl::StrFormat("this happened %s, and cost %s in all",
+                                            FormatCount(cause.occurrences, "time"),
+                                            FormatDuration(finding.lost_s)));
+  }
+  std::vector<const Finding*> effects;
+  for (const Entry& entry : entries_) {
+    if (Explains(cause.finding, entry.finding)) effects.push_back(&entry.finding);
+  }
+  // The costliest comes last, and so has the last word on the line.
+  std::ranges::stable_sort(effects, {}, &Finding::lost_s);
+  for (const Finding* effect : effects)
+    Absorb(finding, *effect, effect->location ? timeline.Place(*effect->location) : "");
+  return finding;
+}
+
+void Tracker::Announce(const Timeline& timeline) {
+  std::vector<Finding> news;
+  std::vector<uint32_t> worsened;
+  for (Entry& entry : entries_) {
+    const Finding& finding = entry.finding;
+    if (!entry.confirmed || (finding.severity == Severity::kNote && finding.kind != Kind::kFleeting))
+      continue;
+    if (!finding.open) {
+      if (std::exchange(entry.alerted_as_open, false)) notices_.push_back({Notice::kEnded, finding});
+      continue;
+    }
+    const bool is_worse = entry.alerted_as_open && entry.intensity > kMuchWorse * entry.alerted_intensity;
+    if ((entry.alerted_as_open && !is_worse) || CauseOf(entry) != nullptr) continue;
+    entry.alerted_as_open = true;
+    entry.alerted_intensity = entry.intensity;
+    if (is_worse) worsened.push_back(finding.number);
+    news.push_back(WithEffects(timeline, entry));
+  }
+  SortFindings(news);
+  for (Finding& finding : news) {
+    const bool is_worse = std::ranges::count(worsened, finding.number) > 0;
+    notices_.push_back({is_worse ? Notice::kWorsened : Notice::kBegan, std::move(finding)});
+  }
+}
+
+std::vector<Finding> Tracker::Findings(const Timeline& timeline) const {
+  std::vector<Finding> findings;
+  for (const Entry& entry : entries_) {
+    if (!entry.confirmed || entry.finding.kind == Kind::kFleeting) continue;
+    if (entry.alerted_intensity >= 0 || CauseOf(entry) == nullptr)
+      findings.push_back(WithEffects(timeline, entry));
+  }
+  SortFindings(findings);
+  return findings;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,53 @@
+// Follows findings from checkup to checkup: adds up their cost, and says when one begins, worsens or ends.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "collector/detect/detectors.h"
+
+namespace stallwatch {
+
+struct Notice {
+  enum Change { kBegan, kWorsened, kEnded };
+
+  Change change;
+  Finding finding;
+};
+
+class Tracker {
+ public:
+  // What one detector said about all ranks. What it said before and omits now has ended.
+  void Update(const Timeline& timeline, const Detector& detector, std::vector<Finding> reports,
+              bool conclusive);
+  // After all the updates of a checkup.
+  void Announce(const Timeline& timeline);
+
+  std::vector<Notice> TakeNotices() { return std::exchange(notices_, {}); }
+  // In the order of a report.
+  std::vector<Finding> Findings(const Timeline& timeline) const;
+
+ private:
+  struct Entry {
+    const Detector* detector;
+    Finding finding;  // the latest at its highest severity, with the cost of all
+    bool confirmed = false;
+    bool rose = false;  // the last report was more severe than `finding`
+    int misses = 0;
+    double intensity = 0;  // the seconds lost in a step, or in one event
+    uint64_t occurrences = 1;
+    double alerted_intensity = -1;  // negative: never alerted
+    bool alerted_as_open = false;
+  };
+
+  void AddReport(Entry& entry, Finding report);
+  const Entry* CauseOf(const Entry& effect) const;
+  Finding WithEffects(const Timeline& timeline, const Entry& cause) const;
+
+  std::vector<Entry> entries_;
+  std::vector<Notice> notices_;
+  uint32_t last_number_ = 0;
+};
+
+}  // namespace stallwatch
