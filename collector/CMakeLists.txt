@@ -2,3 +2,4 @@
 foreach(stage common gpu ingest observe trace timeline detect)
   add_subdirectory(${stage})
 endforeach()
+add_subdirectory(live/gpu)

@@ -9,3 +9,7 @@ if(TARGET test_kernels) # only with nvcc
     NVCC_LIBRARY_MIXED="$<TARGET_FILE:test_kernels>" NVCC_LIBRARY_SM75="$<TARGET_FILE:test_kernels_sm75>")
 endif()
 add_test(NAME gpu_tests COMMAND gpu_tests)
+
+add_executable(live_gpu_tests kernel_time_policy_test.cc process_gpu_test.cc)
+target_link_libraries(live_gpu_tests PRIVATE catch_main live_gpu shim_records)
+add_test(NAME live_gpu_tests COMMAND live_gpu_tests)

@@ -1,0 +1,151 @@
+#include "collector/live/gpu/gpu_monitor.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <thread>
+
+#include "collector/common/phases.h"
+
+namespace stallwatch {
+namespace {
+
+// NVML's own figures cover up to a second.
+constexpr std::chrono::seconds kPeriod(1);
+constexpr std::chrono::milliseconds kLongestWaitToStop(100);
+// A failing GPU can report without end.
+constexpr size_t kMostXids = 256;
+constexpr int kMebibyteShift = 20;
+
+}  // namespace
+
+GpuMonitor::GpuMonitor(const std::string& library) {
+  std::thread([shared = shared_, library] {
+    std::string problem;
+    if (const absl::StatusOr<std::unique_ptr<Nvml>> nvml = Nvml::Open(library); nvml.ok()) {
+      Poll(*shared, **nvml);
+    } else {
+      problem = std::string(nvml.status().message());
+    }
+    const std::lock_guard lock(shared->mutex);
+    shared->problem = problem;
+    shared->stopped = true;
+    shared->changed.notify_all();
+  }).detach();
+}
+
+GpuMonitor::~GpuMonitor() {
+  std::unique_lock lock(shared_->mutex);
+  shared_->stopping = true;
+  shared_->changed.notify_all();
+  shared_->changed.wait_for(lock, kLongestWaitToStop, [&] { return shared_->stopped; });
+}
+
+void GpuMonitor::Poll(Shared& shared, Nvml& nvml) {
+  std::unique_lock lock(shared.mutex);
+  shared.driver = nvml.driver().version;
+  for (const GpuDevice& device : nvml.devices()) shared.gpus[device.index].device = device;
+  while (!shared.stopping) {
+    ++shared.rounds_begun;
+    ReadRound(shared, nvml, lock);
+    ++shared.rounds_done;
+    shared.changed.notify_all();
+    shared.changed.wait_for(lock, kPeriod,
+                            [&] { return shared.stopping || shared.rounds_wanted > shared.rounds_done; });
+  }
+}
+
+// Only this thread adds to `gpus`, so it may let go of the lock while it walks them.
+void GpuMonitor::ReadRound(Shared& shared, Nvml& nvml, std::unique_lock<std::mutex>& lock) {
+  lock.unlock();
+  const std::vector<XidEvent> events = nvml.PollXids();
+  lock.lock();
+  for (auto& [index, gpu] : shared.gpus) {
+    for (const XidEvent& event : events) {
+      if ((event.index == index || event.index < 0) && gpu.xids.size() < kMostXids)
+        gpu.xids.push_back(event.xid);
+    }
+  }
+  for (auto& [index, gpu] : shared.gpus) {
+    if (!gpu.watched) continue;
+    lock.unlock();
+    absl::StatusOr<GpuState> state = nvml.ReadState(index);
+    lock.lock();
+    if (!state.ok()) continue;
+    gpu.state = *std::move(state);
+    ++gpu.readings;
+  }
+}
+
+void GpuMonitor::WriteDevices(uint64_t time_ns, const RecordSink& sink) {
+  if (wrote_devices_) return;
+  std::vector<pb::Record> records;
+  {
+    const std::lock_guard lock(shared_->mutex);
+    for (const auto& [index, gpu] : shared_->gpus) {
+      pb::GpuDevice& device = *records.emplace_back(NewRecord(0, time_ns)).mutable_gpu_device();
+      device.set_index(index);
+      device.set_name(gpu.device.name);
+      device.set_uuid(gpu.device.uuid);
+      device.set_capability(gpu.device.capability);
+      device.set_memory_mib(gpu.device.memory_bytes >> kMebibyteShift);
+      device.set_driver(shared_->driver);
+    }
+  }
+  wrote_devices_ = !records.empty();
+  for (const pb::Record& record : records) sink(record);
+}
+
+std::string GpuMonitor::Problem() const {
+  const std::lock_guard lock(shared_->mutex);
+  return shared_->problem;
+}
+
+std::optional<pb::GpuState> GpuMonitor::TakeState(const std::string& uuid, Cursor& cursor) {
+  const std::lock_guard lock(shared_->mutex);
+  const auto found =
+      std::ranges::find_if(shared_->gpus, [&](const auto& each) { return each.second.device.uuid == uuid; });
+  if (found == shared_->gpus.end()) return std::nullopt;
+  Gpu& gpu = found->second;
+  gpu.watched = true;
+  if (cursor.readings == gpu.readings && cursor.xids >= gpu.xids.size()) return std::nullopt;
+  pb::GpuState state;
+  state.set_clock_mhz(gpu.state.sm_clock_mhz.value_or(0));
+  state.set_top_clock_mhz(gpu.state.max_sm_clock_mhz.value_or(0));
+  state.set_throttle_reasons(gpu.state.throttle_reasons.value_or(0));
+  state.set_temperature_c(gpu.state.temperature_c.value_or(0));
+  state.set_power_w(std::lround(gpu.state.power_w.value_or(0)));
+  state.set_power_limit_w(std::lround(gpu.state.power_limit_w.value_or(0)));
+  state.set_used_mib(gpu.state.memory_used_bytes.value_or(0) >> kMebibyteShift);
+  state.set_utilisation_percent(std::lround(100 * gpu.state.utilization.value_or(0)));
+  if (gpu.state.processes) CountTenants(*gpu.state.processes, state);
+  for (size_t index = cursor.xids; index < gpu.xids.size(); ++index) state.add_xids(gpu.xids[index]);
+  cursor = {gpu.readings, gpu.xids.size()};
+  return state;
+}
+
+void GpuMonitor::CountTenants(const std::vector<GpuProcess>& processes, pb::GpuState& state) const {
+  const auto is_ours = [&](const GpuProcess& process) { return job_pids_.contains(process.pid); };
+  if (std::ranges::none_of(processes, is_ours)) {
+    // In a container NVML's ids are not ours. Only processes beyond our own number must be others'.
+    state.set_other_processes(Excess(processes.size(), job_pids_.size()));
+    return;
+  }
+  uint64_t bytes = 0;
+  for (const GpuProcess& process : processes) {
+    if (is_ours(process)) continue;
+    state.set_other_processes(state.other_processes() + 1);
+    bytes += process.memory_bytes.value_or(0);
+  }
+  state.set_other_mib(bytes >> kMebibyteShift);
+}
+
+void GpuMonitor::Refresh(uint64_t patience_ns) {
+  std::unique_lock lock(shared_->mutex);
+  const uint64_t round = shared_->rounds_wanted = shared_->rounds_begun + 1;
+  shared_->changed.notify_all();
+  shared_->changed.wait_for(lock, std::chrono::nanoseconds(patience_ns),
+                            [&] { return shared_->stopped || shared_->rounds_done >= round; });
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,77 @@
+// Asks NVML about this host's GPUs, on a thread of its own: a failing GPU can block a call for seconds.
+#pragma once
+
+#include <absl/container/btree_set.h>
+
+#include <condition_variable>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collector/gpu/nvml.h"
+#include "collector/ingest/record_sink.h"
+
+namespace stallwatch {
+
+class GpuMonitor {
+ public:
+  // What one reader has seen of a GPU.
+  struct Cursor {
+    uint64_t readings = 0;
+    size_t xids = 0;
+  };
+
+  explicit GpuMonitor(const std::string& library = "libnvidia-ml.so.1");
+  ~GpuMonitor();
+
+  // Writes the machine's GPUs, once NVML has listed them.
+  void WriteDevices(uint64_t time_ns, const RecordSink& sink);
+  // Why NVML is of no use, or "" if it is or may yet be.
+  std::string Problem() const;
+
+  // The job's processes that use CUDA. Any other on a GPU is another tenant.
+  void AddJobProcess(int pid) { job_pids_.insert(pid); }
+
+  // The GPU's state, if there is news since `cursor`. A GPU is read from the first call that names it.
+  std::optional<pb::GpuState> TakeState(const std::string& uuid, Cursor& cursor);
+
+  // Asks NVML now, and waits this long at most for its answers.
+  void Refresh(uint64_t patience_ns);
+
+ private:
+  struct Gpu {
+    GpuDevice device;
+    bool watched = false;
+    uint64_t readings = 0;
+    GpuState state;
+    std::vector<uint32_t> xids;
+  };
+
+  // Outlives the monitor if the thread is stuck in the driver.
+  struct Shared {
+    std::mutex mutex;
+    std::condition_variable changed;
+    std::string problem;
+    std::string driver;
+    std::map<int, Gpu> gpus;
+    uint64_t rounds_wanted = 0;
+    uint64_t rounds_begun = 0;
+    uint64_t rounds_done = 0;
+    bool stopping = false;
+    bool stopped = false;
+  };
+
+  static void Poll(Shared& shared, Nvml& nvml);
+  static void ReadRound(Shared& shared, Nvml& nvml, std::unique_lock<std::mutex>& lock);
+  void CountTenants(const std::vector<GpuProcess>& processes, pb::GpuState& state) const;
+
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
+  absl::btree_set<int> job_pids_;
+  bool wrote_devices_ = false;
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,29 @@
+// Numbers kernels for a trace, and defines each there once, demangled.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <utility>
+
+#include "collector/ingest/record_sink.h"
+
+namespace stallwatch {
+
+class KernelTable {
+ public:
+  explicit KernelTable(RecordSink sink) : sink_(std::move(sink)) {}
+
+  // 0 for a kernel without a name. CUPTI gives no library, so such a name means the first kernel that had it.
+  uint32_t Intern(const std::string& symbol, const std::string& library, uint64_t time_ns);
+  const pb::KernelName& Find(uint32_t id) const;
+
+ private:
+  RecordSink sink_;
+  absl::flat_hash_map<std::pair<std::string, std::string>, uint32_t> ids_;
+  std::deque<pb::KernelName> kernels_;
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,129 @@
+#include "collector/live/gpu/kernel_time_policy.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "collector/common/phases.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr uint64_t kNotYet = UINT64_MAX;
+
+// Enough for a median. Steps of many seconds need no more than two.
+constexpr size_t kStepsToJudge = 5;
+constexpr uint64_t kLeastToJudgeNs = 500 * kMillisecond;
+constexpr uint64_t kLongBatchNs = 10 * kSecond;
+constexpr size_t kStepsInWindow = 5;
+constexpr uint64_t kLeastWindowNs = 100 * kMillisecond;
+
+// What a launch or a wait costs the host on an idle GPU, with room to spare. Time beyond it is waiting.
+constexpr uint64_t kCallNs = 25 * kMicrosecond;
+// A generous guess at what CUPTI adds to a launch.
+constexpr uint64_t kAddedToLaunchNs = 5 * kMicrosecond;
+constexpr double kLeastWaitingShare = 0.1;
+
+// Windows are at most a twentieth of the time, so this is 0.5% of the run.
+constexpr double kWindowBudget = 0.1;
+constexpr uint64_t kRestInWindows = 20;
+constexpr uint64_t kLeastRestNs = 30 * kSecond;
+// For what stays after a window: the least that a few steps can show.
+constexpr double kLastingBudget = 0.03;
+// Steps that have changed by this much are timed again sooner.
+constexpr double kChange = 0.25;
+constexpr uint64_t kRestInWindowsAfterChange = 3;
+
+}  // namespace
+
+bool KernelTimePolicy::Batch::Has(size_t steps, uint64_t least_ns) const {
+  return (durations_ns.size() >= steps && total_ns >= least_ns) ||
+         (durations_ns.size() >= 2 && total_ns >= kLongBatchNs);
+}
+
+uint64_t KernelTimePolicy::Batch::MedianNs() const {
+  std::vector<uint64_t> sorted = durations_ns;
+  std::ranges::sort(sorted);
+  return sorted[sorted.size() / 2];
+}
+
+// Even the fastest step, since noise only ever slows one.
+bool KernelTimePolicy::Batch::IsSlowerThan(uint64_t usual_ns, double budget) const {
+  return std::ranges::min(durations_ns) > usual_ns * (1 + budget);
+}
+
+bool KernelTimePolicy::Batch::HidesCost() const {
+  const uint64_t waiting_ns =
+      Excess(waited_ns, round_trips * kCallNs) + Excess(in_launch_ns, launches * kCallNs);
+  return launches > 0 && waiting_ns >= launches * kAddedToLaunchNs &&
+         Share(waiting_ns, total_ns) >= kLeastWaitingShare;
+}
+
+void KernelTimePolicy::AddStep(uint64_t end_ns, const pb::Step& step) {
+  if (mode_ != GpuTimingMode::kAuto || stage_ == Stage::kOverBudget || stage_ == Stage::kGone) return;
+  const PhaseTimes times = ToPhaseTimes(step.phase_ns());
+  const bool is_steady = !step.starts_training() && !step.unfinished() && times[pb::PHASE_COMPILE] == 0;
+  if (!is_steady || Excess(end_ns, Total(times)) < switched_ns_) {
+    batch_ = {};
+    return;
+  }
+  batch_.durations_ns.push_back(Total(times));
+  batch_.total_ns += Total(times);
+  for (const pb::Count& count : step.counts()) {
+    const uint32_t counter = count.counter();
+    if (counter == pb::WAIT_GPU) batch_.waited_ns += count.value();
+    if (counter == pb::COUNTER_LAUNCHES) batch_.launches += count.value();
+    if (counter == pb::COUNTER_SYNCS) batch_.round_trips += count.value();
+  }
+  const bool is_full = stage_ == Stage::kTiming ? batch_.Has(kStepsInWindow, kLeastWindowNs)
+                                                : batch_.Has(kStepsToJudge, kLeastToJudgeNs);
+  // A broken job could write steps of no length for ever.
+  constexpr size_t kMostSteps = 1 << 16;
+  if (is_full || batch_.durations_ns.size() >= kMostSteps) Judge(end_ns, std::exchange(batch_, {}));
+}
+
+void KernelTimePolicy::Judge(uint64_t now_ns, const Batch& batch) {
+  if (stage_ == Stage::kTiming) {
+    stage_ = batch.IsSlowerThan(before_ns_, kWindowBudget) ? Stage::kOverBudget : Stage::kChecking;
+    timed_until_ns_ = now_ns;
+    window_ns_ = batch.total_ns;
+    switched_ns_ = kNotYet;
+    return;
+  }
+  if (stage_ == Stage::kChecking) {
+    stage_ = batch.IsSlowerThan(before_ns_, kLastingBudget) ? Stage::kOverBudget : Stage::kWaiting;
+    return;
+  }
+  const bool has_changed = std::abs(Share(batch.MedianNs(), before_ns_) - 1) > kChange;
+  const uint64_t rest_ns = has_changed ? kRestInWindowsAfterChange * window_ns_
+                                       : std::max(kLeastRestNs, kRestInWindows * window_ns_);
+  if (!batch.HidesCost() || (timed_until_ns_ != 0 && Excess(now_ns, timed_until_ns_) < rest_ns)) return;
+  stage_ = Stage::kTiming;
+  before_ns_ = batch.MedianNs();
+  switched_ns_ = kNotYet;
+}
+
+void KernelTimePolicy::AddTiming(uint64_t time_ns, const pb::GpuTiming& timing) {
+  if (timing.state() == pb::GpuTiming::GONE) stage_ = Stage::kGone;
+  const pb::GpuTiming::State awaited = stage_ == Stage::kTiming ? pb::GpuTiming::ON : pb::GpuTiming::OFF;
+  if (timing.state() == awaited) switched_ns_ = time_ns;
+}
+
+KernelTimes KernelTimePolicy::wanted() const {
+  if (mode_ == GpuTimingMode::kAlways) return KernelTimes::kYes;
+  return stage_ == Stage::kTiming ? KernelTimes::kUnlessGraphs : KernelTimes::kNo;
+}
+
+std::string KernelTimePolicy::BlindSpot(bool has_captured, bool has_ended) const {
+  if (mode_ == GpuTimingMode::kOff) return "STALLWATCH_GPU is off: kernel times are unknown";
+  if (mode_ == GpuTimingMode::kAlways || stage_ == Stage::kGone) return "";
+  if (stage_ == Stage::kOverBudget)
+    return "steps became slower when kernel times were taken, so no more were taken";
+  if (has_captured)
+    return "kernel times are not taken after a CUDA graph is made; STALLWATCH_GPU=always takes them";
+  if (!has_ended || timed_until_ns_ != 0 || stage_ == Stage::kTiming) return "";
+  return "kernel times are unknown, because the host did not wait long for the GPU; STALLWATCH_GPU=always "
+         "takes them";
+}
+
+}  // namespace stallwatch

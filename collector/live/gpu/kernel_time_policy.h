@@ -1,0 +1,59 @@
+// Decides, from one process's steps, when it takes kernel times.
+//
+// CUPTI makes each launch dearer, perhaps for good. So `auto` asks only where the host waits for the GPU,
+// which hides the cost, for a few steps at a time, and never again once steps have become slower for it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "collector/common/settings.h"
+#include "proto/records.pb.h"
+#include "proto/shared_memory.h"
+
+namespace stallwatch {
+
+class KernelTimePolicy {
+ public:
+  explicit KernelTimePolicy(GpuTimingMode mode) : mode_(mode) {}
+
+  void AddStep(uint64_t end_ns, const pb::Step& step);
+  void AddTiming(uint64_t time_ns, const pb::GpuTiming& timing);
+  // A sample found a thread in a launch, where it waits when the GPU's queue is full.
+  void AddLaunchSample(uint64_t weight_ns) { batch_.in_launch_ns += weight_ns; }
+
+  KernelTimes wanted() const;
+  // Why a job that uses a GPU has no kernel times, or no more; "" if it has, or if the shim has said why.
+  std::string BlindSpot(bool has_captured, bool has_ended) const;
+
+ private:
+  enum class Stage { kWaiting, kTiming, kChecking, kOverBudget, kGone };
+
+  // Steady steps in a row.
+  struct Batch {
+    bool Has(size_t steps, uint64_t least_ns) const;
+    uint64_t MedianNs() const;
+    bool IsSlowerThan(uint64_t usual_ns, double budget) const;
+    bool HidesCost() const;
+
+    std::vector<uint64_t> durations_ns;
+    uint64_t total_ns = 0;
+    uint64_t waited_ns = 0;
+    uint64_t in_launch_ns = 0;
+    uint64_t launches = 0;
+    uint64_t round_trips = 0;
+  };
+
+  void Judge(uint64_t now_ns, const Batch& batch);
+
+  GpuTimingMode mode_;
+  Stage stage_ = Stage::kWaiting;
+  Batch batch_;
+  uint64_t switched_ns_ = 0;  // steps that began earlier do not belong in the batch
+  uint64_t before_ns_ = 0;    // the usual step before the latest window
+  uint64_t timed_until_ns_ = 0;
+  uint64_t window_ns_ = 0;
+};
+
+}  // namespace stallwatch
