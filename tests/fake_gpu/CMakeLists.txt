@@ -69,6 +69,7 @@ endfunction()
 
 fake_gpu_target(fake_gpu_redirect "{ global: la_*; local: *; };" loader/redirect.cc)
 fake_gpu_target(fake_gpu_witness "{ global: cuda*; __cuda*; Witness*; local: *; };" loader/witness.cc)
+fake_gpu_target(fake_gpu_nsight "{ global: InitializeInjectionNvtx2; local: *; };" loader/nsight.cc)
 fake_gpu_target(fake_gpu_core "{ global: _ZN8fake_gpu*; _ZNK8fake_gpu*; local: *; };"
   core/api_call.cc core/capture.cc core/context.cc core/descriptions.cc core/kernel.cc core/launch.cc
   core/machine.cc core/memory.cc core/scheduler.cc core/settings.cc core/streams.cc core/truth_log.cc)

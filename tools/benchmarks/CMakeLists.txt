@@ -1,0 +1,9 @@
+# Under CUDA 11's name, so that it can live in one process with PyTorch's runtime.
+file(CONFIGURE OUTPUT null_runtime.map CONTENT "libcudart.so.11.0 { global: cuda*; __cuda*; local: *; };\n")
+add_library(null_runtime SHARED null_runtime.cc)
+target_link_libraries(null_runtime PRIVATE cuda_headers)
+target_link_options(null_runtime PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/null_runtime.map)
+set_target_properties(null_runtime PROPERTIES OUTPUT_NAME cudart SOVERSION 11.0)
+
+add_library(launch_loop MODULE launch_loop.cc)
+target_link_libraries(launch_loop PRIVATE null_runtime cuda_headers)
