@@ -38,7 +38,7 @@ void AddCause(Finding& finding, const std::string& who, const pb::Exit& exit) {
   }
 }
 
-Finding Death(const Inquiry& inquiry, const std::string& who, const pb::Exit& exit, uint64_t step) {
+Finding DeathOf(const Inquiry& inquiry, const std::string& who, const pb::Exit& exit, uint64_t step) {
   Finding finding{.id = id::kProcessDied,
                   .kind = Finding::Kind::kEvent,
                   .severity = Severity::kError,
@@ -62,7 +62,7 @@ std::optional<Finding> Exhaustion(const Inquiry& inquiry) {
       absl::StrContains(text, "No space left on device") &&
       (absl::StrContains(text, "shared memory") || absl::StrContains(text, "</torch_"));
   if (!of_descriptors && !of_shared_memory) return std::nullopt;
-  Finding finding = Death(inquiry, "", *rank.exit, rank.current_step());
+  Finding finding = DeathOf(inquiry, "", *rank.exit, rank.current_step());
   finding.location = PlaceOf(inquiry.stacks(), rank.exception->stack());
   finding.notes = {absl::StrFormat("%s had finished when it raised %s",
                                    FormatCount(rank.history.steps(), "step"), rank.exception->type())};
@@ -86,10 +86,10 @@ std::optional<Finding> DetectProcessDied(const Inquiry& inquiry) {
   if (!rank.Trains() && !rank.dead_worker && rank.pulse.phase() != pb::PHASE_DATA) return std::nullopt;
   if (rank.exit && !rank.exit->clean() && !IsAskedToEnd(rank.exit->signal()) &&
       !rank.exit->killed_as_stuck()) {
-    return Death(inquiry, absl::StrFormat("process %d", rank.info.pid()), *rank.exit, rank.current_step());
+    return DeathOf(inquiry, absl::StrFormat("process %d", rank.info.pid()), *rank.exit, rank.current_step());
   }
   if (const auto& worker = rank.dead_worker) {
-    return Death(inquiry, absl::StrFormat("loader worker %d", worker->pid), worker->exit, worker->step);
+    return DeathOf(inquiry, absl::StrFormat("loader worker %d", worker->pid), worker->exit, worker->step);
   }
   return rank.exit && rank.exception ? Exhaustion(inquiry) : std::nullopt;
 }
