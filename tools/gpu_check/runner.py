@@ -1,0 +1,98 @@
+"""Runs a job bare or watched, within what is left of gpu-check's time."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+JOBS = Path(__file__).with_name("jobs.py")
+LONGEST_JOB_S = 90
+
+
+class Failed(Exception):
+    pass
+
+
+class Skipped(Exception):
+    pass
+
+
+def require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise Failed(otherwise)
+
+
+@dataclass
+class Result:
+    status: int
+    errors: str
+    values: dict[str, Any]
+    report: dict[str, Any]
+
+    @property
+    def rank(self) -> dict[str, Any]:
+        require(bool(self.report.get("ranks")), "the report has no rank")
+        rank: dict[str, Any] = self.report["ranks"][0]
+        return rank
+
+    def top_finding(self, expected: str) -> str:
+        """Returns all of its text."""
+        found = [finding["id"] for finding in self.report.get("findings", [])]
+        require(found[:1] == [expected], f"the findings are {found}, where {expected} should come first")
+        return json.dumps(self.report["findings"][0])
+
+
+class Runner:
+    def __init__(self, bundle: Path, python: str, out: Path, seconds: float) -> None:
+        self.bundle, self.python, self.out = bundle, python, out
+        self.deadline = time.monotonic() + seconds
+        self.count = 0
+
+    def execute(self, name: str, command: list[str], variables: dict[str, str], until: str = "") -> tuple[int, Path]:
+        """Ends the command once `until` is on its stderr. Returns its status, and the folder with its output."""
+        if time.monotonic() > self.deadline:
+            raise Failed("not run, because the time is up")
+        self.count += 1
+        folder = self.out / f"{self.count:02}-{name}"
+        folder.mkdir(parents=True)
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith("STALLWATCH_")}
+        environment = {**inherited, "LD_PRELOAD": "", "STALLWATCH_DIR": str(folder), **variables}
+        limit = min(self.deadline, time.monotonic() + LONGEST_JOB_S)
+        with open(folder / "stdout", "wb") as output, open(folder / "stderr", "wb") as errors:
+            job = subprocess.Popen(command, env=environment, stdout=output, stderr=errors, start_new_session=True)
+        try:
+            while job.poll() is None and not (until and until.encode() in (folder / "stderr").read_bytes()):
+                require(time.monotonic() < limit, f"{name} did not end in time; see {folder}")
+                time.sleep(0.05)
+        finally:
+            if job.poll() is None:
+                os.killpg(job.pid, signal.SIGKILL)
+        try:
+            return job.wait(timeout=10), folder
+        except subprocess.TimeoutExpired:
+            raise Failed(f"{name} cannot be ended: the driver holds it") from None
+
+    def run(self, *job: str, gpu: str | None, status: int | None = 0, until: str = "", **settings: str) -> Result:
+        """`gpu` is STALLWATCH_GPU, or None for a bare run."""
+        variables = {f"STALLWATCH_{key.upper()}": value for key, value in settings.items()}
+        if gpu is not None:
+            variables.update(LD_PRELOAD=str(self.bundle / "libstallwatch.so"), STALLWATCH_GPU=gpu)
+        ended, folder = self.execute(f"{job[0]}-{gpu or 'bare'}", [self.python, str(JOBS), *job], variables, until)
+        require(status in (None, ended), f"{job[0]} exited with {ended}; see {folder}")
+        lines = (folder / "stdout").read_text(errors="replace").splitlines()
+        values = {key: value for line in lines if line.startswith("{") for key, value in json.loads(line).items()}
+        report = {}
+        if gpu is not None:
+            if until:
+                time.sleep(1)  # the collector outlives a killed job by a moment
+            done = subprocess.run([self.bundle / "stallwatch", "report", "--json", folder], capture_output=True)
+            require(done.stdout.startswith(b"{"), f"there is no report for {folder}: {done.stderr.decode().strip()}")
+            (folder / "report.json").write_bytes(done.stdout)
+            report = json.loads(done.stdout)
+        return Result(ended, (folder / "stderr").read_text(errors="replace"), values, report)
