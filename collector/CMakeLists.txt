@@ -1,5 +1,4 @@
 # In pipeline order: each library uses only those before it.
-foreach(stage common gpu ingest observe trace timeline detect)
+foreach(stage common gpu ingest observe trace timeline detect output live)
   add_subdirectory(${stage})
 endforeach()
-add_subdirectory(live/gpu)

@@ -8,6 +8,8 @@
 // summary is out. A process that is gone while kRunning did not end by itself.
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
 #include <cstdint>
 #include <ctime>
@@ -28,6 +30,8 @@ inline constexpr int32_t kNoRank = -1;
 struct Hello {
   uint32_t version = kSharedMemoryVersion;
   int32_t rank = kNoRank;  // from the launcher's variables
+  int32_t parent_pid = 0;  // if it was forked from a watched process
+  uint64_t time_ns = 0;
 };
 
 // Written by the owning thread alone, and kept for the next owner when that thread ends.
@@ -35,7 +39,8 @@ struct SharedThread {
   std::atomic<int32_t> tid;  // 0: free
   std::atomic<wire::WaitKind> wait;
   std::atomic<int32_t> wait_descriptor;
-  std::atomic<uint64_t> python_thread;  // its PyThreadState
+  std::atomic<uint64_t> python_thread;   // its PyThreadState
+  std::atomic<uint64_t> bytes_received;  // by reads of files, pipes and sockets
   std::atomic<uint64_t> counters[wire::kCounterEnd];
   Ring ring;
 };
@@ -45,15 +50,19 @@ enum class Life : uint32_t { kRunning, kExiting, kReported };
 struct SharedProcess {
   static constexpr uint32_t kMaxThreads = 32;
 
+  std::atomic<uint32_t>& HolderWord() { return *reinterpret_cast<std::atomic<uint32_t>*>(&held_while_alive); }
+
   // Written by the process.
   std::atomic<Life> life;  // also a futex
   std::atomic<uint32_t> threads_used;
   std::atomic<uint32_t> stepping_thread;  // an index into `threads`
   std::atomic<uint32_t> python_known;     // its release publishes `python`
   PythonRuntime python;
-  std::atomic<int32_t> gpu;  // where the stepping thread last launched, if it has
+  std::atomic<int32_t> gpu;               // where the stepping thread last launched, if it has
   std::atomic<uint32_t> stderr_mid_line;  // the collector clears it when it ends that line
   std::atomic<uint64_t> calls_without_thread;
+  // Robust, and held for life. The kernel clears the holder from its first word, and wakes who waits on that.
+  pthread_mutex_t held_while_alive;
 
   // Written by the collector.
   std::atomic<int32_t> collector_pid;
@@ -63,7 +72,8 @@ struct SharedProcess {
   SharedGpu<kMaxThreads> cuda;
 };
 
-static_assert(sizeof(SharedProcess) == 128 + SharedProcess::kMaxThreads * (256 + sizeof(Ring)) + sizeof(SharedProcess::cuda));
+static_assert(sizeof(SharedProcess) ==
+              192 + SharedProcess::kMaxThreads * (256 + sizeof(Ring)) + sizeof(SharedProcess::cuda));
 
 inline constexpr uint64_t kMicrosecond = 1000;
 inline constexpr uint64_t kMillisecond = 1000 * kMicrosecond;

@@ -1,5 +1,5 @@
 # protozero does not compile without exceptions, though it throws none here. Unit tests link this too.
-add_library(shim_records OBJECT core/records.cc cuda/gpu_records.cc ranks/records.cc)
+add_library(shim_records OBJECT core/host_records.cc core/records.cc cuda/gpu_records.cc ranks/records.cc)
 target_include_directories(shim_records SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 # Its assertions do not allow for a buffer that has overflowed.
 target_compile_definitions(shim_records PRIVATE NDEBUG)
@@ -11,10 +11,10 @@ add_library(shim SHARED
   cupti/activity.cc cupti/api.cc cupti/launch_times.cc cupti/timing.cc
   nvtx/injection.cc nvtx/phase_ranges.cc
   libc/waits.cc
-  python/api.cc python/imports.cc python/own_stack.cc
+  python/api.cc python/exceptions.cc python/garbage.cc python/imports.cc python/own_stack.cc
   ranks/gloo.cc ranks/gloo_group_id.cc ranks/groups.cc ranks/nccl.cc ranks/nccl_events.cc ranks/nccl_groups.cc
   torch/api.cc torch/boundaries.cc torch/builtin_hooks.cc torch/builtin_swap.cc torch/foothold.cc
-  torch/loader.cc torch/node_profile.cc torch/scopes.cc)
+  torch/loader.cc torch/loss.cc torch/node_profile.cc torch/scopes.cc torch/status.cc)
 set_target_properties(shim PROPERTIES OUTPUT_NAME stallwatch LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
 set_target_properties(shim shim_records PROPERTIES

@@ -1,3 +1,4 @@
+add_subdirectory(cli)
 add_subdirectory(doctor)
 if(STALLWATCH_BUILD_TESTS)
   add_subdirectory(benchmarks)

@@ -1,10 +1,14 @@
 #include "collector/common/text.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
 
+#include <algorithm>
 #include <cmath>
 #include <csignal>
+#include <cstring>
 
 namespace stallwatch {
 namespace {
@@ -36,7 +40,8 @@ std::string FormatDuration(double seconds) {
   if (seconds < 119.5) return TwoFigures(seconds) + " s";
   const double minutes = std::round(seconds / 60);
   if (minutes < 60) return TwoFigures(seconds / 60) + " min";
-  if (minutes < 48 * 60) return absl::StrFormat("%.0f h %.0f min", std::floor(minutes / 60), std::fmod(minutes, 60));
+  if (minutes < 48 * 60)
+    return absl::StrFormat("%.0f h %.0f min", std::floor(minutes / 60), std::fmod(minutes, 60));
   return absl::StrFormat("%.0f h", minutes / 60);
 }
 
@@ -75,10 +80,10 @@ std::string FormatRanks(std::span<const uint32_t> sorted_ranks) {
 
 std::string SignalName(uint32_t signal) {
   constexpr std::pair<uint32_t, const char*> kNames[] = {
-      {SIGHUP, "SIGHUP"}, {SIGINT, "SIGINT"}, {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"}, {SIGABRT, "SIGABRT"},
-      {SIGBUS, "SIGBUS"}, {SIGFPE, "SIGFPE"}, {SIGKILL, "SIGKILL"}, {SIGUSR1, "SIGUSR1"}, {SIGSEGV, "SIGSEGV"},
-      {SIGUSR2, "SIGUSR2"}, {SIGPIPE, "SIGPIPE"}, {SIGALRM, "SIGALRM"}, {SIGTERM, "SIGTERM"}, {SIGXCPU, "SIGXCPU"},
-      {SIGXFSZ, "SIGXFSZ"}};
+      {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"},
+      {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},   {SIGKILL, "SIGKILL"},
+      {SIGUSR1, "SIGUSR1"}, {SIGSEGV, "SIGSEGV"}, {SIGUSR2, "SIGUSR2"}, {SIGPIPE, "SIGPIPE"},
+      {SIGALRM, "SIGALRM"}, {SIGTERM, "SIGTERM"}, {SIGXCPU, "SIGXCPU"}, {SIGXFSZ, "SIGXFSZ"}};
   for (const auto& [number, name] : kNames) {
     if (number == signal) return name;
   }
@@ -89,6 +94,14 @@ std::string Shorten(std::string_view text, size_t limit) {
   if (text.size() <= limit) return std::string(text);
   while (limit > 0 && (text[limit] & 0xC0) == 0x80) --limit;  // not within a character
   return std::string(text.substr(0, limit)) + "...";
+}
+
+std::string ShellWord(std::string_view text) {
+  const auto is_plain = [](char letter) {
+    return absl::ascii_isalnum(letter) || std::strchr("/._-", letter) != nullptr;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  return "'" + absl::StrReplaceAll(std::string(text), {{"'", R"('\'')"}}) + "'";
 }
 
 std::string Printable(std::string_view text) {

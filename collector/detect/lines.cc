@@ -24,7 +24,7 @@ std::vector<Line> TopLines(const Stacks& stacks, const Stretch& stretch, SpotFil
     line.weight.Add(weight);
     line.computing_ns += spot.Computes() ? weight.ns : 0;
     if (order(spot, weight) > order(line.heaviest, heaviest))
-      std::tie(line.heaviest, heaviest) = {spot, weight};
+      std::tie(line.heaviest, heaviest) = std::pair(spot, weight);
   }
   std::vector<Line> lines;
   lines.reserve(by_frame.size());

@@ -9,14 +9,10 @@
 
 namespace stallwatch {
 
-struct Unmap {
-  void operator()(SharedProcess* shared) const;
-};
-
 struct JoinedProcess {
   int pid = 0;
   Hello hello;
-  std::unique_ptr<SharedProcess, Unmap> shared;
+  std::shared_ptr<SharedProcess> shared;
   Descriptor memory;  // may be missing
 };
 

@@ -14,6 +14,12 @@ constexpr size_t kLargestSourceFile = 2 << 20;
 constexpr size_t kMostCachedSourceBytes = 4 << 20;
 constexpr size_t kLongestSourceLine = 200;
 
+bool Calls(const std::string& source, std::string_view call) {
+  const size_t start = source.find(call);
+  return start == 0 ||
+         (start != std::string::npos && !absl::ascii_isalnum(source[start - 1]) && source[start - 1] != '_');
+}
+
 }  // namespace
 
 void StackTable::AddSource(pb::Frame& frame, int pid) {
@@ -43,9 +49,13 @@ uint64_t StackTable::Intern(const pb::Stack& stack, int pid) {
   std::vector<uint32_t> indexes;
   uint32_t activities = 0;
   for (const pb::Frame& frame : stack.frames()) {
-    const auto [known, is_new] = frames_.try_emplace({frame.file(), frame.function(), frame.line()}, frames_.size());
+    const auto [known, is_new] =
+        frames_.try_emplace({frame.file(), frame.function(), frame.line()}, frames_.size());
     if (is_new) {
-      AddSource(*definition.add_frames() = frame, pid);
+      pb::Frame& defined = *definition.add_frames() = frame;
+      AddSource(defined, pid);
+      if (Calls(defined.source(), "input(") || Calls(defined.source(), "getpass("))
+        prompting_frames_.insert(known->second);
       frame_activities_.push_back(FrameActivities(frame.file(), frame.function()));
     }
     indexes.push_back(known->second);
@@ -54,6 +64,7 @@ uint64_t StackTable::Intern(const pb::Stack& stack, int pid) {
   const auto [known, is_new] = stacks_.try_emplace(indexes, activities_.size());
   if (is_new) {
     activities_.push_back(activities);
+    if (prompting_frames_.contains(indexes.front())) prompts_.insert(known->second);
     definition.set_id(known->second);
     definition.mutable_frame_indexes()->Add(indexes.begin(), indexes.end());
     sink_(record);

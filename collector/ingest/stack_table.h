@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <cstdint>
 #include <string>
@@ -22,6 +23,9 @@ class StackTable {
   // The Activity bits of an interned stack.
   uint32_t Activities(uint64_t id) const { return id < activities_.size() ? activities_[id] : 0; }
 
+  // Whether its innermost line calls `input` or `getpass`, whose waits no wrapper sees.
+  bool AsksForInput(uint64_t id) const { return prompts_.contains(id); }
+
   void AddSource(pb::Frame& frame, int pid);
 
  private:
@@ -30,6 +34,8 @@ class StackTable {
   absl::flat_hash_map<std::vector<uint32_t>, uint64_t> stacks_;
   std::vector<uint32_t> frame_activities_;
   std::vector<uint32_t> activities_ = {0};
+  absl::flat_hash_set<uint32_t> prompting_frames_;
+  absl::flat_hash_set<uint64_t> prompts_;
   absl::flat_hash_map<std::string, std::string> sources_;
   size_t source_bytes_ = 0;
 };

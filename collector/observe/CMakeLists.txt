@@ -1,7 +1,10 @@
 add_library(observe STATIC
   activity_meters.cc
+  death_watch.cc
+  kernel_files.cc
   native_stack.cc
   proc.cc
   process_memory.cc
-  python_stacks.cc)
-target_link_libraries(observe PUBLIC ingest PRIVATE PkgConfig::unwind)
+  python_stacks.cc
+  resources.cc)
+target_link_libraries(observe PUBLIC ingest PRIVATE PkgConfig::unwind Threads::Threads)

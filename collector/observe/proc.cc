@@ -1,33 +1,20 @@
 #include "collector/observe/proc.h"
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
-#include <thread>
 
+#include "collector/observe/kernel_files.h"
 #include "proto/shared_memory.h"
 
 namespace stallwatch {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string ProcPath(int pid, absl::string_view name) { return absl::StrCat("/proc/", pid, "/", name); }
-
-uint64_t Number(absl::string_view text) {
-  uint64_t number = 0;
-  return absl::SimpleAtoi(text, &number) ? number : 0;
-}
-
-std::vector<std::string> Words(const std::string& path) {
-  return absl::StrSplit(ReadRegularFile(path).value_or(""), absl::ByAnyChar(" \n"), absl::SkipEmpty());
-}
 
 std::vector<fs::path> ListFolder(const fs::path& folder) {
   std::vector<fs::path> entries;
@@ -36,16 +23,6 @@ std::vector<fs::path> ListFolder(const fs::path& folder) {
     entries.push_back(entry->path());
   }
   return entries;
-}
-
-// In cores; 0 if there is none.
-double Quota(const fs::path& cgroup) {
-  std::vector<std::string> words = Words(cgroup / "cpu.max");
-  if (words.empty()) {  // cgroup v1
-    words = Words(cgroup / "cpu.cfs_quota_us");
-    for (std::string& period : Words(cgroup / "cpu.cfs_period_us")) words.push_back(std::move(period));
-  }
-  return words.size() == 2 && Number(words[1]) > 0 ? static_cast<double>(Number(words[0])) / Number(words[1]) : 0;
 }
 
 }  // namespace
@@ -62,60 +39,61 @@ StatFile::StatFile(int pid, int tid)
     : file_(open(ProcPath(pid, absl::StrCat("task/", tid, "/stat")).c_str(), O_RDONLY | O_CLOEXEC)) {}
 
 std::optional<ProcStat> StatFile::Read() const {
-  char buffer[1024];
+  char buffer[2048];
   const ssize_t size = pread(file_.get(), buffer, sizeof(buffer), 0);
   const absl::string_view text(buffer, std::max<ssize_t>(size, 0));
   // The name before it may itself hold spaces and brackets.
   const size_t name_end = text.rfind(") ");
   if (name_end == absl::string_view::npos) return std::nullopt;
-  const std::vector<absl::string_view> fields = absl::StrSplit(text.substr(name_end + 2), absl::MaxSplits(' ', 18));
+  const std::vector<absl::string_view> fields = absl::StrSplit(text.substr(name_end + 2), ' ');
   if (fields.size() < 19 || fields[0].empty()) return std::nullopt;
-  const auto field = [&](int number_in_manual) { return Number(fields[number_in_manual - 3]); };
+  const auto field = [&](size_t number_in_manual) {
+    return number_in_manual - 3 < fields.size() ? ToNumber(fields[number_in_manual - 3]) : 0;
+  };
+  constexpr uint64_t kExitingFlag = 0x4;
   const uint64_t tick_ns = kSecond / sysconf(_SC_CLK_TCK);
   return ProcStat{.state = fields[0][0],
                   .parent = static_cast<int>(field(4)),
                   .threads = static_cast<int>(field(20)),
                   .cpu_ns = (field(14) + field(15)) * tick_ns,
-                  .reaped_children_cpu_ns = (field(16) + field(17)) * tick_ns};
+                  .reaped_children_cpu_ns = (field(16) + field(17)) * tick_ns,
+                  .major_faults = field(12),
+                  .exit_status = static_cast<int>(field(52)),
+                  .is_exiting = (field(9) & kExitingFlag) != 0};
 }
 
 uint64_t IoBytes(int pid) {
-  const std::vector<std::string> words = Words(ProcPath(pid, "io"));
-  uint64_t bytes = 0;
-  for (size_t i = 0; i + 1 < words.size(); i += 2) {
-    if (words[i] == "rchar:" || words[i] == "wchar:" || words[i] == "read_bytes:") bytes += Number(words[i + 1]);
-  }
-  return bytes;
+  const Figures io(ProcPath(pid, "io"));
+  return io["rchar:"] + io["wchar:"] + io["read_bytes:"];
 }
 
-std::vector<int> Descendants(int pid) {
+std::vector<int> Descendants(int pid, std::span<const int> except) {
   constexpr size_t kMostProcesses = 1024;
   std::vector<int> found = {pid};
   for (size_t next = 0; next < found.size() && found.size() < kMostProcesses; ++next) {
     for (const fs::path& thread : ListFolder(ProcPath(found[next], "task"))) {
-      for (const std::string& child : Words(thread / "children")) found.push_back(static_cast<int>(Number(child)));
+      for (const std::string& child : ReadWords(thread / "children")) {
+        const auto number = static_cast<int>(ToNumber(child));
+        if (std::ranges::count(except, number) == 0) found.push_back(number);
+      }
     }
   }
   found.erase(found.begin());
   return found;
 }
 
-double UsableCores(int pid) {
-  cpu_set_t allowed;
-  double cores = sched_getaffinity(pid, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed)
-                                                                        : std::thread::hardware_concurrency();
-  for (const std::string& line : Words(ProcPath(pid, "cgroup"))) {
-    const std::vector<std::string> parts = absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (parts.size() != 3 || !(parts[1].empty() || parts[1] == "cpu" || parts[1] == "cpu,cpuacct")) continue;
-    // A limit on any ancestor applies, and a container sees its own cgroup as the root.
-    for (fs::path group = fs::path(parts[2]).relative_path();; group = group.parent_path()) {
-      if (const double quota = Quota(fs::path("/sys/fs/cgroup") / parts[1] / group); quota > 0) {
-        cores = std::min(cores, quota);
-      }
-      if (group.empty()) break;
-    }
-  }
-  return cores;
+std::string EnvironmentVariable(int pid, std::string_view name) {
+  constexpr size_t kLargestEnvironment = 1 << 20;
+  const std::string entries =
+      '\0' + ReadRegularFile(ProcPath(pid, "environ"), kLargestEnvironment).value_or("");
+  const size_t start = entries.find('\0' + std::string(name) + '=');
+  return start != std::string::npos ? entries.c_str() + start + name.size() + 2 : "";
+}
+
+bool IsOpenForWriting(int pid, int descriptor) {
+  const std::vector<std::string> words = ReadWords(ProcPath(pid, absl::StrCat("fdinfo/", descriptor)));
+  const auto flags = std::ranges::find(words, "flags:");
+  return words.end() - flags >= 2 && (std::strtol(flags[1].c_str(), nullptr, 8) & O_ACCMODE) == O_WRONLY;
 }
 
 std::string DescribeDescriptor(int pid, int descriptor) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,9 @@ struct ProcStat {
   int threads = 0;
   uint64_t cpu_ns = 0;
   uint64_t reaped_children_cpu_ns = 0;
+  uint64_t major_faults = 0;
+  int exit_status = 0;  // as from waitpid
+  bool is_exiting = false;
 };
 
 // Held open, so that it is cheap to read often and cannot come to mean another process.
@@ -39,10 +43,13 @@ class StatFile {
 // Bytes moved by read and write calls, and fetched from storage by page faults.
 uint64_t IoBytes(int pid);
 
-std::vector<int> Descendants(int pid);
+// Without those in `except`, and theirs.
+std::vector<int> Descendants(int pid, std::span<const int> except);
 
-// By affinity and by the cgroup's quota.
-double UsableCores(int pid);
+// As the process was started with it; empty if unset.
+std::string EnvironmentVariable(int pid, std::string_view name);
+
+bool IsOpenForWriting(int pid, int descriptor);
 
 // The path or kind of what a descriptor refers to; empty if unknown.
 std::string DescribeDescriptor(int pid, int descriptor);

@@ -36,10 +36,11 @@ void ProcessMemory::Forget() {
   for (Block& block : blocks_) block.address = 0;
 }
 
-bool ProcessMemory::IsGone() const {
+std::optional<bool> ProcessMemory::IsGone() const {
+  if (!file_) return std::nullopt;
   // While the address space exists, reading address 0 is an error. Afterwards it is the end of the file.
   char byte = 0;
-  return file_ && pread(file_.get(), &byte, 1, 0) == 0;
+  return pread(file_.get(), &byte, 1, 0) == 0;
 }
 
 }  // namespace stallwatch

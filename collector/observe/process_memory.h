@@ -3,7 +3,7 @@
 
 #include <array>
 #include <cstdint>
-#include <memory>
+#include <optional>
 
 #include "collector/common/file.h"
 
@@ -18,11 +18,12 @@ class ProcessMemory {
   bool Read(uint64_t address, void* out, size_t size);
   void Forget();
 
-  // The process has exited, or replaced itself with another program.
-  bool IsGone() const;
+  // The process has exited, or replaced itself with another program. Unknown without the file.
+  std::optional<bool> IsGone() const;
 
  private:
-  static constexpr size_t kBlockSize = 1024;  // divides the page size, so a block is readable whole or not at all
+  static constexpr size_t kBlockSize =
+      1024;  // divides the page size, so a block is readable whole or not at all
 
   struct Block {
     uint64_t address = 0;

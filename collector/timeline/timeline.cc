@@ -25,11 +25,14 @@ Spot SampleSpot(const pb::Sample& sample, Spot::Source source) {
           .state = static_cast<uint8_t>(sample.state())};
 }
 
-Weight SampleWeight(const pb::Sample& sample) { return {.ns = sample.weight_us() * kMicrosecond, .count = 1}; }
+Weight SampleWeight(const pb::Sample& sample) {
+  return {.ns = sample.weight_us() * kMicrosecond, .count = 1};
+}
 
 void AddMemoryPoint(Rank& rank, const MemoryPoint& point) {
   std::vector<MemoryPoint>& points = rank.memory;
-  if (points.size() >= 2 && Excess(points.back().time_ns, points.end()[-2].time_ns) < rank.memory_interval_ns) {
+  if (points.size() >= 2 &&
+      Excess(points.back().time_ns, points.end()[-2].time_ns) < rank.memory_interval_ns) {
     points.pop_back();
   }
   points.push_back(point);
@@ -68,7 +71,8 @@ void Timeline::Add(const Record& record) {
       kernels_[record.kernel_name().id()] = record.kernel_name();
       return;
     case Record::kBlindSpot:
-      if (std::ranges::count(blind_spots_, record.blind_spot().what()) == 0) Keep(blind_spots_, record.blind_spot().what());
+      if (std::ranges::count(blind_spots_, record.blind_spot().what()) == 0)
+        Keep(blind_spots_, record.blind_spot().what());
       return;
     default:
       break;
@@ -101,16 +105,20 @@ void Timeline::AddProcess(const Record& record) {
   if (rank.process == 0) rank.start_ns = rank.now_ns = rank.pulse_ns = record.time_ns();
   rank.process = record.process();
   rank.info = info;
-  const auto order = [](const Rank* each) { return std::tuple(each->info.attempt(), each->number(), each->process); };
+  const auto order = [](const Rank* each) {
+    return std::tuple(each->info.attempt(), each->number(), each->process);
+  };
   ranks_.insert(std::ranges::upper_bound(ranks_, order(&rank), {}, order), &rank);
 }
 
 void Timeline::AddFromWorker(Rank& rank, const pb::Process& worker, const Record& record) {
   if (record.has_sample()) {
-    rank.history.AddSpot(record.time_ns(), SampleSpot(record.sample(), Spot::kWorkerSample), SampleWeight(record.sample()));
+    rank.history.AddSpot(record.time_ns(), SampleSpot(record.sample(), Spot::kWorkerSample),
+                         SampleWeight(record.sample()));
   }
   const pb::Exit& exit = record.exit();
-  if (exit.was_loader_worker() && exit.signal() != 0 && !IsAskedToEnd(exit.signal()) && !rank.exit && !rank.dead_worker) {
+  if (exit.was_loader_worker() && exit.signal() != 0 && !IsAskedToEnd(exit.signal()) && !rank.exit &&
+      !rank.dead_worker) {
     rank.dead_worker = {exit, worker.pid(), rank.current_step()};
   }
 }
@@ -118,6 +126,7 @@ void Timeline::AddFromWorker(Rank& rank, const pb::Process& worker, const Record
 void Timeline::AddStep(Rank& rank, const Record& record) {
   const pb::Step& step = record.step();
   if (!range_.Contains(rank.current_step())) return rank.history.SkipStep(record.time_ns(), step);
+  if (!step.unfinished()) rank.exception.reset();  // at a prompt, life goes on after one
   if (step.starts_training()) {
     rank.memory.clear();
     rank.memory_interval_ns = 0;
@@ -129,7 +138,8 @@ void Timeline::AddStep(Rank& rank, const Record& record) {
   PeerStep peer{.step = rank.history.steps(), .duration_ns = Total(times)};
   for (const pb::Count& count : step.counts()) {
     const uint32_t kind = count.counter();
-    if (kind == pb::WAIT_COLLECTIVE || kind == pb::WAIT_NCCL || kind == pb::WAIT_GPU) peer.blocked_ns += count.value();
+    if (kind == pb::WAIT_COLLECTIVE || kind == pb::WAIT_NCCL || kind == pb::WAIT_GPU)
+      peer.blocked_ns += count.value();
   }
   rank.peer_steps.push_back(peer);
   if (rank.peer_steps.size() > kMostPeerSteps) rank.peer_steps.pop_front();
@@ -164,7 +174,8 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
     case Record::kPulse:
       return AddPulse(rank, record);
     case Record::kSample:
-      return rank.history.AddSpot(time_ns, SampleSpot(record.sample(), Spot::kSample), SampleWeight(record.sample()));
+      return rank.history.AddSpot(time_ns, SampleSpot(record.sample(), Spot::kSample),
+                                  SampleWeight(record.sample()));
     case Record::kWait: {
       const pb::Wait& wait = record.wait();
       const Spot spot{.stack = static_cast<uint32_t>(wait.stack()),
@@ -215,7 +226,8 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
       return;
     case Record::kGpuStep: {
       const uint64_t step = record.gpu_step().step();
-      if (range_.Contains(step)) rank.gpu.AddStep(record.gpu_step(), step > 1 && step <= rank.history.steps());
+      if (range_.Contains(step))
+        rank.gpu.AddStep(record.gpu_step(), step > 1 && step <= rank.history.steps());
       return;
     }
     case Record::kGpuDevice:
@@ -228,7 +240,8 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
       return;
     case Record::kGroupStates:
       for (const pb::GroupStates::State& state : record.group_states().groups()) {
-        if (const auto member = rank.groups.find(state.group()); member != rank.groups.end()) member->second.state = state;
+        if (const auto member = rank.groups.find(state.group()); member != rank.groups.end())
+          member->second.state = state;
       }
       return;
     case Record::kException:
@@ -248,12 +261,14 @@ void Timeline::RefreshWindows() {
 }
 
 void Timeline::SetHostSilent(uint32_t process, bool silent) {
-  if (const auto rank = by_process_.find(process); rank != by_process_.end()) rank->second.host_is_silent = silent;
+  if (const auto rank = by_process_.find(process); rank != by_process_.end())
+    rank->second.host_is_silent = silent;
 }
 
 std::vector<const Rank*> Timeline::CurrentRanks() const {
   std::vector<const Rank*> current = ranks_;
-  std::erase_if(current, [&](const Rank* rank) { return rank->info.attempt() != ranks_.back()->info.attempt(); });
+  std::erase_if(current,
+                [&](const Rank* rank) { return rank->info.attempt() != ranks_.back()->info.attempt(); });
   return current;
 }
 

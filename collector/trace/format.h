@@ -15,6 +15,9 @@ inline constexpr uint32_t kTraceVersion = 1;
 inline constexpr std::string_view kTraceExtension = ".swt";
 inline constexpr std::string_view kSegmentExtension = ".swd";
 
+// In a run's folder, while `stallwatch stacks` waits for its answer.
+inline constexpr std::string_view kStacksRequestName = "stacks.request";
+
 // The writer closes a chunk at 256 KiB, so this bounds only what a damaged file can make the reader allocate.
 inline constexpr size_t kLargestChunk = 4 << 20;
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "collector/common/stack_references.h"
+
 namespace stallwatch {
 namespace {
 
@@ -85,14 +87,11 @@ bool Renumbering::DefineKernel(Host& host, pb::KernelName& kernel) {
 }
 
 void Renumbering::RewriteReferences(const Host& host, Record& record) {
-  const auto stack_id = [&](uint64_t own) { return own < host.stacks.size() ? host.stacks[own] : 0; };
+  RewriteStackReferences(record,
+                         [&](uint64_t own) { return own < host.stacks.size() ? host.stacks[own] : 0; });
   const auto kernel_id = [&](uint32_t own) {
     const auto found = host.kernels.find(own);
     return found != host.kernels.end() ? found->second : 0;
-  };
-  const auto stack = [&](auto* message) { message->set_stack(stack_id(message->stack())); };
-  const auto stacks = [&](auto* messages) {
-    for (auto& message : *messages) stack(&message);
   };
   const auto kernels = [&](auto* messages) {
     for (auto& message : *messages) message.set_kernel(kernel_id(message.kernel()));
@@ -101,38 +100,9 @@ void Renumbering::RewriteReferences(const Host& host, Record& record) {
     for (uint32_t& kernel : *message->mutable_last_kernels()) kernel = kernel_id(kernel);
   };
   switch (record.body_case()) {
-    case Record::kSample:
-      return stack(record.mutable_sample());
-    case Record::kPulse:
-      return stack(record.mutable_pulse());
-    case Record::kWait:
-      return stack(record.mutable_wait());
-    case Record::kLoader:
-      return stack(record.mutable_loader());
-    case Record::kCudaQuery:
-      return stack(record.mutable_cuda_query());
-    case Record::kExit:
-      return stack(record.mutable_exit());
-    case Record::kLoss:
-      return stack(record.mutable_loss());
-    case Record::kException:
-      return stack(record.mutable_exception());
-    case Record::kGpuCall:
-      return stack(record.mutable_gpu_call());
-    case Record::kCollective:
-      return stack(record.mutable_collective());
-    case Record::kNodeProfile:
-      return stacks(record.mutable_node_profile()->mutable_groups());
-    case Record::kStatus:
-      return record.mutable_status()->set_anomaly_stack(stack_id(record.status().anomaly_stack()));
-    case Record::kGroupStates:
-      for (auto& state : *record.mutable_group_states()->mutable_groups()) stacks(state.mutable_unfinished());
-      return;
     case Record::kSnapshot:
-      stacks(record.mutable_snapshot()->mutable_threads());
       return last_kernels(record.mutable_snapshot());
     case Record::kCudaError:
-      stack(record.mutable_cuda_error());
       record.mutable_cuda_error()->set_kernel(kernel_id(record.cuda_error().kernel()));
       return last_kernels(record.mutable_cuda_error());
     case Record::kLaunches:

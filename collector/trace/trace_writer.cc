@@ -84,6 +84,12 @@ void TraceWriter::Add(const Record& record) {
   chunk.elements.push_back({static_cast<uint32_t>(chunk.records.size() - before), IsDetail(record)});
 }
 
+void TraceWriter::AddFirst(const Record& record) {
+  std::deque<HeldChunk> later = std::exchange(held_, {});
+  Add(record);
+  for (HeldChunk& chunk : later) held_.push_back(std::move(chunk));
+}
+
 void TraceWriter::DropOldHeldDetail() {
   if (held_.size() <= kDetailedChunksBeforeOpen) return;
   const auto old = held_.end() - kDetailedChunksBeforeOpen - 1;

@@ -25,6 +25,8 @@ class TraceWriter {
   explicit TraceWriter(uint64_t mib_for_each_rank) : mib_for_each_rank_(mib_for_each_rank) {}
 
   void Add(const pb::Record& record);
+  // Before Open: puts a record ahead of all others.
+  void AddFirst(const pb::Record& record);
 
   absl::Status Open(const std::filesystem::path& path);
 

@@ -59,7 +59,8 @@ Ancestor Describe(int pid) {
   const char* field = std::strrchr(text, ')');
   for (int number = 3; field != nullptr && number <= kStartTimeField; ++number) {
     field = std::strchr(field + 1, ' ');
-    if (field != nullptr && number == kParentField) parent = static_cast<int>(std::strtol(field, nullptr, 10));
+    if (field != nullptr && number == kParentField)
+      parent = static_cast<int>(std::strtol(field, nullptr, 10));
   }
   return {parent, Address::Named("%d-%llu", pid, field != nullptr ? std::strtoull(field, nullptr, 10) : 0)};
 }
@@ -69,6 +70,7 @@ int OpenSocket() { return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_N
 bool SendHello(int connection, int shared_memory) {
   const int descriptors[] = {shared_memory, open("/proc/self/mem", O_RDONLY | O_CLOEXEC)};
   const size_t bytes = sizeof(int) * (descriptors[1] >= 0 ? 2 : 1);
+  hello.time_ns = NowNs();
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(descriptors))] = {};
   iovec body{&hello, sizeof(hello)};
   msghdr message{};
@@ -143,11 +145,15 @@ bool JoinCollector(int shared_memory) {
   const char* host = std::getenv("MASTER_ADDR");
   const char* port = std::getenv("MASTER_PORT");
   const bool has_rendezvous = hello.rank != kNoRank && host != nullptr && port != nullptr;
-  if (StartAndJoin(has_rendezvous ? Address::Named("%s@%s", port, host) : self.address, shared_memory)) return true;
+  if (StartAndJoin(has_rendezvous ? Address::Named("%s@%s", port, host) : self.address, shared_memory))
+    return true;
   HoldComplaint("not watching: cannot reach the collector: %s", std::strerror(errno));
   return false;
 }
 
-bool RejoinCollector(int shared_memory) { return Join(joined_address, shared_memory); }
+bool RejoinCollector(int shared_memory) {
+  hello.parent_pid = getppid();
+  return Join(joined_address, shared_memory);
+}
 
 }  // namespace stallwatch::shim

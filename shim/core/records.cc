@@ -84,8 +84,11 @@ void RecordWriter::NodeProfile(std::span<const NodeGroup> groups, uint64_t backw
   });
 }
 
-void RecordWriter::CudaQuery(uint64_t stack) {
-  Write(kCudaQuery, Priority::kEssential, [&](Message& body, const Buffer&) { body.add_uint64(1, stack); });
+void RecordWriter::CudaQuery(uint64_t stack, uint32_t devices) {
+  Write(kCudaQuery, Priority::kEssential, [&](Message& body, const Buffer&) {
+    body.add_uint64(1, stack);
+    body.add_uint32(2, devices);
+  });
 }
 
 void RecordWriter::CudaError(std::string_view call, int32_t code, uint64_t stack, bool is_nccl) {
@@ -101,11 +104,13 @@ void RecordWriter::BlindSpot(std::string_view what) {
   Write(kBlindSpot, Priority::kEssential, [&](Message& body, const Buffer&) { AddText(body, 1, what); });
 }
 
-void RecordWriter::Versions(std::string_view python, std::string_view torch, std::string_view torch_folder) {
+void RecordWriter::Versions(std::string_view python, std::string_view torch, std::string_view torch_folder,
+                            bool built_with_cuda) {
   Write(kVersions, Priority::kEssential, [&](Message& body, const Buffer&) {
     AddText(body, 1, python);
     AddText(body, 2, torch);
     AddText(body, 3, torch_folder);
+    body.add_bool(4, built_with_cuda);
   });
 }
 

@@ -41,21 +41,35 @@ int CreateSharedMemory() {
   }
   const int memory = memfd_create("stallwatch", MFD_CLOEXEC | MFD_ALLOW_SEALING);
   if (memory < 0) return -1;
-  if (ftruncate(memory, sizeof(SharedProcess)) == 0 && fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK) == 0) return memory;
+  if (ftruncate(memory, sizeof(SharedProcess)) == 0 && fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK) == 0)
+    return memory;
   close(memory);
   return -1;
 }
 
+// For the collector's DeathWatch.
+void HoldUntilDeath(pthread_mutex_t& mutex) {
+  pthread_mutexattr_t attributes;
+  pthread_mutexattr_init(&attributes);
+  pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+  pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+  if (pthread_mutex_init(&mutex, &attributes) == 0) pthread_mutex_lock(&mutex);
+}
+
 bool Attach(bool (*join)(int)) {
   const int memory = CreateSharedMemory();
-  void* mapping =
-      memory < 0 ? MAP_FAILED : mmap(nullptr, sizeof(SharedProcess), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+  void* mapping = memory < 0
+                      ? MAP_FAILED
+                      : mmap(nullptr, sizeof(SharedProcess), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+  if (mapping != MAP_FAILED) HoldUntilDeath(static_cast<SharedProcess*>(mapping)->held_while_alive);
   if (mapping == MAP_FAILED) {
     HoldComplaint("not watching: cannot create shared memory: %s", std::strerror(errno));
   } else if (join(memory)) {
     shared_process = static_cast<SharedProcess*>(mapping);
     session_pid = getpid();
   } else {
+    pthread_mutex_unlock(
+        &static_cast<SharedProcess*>(mapping)->held_while_alive);  // or libc would keep a pointer to it
     munmap(mapping, sizeof(SharedProcess));
   }
   if (memory >= 0) close(memory);
@@ -80,8 +94,8 @@ void AfterForkInChild() {
 }
 
 bool IsSameFile(int first, int second) {
-  struct stat a {};
-  struct stat b {};
+  struct stat a{};
+  struct stat b{};
   return fstat(first, &a) == 0 && fstat(second, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
@@ -114,6 +128,8 @@ void NoteTraining() {
   trained = true;
   Complain();
 }
+
+void AwaitSummaryAtExit() { trained = true; }
 
 void FinishSession() {
   if (shared_process == nullptr || getpid() != session_pid) return;

@@ -17,6 +17,9 @@ bool StartSession();
 // From now on, exit waits for the summary, and a held complaint is worth printing.
 void NoteTraining();
 
+// The first of those alone.
+void AwaitSummaryAtExit();
+
 // Marks a clean exit. Safe to call again, in any process and from a signal handler.
 void FinishSession();
 

@@ -7,24 +7,33 @@ namespace stallwatch::shim {
 
 void RecordLongWait(wire::WaitKind kind, uint64_t end_ns, uint64_t duration_ns);
 
-// Needs a slot. Holds nothing with a destructor across `call`, since thread cancellation unwinds through here.
-template <typename Call>
-[[gnu::always_inline]] inline auto TimeWait(wire::WaitKind kind, int descriptor, Call call) {
+// Returns the time.
+[[gnu::always_inline]] inline uint64_t BeginWait(SharedThread& slot, wire::WaitKind kind, int descriptor) {
+  slot.wait_descriptor.store(descriptor, std::memory_order_relaxed);
+  slot.wait.store(kind, std::memory_order_relaxed);
+  return NowNs();
+}
+
+[[gnu::always_inline]] inline void EndWait(SharedThread& slot, wire::WaitKind kind, uint64_t begin_ns) {
   // A stack costs about a microsecond, which is under 1% of such a wait.
   constexpr uint64_t kLongWait = 200 * kMicrosecond;
 
+  const uint64_t end_ns = NowNs();
+  slot.wait.store(wire::WaitKind::kNone, std::memory_order_relaxed);
+  Count(static_cast<uint32_t>(kind), end_ns - begin_ns);
+  if (end_ns - begin_ns >= kLongWait) RecordLongWait(kind, end_ns, end_ns - begin_ns);
+}
+
+// Needs a slot. Holds nothing with a destructor across `call`, since thread cancellation unwinds through
+// here.
+template <typename Call>
+[[gnu::always_inline]] inline auto TimeWait(wire::WaitKind kind, int descriptor, Call call) {
   SharedThread* const slot = this_thread.shared;
   // The outer wait has the time: a CUDA call that polls, say.
   if (slot->wait.load(std::memory_order_relaxed) != wire::WaitKind::kNone) return call();
-  slot->wait_descriptor.store(descriptor, std::memory_order_relaxed);
-  slot->wait.store(kind, std::memory_order_relaxed);
-  const uint64_t begin = NowNs();
+  const uint64_t begin_ns = BeginWait(*slot, kind, descriptor);
   const auto result = call();
-  if (this_thread.shared != slot) return result;  // a signal handler forked
-  const uint64_t end = NowNs();
-  slot->wait.store(wire::WaitKind::kNone, std::memory_order_relaxed);
-  Count(static_cast<uint32_t>(kind), end - begin);
-  if (end - begin >= kLongWait) RecordLongWait(kind, end, end - begin);
+  if (this_thread.shared == slot) EndWait(*slot, kind, begin_ns);  // else a signal handler forked
   return result;
 }
 

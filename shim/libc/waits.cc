@@ -51,6 +51,15 @@ template <typename Call>
   return TimeWait(kind, descriptor, call);
 }
 
+// A download advances though its stack does not change.
+ssize_t NoteReceived(ssize_t size) {
+  if (SharedThread* slot = this_thread.shared; slot != nullptr && size > 0) {
+    slot->bytes_received.store(slot->bytes_received.load(std::memory_order_relaxed) + size,
+                               std::memory_order_relaxed);
+  }
+  return size;
+}
+
 bool OpenTakesMode(int flags) { return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE; }
 
 // So that the collector can begin an alert on a new line when a progress bar has left one open.
@@ -62,7 +71,9 @@ void NoteOutput(int descriptor, const void* data, ssize_t written) {
 
 }  // namespace
 
-void RecogniseGilWaits(const void* interpreter_function) { interpreter_code = FindSegment(interpreter_function); }
+void RecogniseGilWaits(const void* interpreter_function) {
+  interpreter_code = FindSegment(interpreter_function);
+}
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parameter lists.
 #define STALLWATCH_VERSIONED_WAIT(version, kind, descriptor, Result, name, parameters, arguments) \
@@ -71,6 +82,12 @@ void RecogniseGilWaits(const void* interpreter_function) { interpreter_code = Fi
     return Wait(kind, descriptor, [&] { return real.Get() arguments; });                          \
   }
 #define STALLWATCH_WAIT(...) STALLWATCH_VERSIONED_WAIT(nullptr, __VA_ARGS__)
+
+#define STALLWATCH_READ(kind, name, parameters, arguments)                    \
+  extern "C" STALLWATCH_EXPORT ssize_t name parameters {                      \
+    static constinit RealFunction<ssize_t parameters> real(#name);            \
+    return NoteReceived(Wait(kind, f, [&] { return real.Get() arguments; })); \
+  }
 
 #define STALLWATCH_OPEN(name)                                                 \
   extern "C" STALLWATCH_EXPORT int name(const char* path, int flags, ...) {   \
@@ -113,8 +130,8 @@ STALLWATCH_WAIT(kPoll, kNoFile, int, epoll_wait, (int f, epoll_event* e, int n, 
 
 STALLWATCH_OPEN(open)
 STALLWATCH_OPEN(open64)
-STALLWATCH_WAIT(kIo, f, ssize_t, read, (int f, void* b, size_t n), (f, b, n))
-STALLWATCH_WAIT(kIo, f, ssize_t, __read_chk, (int f, void* b, size_t n, size_t s), (f, b, n, s))
+STALLWATCH_READ(kIo, read, (int f, void* b, size_t n), (f, b, n))
+STALLWATCH_READ(kIo, __read_chk, (int f, void* b, size_t n, size_t s), (f, b, n, s))
 STALLWATCH_WAIT(kIo, f, ssize_t, readv, (int f, const iovec* v, int n), (f, v, n))
 STALLWATCH_WAIT(kIo, f, ssize_t, pread, (int f, void* b, size_t n, off_t o), (f, b, n, o))
 STALLWATCH_WAIT(kIo, f, ssize_t, pread64, (int f, void* b, size_t n, off64_t o), (f, b, n, o))
@@ -126,7 +143,8 @@ STALLWATCH_WAIT(kIo, f, int, fdatasync, (int f), (f))
 
 STALLWATCH_WAIT(kNetwork, f, int, connect, (int f, const sockaddr* a, socklen_t n), (f, a, n))
 STALLWATCH_WAIT(kNetwork, f, int, accept4, (int f, sockaddr* a, socklen_t* n, int g), (f, a, n, g))
-STALLWATCH_WAIT(kNetwork, f, ssize_t, recv, (int f, void* b, size_t n, int g), (f, b, n, g))
+STALLWATCH_READ(kNetwork, __recv_chk, (int f, void* b, size_t n, size_t s, int g), (f, b, n, s, g))
+STALLWATCH_READ(kNetwork, recv, (int f, void* b, size_t n, int g), (f, b, n, g))
 STALLWATCH_WAIT(kNetwork, f, ssize_t, recvmsg, (int f, msghdr* m, int g), (f, m, g))
 STALLWATCH_WAIT(kNetwork, f, ssize_t, send, (int f, const void* b, size_t n, int g), (f, b, n, g))
 

@@ -7,7 +7,7 @@ namespace stallwatch::shim {
 constinit PythonApi py;
 
 const char* LoadPythonApi() {
-#define STALLWATCH_LOAD(name, Type)                                             \
+#define STALLWATCH_LOAD(name, Type)                                          \
   py.name = reinterpret_cast<decltype(py.name)>(dlsym(RTLD_DEFAULT, #name)); \
   if (py.name == nullptr) return #name;
   STALLWATCH_PYTHON_FUNCTIONS(STALLWATCH_LOAD)
@@ -28,7 +28,9 @@ Object Object::Borrow(PyObject* object) {
   return Own(object);
 }
 
-Object Object::Module(const char* name) { return Borrow(py.PyDict_GetItemString(py.PyImport_GetModuleDict(), name)); }
+Object Object::Module(const char* name) {
+  return Borrow(py.PyDict_GetItemString(py.PyImport_GetModuleDict(), name));
+}
 
 Object Object::CurrentFrame() { return Borrow(py.PyEval_GetFrame()); }
 
@@ -40,6 +42,15 @@ Object Object::Attribute(const char* name) const {
   if (object_ == nullptr) return {};
   Object value = Own(py.PyObject_GetAttrString(object_, name));
   return value.object_ == py._Py_NoneStruct ? Object() : std::move(value);
+}
+
+Object Object::Item(const char* key) const {
+  return object_ != nullptr ? Borrow(py.PyDict_GetItemString(object_, key)) : Object();
+}
+
+Object Object::Call(const char* method, PyObject* argument) const {
+  const Object function = Attribute(method);
+  return function ? Own(py.PyObject_CallFunctionObjArgs(function.get(), argument, nullptr)) : Object();
 }
 
 std::string_view Object::Text() const {

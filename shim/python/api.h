@@ -14,46 +14,55 @@ struct PyObject {
 
 using AuditHook = int(const char* event, PyObject* arguments, void* data);
 
-#define STALLWATCH_PYTHON_FUNCTIONS(X)                               \
-  X(PyDict_GetItem, PyObject*(PyObject*, PyObject*))                 \
-  X(PyDict_GetItemString, PyObject*(PyObject*, const char*))         \
-  X(PyErr_Clear, void())                                             \
-  X(PyErr_ExceptionMatches, int(PyObject*))                          \
-  X(PyErr_Fetch, void(PyObject**, PyObject**, PyObject**))           \
-  X(PyErr_Restore, void(PyObject*, PyObject*, PyObject*))            \
-  X(PyEval_GetFrame, PyObject*())                                    \
-  X(PyFrame_GetLineNumber, int(PyObject*))                           \
-  X(PyGILState_Ensure, int())                                        \
-  X(PyGILState_GetThisThreadState, void*())                          \
-  X(PyGILState_Release, void(int))                                   \
-  X(PyImport_GetModuleDict, PyObject*())                             \
-  X(PyList_GetItem, PyObject*(PyObject*, int64_t))                   \
-  X(PyList_Size, int64_t(PyObject*))                                 \
-  X(PyLong_AsLongLong, int64_t(PyObject*))                           \
+#define STALLWATCH_PYTHON_FUNCTIONS(X)                                        \
+  X(PyCFunction_NewEx, PyObject*(void*, PyObject*, PyObject*))                \
+  X(PyDict_Next, int(PyObject*, int64_t*, PyObject**, PyObject**))            \
+  X(PyDict_GetItem, PyObject*(PyObject*, PyObject*))                          \
+  X(PyDict_GetItemString, PyObject*(PyObject*, const char*))                  \
+  X(PyErr_Clear, void())                                                      \
+  X(PyErr_ExceptionMatches, int(PyObject*))                                   \
+  X(PyErr_Fetch, void(PyObject**, PyObject**, PyObject**))                    \
+  X(PyErr_Restore, void(PyObject*, PyObject*, PyObject*))                     \
+  X(PyEval_GetFrame, PyObject*())                                             \
+  X(PyFloat_AsDouble, double(PyObject*))                                      \
+  X(PyFrame_GetLineNumber, int(PyObject*))                                    \
+  X(PyGILState_Ensure, int())                                                 \
+  X(PyGILState_GetThisThreadState, void*())                                   \
+  X(PyGILState_Release, void(int))                                            \
+  X(PyImport_GetModuleDict, PyObject*())                                      \
+  X(PyImport_ImportModule, PyObject*(const char*))                            \
+  X(PyList_GetItem, PyObject*(PyObject*, int64_t))                            \
+  X(PyList_Size, int64_t(PyObject*))                                          \
+  X(PyLong_AsLongLong, int64_t(PyObject*))                                    \
+  X(PyLong_FromLong, PyObject*(int64_t))                                      \
+  X(PyObject_CallFunctionObjArgs, PyObject*(PyObject*, ...))                  \
   X(PyObject_CallMethod, PyObject*(PyObject*, const char*, const char*, ...)) \
-  X(PyObject_GetAttrString, PyObject*(PyObject*, const char*))       \
-  X(PyObject_Size, int64_t(PyObject*))                               \
-  X(PySys_AddAuditHook, int(AuditHook*, void*))                      \
-  X(PyTuple_GetItem, PyObject*(PyObject*, int64_t))                  \
-  X(PyTuple_Size, int64_t(PyObject*))                                \
-  X(PyUnicode_AsUTF8AndSize, const char*(PyObject*, int64_t*))       \
-  X(Py_AddPendingCall, int(int (*)(void*), void*))                   \
-  X(Py_AtExit, int(void (*)()))                                      \
-  X(Py_DecRef, void(PyObject*))                                      \
-  X(Py_GetVersion, const char*())                                    \
-  X(Py_IncRef, void(PyObject*))                                      \
+  X(PyObject_GetAttrString, PyObject*(PyObject*, const char*))                \
+  X(PyObject_Size, int64_t(PyObject*))                                        \
+  X(PySys_AddAuditHook, int(AuditHook*, void*))                               \
+  X(PyTuple_GetItem, PyObject*(PyObject*, int64_t))                           \
+  X(PyTuple_Size, int64_t(PyObject*))                                         \
+  X(PyUnicode_AsUTF8AndSize, const char*(PyObject*, int64_t*))                \
+  X(PyWeakref_NewRef, PyObject*(PyObject*, PyObject*))                        \
+  X(Py_AddPendingCall, int(int (*)(void*), void*))                            \
+  X(Py_AtExit, int(void (*)()))                                               \
+  X(Py_DecRef, void(PyObject*))                                               \
+  X(Py_GetVersion, const char*())                                             \
+  X(Py_IncRef, void(PyObject*))                                               \
   X(Py_IsInitialized, int())
 
-#define STALLWATCH_PYTHON_DATA(X)            \
-  X(PyCFunction_Type, PyObject)              \
-  X(PyCode_Type, PyObject)                   \
-  X(PyExc_AttributeError, PyObject*)         \
-  X(PyExc_NotImplementedError, PyObject*)    \
-  X(PyExc_TypeError, PyObject*)              \
-  X(PyLong_Type, PyObject)                   \
-  X(PyMethodDescr_Type, PyObject)            \
-  X(PyTuple_Type, PyObject)                  \
-  X(_Py_NoneStruct, PyObject)                \
+#define STALLWATCH_PYTHON_DATA(X)         \
+  X(PyCFunction_Type, PyObject)           \
+  X(PyCode_Type, PyObject)                \
+  X(PyExc_AttributeError, PyObject*)      \
+  X(PyExc_NotImplementedError, PyObject*) \
+  X(PyExc_TypeError, PyObject*)           \
+  X(PyFloat_Type, PyObject)               \
+  X(PyList_Type, PyObject)                \
+  X(PyLong_Type, PyObject)                \
+  X(PyMethodDescr_Type, PyObject)         \
+  X(PyTuple_Type, PyObject)               \
+  X(_Py_NoneStruct, PyObject)             \
   X(_Py_TrueStruct, PyObject)
 
 struct PythonApi {
@@ -89,8 +98,11 @@ class Object {
   PyObject* Release() { return std::exchange(object_, nullptr); }
 
   Object Attribute(const char* name) const;  // null for None too
-  std::string_view Text() const;             // lives as long as the object
-  int64_t Integer() const;                   // 0 unless it is an int
+  Object Item(const char* key) const;        // of a dict
+  // Only for builtins: Python code can run signal handlers, whose exceptions would be lost.
+  Object Call(const char* method, PyObject* argument = nullptr) const;
+  std::string_view Text() const;  // lives as long as the object
+  int64_t Integer() const;        // 0 unless it is an int
   bool IsTrue() const { return object_ == py._Py_TrueStruct; }
 
  private:

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "shim/core/thread.h"
+#include "shim/python/exceptions.h"
 #include "shim/torch/foothold.h"
 
 namespace stallwatch::shim {
@@ -54,6 +55,7 @@ void Remember(Object module) {
 }
 
 int OnAuditEvent(const char* event, PyObject* arguments, void*) {
+  if (event[0] == 's' && std::strcmp(event, "sys.excepthook") == 0) RecordUncaughtException(arguments);
   if (event[0] != 'i' || std::strcmp(event, "import") != 0 || py.PyTuple_Size(arguments) < 2) return 0;
   // An extension's own second event has a file, and may name it without its package.
   if (py.PyTuple_GetItem(arguments, 1) != py._Py_NoneStruct) return 0;

@@ -3,16 +3,18 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 
+#include "shim/python/garbage.h"
 #include "shim/python/imports.h"
 #include "shim/python/own_stack.h"
 #include "shim/torch/api.h"
 #include "shim/torch/boundaries.h"
 #include "shim/torch/builtin_swap.h"
+#include "shim/torch/loss.h"
 #include "shim/torch/node_profile.h"
 #include "shim/torch/scopes.h"
+#include "shim/torch/status.h"
 
 namespace stallwatch::shim {
 namespace {
@@ -32,7 +34,8 @@ STALLWATCH_THREAD_LOCAL uint64_t compiled_entry_frame = 0;
 bool IsCompilerTracing() {
   if (torch.dispatch_modes == nullptr || torch.dispatch_modes() == 0) return false;
   const Recording recording;
-  return recording && std::ranges::any_of(WalkOwnStack(recording.scratch().frames), [](const PythonFrame& frame) {
+  return recording &&
+         std::ranges::any_of(WalkOwnStack(recording.scratch().frames), [](const PythonFrame& frame) {
            return FileContains(frame, "/_aot_autograd/") || FileContains(frame, "/proxy_tensor.py") ||
                   FileContains(frame, "/aot_autograd.py") || FileContains(frame, "/_dynamo/convert_frame.py");
          });
@@ -58,7 +61,12 @@ PyObject* RunBackward(void* engine, void* arguments, void* keywords, void* unuse
   ++backward_passes;
   RecordFailedImports();
   const bool creates_graph = CreatesGraph(static_cast<PyObject*>(arguments));
-  const uint32_t flags = (creates_graph ? wire::kCreatesGraph : 0U) | (HasOptimizer() ? wire::kHasOptimizer : 0U);
+  const uint64_t now_ns = NowNs();
+  RecordStatusNowAndThen(now_ns);
+  if (!creates_graph)
+    WatchLoss(Object::Borrow(py.PyTuple_GetItem(static_cast<PyObject*>(arguments), 0)).get(), now_ns);
+  const uint32_t flags =
+      (creates_graph ? wire::kCreatesGraph : 0U) | (HasOptimizer() ? wire::kHasOptimizer : 0U);
   EnterScope(wire::kInBackward, wire::Event::kBackwardBegin, flags);
   StopWatchingScopes();
   BeforeBackwardProfileNodes();
@@ -107,11 +115,6 @@ PyObject* SetEvalFrame(void* module, void* callback, void* c, void* d) {
   return real_set_eval_frame(module, callback, c, d);
 }
 
-bool GpusAreHiddenOnPurpose() {
-  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  return visible != nullptr && (visible[0] == '\0' || visible[0] == '-');
-}
-
 // PyTorch asks CUDA only once, so only here can every caller be seen.
 PyObject* GetDeviceCount(void* a, void* b, void* c, void* d) {
   // The device is chosen before training, while optimizers go on asking in every step.
@@ -119,11 +122,11 @@ PyObject* GetDeviceCount(void* a, void* b, void* c, void* d) {
   static constinit int queries = 0;
   PyObject* const result = real_get_device_count(a, b, c, d);
   if (result == nullptr || backward_passes > 0 || queries >= kMostQueries) return result;
-  if (Object::Borrow(result).Integer() != 0 || GpusAreHiddenOnPurpose()) return result;
+  if (GpusAreHiddenOnPurpose()) return result;
   if (const Recording recording; recording) {
     ++queries;
     const uint64_t stack = CaptureStack(recording);
-    recording.Write().CudaQuery(stack);
+    recording.Write().CudaQuery(stack, Object::Borrow(result).Integer());
   }
   return result;
 }
@@ -134,6 +137,8 @@ void AfterForkInChild() {
   compiled_entry_frame = 0;
   ResetBoundariesAfterFork();
   ResetNodeProfileAfterFork();
+  ResetStatusAfterFork();
+  ResetLossAfterFork();
 }
 
 void RequireHook(bool hooked, std::string_view blind_spot) {
@@ -144,7 +149,8 @@ void RequireHook(bool hooked, std::string_view blind_spot) {
 
 const char* HookBackward() {
   const Object engine = Object::Module("torch._C").Attribute("_ImperativeEngine");
-  return SwapBuiltin(engine, "run_backward", RunBackward, real_run_backward, MethodDefinition::kTupleAndKeywords)
+  return SwapBuiltin(engine, "run_backward", RunBackward, real_run_backward,
+                     MethodDefinition::kTupleAndKeywords)
              ? nullptr
              : "_ImperativeEngine.run_backward";
 }
@@ -154,13 +160,17 @@ void HookOtherBuiltins() {
   const Object core = Object::Module("torch._C");
   RequireHook(SwapBuiltin(core, "_get_tracing_state", GetTracingState, real_get_tracing_state),
               "module calls cannot be seen in this PyTorch: validation may count as other time");
-  RequireHook(SwapBuiltin(core.Attribute("_VariableFunctions"), "_amp_update_scale_", UpdateScale, real_update_scale),
-              "GradScaler cannot be seen in this PyTorch: a skipped update is not counted as a step");
+  RequireHook(
+      SwapBuiltin(core.Attribute("_VariableFunctions"), "_amp_update_scale_", UpdateScale, real_update_scale),
+      "GradScaler cannot be seen in this PyTorch: a skipped update is not counted as a step");
   if (const Object eval_frame = core.Attribute("_dynamo").Attribute("eval_frame")) {
     RequireHook(SwapBuiltin(eval_frame, "set_eval_frame", SetEvalFrame, real_set_eval_frame,
                             MethodDefinition::kOneArgument),
                 "torch.compile cannot be seen in this PyTorch: a compiled optimizer's steps are not counted");
   }
+  RequireHook(WatchGarbageCollector(), "garbage collections cannot be seen in this Python");
+  RequireHook(HookScalarReads(), "`.item()` cannot be seen in this PyTorch: a NaN loss on a GPU goes unseen");
+  HookAnomalyMode();
   // A build without CUDA does not have it.
   SwapBuiltin(core, "_cuda_getDeviceCount", GetDeviceCount, real_get_device_count);
 }

@@ -10,6 +10,7 @@ namespace stallwatch::shim {
 using BuiltinFunction = PyObject*(void*, void*, void*, void*);
 
 struct MethodDefinition {
+  static constexpr int kTuple = 0x1;
   static constexpr int kTupleAndKeywords = 0x3;
   static constexpr int kOneArgument = 0x8;
 
@@ -20,7 +21,7 @@ struct MethodDefinition {
 
 // Swaps `owner.name`, and stores what it was in `original`. With `required_flags`, only if it has that
 // calling convention.
-bool SwapBuiltin(const Object& owner, const char* name, BuiltinFunction* replacement, BuiltinFunction*& original,
-                 int required_flags = 0);
+bool SwapBuiltin(const Object& owner, const char* name, BuiltinFunction* replacement,
+                 BuiltinFunction*& original, int required_flags = 0);
 
 }  // namespace stallwatch::shim

@@ -26,7 +26,9 @@ void RecordEnvironment(const Object& module, std::string_view version) {
   if (!recording) return;
   const std::string_view python = py.Py_GetVersion();
   const Object file = module.Attribute("__file__");
-  recording.Write().Versions(Before(python, python.find(' ')), version, Before(file.Text(), file.Text().rfind('/')));
+  recording.Write().Versions(Before(python, python.find(' ')), version,
+                             Before(file.Text(), file.Text().rfind('/')),
+                             static_cast<bool>(Object::Module("torch._C").Attribute("_cuda_getDeviceCount")));
   if (!EnableStacks()) {
     recording.Write().BlindSpot(
         "this Python's frames cannot be read: findings have no lines, and compiling counts as other phases");

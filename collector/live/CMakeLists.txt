@@ -1,0 +1,21 @@
+add_subdirectory(gpu)
+
+add_library(live STATIC
+  alert_hooks.cc
+  collector.cc
+  console.cc
+  evidence.cc
+  job.cc
+  pulse_meter.cc
+  recorder.cc
+  reporter.cc
+  sampler.cc
+  stuck_killer.cc
+  watched_process.cc
+)
+target_link_libraries(live PUBLIC observe output trace gpu_facts Threads::Threads)
+
+add_executable(stallwatch-collector main.cc)
+target_link_libraries(stallwatch-collector PRIVATE live)
+set_target_properties(stallwatch-collector PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS stallwatch-collector RUNTIME DESTINATION ${CMAKE_INSTALL_LIBEXECDIR})

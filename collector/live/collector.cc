@@ -1,0 +1,211 @@
+#include "collector/live/collector.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "collector/output/stacks_text.h"
+#include "collector/trace/format.h"
+
+namespace stallwatch {
+namespace {
+
+// Short runs need many samples to name a line; long ones have time.
+constexpr uint64_t kEagerTick = 20 * kMillisecond;
+constexpr uint64_t kEagerTime = 20 * kSecond;
+constexpr uint64_t kUsualTick = 50 * kMillisecond;
+constexpr uint64_t kTickBeforeTraining = 100 * kMillisecond;
+constexpr uint64_t kHeaviestSample = 250 * kMillisecond;
+constexpr uint64_t kCheckupInterval = 500 * kMillisecond;
+// After so long a gap the collector was frozen, and the job with it.
+constexpr uint64_t kGapOfSuspension = 5 * kSecond;
+constexpr size_t kWorkersInTick = 2;
+// A scheduler signals every process of a job at once, and the job's ending is worth waiting for.
+constexpr uint64_t kPatienceWhenAskedToEnd = 10 * kSecond;
+
+}  // namespace
+
+Collector::Collector(Descriptor listener, Settings settings, std::vector<std::string> problems)
+    : settings_(std::move(settings)),
+      problems_(std::move(problems)),
+      listener_(std::move(listener)),
+      recorder_(settings_),
+      job_(recorder_.timeline().run().host(), sink_),
+      reporter_(settings_, recorder_, job_),
+      killer_(settings_.kill_stuck_s) {
+  std::ranges::fill(memory_kills_, CountMemoryKills());
+}
+
+void Collector::Add(const pb::Record& record) {
+  recorder_.Add(record);
+  if (record.has_step()) reporter_.AddStep(record);
+}
+
+// Uneven, so that samples cannot fall in step with the job.
+uint64_t Collector::TickNs() {
+  const bool shows_training = std::ranges::any_of(
+      job_.ranks(), [](WatchedProcess* rank) { return rank->assembler().last_boundary_ns() > 0; });
+  const bool is_young = opened_ns_ == 0 || NowNs() - opened_ns_ < kEagerTime;
+  const uint64_t mean_ns = !shows_training ? kTickBeforeTraining : is_young ? kEagerTick : kUsualTick;
+  return std::uniform_int_distribution<uint64_t>(mean_ns / 2, mean_ns * 3 / 2)(jitter_);
+}
+
+void Collector::Run(const std::atomic<bool>& asked_to_end) {
+  uint64_t next_tick_ns = NowNs();
+  std::optional<uint64_t> deadline_ns;
+  do {
+    for (JoinedProcess& joined : listener_.Wait(Excess(next_tick_ns, NowNs()))) job_.Add(std::move(joined));
+    if (NowNs() < next_tick_ns) continue;
+    Tick();
+    if (NowNs() - last_checkup_ns_ >= kCheckupInterval) Checkup();
+    next_tick_ns = NowNs() + TickNs();
+    if (asked_to_end && !deadline_ns) deadline_ns = NowNs() + kPatienceWhenAskedToEnd;
+    // A daemon's child may be knocking while its parent leaves.
+    if (job_.empty()) {
+      for (JoinedProcess& joined : listener_.Wait(0)) job_.Add(std::move(joined));
+    }
+  } while (!job_.empty() && NowNs() < deadline_ns.value_or(UINT64_MAX));
+
+  if (!job_.empty() && recorder_.has_opened()) {
+    Conclude(/*conclusive=*/true);
+    reporter_.Say("stallwatch: the collector was asked to end, so the job runs on unwatched\n");
+    reporter_.Summarise();
+    for (WatchedProcess* process : job_.processes()) process->Dismiss();
+  }
+  reporter_.Drain();
+}
+
+// Workers matter only while their rank waits, but each is looked at once, to learn what it is.
+void Collector::PollWorkers(WatchedProcess& rank, uint64_t weight_ns) {
+  const std::vector<WatchedProcess*> workers = job_.WorkersOf(rank);
+  const pb::Phase phase = rank.assembler().splitter().CurrentPhase();
+  const bool waits =
+      phase == pb::PHASE_DATA || Excess(NowNs(), rank.assembler().last_boundary_ns()) > kCheckupInterval;
+  workers_sampled_ += waits ? kWorkersInTick : 0;
+  for (size_t index = 0; index < workers.size(); ++index) {
+    WatchedProcess& worker = *workers[index];
+    const bool has_turn = waits && (index + workers_sampled_) % workers.size() < kWorkersInTick;
+    const bool is_new = !worker.sampler().is_loader_worker() && NowNs() - worker.joined_ns() < kSecond;
+    if (has_turn || is_new) worker.Poll(weight_ns, phase);
+  }
+}
+
+void Collector::Tick() {
+  const uint64_t now_ns = NowNs();
+  const uint64_t weight_ns =
+      std::clamp(now_ns - std::exchange(last_tick_ns_, now_ns), kMicrosecond, kHeaviestSample);
+  // Asked first, so that the rings are read after a process's last write.
+  std::vector<WatchedProcess*> ended = job_.processes();
+  std::erase_if(ended, [](const WatchedProcess* process) { return !process->HasEnded(); });
+  for (WatchedProcess* process : job_.processes()) {
+    const bool is_sampled = process->is_rank() && std::ranges::count(ended, process) == 0;
+    process->Poll(is_sampled ? weight_ns : 0);
+    if (is_sampled) PollWorkers(*process, weight_ns);
+  }
+  job_.AssignRoles();
+  for (WatchedProcess* process : job_.processes()) process->Release(sink_);
+  if (!recorder_.has_opened() && std::ranges::any_of(job_.ranks(), &WatchedProcess::trains)) OpenRun();
+  if (!ended.empty()) End(ended);
+}
+
+void Collector::End(const std::vector<WatchedProcess*>& ended) {
+  bool rank_has_ended = false;
+  for (WatchedProcess* process : ended) {
+    rank_has_ended |= process->is_rank();
+    // Else one that ends within a pulse would not be known to have trained.
+    if (process->is_rank()) TakePulse(*process, /*was_suspended=*/false, 0);
+    pb::Record record = NewRecord(process->number(), NowNs());
+    pb::Exit& exit = *record.mutable_exit() = process->Finish(sink_);
+    exit.set_killed_as_stuck(killer_.HasSignalled(*process));
+    exit.set_killed_for_memory(exit.signal() == SIGKILL && CountMemoryKills() > memory_kills_[1]);
+    if (exit.killed_as_stuck()) exit.set_was_loader_worker(false);
+    if (const auto meter = meters_.find(process->number()); meter != meters_.end()) {
+      exit.set_descriptor_limit(meter->second.descriptor_limit());
+      meters_.erase(meter);
+    }
+    Add(record);
+  }
+  if (rank_has_ended) {
+    const bool is_last = std::ranges::none_of(job_.ranks(), [&](const WatchedProcess* rank) {
+      return std::ranges::count(ended, rank) == 0 && (rank->acts_as_rank() || rank->has_own_launcher_rank());
+    });
+    Conclude(/*conclusive=*/is_last);
+    if (is_last) reporter_.Summarise();
+    reporter_.Drain();
+  }
+  for (WatchedProcess* process : ended) {
+    process->Dismiss();
+    job_.Remove(*process);
+  }
+}
+
+void Collector::TakePulse(WatchedProcess& rank, bool was_suspended, uint64_t collector_cpu_ns) {
+  rank.ReleaseSums(sink_);
+  pb::Record record = NewRecord(rank.number(), NowNs());
+  pb::Pulse& pulse = *record.mutable_pulse() =
+      meters_.try_emplace(rank.number(), rank.pid()).first->second.Take(rank, job_);
+  pulse.set_suspended(pulse.suspended() || was_suspended);
+  pulse.set_collector_cpu_ns(collector_cpu_ns);
+  Add(record);
+  if (!rank.sampler().IsDenied()) return;
+  const char* const denied =
+      "the job's memory cannot be read here, so there are no stack samples and few findings have a line";
+  if (std::ranges::count(recorder_.timeline().blind_spots(), denied) > 0) return;
+  record.mutable_blind_spot()->set_what(denied);
+  Add(record);
+}
+
+void Collector::Checkup() {
+  const uint64_t now_ns = NowNs();
+  const bool was_suspended = now_ns - std::exchange(last_checkup_ns_, now_ns) > kGapOfSuspension;
+  const uint64_t cpu_ns = OwnCpuNs();
+  const uint64_t used_ns = cpu_ns - std::exchange(cpu_ns_, cpu_ns);
+  memory_kills_[1] = std::exchange(memory_kills_[0], CountMemoryKills());
+  const std::vector<WatchedProcess*> ranks = job_.ranks();
+  for (WatchedProcess* process : job_.processes()) {
+    if (process->is_rank()) {
+      TakePulse(*process, was_suspended, used_ns / ranks.size());
+    } else {
+      process->ReleaseSums(sink_);
+    }
+  }
+  if (ranks.empty()) return;
+  SnapshotSilentRanks(job_, recorder_.timeline(), sink_);
+  Conclude(/*conclusive=*/false);
+  node_profiles_.Consider(job_, recorder_.timeline());
+  killer_.Consider(job_, recorder_.analysis());
+  AnswerStacksRequest();
+}
+
+void Collector::Conclude(bool conclusive) {
+  pb::Record record = NewRecord(0, NowNs());
+  record.mutable_checkup()->set_conclusive(conclusive);
+  Add(record);
+  const std::vector<Notice> notices = recorder_.analysis().TakeNotices();
+  if (!recorder_.has_opened() && !notices.empty()) OpenRun();
+  // The trace first: whoever acts on an alert will read it.
+  reporter_.Complain(recorder_.Save(/*now=*/conclusive || !notices.empty()),
+                     "; alerts go on, but the trace ends here");
+  for (const Notice& notice : notices) reporter_.Alert(notice);
+}
+
+void Collector::OpenRun() {
+  opened_ns_ = NowNs();
+  for (const std::string& problem : problems_) reporter_.Complain(absl::InvalidArgumentError(problem));
+  const std::vector<WatchedProcess*> ranks = job_.ranks();
+  reporter_.Complain(recorder_.Open(ranks.empty() ? 0 : ranks.back()->pid()),
+                     "; alerts go on, but no trace is kept");
+}
+
+void Collector::AnswerStacksRequest() {
+  if (recorder_.folder().empty()) return;
+  const std::filesystem::path request = recorder_.folder() / kStacksRequestName;
+  const Descriptor file(open(request.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  if (!file) return;
+  SnapshotAllRanks(job_, sink_);
+  WriteAll(file.get(), StacksText(recorder_.timeline()));
+  unlink(request.c_str());
+}
+
+}  // namespace stallwatch

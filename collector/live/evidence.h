@@ -1,0 +1,27 @@
+// Gathers the costly evidence that detectors need, when they need it.
+#pragma once
+
+#include <cstdint>
+
+#include "collector/live/job.h"
+#include "collector/timeline/timeline.h"
+
+namespace stallwatch {
+
+// Of each rank whose silence is about to count as stuck, and again now and then while it lasts.
+void SnapshotSilentRanks(const Job& job, const Timeline& timeline, const RecordSink& sink);
+
+void SnapshotAllRanks(const Job& job, const RecordSink& sink);
+
+// Asks all ranks at once for a profile of backward, so that watching makes no straggler.
+class NodeProfileRequests {
+ public:
+  void Consider(const Job& job, const Timeline& timeline);
+
+ private:
+  uint64_t rest_steps_ = 50;
+  uint64_t next_step_ = 0;
+  uint32_t attempt_ = 0;
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,146 @@
+#include "collector/live/job.h"
+
+#include <absl/container/flat_hash_set.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "collector/observe/kernel_files.h"
+#include "collector/observe/resources.h"
+
+namespace stallwatch {
+namespace {
+
+uint32_t WorldSizeFromLauncher(int pid) {
+  for (const char* name : {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
+    if (const uint64_t size = ToNumber(EnvironmentVariable(pid, name)); size > 0) return size;
+  }
+  return 0;
+}
+
+}  // namespace
+
+WatchedProcess* Job::Find(uint32_t number) const {
+  const auto found = processes_.find(number);
+  return found != processes_.end() ? found->second.get() : nullptr;
+}
+
+const WatchedProcess* Job::NearestWatchedAncestor(int pid) const {
+  while ((pid = StatFile(pid).Read().value_or(ProcStat()).parent) > 0) {
+    for (const auto& [number, process] : processes_) {
+      if (process->pid() == pid) return process.get();
+    }
+  }
+  return nullptr;
+}
+
+void Job::Add(JoinedProcess joined) {
+  const WatchedProcess* parent = NearestWatchedAncestor(joined.pid);
+  // One that is gone already can say who forked it only by its hello.
+  for (const auto& [number, process] : processes_) {
+    if (parent == nullptr && process->pid() == joined.hello.parent_pid) parent = process.get();
+  }
+  ++last_number_;
+  processes_[last_number_] =
+      std::make_unique<WatchedProcess>(last_number_, std::move(joined), parent, stacks_);
+}
+
+void Job::Remove(const WatchedProcess& process) {
+  if (process.is_rank()) ended_ranks_.push_back(process.info()->rank());
+  processes_.erase(process.number());
+}
+
+pb::Process Job::DescribeRank(WatchedProcess& process) {
+  const std::optional<pb::Group>& world = process.groups().world();
+  pb::Process info;
+  if (process.is_rank()) {
+    info = *process.info();
+  } else {
+    const std::vector<WatchedProcess*> peers = ranks();
+    const auto is_taken = [&](uint32_t number) {
+      return std::ranges::any_of(peers,
+                                 [&](const WatchedProcess* peer) { return peer->info()->rank() == number; });
+    };
+    uint32_t number = process.has_own_launcher_rank() ? process.launcher_rank() : 0;
+    const auto has_ended = [&] { return std::ranges::count(ended_ranks_, number) > 0; };
+    while (!process.has_own_launcher_rank() && !peers.empty() && (is_taken(number) || has_ended())) ++number;
+    if (has_ended()) {
+      ++attempt_;
+      ended_ranks_.clear();
+    }
+    info.set_pid(process.pid());
+    info.set_host(host_);
+    info.set_rank(number);
+    info.set_attempt(attempt_);
+    info.set_world_size(WorldSizeFromLauncher(process.pid()));
+    info.set_machine_cores(sysconf(_SC_NPROCESSORS_ONLN));
+  }
+  // A script may narrow its affinity after its imports.
+  if (!process.is_rank() || process.trains()) {
+    const uint32_t affinity = AffinityCores(process.pid());
+    if (affinity != info.affinity_cores()) {
+      info.set_affinity_cores(affinity);
+      info.set_cores(std::min<double>(affinity, Cgroups(process.pid()).QuotaCores().value_or(affinity)));
+    }
+  }
+  // Under mp.spawn nothing in the environment gives the rank.
+  if (world && info.world_size() == 0) {
+    info.set_rank(world->position());
+    info.set_world_size(world->size());
+  }
+  return info;
+}
+
+void Job::AssignRoles() {
+  absl::flat_hash_set<uint32_t> candidates;
+  absl::flat_hash_set<uint32_t> above_candidates;
+  for (const auto& [number, process] : processes_) {
+    if (process->parent() != 0 && !process->has_own_launcher_rank() && !process->acts_as_rank()) continue;
+    candidates.insert(number);
+    for (const WatchedProcess* above = Find(process->parent()); above != nullptr;
+         above = Find(above->parent())) {
+      above_candidates.insert(above->number());
+    }
+  }
+  for (const auto& [number, process] : processes_) {
+    const bool was_launcher = process->info() && process->info()->role() == pb::Process::LAUNCHER;
+    pb::Process info;
+    info.set_pid(process->pid());
+    if (!process->acts_as_rank() && (was_launcher || above_candidates.contains(number))) {
+      info.set_role(pb::Process::LAUNCHER);
+    } else if (candidates.contains(number)) {
+      info = DescribeRank(*process);
+    } else {
+      const WatchedProcess* parent = Find(process->parent());
+      if (parent == nullptr && process->info()) continue;  // an orphan keeps its role
+      info.set_role(pb::Process::WORKER);
+      if (parent != nullptr)
+        info.set_owner(parent->info()->role() == pb::Process::WORKER ? parent->info()->owner()
+                                                                     : parent->number());
+    }
+    process->Announce(info, sink_);
+  }
+}
+
+std::vector<WatchedProcess*> Job::processes() const {
+  std::vector<WatchedProcess*> all;
+  all.reserve(processes_.size());
+  for (const auto& [number, process] : processes_) all.push_back(process.get());
+  return all;
+}
+
+std::vector<WatchedProcess*> Job::ranks() const {
+  std::vector<WatchedProcess*> found = processes();
+  std::erase_if(found, [](const WatchedProcess* process) { return !process->is_rank(); });
+  return found;
+}
+
+std::vector<WatchedProcess*> Job::WorkersOf(const WatchedProcess& rank) const {
+  std::vector<WatchedProcess*> found = processes();
+  std::erase_if(found, [&](const WatchedProcess* process) {
+    return !process->info() || process->info()->owner() != rank.number();
+  });
+  return found;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,45 @@
+// The job's processes on this host, and the role of each.
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "collector/live/watched_process.h"
+
+namespace stallwatch {
+
+class Job {
+ public:
+  Job(std::string host, RecordSink sink) : host_(std::move(host)), sink_(sink), stacks_(std::move(sink)) {}
+
+  void Add(JoinedProcess joined);
+  void Remove(const WatchedProcess& process);
+  // Writes a Process record for each one whose role has changed.
+  void AssignRoles();
+
+  // In the order in which they joined, so parents come first.
+  std::vector<WatchedProcess*> processes() const;
+  std::vector<WatchedProcess*> ranks() const;
+  std::vector<WatchedProcess*> WorkersOf(const WatchedProcess& rank) const;
+  bool empty() const { return processes_.empty(); }
+  const StackTable& stacks() const { return stacks_; }
+
+ private:
+  WatchedProcess* Find(uint32_t number) const;
+  const WatchedProcess* NearestWatchedAncestor(int pid) const;
+  pb::Process DescribeRank(WatchedProcess& process);
+
+  std::string host_;
+  RecordSink sink_;
+  StackTable stacks_;
+  absl::btree_map<uint32_t, std::unique_ptr<WatchedProcess>> processes_;
+  uint32_t last_number_ = 0;
+  uint32_t attempt_ = 0;
+  std::vector<uint32_t> ended_ranks_;  // of this attempt
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,77 @@
+// stallwatch-collector. The shim starts it, with the socket on which the job's processes join.
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+
+#include "collector/live/collector.h"
+
+namespace stallwatch {
+namespace {
+
+std::atomic<bool> asked_to_end = false;
+
+bool HasListener() {
+  int listens = 0;
+  socklen_t size = sizeof(listens);
+  return getsockopt(kListenerDescriptor, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size) == 0 && listens != 0;
+}
+
+// Whatever else we held of the job's would keep its pipes from closing and its locks from being released.
+void KeepOnlyStderrAndListener() {
+  std::vector<int> inherited;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
+    inherited.push_back(std::atoi(entry.path().filename().c_str()));
+  }
+  for (const int descriptor : inherited) {
+    if (descriptor != STDERR_FILENO && descriptor != kListenerDescriptor) close(descriptor);
+  }
+  for (int null = 0; null >= 0 && null <= STDERR_FILENO;) {
+    null = open("/dev/null", O_RDWR);
+    if (null > STDERR_FILENO) close(null);
+  }
+  fcntl(kListenerDescriptor, F_SETFD, FD_CLOEXEC);
+}
+
+// Each watched process takes a few.
+void AllowAllDescriptors() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void SetUpSignals() {
+  // A scheduler warns every process of a job with SIGUSR1 or SIGUSR2.
+  for (const int ignored : {SIGPIPE, SIGCHLD, SIGXFSZ, SIGHUP, SIGUSR1, SIGUSR2})
+    std::signal(ignored, SIG_IGN);
+  for (const int request : {SIGTERM, SIGINT}) std::signal(request, [](int) { asked_to_end = true; });
+}
+
+}  // namespace
+}  // namespace stallwatch
+
+int main() {
+  using namespace stallwatch;
+  if (!HasListener()) {
+    std::fputs(
+        "stallwatch-collector is started by libstallwatch.so; try `stallwatch run -- python train.py`\n",
+        stderr);
+    return 2;
+  }
+  KeepOnlyStderrAndListener();
+  AllowAllDescriptors();
+  SetUpSignals();
+  std::vector<std::string> problems;
+  Settings settings = SettingsFromEnvironment(problems);
+  Collector collector(Descriptor(kListenerDescriptor), std::move(settings), std::move(problems));
+  collector.Run(asked_to_end);
+  // Other threads may be blocked for good.
+  std::quick_exit(0);
+}

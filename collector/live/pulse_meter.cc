@@ -1,0 +1,107 @@
+#include "collector/live/pulse_meter.h"
+
+#include <algorithm>
+
+#include "collector/common/code_places.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr int kMibShift = 20;
+// Keeps the walking of workers' page tables below 0.3% of a core, however large they are.
+constexpr uint64_t kRestAfterMeasuring = 400;
+
+uint64_t CountGpuCalls(const SharedProcess& shared) {
+  uint64_t calls = 0;
+  for (const SharedThread& thread :
+       std::span(shared.threads, std::min(shared.threads_used.load(), SharedProcess::kMaxThreads))) {
+    for (const wire::Counter counter :
+         {wire::kLaunches, wire::kAllocations, wire::kCopies, wire::kCollectives}) {
+      calls += thread.counters[counter].load(std::memory_order_relaxed);
+    }
+  }
+  return calls;
+}
+
+}  // namespace
+
+void PulseMeter::AddActivity(pb::Pulse& pulse, WatchedProcess& rank, const Job& job) {
+  const bool is_silent =
+      std::exchange(last_boundary_ns_, pulse.last_boundary_ns()) == pulse.last_boundary_ns();
+  bool stack_changed = rank.sampler().meter().TakeChanged();
+  std::vector<int> others;
+  for (WatchedProcess* worker : job.WorkersOf(rank)) {
+    stack_changed |= worker->sampler().meter().TakeChanged();
+    others.push_back(worker->pid());
+  }
+  // Finding the descendants that have not joined, such as compilers, takes a file for every thread.
+  if (is_silent) {
+    std::vector<int> peers;
+    for (const WatchedProcess* peer : job.ranks()) peers.push_back(peer->pid());
+    std::ranges::copy(Descendants(rank.pid(), peers), std::back_inserter(others));
+  }
+  const int pid = rank.pid();
+  const UsageMeter::Usage own = own_usage_.Take({&pid, 1});
+  const UsageMeter::Usage theirs = others_usage_.Take(others);
+  pulse.set_stack_changed(stack_changed);
+  pulse.set_io_bytes(own.io_bytes + theirs.io_bytes);
+  pulse.set_worker_cpu_ns(theirs.cpu_ns);
+  // Short-lived children show only once they are reaped, and then with their whole lives.
+  pulse.set_cpu_ns(own.cpu_ns + theirs.cpu_ns +
+                   (is_silent ? own.reaped_children_cpu_ns + theirs.reaped_children_cpu_ns : 0));
+}
+
+void PulseMeter::AddMemory(pb::Pulse& pulse, int pid, std::span<WatchedProcess* const> workers) {
+  const ProcessMemoryUse use = ReadMemoryUse(pid);
+  pulse.set_memory_mib(use.own_bytes >> kMibShift);
+  pulse.set_swap_mib(use.swap_bytes >> kMibShift);
+  const uint64_t on_machine = MachineAvailableBytes();
+  const uint64_t available = std::min(on_machine, cgroups_.AvailableBytes().value_or(on_machine));
+  pulse.set_available_mib(available >> kMibShift);
+  pulse.set_limited_by_cgroup(available < on_machine);
+
+  absl::erase_if(worker_bytes_, [&](const auto& entry) {
+    return std::ranges::count(workers, entry.first, &WatchedProcess::number) == 0;
+  });
+  if (const uint64_t begin_ns = NowNs(); !workers.empty() && begin_ns >= next_worker_measure_ns_) {
+    const WatchedProcess& worker = *workers[workers_measured_++ % workers.size()];
+    const uint64_t cpu_before_ns = OwnCpuNs();
+    worker_bytes_[worker.number()] = PrivateBytes(worker.pid());
+    next_worker_measure_ns_ = begin_ns + kRestAfterMeasuring * (OwnCpuNs() - cpu_before_ns);
+  }
+  // Those not yet measured are taken to be like the others, or measuring them would look like growth.
+  uint64_t bytes = 0;
+  for (const auto& [number, measured] : worker_bytes_) bytes += measured;
+  pulse.set_worker_memory_mib(static_cast<uint64_t>(Share(bytes, worker_bytes_.size()) * workers.size()) >>
+                              kMibShift);
+}
+
+pb::Pulse PulseMeter::Take(WatchedProcess& rank, const Job& job) {
+  Sampler& sampler = rank.sampler();
+  const SharedThread& thread = sampler.stepping_thread();
+  const ProcStat stat = sampler.Stat().value_or(ProcStat());
+  pb::Pulse pulse;
+  pulse.set_phase(rank.assembler().splitter().CurrentPhase());
+  pulse.set_built_graph(rank.assembler().splitter().built_graph());
+  pulse.set_last_boundary_ns(rank.assembler().last_boundary_ns());
+  pulse.set_gpu_calls(gpu_calls_.Take(CountGpuCalls(rank.shared())));
+  if (rank.shared().cuda.last_launches.launched.load() > 0)
+    pulse.set_gpu(std::max(rank.shared().gpu.load(), 0));
+  pulse.set_dropped_records(rank.dropped_records());
+  pulse.set_suspended(stat.ThreadState() == pb::THREAD_STOPPED);
+  pulse.set_reads_stdin(sampler.ReadsStdin());
+  AddActivity(pulse, rank, job);
+  pulse.set_stack(sampler.meter().usual_stack());
+  pulse.set_wait(sampler.latest().wait);
+  // A rendezvous polls its store.
+  const uint64_t received = received_.Take(thread.bytes_received.load());
+  if ((job.stacks().Activities(pulse.stack()) & kRendezvous) == 0) pulse.set_own_input_bytes(received);
+  pulse.set_run_queue_ns(run_queue_.Take(RunQueueNs(rank.pid(), thread.tid.load())));
+  pulse.set_throttled_ns(throttled_.Take(cgroups_.ThrottledNs()));
+  pulse.set_major_faults(major_faults_.Take(stat.major_faults));
+  AddMemory(pulse, rank.pid(), job.WorkersOf(rank));
+  if (const uint64_t limit = DescriptorLimit(rank.pid()); limit > 0) descriptor_limit_ = limit;
+  return pulse;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,50 @@
+// Takes one rank's pulse: the signs of life and the resources of it and its descendants.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <span>
+
+#include "collector/live/job.h"
+#include "collector/observe/resources.h"
+
+namespace stallwatch {
+
+class PulseMeter {
+ public:
+  explicit PulseMeter(int pid) : cgroups_(pid), descriptor_limit_(DescriptorLimit(pid)) {}
+
+  pb::Pulse Take(WatchedProcess& rank, const Job& job);
+
+  uint64_t descriptor_limit() const { return descriptor_limit_; }
+
+ private:
+  // Turns a total into its growth since the last reading.
+  class Growth {
+   public:
+    uint64_t Take(uint64_t total) { return Excess(total, std::exchange(total_, total).value_or(total)); }
+
+   private:
+    std::optional<uint64_t> total_;
+  };
+
+  void AddActivity(pb::Pulse& pulse, WatchedProcess& rank, const Job& job);
+  void AddMemory(pb::Pulse& pulse, int pid, std::span<WatchedProcess* const> workers);
+
+  Cgroups cgroups_;
+  uint64_t descriptor_limit_;
+  UsageMeter own_usage_;
+  UsageMeter others_usage_;
+  Growth gpu_calls_;
+  Growth received_;
+  Growth run_queue_;
+  Growth throttled_;
+  Growth major_faults_;
+  uint64_t last_boundary_ns_ = 0;
+  absl::flat_hash_map<uint32_t, uint64_t> worker_bytes_;
+  size_t workers_measured_ = 0;
+  uint64_t next_worker_measure_ns_ = 0;
+};
+
+}  // namespace stallwatch

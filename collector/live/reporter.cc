@@ -1,0 +1,69 @@
+#include "collector/live/reporter.h"
+
+#include <absl/strings/str_format.h>
+
+#include "collector/common/text.h"
+#include "collector/live/alert_hooks.h"
+#include "collector/output/json_report.h"
+#include "collector/output/summary.h"
+
+namespace stallwatch {
+namespace {
+
+// With steps this long, a job that logs every hundred is silent for minutes.
+constexpr double kStepThatLooksLikeHang = 1;
+// Well within the second for which an exiting process waits.
+constexpr uint64_t kLongestWaitForStderr = 400 * kMillisecond;
+
+}  // namespace
+
+void Reporter::Say(const std::string& text) {
+  if (text.empty()) return;
+  // A progress bar leaves its line open.
+  bool mid_line = false;
+  for (const WatchedProcess* process : job_.processes())
+    mid_line |= process->shared().stderr_mid_line.exchange(0) != 0;
+  console_.Write(mid_line ? "\n" + text : text);
+}
+
+void Reporter::Drain() { console_.Drain(kLongestWaitForStderr); }
+
+void Reporter::Complain(const absl::Status& problem, std::string_view consequence) {
+  const std::string message(problem.message());
+  if (problem.ok() || !complaints_.insert(message).second) return;
+  Say(absl::StrFormat("stallwatch: %s%s\n", Printable(message), consequence));
+}
+
+void Reporter::AddStep(const pb::Record& record) {
+  const Timeline& timeline = recorder_.timeline();
+  const Rank* rank = timeline.FindRank(record.process());
+  if (rank == nullptr || record.step().unfinished()) return;
+  const Stretch& steady = rank->history.steady();
+  const bool gives_pace = !gave_pace_ && steady.steps <= 2 && steady.StepSeconds() >= kStepThatLooksLikeHang;
+  if ((!gives_pace && settings_.split_every_steps == 0) || rank != timeline.CurrentRanks().front()) return;
+  if (gives_pace) Say(PaceText(*rank));
+  gave_pace_ |= gives_pace;
+  if (!record.step().starts_training() || settings_.split_every_steps == 1) {
+    AddTimes(split_, ToPhaseTimes(record.step().phase_ns()));
+    ++split_steps_;
+  }
+  if (settings_.split_every_steps == 0 || rank->history.steps() % settings_.split_every_steps != 0) return;
+  Say(absl::StrFormat("stallwatch: step %s: %s\n", FormatCount(rank->history.steps()),
+                      SplitText(std::exchange(split_, {}), std::exchange(split_steps_, 0))));
+}
+
+void Reporter::Alert(const Notice& notice) {
+  Say(NoticeText(recorder_.timeline(), notice, colour_));
+  if (notice.finding.severity == Severity::kNote) return;
+  const std::string json = NoticeJson(recorder_.timeline(), notice, recorder_.folder().string());
+  if (!settings_.alerts_file.empty()) Complain(AppendAlert(settings_.alerts_file, json));
+  if (!settings_.on_alert.empty() && notice.change != Notice::kEnded)
+    Complain(RunAlertCommand(settings_.on_alert, json));
+}
+
+void Reporter::Summarise() {
+  Say(ExitSummary(recorder_.timeline(), recorder_.analysis().Findings(), recorder_.folder().string(),
+                  colour_));
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,37 @@
+// The few lines that say how a run went.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "collector/output/finding_text.h"
+
+namespace stallwatch {
+
+// Those that trained, or that something is said about.
+std::vector<const Rank*> RanksToReport(const std::vector<const Rank*>& ranks,
+                                       const std::vector<Finding>& findings);
+
+// "nothing is wrong", "2 warnings", or why there is no telling.
+std::string Verdict(const std::vector<const Rank*>& ranks, const std::vector<Finding>& findings);
+
+// "data 1.0 ms (2%), forward 15 ms (30%), ...": of an average one of `steps`.
+std::string SplitText(const PhaseTimes& times, uint64_t steps);
+
+// What lies outside the split or is hidden in it: start-up, validation, compiling, recomputation. May be "".
+std::string AsidesText(const Rank& rank);
+
+// Why the rank ended, unless it simply finished: an exception, Ctrl-C or a signal. Each is safe to print.
+std::vector<std::string> EndingLines(const Timeline& timeline, const Rank& rank);
+
+// What the run could not see, lost records included.
+std::vector<std::string> BlindSpots(const Timeline& timeline);
+
+// "steps take 5.2 s, ...", for the time that a rank has run so far.
+std::string PaceText(const Rank& rank);
+
+// Of the job's latest attempt; "" if it has nothing to report. `folder` may be "".
+std::string ExitSummary(const Timeline& timeline, const std::vector<Finding>& findings,
+                        const std::string& folder, Colour colour);
+
+}  // namespace stallwatch

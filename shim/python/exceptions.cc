@@ -1,0 +1,62 @@
+#include "shim/python/exceptions.h"
+
+#include <cstdio>
+
+#include "shim/core/host_records.h"
+#include "shim/core/thread.h"
+#include "shim/python/imports.h"
+
+namespace stallwatch::shim {
+namespace {
+
+constexpr int kMostFrames = 64;
+
+// The innermost entries of the traceback, which keeps them alive. The GIL guards these.
+constinit PyObject* entries[kMostFrames] = {};
+constinit int depth = 0;
+
+FrameText DescribeEntry(int from_innermost) {
+  const Object entry = Object::Borrow(entries[(depth - 1 - from_innermost) % kMostFrames]);
+  const Object code = entry.Attribute("tb_frame").Attribute("f_code");
+  return {code.Attribute("co_filename").Text(), code.Attribute("co_name").Text(),
+          static_cast<uint32_t>(entry.Attribute("tb_lineno").Integer())};
+}
+
+uint64_t WriteTraceback(const Recording& recording, Object entry) {
+  constexpr uint64_t kId = 2;  // the hashes of other stacks are odd
+  for (depth = 0; entry; entry = entry.Attribute("tb_next")) entries[depth++ % kMostFrames] = entry.get();
+  return depth > 0 && recording.Write().Stack(kId, depth < kMostFrames ? depth : kMostFrames, DescribeEntry)
+             ? kId
+             : 0;
+}
+
+// Not `str(exception)`, which may be the job's own method. An OSError has its number first.
+Object FirstTextArgument(const Object& exception) {
+  const Object arguments = exception.Attribute("args");
+  for (int64_t index = 0;
+       arguments && arguments.get()->type == py.PyTuple_Type && index < py.PyTuple_Size(arguments.get());
+       ++index) {
+    if (Object argument = Object::Borrow(py.PyTuple_GetItem(arguments.get(), index));
+        !argument.Text().empty())
+      return argument;
+  }
+  return {};
+}
+
+}  // namespace
+
+void RecordUncaughtException(PyObject* arguments) {
+  if (shared_process == nullptr || py.PyTuple_Size(arguments) < 4) return;
+  const auto argument = [&](int index) { return Object::Borrow(py.PyTuple_GetItem(arguments, index)); };
+  RecordFailedImports();
+  const Object type = argument(1).Attribute("__name__");
+  const Object message = FirstTextArgument(argument(2));
+  if (const Recording recording; recording) {
+    const uint64_t stack =
+        argument(3).get() != py._Py_NoneStruct ? WriteTraceback(recording, argument(3)) : 0;
+    WriteException(recording.Write(), type.Text(), message.Text(), stack);
+  }
+  AwaitSummaryAtExit();
+}
+
+}  // namespace stallwatch::shim

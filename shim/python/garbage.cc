@@ -1,0 +1,36 @@
+#include "shim/python/garbage.h"
+
+#include "shim/core/wait.h"
+#include "shim/python/api.h"
+#include "shim/torch/builtin_swap.h"
+
+namespace stallwatch::shim {
+namespace {
+
+STALLWATCH_THREAD_LOCAL uint64_t began_ns = 0;
+
+PyObject* OnCollection(void*, void* arguments, void*, void*) {
+  SharedThread* const slot = this_thread.shared;
+  const bool starts =
+      Object::Borrow(py.PyTuple_GetItem(static_cast<PyObject*>(arguments), 0)).Text() == "start";
+  if (slot != nullptr && this_thread.times_waits) {
+    const wire::WaitKind shown = slot->wait.load(std::memory_order_relaxed);
+    if (starts && shown == wire::WaitKind::kNone) began_ns = BeginWait(*slot, wire::WaitKind::kGc, -1);
+    if (!starts && shown == wire::WaitKind::kGc) EndWait(*slot, wire::WaitKind::kGc, began_ns);
+  }
+  return Object::Borrow(py._Py_NoneStruct).Release();
+}
+
+}  // namespace
+
+bool WatchGarbageCollector() {
+  static constinit struct {
+    MethodDefinition definition{"stallwatch", OnCollection, MethodDefinition::kTuple};
+    const char* documentation = nullptr;
+  } callback;
+  const Object callbacks = Object::Own(py.PyImport_ImportModule("gc")).Attribute("callbacks");
+  const Object function = Object::Own(py.PyCFunction_NewEx(&callback, nullptr, nullptr));
+  return callbacks && function && callbacks.Call("append", function.get());
+}
+
+}  // namespace stallwatch::shim

@@ -1,0 +1,19 @@
+// Learns whether the tensor that backward starts from is finite, without an operator or a synchronisation.
+// On the CPU it reads the memory. On a GPU it sees the value if the job reads it. These need the GIL.
+#pragma once
+
+#include <cstdint>
+
+#include "shim/python/api.h"
+
+namespace stallwatch::shim {
+
+// Returns whether a loss on a GPU can be seen.
+bool HookScalarReads();
+
+// `roots` is the tuple of tensors that a backward pass is about to start from.
+void WatchLoss(PyObject* roots, uint64_t now_ns);
+
+void ResetLossAfterFork();
+
+}  // namespace stallwatch::shim
