@@ -12,7 +12,7 @@ struct Place {
 };
 
 constexpr Place kPlaces[] = {
-    {"/torch/_dynamo/convert_frame.py", "", kCompiling},
+    {"/torch/_dynamo/convert_frame.py", "_compile", kCompiling},
     {"/torch/_inductor/compile_fx.py", "compile_fx_inner", kCompiling},
     {"/torch/_inductor/compile_fx.py", "bw_compiler", kCompiling},
     {"/torch/_inductor/compile_fx.py", "compile_fx_backward", kCompiling},
@@ -60,7 +60,9 @@ constexpr Place kPlaces[] = {
     {"/torch/nn/modules/module.py", "zero_grad", kTendingWeights},
 };
 
-bool Contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+bool Contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
 
 std::optional<std::string_view> InstalledPath(std::string_view file) {
   for (const std::string_view folder : {"/site-packages/", "/dist-packages/"}) {
@@ -79,6 +81,7 @@ bool IsBelow(std::string_view file, std::string_view folder) {
 
 uint32_t FrameActivities(std::string_view file, std::string_view function) {
   uint32_t activities = 0;
+  if (function == "<module>") return activities;  // it is only being imported
   for (const Place& place : kPlaces) {
     if ((place.function.empty() || place.function == function) && Contains(file, place.file_part)) {
       activities |= place.activity;
@@ -91,14 +94,17 @@ uint32_t AddOuterFrame(uint32_t inner_activities, uint32_t frame_activities) {
   // A forked worker still has the frames in which its parent started it.
   if ((inner_activities & kLoaderWorker) != 0) return inner_activities;
   // A re-entrant checkpoint's backward first recomputes, and then differentiates.
-  const bool recomputes = (frame_activities & kReentrantCheckpoint) != 0 && (inner_activities & kDifferentiating) == 0;
+  const bool recomputes =
+      (frame_activities & kReentrantCheckpoint) != 0 && (inner_activities & kDifferentiating) == 0;
   return inner_activities | frame_activities | (recomputes ? kRecomputing : 0U);
 }
 
 Owner OwnerOfFile(std::string_view file, std::string_view torch_folder) {
   if (IsBelow(file, torch_folder) || Contains(file, "/torchinductor_")) return Owner::kTorch;
-  if (const auto installed = InstalledPath(file)) return installed->starts_with("torch/") ? Owner::kTorch : Owner::kLibrary;
-  if (file == "<string>" || file == "<stdin>" || file.starts_with("<ipython-") || file.starts_with("<python-input")) {
+  if (const auto installed = InstalledPath(file))
+    return installed->starts_with("torch/") ? Owner::kTorch : Owner::kLibrary;
+  if (file == "<string>" || file == "<stdin>" || file.starts_with("<ipython-") ||
+      file.starts_with("<python-input")) {
     return Owner::kUser;
   }
   const bool standard = file.empty() || file.starts_with('<') || Contains(file, "/lib/python3.") ||
