@@ -29,12 +29,15 @@ struct LaunchTable {
 
 // Of all threads, in order. A launch is here before its call returns, since the call may never return.
 struct LastLaunches {
-  static constexpr uint32_t kKept = 64;
+  // A stream queues about so many, so the one that hangs is among them.
+  static constexpr uint32_t kKept = 1024;
 
   void Add(uint32_t kernel) {
     const uint32_t place = launched.fetch_add(1, std::memory_order_relaxed);
     kernels[place % kKept].store(kernel, std::memory_order_relaxed);
   }
+
+  uint32_t At(uint32_t place) const { return kernels[place % kKept].load(std::memory_order_relaxed); }
 
   uint32_t CountUnfinished() const {
     const uint32_t first = finished.load(std::memory_order_acquire);  // so that `launched` is no older
@@ -47,7 +50,7 @@ struct LastLaunches {
     const uint32_t count = unfinished < kKept ? unfinished : kKept;
     const uint32_t first = launched.load(std::memory_order_relaxed) - count;
     for (uint32_t index = 0; index < count; ++index) {
-      room[index] = kernels[(first + index) % kKept].load(std::memory_order_relaxed);
+      room[index] = At(first + index);
     }
     return room.first(count);
   }

@@ -8,6 +8,7 @@ add_library(detect STATIC
   gpu/cpu_operator.cc
   gpu/cuda_error.cc
   gpu/gpu_throttled.cc
+  gpu/gpu_time.cc
   gpu/host_sync.cc
   gpu/launch_bound.cc
   gpu/slow_dtype.cc

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <nvml.h>
 
+#include <chrono>
 #include <map>
 #include <utility>
 
@@ -49,7 +50,27 @@ struct Nvml::Library {
         processes[i].memory_bytes = infos[i].usedGpuMemory;
       }
     }
+    if (!processes.empty()) AddUtilization(device, processes);
     return processes;
+  }
+
+  void AddUtilization(nvmlDevice_t device, std::vector<GpuProcess>& processes) const {
+    const auto since = std::chrono::system_clock::now().time_since_epoch() - std::chrono::seconds(2);
+    const unsigned long long since_us = std::chrono::duration_cast<std::chrono::microseconds>(since).count();
+    std::vector<nvmlProcessUtilizationSample_t> samples(256);
+    unsigned count = samples.size();
+    const nvmlReturn_t result =
+        NVML_CALL(*this, nvmlDeviceGetProcessUtilization, device, samples.data(), &count, since_us);
+    // A process that was idle has no sample.
+    if (result == NVML_ERROR_NOT_FOUND) count = 0;
+    if ((result != NVML_SUCCESS && result != NVML_ERROR_NOT_FOUND) || count > samples.size()) return;
+    samples.resize(count);
+    for (GpuProcess& process : processes) {
+      process.utilization = 0;
+      for (const nvmlProcessUtilizationSample_t& sample : samples) {
+        if (static_cast<int>(sample.pid) == process.pid) process.utilization = sample.smUtil / 1e2;
+      }
+    }
   }
 
   void* handle = nullptr;  // never closed: the driver's threads may outlive nvmlShutdown
@@ -145,6 +166,9 @@ absl::StatusOr<GpuState> Nvml::ReadState(int index) const {
   }
   if (ok(NVML_CALL(nvml, nvmlDeviceGetPowerUsage, device, &value))) state.power_w = value / 1e3;
   if (ok(NVML_CALL(nvml, nvmlDeviceGetEnforcedPowerLimit, device, &value))) state.power_limit_w = value / 1e3;
+  if (ok(NVML_CALL(nvml, nvmlDeviceGetPowerManagementDefaultLimit, device, &value))) {
+    state.default_power_limit_w = value / 1e3;
+  }
   unsigned long long reasons = 0;
   if (ok(NVML_CALL(nvml, nvmlDeviceGetCurrentClocksEventReasons, device, &reasons)) ||
       ok(NVML_CALL(nvml, nvmlDeviceGetCurrentClocksThrottleReasons, device, &reasons))) {
@@ -186,6 +210,10 @@ std::string DescribeThrottling(uint64_t throttle_reasons) {
     if (throttle_reasons & bits) causes.push_back(cause);
   }
   return absl::StrJoin(causes, ", ");
+}
+
+bool IsOnlyPowerCap(uint64_t throttle_reasons) {
+  return DescribeThrottling(throttle_reasons & ~nvmlClocksEventReasonSwPowerCap).empty();
 }
 
 }  // namespace stallwatch

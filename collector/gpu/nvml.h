@@ -28,6 +28,7 @@ struct GpuDevice {
 struct GpuProcess {
   int pid = 0;  // in the host's namespace, so in a container it may match nothing in /proc
   std::optional<uint64_t> memory_bytes;
+  std::optional<double> utilization;  // its share of the last second or two, 0 to 1
 };
 
 // A field is empty where this GPU does not offer it, such as utilisation under MIG.
@@ -38,6 +39,7 @@ struct GpuState {
   std::optional<unsigned> temperature_c;
   std::optional<double> power_w;
   std::optional<double> power_limit_w;
+  std::optional<double> default_power_limit_w;
   std::optional<uint64_t> memory_used_bytes;
   std::optional<double> utilization;  // the share of recent time with any kernel running, 0 to 1
   std::optional<std::vector<GpuProcess>> processes;
@@ -80,5 +82,6 @@ class Nvml {
 
 // "the power cap, heat". Empty where nothing holds the clocks back but idleness or a chosen setting.
 std::string DescribeThrottling(uint64_t throttle_reasons);
+bool IsOnlyPowerCap(uint64_t throttle_reasons);
 
 }  // namespace stallwatch

@@ -8,11 +8,13 @@ namespace {
 constexpr size_t kRecentSteps = 16;
 constexpr size_t kRecentStates = 10;
 constexpr size_t kMostXids = 8;
+constexpr size_t kMostErrors = 512;
 
 }  // namespace
 
 void AddKernel(KernelWeights& weights, const pb::KernelTotal& total) {
-  weights[{total.kernel(), KnownPhase(total.phase())}].Add({.ns = total.duration_ns(), .count = total.count()});
+  weights[{total.kernel(), KnownPhase(total.phase())}].Add(
+      {.ns = total.duration_ns(), .count = total.count()});
 }
 
 void GpuTotals::Add(const pb::GpuStep& step) {
@@ -31,6 +33,8 @@ void GpuTotals::Add(const pb::GpuStep& step) {
 void GpuHistory::AddStep(const pb::GpuStep& step, bool is_steady) {
   whole.Add(step);
   if (!is_steady) return;
+  // Kernel times come a few steps at a time, and the job may have changed in between.
+  if (!recent.empty() && step.step() != recent.back().step() + 1) recent.clear();
   recent.push_back(step);
   if (recent.size() > kRecentSteps) recent.pop_front();
 }
@@ -41,6 +45,12 @@ void GpuHistory::AddState(const pb::GpuState& state) {
   }
   states.push_back(state);
   if (states.size() > kRecentStates) states.pop_front();
+}
+
+void GpuHistory::AddError(const pb::CudaError& error, uint64_t step) {
+  // A job that is short of memory fails to allocate again and again, and only the last time can be fatal.
+  if (error.bytes() != 0 && !errors.empty() && errors.back().error.bytes() != 0) errors.pop_back();
+  if (errors.size() < kMostErrors) errors.push_back({error, step});
 }
 
 GpuTotals GpuHistory::Window() const {

@@ -43,7 +43,8 @@ struct TimedCudaError {
 struct GpuHistory {
   void AddStep(const pb::GpuStep& step, bool is_steady);
   void AddState(const pb::GpuState& state);
-  // The latest steady steps that have kernel times.
+  void AddError(const pb::CudaError& error, uint64_t step);
+  // The latest steady steps in a row that have kernel times.
   GpuTotals Window() const;
 
   std::optional<uint32_t> device;  // CUDA's index

@@ -211,7 +211,7 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
     case Record::kCudaQuery:
       return Keep(rank.cuda_queries, record.cuda_query());
     case Record::kCudaError:
-      return Keep(rank.gpu.errors, {record.cuda_error(), rank.current_step()});
+      return rank.gpu.AddError(record.cuda_error(), rank.current_step());
     case Record::kStatus:
       rank.status = record.status();
       return;

@@ -79,6 +79,9 @@ void RecordWriter::NodeProfile(std::span<const NodeGroup> groups, uint64_t backw
       entry.add_uint64(2, group.stack);
       entry.add_uint64(3, group.count);
       entry.add_uint64(4, group.duration_ns);
+      for (const uint32_t kernel : group.kernels) {
+        if (kernel != 0) entry.add_uint32(5, kernel);
+      }
     }
     body.add_uint64(2, backward_ns);
   });

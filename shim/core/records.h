@@ -35,6 +35,7 @@ struct NodeGroup {
   uint64_t stack;
   uint64_t count;  // 0: unused
   uint64_t duration_ns;
+  uint32_t kernels[12];  // 0: no more
 };
 
 // Each method writes one record, stamped `time_ns`. One that does not fit is dropped and counted.

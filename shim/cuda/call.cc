@@ -3,6 +3,7 @@
 #include <driver_types.h>
 
 #include "shim/cuda/gpu_records.h"
+#include "shim/cuda/launches.h"
 #include "shim/cuda/phase.h"
 #include "shim/python/own_stack.h"
 
@@ -43,8 +44,8 @@ void RecordFailure(Library library, const char* call, int code, const FailedWork
     last_kernels = last_kernels.first(last_kernels.size() - 1);
   }
   const uint64_t stack = CaptureStack(recording);
-  WriteCudaError(recording.Write(),
-                 {call, code, stack, is_nccl, last_kernels, work.kernel, work.bytes, LaunchPhase()});
+  WriteCudaError(recording.Write(), {call, code, stack, is_nccl, last_kernels, work.kernel, work.bytes,
+                                     LaunchPhase(), CurrentDevice()});
 }
 
 void RecordLastError(const char* call, int code) {

@@ -38,6 +38,7 @@ void WriteCudaError(RecordWriter writer, const CudaErrorRecord& error) {
     body.add_uint32(6, error.kernel);
     body.add_uint64(7, error.bytes);
     AddEnum(body, 8, error.phase);
+    body.add_uint32(10, error.device);
   });
 }
 

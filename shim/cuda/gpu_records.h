@@ -18,6 +18,7 @@ struct CudaErrorRecord {
   uint32_t kernel = 0;
   uint64_t bytes = 0;
   wire::Phase phase{};
+  uint32_t device = 0;
 };
 
 struct GpuCallRecord {

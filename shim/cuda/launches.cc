@@ -137,6 +137,8 @@ struct Replay {
 
 bool HoldsLastLaunch(cudaStream_t stream) { return stream == last_stream.load(std::memory_order_relaxed); }
 
+uint32_t CurrentDevice() { return current_device; }
+
 // clang-format off
 STALLWATCH_STREAMED(_ptsz, cudaLaunchKernel, (const void* f, dim3 g, dim3 b, void** a, size_t m, cudaStream_t s),
     (f, g, b, a, m, s), Launch{KeyOf(f), s})

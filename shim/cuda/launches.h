@@ -3,9 +3,14 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstdint>
+
 namespace stallwatch::shim {
 
 // Whether a wait for `stream` is a wait for the last launch, and so most likely for all before it.
 bool HoldsLastLaunch(cudaStream_t stream);
+
+// The calling thread's.
+uint32_t CurrentDevice();
 
 }  // namespace stallwatch::shim

@@ -64,8 +64,13 @@ struct Free {
   cudaError_t operator()(const char* name, Call call) const {
     // Freeing nothing is the custom for starting a context.
     if (address == nullptr || !ClaimSlot()) return OnlyErrors()(name, call);
-    const cudaError_t result = TimeGpuWait(WaitKind::kGpuMemory, name, call);
+    // It first waits for all that was launched, and a GPU that works is no loss.
+    LastLaunches& launches = shared_process->cuda.last_launches;
+    const uint32_t launched = launches.launched.load(std::memory_order_relaxed);
+    const WaitKind kind = launches.CountUnfinished() > 0 ? WaitKind::kGpu : WaitKind::kGpuMemory;
+    const cudaError_t result = TimeGpuWait(kind, name, call);
     if (result != cudaSuccess) return result;
+    launches.finished.store(launched, std::memory_order_release);
     Count(wire::kFrees, 1);
     NoteCallSite(GpuCallKind::kFree, 0);
     return result;

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstring>
 #include <span>
+#include <utility>
 
 #include "shim/python/own_stack.h"
 #include "shim/torch/api.h"
@@ -47,6 +48,7 @@ struct ThreadProfile {
   uint32_t pass = 0;
   NodeGroup* group = nullptr;  // the last node's
   uint64_t charged_until_ns = 0;
+  uint32_t charged_launches = 0;
 };
 
 STALLWATCH_THREAD_LOCAL ThreadProfile on_thread;
@@ -118,10 +120,24 @@ NodeGroup* FindGroup(const char* name, uint64_t stack) {
   return nullptr;
 }
 
+// So that the collector can tell which line a slow kernel comes from.
+void ChargeLaunches() {
+  const LastLaunches& launches = shared_process->cuda.last_launches;
+  const uint32_t end = launches.launched.load(std::memory_order_relaxed);
+  const uint32_t count = std::min(end - std::exchange(on_thread.charged_launches, end), LastLaunches::kKept);
+  for (uint32_t place = end - count; place != end && on_thread.group != nullptr; ++place) {
+    const uint32_t kernel = launches.At(place);
+    const std::span known(on_thread.group->kernels);
+    const auto room = std::ranges::find_if(known, [&](uint32_t each) { return each == kernel || each == 0; });
+    if (room != known.end()) *room = kernel;
+  }
+}
+
 // A node's time runs until the next one begins, because the engine adds up its gradients in between.
 void ChargeLastNode(uint64_t now_ns) {
   if (on_thread.pass != profile.number) on_thread.group = nullptr;
   if (on_thread.group != nullptr) on_thread.group->duration_ns += now_ns - on_thread.charged_until_ns;
+  ChargeLaunches();
   on_thread.pass = profile.number;
   on_thread.charged_until_ns = now_ns;
 }

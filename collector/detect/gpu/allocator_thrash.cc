@@ -5,6 +5,7 @@
 #include "collector/common/text.h"
 #include "collector/detect/cost.h"
 #include "collector/detect/detectors.h"
+#include "collector/detect/gpu/gpu_time.h"
 #include "collector/detect/lines.h"
 
 namespace stallwatch {
@@ -15,11 +16,9 @@ std::optional<Finding> DetectAllocatorThrash(const Inquiry& inquiry) {
   const Stretch& window = inquiry.window();
   const double frees = window.PerStep(window.Count(pb::COUNTER_FREES));
   if (frees < kFewestFreesInStep) return std::nullopt;
-  // cudaFree also waits for the GPU, which is no loss while the GPU works.
-  uint64_t lost_ns = window.Count(pb::WAIT_GPU_MEMORY);
-  if (const GpuTotals gpu = inquiry.rank.gpu.Window(); gpu.steps > 0) {
-    lost_ns = std::min<uint64_t>(lost_ns, gpu.IdleShare() * window.TrainingNs());
-  }
+  // What the host spends beside a busy GPU is no loss.
+  const uint64_t lost_ns =
+      std::min(window.Count(pb::WAIT_GPU_MEMORY), Excess(window.TrainingNs(), BusyNs(inquiry)));
   const std::optional<Cost> cost = Judge(inquiry, window, {lost_ns});
   if (!cost) return std::nullopt;
 

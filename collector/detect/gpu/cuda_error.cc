@@ -6,6 +6,7 @@
 
 #include "collector/common/text.h"
 #include "collector/detect/detectors.h"
+#include "collector/detect/gpu/gpu_time.h"
 #include "collector/detect/lines.h"
 
 namespace stallwatch {
@@ -38,30 +39,58 @@ constexpr KnownError kStickyErrors[] = {
     {719, "unspecified launch failure", kFindTheKernel},
 };
 
+bool IsOutOfMemory(const pb::CudaError& error) { return !error.is_nccl() && error.code() == kOutOfMemory; }
+
 const KnownError* Sticky(const pb::CudaError& error) {
   const auto* found = std::ranges::find(kStickyErrors, error.code(), &KnownError::code);
   return found != std::end(kStickyErrors) && !error.is_nccl() ? found : nullptr;
 }
 
+bool EndsOf(const Rank& rank, const char* words) {
+  return rank.exception && absl::StrContains(rank.exception->message(), words);
+}
+
+bool EndsOutOfMemory(const Rank& rank) { return EndsOf(rank, "CUDA") && EndsOf(rank, "out of memory"); }
+
 // PyTorch meets other errors and gets over them, so those count only if the job then ends of one.
-const TimedCudaError* FirstError(const Rank& rank) {
+std::optional<TimedCudaError> FirstError(const Rank& rank) {
   const auto& errors = rank.gpu.errors;
   auto first =
       std::ranges::find_if(errors, [](const TimedCudaError& each) { return Sticky(each.error) != nullptr; });
-  if (first == errors.end() && rank.exception && rank.UsesGpu() &&
-      (absl::StrContains(rank.exception->message(), "CUDA") ||
-       absl::StrContains(rank.exception->message(), "NCCL"))) {
-    first = std::ranges::find(errors, rank.current_step(), &TimedCudaError::step);
-    const auto of_memory = [](const TimedCudaError& each) {
-      return !each.error.is_nccl() && each.error.code() == kOutOfMemory;
-    };
-    if (absl::StrContains(rank.exception->message(), "out of memory"))
-      first = std::ranges::find_if(errors, of_memory);
+  if (first != errors.end()) return *first;
+  if (!EndsOf(rank, "CUDA") && !EndsOf(rank, "NCCL")) return std::nullopt;
+  const bool of_memory = EndsOutOfMemory(rank);
+  first = std::ranges::find_if(errors, [&](const TimedCudaError& each) {
+    // A step that was under way when the job ended may have been counted since.
+    return each.step + 1 >= rank.current_step() && IsOutOfMemory(each.error) == of_memory &&
+           each.error.call() != "cudaGetDeviceCount";
+  });
+  if (first != errors.end()) return *first;
+  if (!of_memory) return std::nullopt;
+  // No wrapper sees the calls behind expandable segments, nor PyTorch's own limit.
+  TimedCudaError unseen{.step = rank.current_step()};
+  unseen.error.set_code(kOutOfMemory);
+  unseen.error.set_stack(rank.exception->stack());
+  unseen.error.set_phase(rank.exit ? rank.exit->phase() : rank.pulse.phase());
+  return unseen;
+}
+
+std::string DescribeXid(uint32_t xid) {
+  constexpr std::pair<uint32_t, const char*> kMeanings[] = {
+      {13, "a kernel faulted"},      {31, "a bad address"},           {43, "a kernel was stopped"},
+      {48, "an ECC error"},          {74, "an NVLink error"},         {79, "the GPU has fallen off the bus"},
+      {94, "a contained ECC error"}, {95, "an uncontained ECC error"}};
+  for (const auto& [number, meaning] : kMeanings) {
+    if (number == xid) return absl::StrFormat("Xid %d (%s)", xid, meaning);
   }
-  return first != errors.end() ? &*first : nullptr;
+  return absl::StrFormat("Xid %d", xid);
 }
 
 void AddGrowth(Finding& finding, const Rank& rank) {
+  if (const auto& states = rank.gpu.states; !states.empty() && states.back().other_mib() > 0) {
+    finding.notes.push_back(
+        absl::StrFormat("other processes hold %s of it", FormatBytes(states.back().other_mib() * 1048576.0)));
+  }
   if (rank.memory.size() < 2) return;
   const MemoryPoint& first = rank.memory.front();
   const MemoryPoint& last = rank.memory.back();
@@ -74,8 +103,8 @@ void AddGrowth(Finding& finding, const Rank& rank) {
 
 std::optional<Finding> DetectCudaError(const Inquiry& inquiry) {
   const Rank& rank = inquiry.rank;
-  const TimedCudaError* first = FirstError(rank);
-  if (first == nullptr) return std::nullopt;
+  const std::optional<TimedCudaError> first = FirstError(rank);
+  if (!first) return std::nullopt;
   const pb::CudaError& error = first->error;
   Finding finding{.id = id::kCudaError,
                   .kind = Finding::Kind::kEvent,
@@ -89,23 +118,24 @@ std::optional<Finding> DetectCudaError(const Inquiry& inquiry) {
   if (const KnownError* known = Sticky(error)) {
     absl::StrAppend(&finding.message, ": ", known->meaning);
     finding.help = known->help;
-  } else if (!error.is_nccl() && error.code() == kOutOfMemory) {
-    finding.message = absl::StrFormat("the GPU is out of memory: %s could not be allocated in %s",
-                                      FormatBytes(error.bytes()), PhaseName(error.phase()));
+  } else if (IsOutOfMemory(error)) {
+    finding.message = absl::StrFormat("the GPU is out of memory in %s", PhaseName(error.phase()));
+    if (error.bytes() > 0)
+      absl::StrAppend(&finding.message, ": ", FormatBytes(error.bytes()), " could not be allocated");
     finding.help =
         "if memory grew from step to step, look for kept tensors; else use a smaller batch or checkpointing";
     AddGrowth(finding, rank);
   }
   if (!error.last_kernels().empty() && Sticky(error) != nullptr) {
-    constexpr size_t kLongestKernelName = 80;
-    finding.notes.push_back(
-        "launched since the last good synchronisation: " +
-        absl::StrJoin(error.last_kernels(), ", ", [&](std::string* text, uint32_t kernel) {
-          *text += Shorten(inquiry.timeline.Kernel(kernel).name(), kLongestKernelName);
-        }));
+    finding.notes.push_back("launched since the last good synchronisation: " +
+                            DescribeLastKernels(inquiry.timeline, error.last_kernels()));
   }
-  if (!rank.gpu.xids.empty())
-    finding.notes.push_back("the driver reported Xid " + absl::StrJoin(rank.gpu.xids, ", "));
+  if (!rank.gpu.xids.empty()) {
+    finding.notes.push_back("the driver reported " +
+                            absl::StrJoin(rank.gpu.xids, ", ", [](std::string* text, uint32_t xid) {
+                              *text += DescribeXid(xid);
+                            }));
+  }
   return finding;
 }
 

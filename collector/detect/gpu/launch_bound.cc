@@ -5,6 +5,7 @@
 #include "collector/common/text.h"
 #include "collector/detect/cost.h"
 #include "collector/detect/detectors.h"
+#include "collector/detect/gpu/gpu_time.h"
 #include "collector/detect/lines.h"
 
 namespace stallwatch {
@@ -24,7 +25,7 @@ constexpr pb::Phase kLaunchingPhases[] = {pb::PHASE_FORWARD, pb::PHASE_BACKWARD,
 
 std::optional<Finding> DetectLaunchBound(const Inquiry& inquiry) {
   const Stretch& window = inquiry.window();
-  const GpuTotals gpu = inquiry.rank.gpu.Window();
+  const GpuTotals gpu = CurrentTimes(inquiry);
   const double launches =
       gpu.steps > 0 ? Share(gpu.kernels, gpu.steps) : window.PerStep(window.Count(pb::COUNTER_LAUNCHES));
   if (launches < kFewestLaunchesInStep) return std::nullopt;
@@ -39,9 +40,8 @@ std::optional<Finding> DetectLaunchBound(const Inquiry& inquiry) {
     if (kernel_ns > kMostNsOfTinyKernel || Share(idle_ns, host_ns) < kShareOfIdleGpu) return std::nullopt;
   } else {
     const auto& states = inquiry.rank.gpu.states;
-    const double running = 1 - std::min(1.0, Share(window.usage.run_queue_ns, window.usage.wall_ns));
-    if (window.PerStep(host_ns) * running / launches > kMostHostNsForLaunch) return std::nullopt;
-    if (Share(window.Count(pb::WAIT_GPU), window.TrainingNs()) > kMostWaitForIdleGpu) return std::nullopt;
+    if (window.PerStep(host_ns) / launches > kMostHostNsForLaunch * HostSlowness(window)) return std::nullopt;
+    if (Share(WaitedNs(window), window.TrainingNs()) > kMostWaitForIdleGpu) return std::nullopt;
     if (!states.empty() && states.back().utilisation_percent() >= kUtilisationOfBusyGpu) return std::nullopt;
     idle_ns = host_ns * kShareOfIdleGpu;
   }

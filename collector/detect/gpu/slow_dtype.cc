@@ -1,3 +1,4 @@
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
@@ -6,6 +7,7 @@
 #include "collector/common/text.h"
 #include "collector/detect/cost.h"
 #include "collector/detect/detectors.h"
+#include "collector/detect/gpu/gpu_time.h"
 #include "collector/detect/lines.h"
 #include "collector/gpu/architecture.h"
 
@@ -16,18 +18,18 @@ constexpr double kShareOfKernels = 0.3;
 
 struct Format {
   const char* name;
-  std::array<const char*, 2> kernel_name_parts;
+  std::array<const char*, 2> kernel_name_parts;  // in lower case
   bool (*is_slow_on)(uint32_t capability);
   const char* help;
 };
 
 constexpr Format kFormats[] = {
     {"bfloat16",
-     {"BFloat16", "bf16"},
+     {"bfloat16", "bf16"},
      [](uint32_t capability) { return capability < 80; },
      "use float16 with a GradScaler, or float32; `is_bf16_supported()` is true here only by emulation"},
     {"float16",
-     {"c10::Half", "hgemm"},
+     {"c10::half", "hgemm"},
      [](uint32_t capability) { return capability < 53 || capability == 61; },
      "use float32"},
     {"float64",
@@ -43,16 +45,15 @@ std::optional<Finding> DetectSlowDtype(const Inquiry& inquiry) {
   const pb::GpuDevice* device = rank.Device();
   if (device == nullptr || device->capability() == 0) return std::nullopt;
   const Stretch& window = inquiry.window();
-  const GpuTotals gpu = rank.gpu.Window();
+  const GpuTotals gpu = CurrentTimes(inquiry);
   // It costs nothing unless the GPU sets the pace.
-  const uint64_t on_gpu_ns =
-      gpu.steps > 0 ? (1 - gpu.IdleShare()) * window.TrainingNs() : window.Count(pb::WAIT_GPU);
+  const uint64_t on_gpu_ns = BusyNs(inquiry);
   for (const Format& format : kFormats) {
     if (!format.is_slow_on(device->capability())) continue;
     uint64_t all = 0;
     uint64_t matching = 0;
     for (const auto& [key, weight] : gpu.steps > 0 ? gpu.top_kernels : rank.gpu.launches) {
-      const std::string& name = inquiry.timeline.Kernel(key.first).name();
+      const std::string name = absl::AsciiStrToLower(inquiry.timeline.Kernel(key.first).name());
       const uint64_t amount = gpu.steps > 0 ? weight.ns : weight.count;
       all += amount;
       if (std::ranges::any_of(format.kernel_name_parts,

@@ -1,3 +1,4 @@
+#include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
@@ -5,6 +6,7 @@
 #include "collector/detect/detectors.h"
 #include "collector/detect/lines.h"
 #include "collector/gpu/fat_binary.h"
+#include "collector/gpu/kernel_name.h"
 
 namespace stallwatch {
 
@@ -18,7 +20,8 @@ std::optional<Finding> DetectWrongArch(const Inquiry& inquiry) {
   if (first == rank.gpu.errors.end()) return std::nullopt;
   const pb::CudaError& error = first->error;
   const std::string& library = inquiry.timeline.Kernel(error.kernel()).library();
-  const int capability = rank.Device() != nullptr ? static_cast<int>(rank.Device()->capability()) : 0;
+  const auto device = rank.gpu.devices.find(error.device());
+  const int capability = device != rank.gpu.devices.end() ? static_cast<int>(device->second.capability()) : 0;
   Finding finding{
       .id = id::kWrongArch,
       .kind = Finding::Kind::kEvent,
@@ -30,12 +33,25 @@ std::optional<Finding> DetectWrongArch(const Inquiry& inquiry) {
       .location = PlaceOf(inquiry.stacks(), error.stack()),
       .help = "rebuild it with this GPU's capability in TORCH_CUDA_ARCH_LIST"};
   if (capability > 0) {
-    absl::StrAppendFormat(&finding.message, ", %s (sm_%d)", rank.Device()->name(), capability);
+    absl::StrAppendFormat(&finding.message, ", %s (sm_%d)", device->second.name(), capability);
+    // It must go on working on the job's other GPUs.
+    std::set<int> capabilities;
+    for (const auto& [index, each] : rank.gpu.devices)
+      capabilities.insert(static_cast<int>(each.capability()));
     finding.help =
-        absl::StrFormat("rebuild it with TORCH_CUDA_ARCH_LIST=\"%s\", or install a build that has sm_%d",
-                        TorchArchList({capability}), capability);
+        absl::StrContains(library, "/libtorch_cuda")
+            ? absl::StrFormat(
+                  "install a build of PyTorch that has sm_%d, or build it with TORCH_CUDA_ARCH_LIST=\"%s\"",
+                  capability, TorchArchList(capabilities))
+            : absl::StrFormat(
+                  "rebuild it with TORCH_CUDA_ARCH_LIST=\"%s\", or install a build that has sm_%d",
+                  TorchArchList(capabilities), capability);
   }
-  if (!error.architectures().empty()) finding.notes.push_back("it holds " + error.architectures());
+  if (error.kernel() != 0) {
+    finding.notes.push_back(absl::StrFormat("%s failed for %s", error.call(),
+                                            ShortKernelName(inquiry.timeline.Kernel(error.kernel()).name())));
+  }
+  if (!error.architectures().empty()) finding.notes.push_back("the library holds " + error.architectures());
   if (error.code() == kPtxTooNew)
     finding.notes.emplace_back("its PTX is too new for this driver, so a newer driver would also do");
   return finding;

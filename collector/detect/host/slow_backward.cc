@@ -7,7 +7,9 @@
 #include "collector/common/text.h"
 #include "collector/detect/cost.h"
 #include "collector/detect/detectors.h"
+#include "collector/detect/gpu/gpu_time.h"
 #include "collector/detect/lines.h"
+#include "collector/gpu/kernel_name.h"
 
 namespace stallwatch {
 namespace {
@@ -30,18 +32,22 @@ struct Passes {
   bool on_gpu = false;
 };
 
-Passes MeasurePasses(const Rank& rank, const Stretch& window) {
-  if (const GpuTotals gpu = rank.gpu.Window(); gpu.steps > 0 && gpu.IdleShare() < kIdleShareOfBusyGpu) {
-    const double scale = Share(window.steps, gpu.steps);
+Passes MeasurePasses(const Inquiry& inquiry) {
+  const Stretch& window = inquiry.window();
+  // Several passes may go back over one forward pass.
+  const double passes = std::max(1.0, Share(window.backward_passes, window.forward_passes));
+  if (const GpuTotals gpu = CurrentTimes(inquiry); gpu.steps > 0 && gpu.IdleShare() < kIdleShareOfBusyGpu) {
+    const double scale = Share(window.TrainingNs(), gpu.span_ns);
     const uint64_t forward_ns = gpu.phase_ns[pb::PHASE_FORWARD] * scale;
-    const uint64_t backward_ns = Excess(gpu.phase_ns[pb::PHASE_BACKWARD], gpu.comm_ns) * scale;
-    return {forward_ns, Excess(backward_ns, window.recompute_ns > 0 ? forward_ns : 0), true};
+    const uint64_t backward_ns = gpu.phase_ns[pb::PHASE_BACKWARD] * scale;
+    // Recomputation is at most one more forward pass, and a pass that makes a graph doubles what there is.
+    const double work = passes * (window.graph_backward_ns > 0 ? 2 : 1);
+    return {static_cast<uint64_t>(forward_ns * work),
+            Excess(backward_ns, window.recompute_ns > 0 ? forward_ns : 0), true};
   }
   // A pass that makes a graph is differentiated in turn, as forward is.
   const uint64_t backward_ns =
       Excess(OwnNs(window, pb::PHASE_BACKWARD), window.recompute_ns + window.graph_backward_ns);
-  // Several passes may go back over one forward pass.
-  const double passes = std::max(1.0, Share(window.backward_passes, window.forward_passes));
   return {static_cast<uint64_t>(OwnNs(window, pb::PHASE_FORWARD) * passes) + window.graph_backward_ns,
           backward_ns};
 }
@@ -129,6 +135,41 @@ const pb::FailedImport* ImportNear(const Rank& rank, const pb::Frame& line) {
   return best;
 }
 
+// A node's own time is that of its launches. What counts is the kernel that takes the GPU's.
+std::optional<std::string> AddGpuEvidence(Finding& finding, const Inquiry& inquiry, const Passes& passes) {
+  const GpuTotals gpu = CurrentTimes(inquiry);
+  uint32_t kernel = 0;
+  Weight weight;
+  for (const auto& [key, each] : gpu.top_kernels) {
+    if (key.second == pb::PHASE_BACKWARD && each.ns > weight.ns)
+      std::tie(kernel, weight) = std::pair(key.first, each);
+  }
+  const std::string& name = inquiry.timeline.Kernel(kernel).name();
+  const double share = Share(weight.ns, gpu.phase_ns[pb::PHASE_BACKWARD]);
+  const bool is_one_cause = share >= kShareOfOneCause && !IsMatrixKernel(name);
+  if (!is_one_cause && passes.Factor() < kFactorWithoutLoop * inquiry.thresholds().backward_factor)
+    return std::nullopt;
+  finding.notes.push_back(
+      absl::StrFormat("%s is the kernel %s, launched %s a step", FormatPercent(share), ShortKernelName(name),
+                      FormatCount(std::max<uint64_t>(weight.count / gpu.steps, 1), "time")));
+  const pb::NodeProfile::Group* launcher = nullptr;
+  for (const pb::NodeProfile::Group& group : inquiry.rank.node_profile->groups()) {
+    // No wrapper sees the launches of cuBLAS and cuDNN.
+    const bool launches =
+        IsMatrixKernel(name) && inquiry.timeline.Kernel(kernel).library().empty()
+            ? IsAnyOf(group.name(), {"mmBackward", "MmBackward", "Convolution", "Rnn", "Attention"})
+            : std::ranges::count(group.kernels(), kernel) > 0;
+    if (launches && (launcher == nullptr || group.count() > launcher->count())) launcher = &group;
+  }
+  if (launcher != nullptr) {
+    finding.location = PlaceOf(inquiry.stacks(), launcher->stack(), Blame::kInnermost);
+    finding.notes.push_back(absl::StrFormat("that line makes %s, which %s it",
+                                            FormatCount(launcher->count(), launcher->name() + " node"),
+                                            launcher->count() == 1 ? "launches" : "launch"));
+  }
+  return "use another operator or layout there, or `detach` what needs no gradient";
+}
+
 // Returns the fix, or nothing if the evidence shows nothing to fix.
 std::optional<std::string> AddEvidence(Finding& finding, const Inquiry& inquiry, const Passes& passes) {
   const pb::NodeProfile& profile = *inquiry.rank.node_profile;
@@ -137,11 +178,10 @@ std::optional<std::string> AddEvidence(Finding& finding, const Inquiry& inquiry,
   // On a GPU a node's time is that of its launches, and the gradients' size does not show in it.
   const double share_of_loop = inquiry.rank.UsesGpu() ? kShareOfLoop / 2 : kShareOfLoop;
   const bool is_loop = Share(slicing.ns, profile.backward_ns()) >= share_of_loop;
+  if (!is_loop && passes.on_gpu) return AddGpuEvidence(finding, inquiry, passes);
   // With no kernel times, a host that waits in a full launch queue looks the same.
-  if (groups.empty() ||
-      (!is_loop && !passes.on_gpu && inquiry.rank.UsesGpu() && inquiry.rank.gpu.recent.empty())) {
+  if (groups.empty() || (!is_loop && inquiry.rank.UsesGpu() && CurrentTimes(inquiry).steps == 0))
     return std::nullopt;
-  }
   const Nodes& nodes = is_loop ? slicing : groups.front();
   if (nodes.line != nullptr) finding.location = *nodes.line;
   finding.notes.push_back(
@@ -159,7 +199,7 @@ std::optional<std::string> AddEvidence(Finding& finding, const Inquiry& inquiry,
     return "make that hook or custom backward cheaper";
   }
   if (passes.Factor() < kFactorWithoutLoop * inquiry.thresholds().backward_factor) return std::nullopt;
-  if (!passes.on_gpu && IsPlainLayer(nodes.name)) return std::nullopt;
+  if (IsPlainLayer(nodes.name)) return std::nullopt;
   if (nodes.name.starts_with("Embedding")) return "its gradient is as large as the table: try `sparse=True`";
   return nodes.count >= kFewestNodesOfLoop
              ? "replace the loop with one batched operation"
@@ -170,7 +210,7 @@ std::optional<std::string> AddEvidence(Finding& finding, const Inquiry& inquiry,
 
 bool SuspectsBackward(const Inquiry& inquiry) {
   const Stretch& window = inquiry.window();
-  const Passes passes = MeasurePasses(inquiry.rank, window);
+  const Passes passes = MeasurePasses(inquiry);
   return window.steps >= 2 && passes.Factor() >= inquiry.thresholds().backward_factor &&
          Share(passes.backward_ns, window.TrainingNs()) >= inquiry.thresholds().warning_share / 2;
 }
@@ -178,7 +218,7 @@ bool SuspectsBackward(const Inquiry& inquiry) {
 std::optional<Finding> DetectSlowBackward(const Inquiry& inquiry) {
   if (!inquiry.rank.node_profile || !SuspectsBackward(inquiry)) return std::nullopt;
   const Stretch& window = inquiry.window();
-  const Passes passes = MeasurePasses(inquiry.rank, window);
+  const Passes passes = MeasurePasses(inquiry);
   const uint64_t accident_ns = passes.on_gpu ? 0 : AccidentNs(window, pb::PHASE_BACKWARD);
   if (Share(Excess(passes.backward_ns, accident_ns), passes.forward_ns) <
       inquiry.thresholds().backward_factor) {

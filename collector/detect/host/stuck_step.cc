@@ -5,6 +5,7 @@
 
 #include "collector/common/text.h"
 #include "collector/detect/detectors.h"
+#include "collector/detect/gpu/gpu_time.h"
 #include "collector/detect/lines.h"
 
 namespace stallwatch {
@@ -144,12 +145,8 @@ void AddThreads(Finding& finding, const Inquiry& inquiry, const pb::Snapshot& sn
   if (snapshot.last_kernels().empty() ||
       (at_fault.wait() != pb::WAIT_GPU && at_fault.wait() != pb::WAIT_LAUNCH))
     return;
-  constexpr size_t kLongestKernelName = 80;
-  finding.notes.push_back(
-      "launched since the last synchronisation: " +
-      absl::StrJoin(snapshot.last_kernels(), ", ", [&](std::string* text, uint32_t kernel) {
-        *text += Shorten(inquiry.timeline.Kernel(kernel).name(), kLongestKernelName);
-      }));
+  finding.notes.push_back("launched since the last synchronisation: " +
+                          DescribeLastKernels(inquiry.timeline, snapshot.last_kernels()));
 }
 
 std::optional<Finding> StillWorking(const Inquiry& inquiry) {

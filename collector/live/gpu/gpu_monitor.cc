@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <numeric>
 #include <thread>
 
 #include "collector/common/phases.h"
@@ -116,6 +117,7 @@ std::optional<pb::GpuState> GpuMonitor::TakeState(const std::string& uuid, Curso
   state.set_temperature_c(gpu.state.temperature_c.value_or(0));
   state.set_power_w(std::lround(gpu.state.power_w.value_or(0)));
   state.set_power_limit_w(std::lround(gpu.state.power_limit_w.value_or(0)));
+  state.set_default_power_limit_w(std::lround(gpu.state.default_power_limit_w.value_or(0)));
   state.set_used_mib(gpu.state.memory_used_bytes.value_or(0) >> kMebibyteShift);
   state.set_utilisation_percent(std::lround(100 * gpu.state.utilization.value_or(0)));
   if (gpu.state.processes) CountTenants(*gpu.state.processes, state);
@@ -129,6 +131,14 @@ void GpuMonitor::CountTenants(const std::vector<GpuProcess>& processes, pb::GpuS
   if (std::ranges::none_of(processes, is_ours)) {
     // In a container NVML's ids are not ours. Only processes beyond our own number must be others'.
     state.set_other_processes(Excess(processes.size(), job_pids_.size()));
+    // And of the processes that compute, ours may be the busiest.
+    std::vector<double> shares;
+    for (const GpuProcess& process : processes) shares.push_back(process.utilization.value_or(0));
+    std::ranges::sort(shares);
+    const double others = std::accumulate(shares.begin(), shares.begin() + state.other_processes(), 0.0);
+    if (state.other_processes() > 0 && processes.front().utilization) {
+      state.set_other_utilisation_percent(std::lround(100 * others));
+    }
     return;
   }
   uint64_t bytes = 0;
@@ -136,6 +146,9 @@ void GpuMonitor::CountTenants(const std::vector<GpuProcess>& processes, pb::GpuS
     if (is_ours(process)) continue;
     state.set_other_processes(state.other_processes() + 1);
     bytes += process.memory_bytes.value_or(0);
+    if (!process.utilization) continue;
+    state.set_other_utilisation_percent(state.other_utilisation_percent() +
+                                        std::lround(100 * *process.utilization));
   }
   state.set_other_mib(bytes >> kMebibyteShift);
 }

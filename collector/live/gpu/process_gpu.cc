@@ -76,6 +76,11 @@ bool ProcessGpu::Take(pb::Record& record) {
     case pb::Record::kCudaError:
       AddError(*record.mutable_cuda_error());
       break;
+    case pb::Record::kNodeProfile:
+      for (pb::NodeProfile::Group& group : *record.mutable_node_profile()->mutable_groups()) {
+        for (uint32_t& kernel : *group.mutable_kernels()) kernel = launches_.TraceId(kernel);
+      }
+      break;
     case pb::Record::kRange:
       break;
     default:

@@ -92,6 +92,8 @@ DeviceSettings ReadDevice(size_t index) {
       .capability = static_cast<int>(std::lround(read("CAPABILITY", "8.0").Number(1, 99) * 10)),
       .memory = static_cast<size_t>(read("MEMORY_MIB", "40960").Number(1)) * kMebibyte,
       .tenant_memory = static_cast<size_t>(read("TENANT_MIB", "0").Number()) * kMebibyte,
+      .tenant_utilization = static_cast<unsigned>(read("TENANT_PERCENT", "50").Number(0, 100)),
+      .power_limit_w = static_cast<unsigned>(read("POWER_LIMIT_W", "400").Number(1, 400)),
       .slowdown = read("SLOWDOWN", "1").Number(1),
       .throttle_reasons = read("THROTTLE", "none")
                               .Choice<uint64_t>({{"none", 0},

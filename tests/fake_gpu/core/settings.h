@@ -30,6 +30,8 @@ struct DeviceSettings {
   int capability;  // 86 for 8.6
   size_t memory;
   size_t tenant_memory;
+  unsigned tenant_utilization;
+  unsigned power_limit_w;
   double slowdown;
   uint64_t throttle_reasons;
 };

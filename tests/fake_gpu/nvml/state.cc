@@ -15,7 +15,6 @@ namespace {
 
 // One above the kernel's limit: like a process in another container, it is not in /proc.
 constexpr unsigned kTenantPid = (1 << 22) + 1;
-constexpr unsigned kTenantUtilization = 50;
 
 struct User {
   unsigned pid;
@@ -31,8 +30,9 @@ std::vector<User> UsersOf(int index) {
           {static_cast<unsigned>(process.pid), process.memory[index], process.utilization[index]});
     }
   }
-  const size_t tenant_memory = GetSettings().devices[index].tenant_memory;
-  if (tenant_memory > 0) users.push_back({kTenantPid, tenant_memory, kTenantUtilization});
+  const DeviceSettings& settings = GetSettings().devices[index];
+  if (settings.tenant_memory > 0)
+    users.push_back({kTenantPid, settings.tenant_memory, settings.tenant_utilization});
   return users;
 }
 
@@ -95,6 +95,24 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_
   return OnDevice(device, [&](int index) { *rates = {Utilization(index), 0}; });
 }
 
+nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUtilizationSample_t* samples,
+                                             unsigned* count, unsigned long long) {
+  return OnDevice(device, [&](int index) {
+    std::vector<User> users = UsersOf(index);
+    std::erase_if(users, [](const User& user) { return user.utilization == 0; });
+    if (users.empty()) return NVML_ERROR_NOT_FOUND;
+    if (std::exchange(*count, users.size()) < users.size() || !samples) return NVML_ERROR_INSUFFICIENT_SIZE;
+    const unsigned long long now_us = Now(CLOCK_REALTIME) / kMicrosecond;
+    for (const User& user : users) *samples++ = {user.pid, now_us, user.utilization, 0, 0, 0};
+    return NVML_SUCCESS;
+  });
+}
+
+nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned* milliwatts) {
+  return OnDevice(device,
+                  [&](int index) { *milliwatts = GetSettings().devices[index].power_limit_w * 1000; });
+}
+
 nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t clock, unsigned* mhz) {
   return OnDevice(device, [&](int index) {
     *mhz = kMaxClockMhz /
@@ -121,7 +139,8 @@ nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensor
 
 nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned* milliwatts) {
   return OnDevice(device, [&](int index) {
-    *milliwatts = kPowerLimitMilliwatts / (ThrottledBy(index, nvmlClocksEventReasonSwPowerCap) ? 1 : 2);
+    *milliwatts = GetSettings().devices[index].power_limit_w * 1000 /
+                  (ThrottledBy(index, nvmlClocksEventReasonSwPowerCap) ? 1 : 2);
   });
 }
 

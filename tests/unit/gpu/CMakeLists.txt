@@ -1,4 +1,4 @@
-add_executable(gpu_tests fat_binary_test.cc nvml_test.cc)
+add_executable(gpu_tests fat_binary_test.cc kernel_name_test.cc nvml_test.cc)
 target_link_libraries(gpu_tests PRIVATE catch_main gpu_facts cuda_headers ${CMAKE_DL_LIBS})
 add_dependencies(gpu_tests fake_gpu_nvidia-ml fake_gpu_cuda)
 target_compile_definitions(gpu_tests PRIVATE

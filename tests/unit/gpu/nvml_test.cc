@@ -4,8 +4,9 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
-#include "tests/unit/catch.h"
 #include <cstdlib>
+
+#include "tests/unit/catch.h"
 
 namespace stallwatch {
 namespace {
@@ -63,6 +64,8 @@ TEST_CASE("NVML reads a device's state, with its tenants") {
   CHECK(state.utilization == 0.5);
   REQUIRE(state.processes.value().size() == 1);
   CHECK(state.processes->front().memory_bytes == 300 * kMebibyte);
+  CHECK(state.processes->front().utilization == 0.5);
+  CHECK(state.default_power_limit_w == 400);
   CHECK(nvml->ReadState(2).status().message() == "there is no GPU 2");
 }
 

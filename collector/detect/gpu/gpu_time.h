@@ -1,0 +1,30 @@
+// How busy a rank's GPU is, from kernel times where there are any, and else from how long the host waits.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "collector/detect/inquiry.h"
+
+namespace stallwatch {
+
+// The latest kernel times, unless the job has changed since. No steps if there are none.
+GpuTotals CurrentTimes(const Inquiry& inquiry);
+
+// How many times longer everything on the host takes because its thread waits for a core.
+double HostSlowness(const Stretch& window);
+
+// What `calls` synchronisations take on an idle GPU, at most.
+uint64_t RoundTripsNs(const Stretch& window, uint64_t calls);
+
+// The time in which the host waited for the GPU's work: in a synchronisation, or in a launch to a full queue.
+uint64_t WaitedNs(const Stretch& window);
+
+// The part of the window in which the GPU worked. Without kernel times, the part that is certain.
+uint64_t BusyNs(const Inquiry& inquiry);
+
+// "a, b (3 times), c": the last few different ones, oldest first.
+std::string DescribeLastKernels(const Timeline& timeline,
+                                const google::protobuf::RepeatedField<uint32_t>& kernels);
+
+}  // namespace stallwatch
