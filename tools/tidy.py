@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-TIDY = "clang-tidy-19"
+TIDY = "clang-tidy-22"
 
 
 @functools.lru_cache(maxsize=None)
