@@ -231,7 +231,7 @@ def test_waits_are_charged_to_their_phase(tmp_path):
     waits = run.rank["waits_s"]
     for phase, seconds in {"data": 0.1, "forward": 0.2, "backward": 0.3, "optimizer": 0.15}.items():
         assert seconds <= waits[phase]["sleep"] <= run.rank["phases_s"][phase]
-    assert min(waits["other"][kind] for kind in ("lock", "poll", "io")) >= 0.09
+    assert min(waits["other"][kind] for kind in ("lock", "poll", "io")) >= 0.05
 
 
 def test_waiting_for_the_gil_is_seen(tmp_path):

@@ -7,3 +7,5 @@ set_target_properties(null_runtime PROPERTIES OUTPUT_NAME cudart SOVERSION 11.0)
 
 add_library(launch_loop MODULE launch_loop.cc)
 target_link_libraries(launch_loop PRIVATE null_runtime cuda_headers)
+
+add_library(wait_loop MODULE wait_loop.cc)
