@@ -42,15 +42,22 @@ Stretch StepHistory::SinceLastStep() const {
   return stretch;
 }
 
+const Usage& StepHistory::UsageAfter(std::deque<Slice>::const_iterator slice) const {
+  const auto next =
+      std::find_if(slice + 1, recent_.end(), [](const Slice& each) { return each.usage.wall_ns > 0; });
+  return next != recent_.end() ? next->usage : waiting_usage_;
+}
+
 StepHistory::Slice& StepHistory::SliceFor(uint64_t training_ns) {
-  const bool fits = !recent_.empty() && training_ns < kBriefStepNs && recent_.back().TrainingNs() < kSliceNs &&
-                    recent_.back().step_peaks.first < kBriefStepNs;
+  const bool fits = !recent_.empty() && training_ns < kBriefStepNs &&
+                    recent_.back().TrainingNs() < kSliceNs && recent_.back().step_peaks.first < kBriefStepNs;
   recent_ns_ += training_ns;
   return fits ? recent_.back() : recent_.emplace_back();
 }
 
 Stretch& StepHistory::TrendPiece() {
-  if (!trend_.empty() && (trend_.back().TrainingNs() < trend_piece_ns_ || trend_.back().steps < kFewestStepsInPiece)) {
+  if (!trend_.empty() &&
+      (trend_.back().TrainingNs() < trend_piece_ns_ || trend_.back().steps < kFewestStepsInPiece)) {
     return trend_.back();
   }
   if (trend_.size() == kMostTrendPieces) {
@@ -83,7 +90,8 @@ void StepHistory::NoteOccasions(uint64_t time_ns, const pb::Step& step, const Ph
 }
 
 void StepHistory::ForgetOldSlices() {
-  while (recent_.size() > kFewestRecentSlices && Excess(recent_ns_, recent_.front().TrainingNs()) >= kRecentNs) {
+  while (recent_.size() > kFewestRecentSlices &&
+         Excess(recent_ns_, recent_.front().TrainingNs()) >= kRecentNs) {
     recent_ns_ -= recent_.front().TrainingNs();
     recent_.pop_front();
   }
@@ -98,7 +106,8 @@ bool StepHistory::AddStep(uint64_t time_ns, const pb::Step& step) {
     ++steps_;
     NoteOccasions(time_ns, step, times);
   }
-  const bool is_steady = !step.unfinished() && !step.starts_training() && times[pb::PHASE_COMPILE] == 0 && !suspended_;
+  const bool is_steady =
+      !step.unfinished() && !step.starts_training() && times[pb::PHASE_COMPILE] == 0 && !suspended_;
   std::array<Stretch*, 4> sums = {&whole_};
   if (is_steady) {
     Slice& slice = SliceFor(Total(times) - times[pb::PHASE_EVAL]);
@@ -111,7 +120,8 @@ bool StepHistory::AddStep(uint64_t time_ns, const pb::Step& step) {
   for (Stretch* sum : std::span(sums).first(is_steady ? sums.size() : 1)) {
     sum->AddStep(steps_, step);
     sum->usage.Add(waiting_usage_);
-    std::for_each(waiting_spots_.begin(), covered, [&](const WaitingSpot& at) { sum->AddSpot(at.spot, at.weight); });
+    std::for_each(waiting_spots_.begin(), covered,
+                  [&](const WaitingSpot& at) { sum->AddSpot(at.spot, at.weight); });
   }
   waiting_spots_.erase(waiting_spots_.begin(), covered);
   waiting_usage_ = {};

@@ -52,6 +52,9 @@ class StepHistory {
   // Where the stepping thread has been since the last step.
   Stretch SinceLastStep() const;
 
+  // Usage comes by the pulse, so the end of a slice's is in the first pulse after it.
+  const Usage& UsageAfter(std::deque<Slice>::const_iterator slice) const;
+
   const Occasions& worker_restarts() const { return worker_restarts_; }
   // Steps that compiled, after the first.
   const Occasions& recompiles() const { return recompiles_; }

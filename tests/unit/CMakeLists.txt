@@ -12,3 +12,4 @@ endif()
 
 add_subdirectory(gpu)
 add_subdirectory(offline)
+add_subdirectory(detect)

@@ -15,8 +15,9 @@ using Slices = std::deque<StepHistory::Slice>;
 constexpr uint64_t kFewestEarlierSteps = 3;
 
 // Waiting for a peer or for a core is not this step's doing.
-uint64_t OwnStepNs(const Rank& rank, const Stretch& step) {
-  return Excess(step.TrainingNs(), PeerWaitNs(rank, step) + step.usage.run_queue_ns);
+uint64_t OwnStepNs(const Rank& rank, const Slices::const_iterator& step) {
+  const uint64_t run_queue_ns = step->usage.run_queue_ns + rank.history.UsageAfter(step).run_queue_ns;
+  return Excess(step->TrainingNs(), PeerWaitNs(rank, *step) + run_queue_ns);
 }
 
 // The mean counts too, so that steps of very uneven length are not each reported.
@@ -83,7 +84,8 @@ std::optional<Finding> DetectSlowStep(const Inquiry& inquiry) {
   const Thresholds& thresholds = inquiry.thresholds();
   for (auto step = recent.end(); step != recent.begin();) {
     --step;
-    const uint64_t own_ns = OwnStepNs(inquiry.rank, *step);
+    if (Seconds(step->step_peaks.first) < thresholds.slow_step_s) continue;
+    const uint64_t own_ns = OwnStepNs(inquiry.rank, step);
     if (step->steps != 1 || step->is_epoch_edge || Seconds(own_ns) < thresholds.slow_step_s) continue;
     // Without their evidence, which is the costly part of a sum.
     Stretch earlier;

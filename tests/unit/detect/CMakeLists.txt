@@ -1,0 +1,3 @@
+add_executable(detect_tests host_detectors_test.cc step_assembler_test.cc)
+target_link_libraries(detect_tests PRIVATE catch_main detect ingest)
+add_test(NAME detect_tests COMMAND detect_tests)
