@@ -65,6 +65,10 @@ bool HasEndedRank(const Timeline& timeline, const Finding& finding) {
 void Tracker::AddReport(Entry& entry, Finding report) {
   Finding& known = entry.finding;
   const double intensity = Intensity(report);
+  // While the window fills with the steps that were alerted, the cost rises though nothing has changed.
+  if (report.kind == Kind::kLasting && entry.alerted_as_open && report.first_step <= entry.alerted_step) {
+    entry.alerted_intensity = std::max(entry.alerted_intensity, intensity);
+  }
   const uint64_t new_steps = std::min(Excess(report.last_step, known.last_step), StepCount(report));
   double lost_s = report.lost_s;
   if (report.kind == Kind::kLasting) lost_s = known.lost_s + intensity * new_steps;
@@ -159,6 +163,7 @@ void Tracker::Announce(const Timeline& timeline) {
     const bool is_worse = entry.alerted_as_open && entry.intensity > kMuchWorse * entry.alerted_intensity;
     if ((entry.alerted_as_open && !is_worse) || CauseOf(entry) != nullptr) continue;
     entry.alerted_as_open = true;
+    entry.alerted_step = finding.last_step;
     entry.alerted_intensity = entry.intensity;
     if (is_worse) worsened.push_back(finding.number);
     news.push_back(WithEffects(timeline, entry));

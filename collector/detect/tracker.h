@@ -38,6 +38,7 @@ class Tracker {
     double intensity = 0;  // the seconds lost in a step, or in one event
     uint64_t occurrences = 1;
     double alerted_intensity = -1;  // negative: never alerted
+    uint64_t alerted_step = 0;
     bool alerted_as_open = false;
   };
 

@@ -45,7 +45,7 @@ constexpr Explanation kExplanations[] = {
      "checkpoint is a note.",
      "Look at the lines that the alert gives, and at that step's batch."},
     {id::kSlowdown, "Steps have become slower than they were at first.",
-     "Each of the last three stretches of the run is a quarter slower than each of the first. It is a "
+     "Every stretch of the last 10 s or more is a quarter slower than every one at the start. It is a "
      "warning if the "
      "growth is in one phase or steps have more than doubled, and otherwise a note, since a shared machine "
      "can do that.",

@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kFewestEarlyPieces = 2;
 constexpr size_t kFewestLatePieces = 3;
+constexpr uint64_t kLateNs = 10 * kSecond;
 // A shared or hot CPU slows everything alike by up to this much, and no line is to blame.
 constexpr double kFactorOfNoisyMachine = 2.2;
 constexpr double kShareOfOnePlace = 0.6;
@@ -27,6 +28,15 @@ Stretch Join(std::span<const Stretch> pieces) {
   Stretch sum;
   for (const Stretch& piece : pieces) sum.Add(piece);
   return sum;
+}
+
+// As long as a window where the run allows, so that a detector that can name the cause speaks first.
+std::span<const Stretch> LatePieces(std::span<const Stretch> pieces) {
+  size_t count = 0;
+  for (uint64_t ns = 0; count < kFewestLatePieces || (ns < kLateNs && count < pieces.size() / 3); ++count) {
+    ns += pieces[pieces.size() - 1 - count].TrainingNs();
+  }
+  return pieces.last(count);
 }
 
 // With each line's weight replaced by its growth in a step. `computing_ns` becomes what it took before.
@@ -51,7 +61,7 @@ std::optional<Finding> DetectSlowdown(const Inquiry& inquiry) {
   const std::span<const Stretch> whole_pieces = trend.first(trend.size() - 1);
   const std::span<const Stretch> early_pieces =
       whole_pieces.first(std::max(kFewestEarlyPieces, trend.size() / 6));
-  const std::span<const Stretch> late_pieces = whole_pieces.last(kFewestLatePieces);
+  const std::span<const Stretch> late_pieces = LatePieces(whole_pieces);
   const auto step_ns = [&](const Stretch& piece) { return StepNs(rank, piece); };
   // The slowest of before against the fastest of now, so that neither is chance.
   const double before_ns = step_ns(*std::ranges::max_element(early_pieces, {}, step_ns));
@@ -78,7 +88,7 @@ std::optional<Finding> DetectSlowdown(const Inquiry& inquiry) {
   const bool has_one_place = stands_out(growth(phase), early.PerStep(early.phase_ns[phase]));
   const bool is_clear = has_one_place || now_ns >= kFactorOfNoisyMachine * before_ns;
 
-  auto since = whole_pieces.end() - kFewestLatePieces;
+  auto since = whole_pieces.end() - late_pieces.size();
   while (since != whole_pieces.begin() && step_ns(*(since - 1)) > before_ns + (now_ns - before_ns) / 4)
     --since;
   const Cost cost{&late, static_cast<uint64_t>(growth_ns * late.steps),
