@@ -6,6 +6,7 @@
 
 #include "shim/core/thread.h"
 #include "shim/cuda/phase.h"
+#include "shim/python/own_stack.h"
 #include "shim/torch/api.h"
 
 namespace stallwatch::shim {
@@ -84,6 +85,9 @@ void NoteModuleCall() {
   if ((position.scopes & (wire::kInData | wire::kInBackward)) != 0 || !IsSteppingThread()) return;
   const bool with_grad = torch.grad_enabled();
   if (!with_grad && position.forward == Forward::kMarkedWithoutGrad) return;
+  // `len(tensor)` and others ask the same question.
+  PythonFrame caller[1];
+  if (!WalkOwnStack(caller).empty() && !FunctionIs(caller[0], "_call_impl")) return;
   MarkBoundary(with_grad ? wire::Event::kForward : wire::Event::kForwardNoGrad);
   position.forward = with_grad ? Forward::kMarked : Forward::kMarkedWithoutGrad;
 }

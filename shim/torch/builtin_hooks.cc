@@ -21,6 +21,7 @@ namespace {
 
 constinit BuiltinFunction* real_run_backward = nullptr;
 constinit BuiltinFunction* real_get_tracing_state = nullptr;
+constinit BuiltinFunction* real_is_tracing = nullptr;
 constinit BuiltinFunction* real_update_scale = nullptr;
 constinit BuiltinFunction* real_set_eval_frame = nullptr;
 constinit BuiltinFunction* real_get_device_count = nullptr;
@@ -47,6 +48,25 @@ bool CreatesGraph(PyObject* arguments) {
          py.PyTuple_GetItem(arguments, kCreateGraphPosition) == py._Py_TrueStruct;
 }
 
+void RequireHook(bool hooked, std::string_view blind_spot) {
+  if (const Recording recording; recording && !hooked) recording.Write().BlindSpot(blind_spot);
+}
+
+// Not at load, when torch.nn is yet to be imported. A hook that is set but never called would fail unseen.
+bool ModuleCallsReachHook() {
+  const Object code = Object::Module("torch.nn.modules.module")
+                          .Attribute("Module")
+                          .Attribute("_call_impl")
+                          .Attribute("__code__");
+  const Object names = code.Attribute("co_names");
+  for (int64_t index = 0; names && index < py.PyTuple_Size(names.get()); ++index) {
+    const Object name = Object::Borrow(py.PyTuple_GetItem(names.get(), index));
+    if (name.Text() == "_is_tracing") return real_is_tracing != nullptr;
+    if (name.Text() == "_get_tracing_state") return real_get_tracing_state != nullptr;
+  }
+  return false;
+}
+
 bool BeginBackward() {
   NoteTraining();
   if (shared_process == nullptr || IsInScope(wire::kInData) || IsCompilerTracing()) return false;
@@ -58,7 +78,10 @@ bool BeginBackward() {
 
 PyObject* RunBackward(void* engine, void* arguments, void* keywords, void* unused) {
   if (!BeginBackward()) return real_run_backward(engine, arguments, keywords, unused);
-  ++backward_passes;
+  if (backward_passes++ == 0) {
+    RequireHook(ModuleCallsReachHook(),
+                "module calls cannot be seen in this PyTorch: validation may count as other time");
+  }
   RecordFailedImports();
   const bool creates_graph = CreatesGraph(static_cast<PyObject*>(arguments));
   const uint64_t now_ns = NowNs();
@@ -80,7 +103,12 @@ PyObject* RunBackward(void* engine, void* arguments, void* keywords, void* unuse
   return result;
 }
 
-// Every call of an nn.Module asks this first.
+// Every call of an nn.Module asks one of these first, by PyTorch's version.
+PyObject* IsTracing(void* a, void* b, void* c, void* d) {
+  NoteModuleCall();
+  return real_is_tracing(a, b, c, d);
+}
+
 PyObject* GetTracingState(void* a, void* b, void* c, void* d) {
   NoteModuleCall();
   return real_get_tracing_state(a, b, c, d);
@@ -141,10 +169,6 @@ void AfterForkInChild() {
   ResetLossAfterFork();
 }
 
-void RequireHook(bool hooked, std::string_view blind_spot) {
-  if (const Recording recording; recording && !hooked) recording.Write().BlindSpot(blind_spot);
-}
-
 }  // namespace
 
 const char* HookBackward() {
@@ -158,8 +182,8 @@ const char* HookBackward() {
 void HookOtherBuiltins() {
   pthread_atfork(nullptr, nullptr, AfterForkInChild);
   const Object core = Object::Module("torch._C");
-  RequireHook(SwapBuiltin(core, "_get_tracing_state", GetTracingState, real_get_tracing_state),
-              "module calls cannot be seen in this PyTorch: validation may count as other time");
+  SwapBuiltin(core, "_get_tracing_state", GetTracingState, real_get_tracing_state);
+  SwapBuiltin(core, "_is_tracing", IsTracing, real_is_tracing);
   RequireHook(
       SwapBuiltin(core.Attribute("_VariableFunctions"), "_amp_update_scale_", UpdateScale, real_update_scale),
       "GradScaler cannot be seen in this PyTorch: a skipped update is not counted as a step");

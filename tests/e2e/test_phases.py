@@ -69,7 +69,7 @@ for x in DataLoader(Batches(10)):
     optimizer.zero_grad()
     model(x).sum().backward()
     optimizer.step()
-    time.sleep(0.02)
+    len(x), torch.jit.is_tracing(), time.sleep(0.02)
 """,
     ),
     "accumulation": (
