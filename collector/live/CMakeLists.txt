@@ -13,7 +13,7 @@ add_library(live STATIC
   stuck_killer.cc
   watched_process.cc
 )
-target_link_libraries(live PUBLIC observe output trace gpu_facts Threads::Threads)
+target_link_libraries(live PUBLIC observe output trace live_gpu Threads::Threads)
 
 add_executable(stallwatch-collector main.cc)
 target_link_libraries(stallwatch-collector PRIVATE live)

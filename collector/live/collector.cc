@@ -31,7 +31,7 @@ Collector::Collector(Descriptor listener, Settings settings, std::vector<std::st
       problems_(std::move(problems)),
       listener_(std::move(listener)),
       recorder_(settings_),
-      job_(recorder_.timeline().run().host(), sink_),
+      job_(recorder_.timeline().run().host(), settings_.gpu, sink_),
       reporter_(settings_, recorder_, job_),
       killer_(settings_.kill_stuck_s) {
   std::ranges::fill(memory_kills_, CountMemoryKills());

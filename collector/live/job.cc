@@ -42,7 +42,7 @@ void Job::Add(JoinedProcess joined) {
   }
   ++last_number_;
   processes_[last_number_] =
-      std::make_unique<WatchedProcess>(last_number_, std::move(joined), parent, stacks_);
+      std::make_unique<WatchedProcess>(last_number_, std::move(joined), parent, stacks_, gpus_);
 }
 
 void Job::Remove(const WatchedProcess& process) {

@@ -14,7 +14,8 @@ namespace stallwatch {
 
 class Job {
  public:
-  Job(std::string host, RecordSink sink) : host_(std::move(host)), sink_(sink), stacks_(std::move(sink)) {}
+  Job(std::string host, GpuTimingMode gpu_timing, RecordSink sink)
+      : host_(std::move(host)), sink_(std::move(sink)), stacks_(sink_), gpus_(gpu_timing, sink_) {}
 
   void Add(JoinedProcess joined);
   void Remove(const WatchedProcess& process);
@@ -36,6 +37,7 @@ class Job {
   std::string host_;
   RecordSink sink_;
   StackTable stacks_;
+  HostGpus gpus_;
   absl::btree_map<uint32_t, std::unique_ptr<WatchedProcess>> processes_;
   uint32_t last_number_ = 0;
   uint32_t attempt_ = 0;

@@ -29,7 +29,7 @@ std::span<SharedThread> UsedThreads(SharedProcess& shared) {
 }  // namespace
 
 WatchedProcess::WatchedProcess(uint32_t number, JoinedProcess joined, const WatchedProcess* parent,
-                               StackTable& stacks)
+                               StackTable& stacks, HostGpus& gpus)
     : number_(number),
       pid_(joined.pid),
       parent_(parent != nullptr ? parent->number_ : 0),
@@ -45,7 +45,7 @@ WatchedProcess::WatchedProcess(uint32_t number, JoinedProcess joined, const Watc
                    pending_.push_back(record);
                    gpu_.AddStep(record);
                  }),
-      gpu_(number, pid_, *shared_, Pending()),
+      gpu_(gpus, number, pid_, *shared_, Pending()),
       groups_(number, Pending()),
       parents_facts_(parent != nullptr ? parent->facts_ : nullptr) {
   shared_->collector_pid = getpid();
@@ -109,6 +109,7 @@ void WatchedProcess::AddSample(const Sampler::Reading& reading, uint64_t weight_
   sample.set_phase(rank_phase.value_or(assembler_.splitter().CurrentPhase()));
   sample.set_wait(reading.wait);
   sample.set_state(reading.state);
+  gpu_.AddSample(reading.wait, weight_ns);
 }
 
 void WatchedProcess::Poll(uint64_t sample_weight_ns, std::optional<pb::Phase> rank_phase) {
@@ -135,7 +136,7 @@ void WatchedProcess::Release(const RecordSink& sink) {
   const bool is_worker = info_ && info_->role() == pb::Process::WORKER;
   for (const Record& record : pending_) {
     if (IsFact(record) && facts_->size() < kMostFacts) facts_->push_back(record);
-    if (is_rank() || record.has_kernel_name() || (is_worker && record.has_sample())) sink(record);
+    if (is_rank() || (is_worker && record.has_sample())) sink(record);
   }
   pending_.clear();
 }

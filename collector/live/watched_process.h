@@ -13,7 +13,7 @@
 #include "collector/common/settings.h"
 #include "collector/ingest/listener.h"
 #include "collector/ingest/step_assembler.h"
-#include "collector/live/gpu_watcher.h"
+#include "collector/live/gpu/gpu_watcher.h"
 #include "collector/live/group_watcher.h"
 #include "collector/live/sampler.h"
 #include "collector/observe/death_watch.h"
@@ -23,7 +23,8 @@ namespace stallwatch {
 class WatchedProcess {
  public:
   // `parent` is its nearest watched ancestor, or null.
-  WatchedProcess(uint32_t number, JoinedProcess joined, const WatchedProcess* parent, StackTable& stacks);
+  WatchedProcess(uint32_t number, JoinedProcess joined, const WatchedProcess* parent, StackTable& stacks,
+                 HostGpus& gpus);
 
   // Reads its rings, and takes a sample that stands for `sample_weight_ns` unless that is 0. A worker's
   // sample carries the phase of its rank.

@@ -1,5 +1,6 @@
 #include "collector/output/json_report.h"
 
+#include <algorithm>
 #include <ctime>
 #include <nlohmann/json.hpp>
 
@@ -46,7 +47,26 @@ Json FindingJson(const Finding& finding) {
           {"help", finding.help}};
 }
 
-Json GpuJson(const GpuTotals& gpu) {
+// By kernel and by the phase that launched it: the longest first, or without times the most frequent.
+Json KernelsJson(const Timeline& timeline, const KernelWeights& weights) {
+  constexpr size_t kMostKernels = 30;
+  std::vector<std::pair<KernelWeights::key_type, Weight>> sorted(weights.begin(), weights.end());
+  std::ranges::stable_sort(sorted, std::greater(),
+                           [](const auto& each) { return std::pair(each.second.ns, each.second.count); });
+  sorted.resize(std::min(sorted.size(), kMostKernels));
+  Json json = Json::array();
+  for (const auto& [key, weight] : sorted) {
+    const pb::KernelName& kernel = timeline.Kernel(key.first);
+    json.push_back({{"name", kernel.name()},
+                    {"library", kernel.library()},
+                    {"phase", PhaseName(key.second)},
+                    {"count", weight.count}});
+    if (weight.ns > 0) json.back()["time_s"] = Seconds(weight.ns);
+  }
+  return json;
+}
+
+Json GpuJson(const Timeline& timeline, const GpuTotals& gpu) {
   if (gpu.steps == 0) return nullptr;
   return {{"kernels", gpu.kernels},
           {"span_s", Seconds(gpu.span_ns)},
@@ -55,7 +75,9 @@ Json GpuJson(const GpuTotals& gpu) {
           {"exposed_comm_s", Seconds(gpu.exposed_comm_ns)},
           {"timed_steps", gpu.steps},
           {"phases_s", PhasesJson(gpu.phase_ns)},
-          {"idle_s", PhasesJson(gpu.idle_ns)}};
+          {"idle_s", PhasesJson(gpu.idle_ns)},
+          {"idle_after_sync_s", Seconds(gpu.idle_after_sync_ns)},
+          {"top_kernels", KernelsJson(timeline, gpu.top_kernels)}};
 }
 
 // Only the phases that have any.
@@ -106,7 +128,8 @@ Json RankJson(const Timeline& timeline, const Rank& rank) {
           {"recompute_s", Seconds(whole.recompute_ns)},
           {"waits_s", WaitsJson(whole)},
           {"calls", CallsJson(whole)},
-          {"gpu", GpuJson(rank.gpu.whole)},
+          {"launches", KernelsJson(timeline, rank.gpu.launches)},
+          {"gpu", GpuJson(timeline, rank.gpu.whole)},
           {"ended", rank.exit.has_value()},
           {"ending", EndingLines(timeline, rank)}};
 }

@@ -105,6 +105,11 @@ void Renumbering::RewriteReferences(const Host& host, Record& record) {
     case Record::kCudaError:
       record.mutable_cuda_error()->set_kernel(kernel_id(record.cuda_error().kernel()));
       return last_kernels(record.mutable_cuda_error());
+    case Record::kNodeProfile:
+      for (pb::NodeProfile::Group& group : *record.mutable_node_profile()->mutable_groups()) {
+        for (uint32_t& kernel : *group.mutable_kernels()) kernel = kernel_id(kernel);
+      }
+      return;
     case Record::kLaunches:
       return kernels(record.mutable_launches()->mutable_kernels());
     case Record::kGpuWork:

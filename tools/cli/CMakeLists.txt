@@ -1,12 +1,13 @@
 add_executable(stallwatch
   commands.cc
+  doctor.cc
   explain.cc
   installation.cc
   main.cc
   report.cc
   run.cc
   stacks.cc)
-target_link_libraries(stallwatch PRIVATE output trace CLI11::CLI11)
+target_link_libraries(stallwatch PRIVATE doctor output trace CLI11::CLI11)
 set_target_properties(stallwatch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

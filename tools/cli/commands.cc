@@ -13,6 +13,7 @@ std::vector<Command> Commands() {
       RunCommand(),      //
       ReportCommand(),   //
       StacksCommand(),   //
+      DoctorCommand(),   //
       ExplainCommand(),  //
       PathCommand(),
   };

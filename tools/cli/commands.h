@@ -47,6 +47,7 @@ std::vector<Command> Commands();
 Command RunCommand();
 Command ReportCommand();
 Command StacksCommand();
+Command DoctorCommand();
 Command ExplainCommand();
 Command PathCommand();
 

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "collector/common/text.h"
-#include "collector/observe/proc.h"
+#include "collector/observe/resources.h"
 #include "tools/doctor/checks.h"
 
 namespace stallwatch::doctor {
@@ -59,7 +59,8 @@ Checks CheckRanks(const Options& options, const Environment& environment) {
 
 Checks CheckCores(const Options& options, const Environment& environment) {
   const uint32_t ranks = LikelyRanks(options, environment);
-  const double cores = UsableCores(getpid());
+  const double affinity = AffinityCores(getpid());
+  const double cores = std::min(affinity, Cgroups(getpid()).QuotaCores().value_or(affinity));
   const std::string facts = absl::StrFormat("%.3g usable of the machine's %d, for %s", cores,
                                             std::thread::hardware_concurrency(), FormatCount(ranks, "rank"));
   const double needed = ranks * (environment.gpus.empty() ? 1 : kFewestCoresForGpuRank);

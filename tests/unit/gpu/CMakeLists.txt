@@ -10,6 +10,6 @@ if(TARGET test_kernels) # only with nvcc
 endif()
 add_test(NAME gpu_tests COMMAND gpu_tests)
 
-add_executable(live_gpu_tests kernel_time_policy_test.cc process_gpu_test.cc)
+add_executable(live_gpu_tests kernel_time_policy_test.cc gpu_watcher_test.cc)
 target_link_libraries(live_gpu_tests PRIVATE catch_main live_gpu shim_records)
 add_test(NAME live_gpu_tests COMMAND live_gpu_tests)

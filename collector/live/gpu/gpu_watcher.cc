@@ -1,4 +1,4 @@
-#include "collector/live/gpu/process_gpu.h"
+#include "collector/live/gpu/gpu_watcher.h"
 
 #include <absl/strings/str_cat.h>
 
@@ -28,35 +28,26 @@ std::string ResolveLibrary(const std::string& library, int pid) {
 
 }  // namespace
 
-ProcessGpu::ProcessGpu(HostGpus& host, uint32_t process, int pid, SharedProcess& shared)
+GpuWatcher::GpuWatcher(HostGpus& host, uint32_t process, int pid, SharedProcess& shared, RecordSink sink)
     : host_(host),
       process_(process),
       pid_(pid),
       shared_(shared),
+      sink_(std::move(sink)),
       launches_(shared),
       policy_(host.mode),
       steps_(
           process, [&host](uint32_t id) -> std::string_view { return host.kernels.Find(id).name(); },
-          host.sink) {
+          sink_) {
   shared_.cuda.times_wanted = policy_.wanted();
 }
 
-bool ProcessGpu::Take(pb::Record& record) {
+bool GpuWatcher::Take(pb::Record& record) {
   switch (record.body_case()) {
     case pb::Record::kKernelName: {
       const pb::KernelName& kernel = record.kernel_name();
       const std::string library = ResolveLibrary(kernel.library(), pid_);
       launches_.Define(kernel.id(), host_.kernels.Intern(kernel.name(), library, record.time_ns()));
-      return true;
-    }
-    case pb::Record::kGpuCall: {
-      const pb::GpuCall& call = record.gpu_call();
-      const auto [sum, is_new] = calls_.try_emplace({call.kind(), call.stack(), call.phase()}, call);
-      if (!is_new) {
-        sum->second.set_count(sum->second.count() + call.count());
-        sum->second.set_bytes(sum->second.bytes() + call.bytes());
-      }
-      last_call_ns_ = std::max(last_call_ns_, record.time_ns());
       return true;
     }
     case pb::Record::kGpuWork:
@@ -81,16 +72,13 @@ bool ProcessGpu::Take(pb::Record& record) {
         for (uint32_t& kernel : *group.mutable_kernels()) kernel = launches_.TraceId(kernel);
       }
       break;
-    case pb::Record::kRange:
-      break;
     default:
-      return false;
+      break;
   }
-  host_.sink(record);
-  return true;
+  return false;
 }
 
-void ProcessGpu::AddError(pb::CudaError& error) {
+void GpuWatcher::AddError(pb::CudaError& error) {
   for (uint32_t& kernel : *error.mutable_last_kernels()) kernel = launches_.TraceId(kernel);
   error.set_kernel(launches_.TraceId(error.kernel()));
   if (const std::string& library = host_.kernels.Find(error.kernel()).library(); !library.empty()) {
@@ -100,24 +88,19 @@ void ProcessGpu::AddError(pb::CudaError& error) {
   if (!std::exchange(has_failed_, true)) host_.monitor.Refresh(0);
 }
 
-void ProcessGpu::AddStep(const pb::Record& record) {
+void GpuWatcher::AddStep(const pb::Record& record) {
+  if (!record.has_step()) return;
   steps_.Add(record);
   policy_.AddStep(record.time_ns(), record.step());
   shared_.cuda.times_wanted = policy_.wanted();
 }
 
-// Any thread: backward launches on one of PyTorch's.
-void ProcessGpu::Sample(uint64_t weight_ns) {
-  const std::span threads(shared_.threads, std::min(shared_.threads_used.load(), SharedProcess::kMaxThreads));
-  const auto launches = [](const SharedThread& thread) {
-    return thread.wait.load() == wire::WaitKind::kLaunch;
-  };
-  if (std::ranges::any_of(threads, launches)) policy_.AddLaunchSample(weight_ns);
+void GpuWatcher::AddSample(pb::WaitKind wait, uint64_t weight_ns) {
+  if (wait == pb::WAIT_LAUNCH) policy_.AddLaunchSample(weight_ns);
 }
 
-void ProcessGpu::Update(uint64_t time_ns) {
+void GpuWatcher::Pulse(uint64_t time_ns) {
   host_.monitor.WriteDevices(time_ns, host_.sink);
-  WriteCalls(time_ns);
   if (!HasLaunched()) return;
   if (first_launch_ns_ == 0) first_launch_ns_ = time_ns;
   if (time_ns >= launches_due_ns_) {
@@ -128,9 +111,8 @@ void ProcessGpu::Update(uint64_t time_ns) {
   WriteBlindSpots(time_ns, /*has_ended=*/false);
 }
 
-void ProcessGpu::Finish(uint64_t time_ns) {
+void GpuWatcher::Finish(uint64_t time_ns) {
   host_.monitor.WriteDevices(time_ns, host_.sink);
-  WriteCalls(time_ns);
   steps_.Finish();
   if (!HasLaunched()) return;
   WriteLaunches(time_ns, /*is_last=*/true);
@@ -142,44 +124,32 @@ void ProcessGpu::Finish(uint64_t time_ns) {
   WriteBlindSpots(time_ns, /*has_ended=*/true);
 }
 
-std::optional<uint32_t> ProcessGpu::Device() const {
-  return HasLaunched() ? std::optional<uint32_t>(shared_.gpu.load()) : std::nullopt;
-}
-
-void ProcessGpu::AddLastKernels(pb::Snapshot& snapshot) const {
+void GpuWatcher::AddLastKernels(pb::Snapshot& snapshot) const {
   for (const uint32_t kernel : launches_.Unfinished()) snapshot.add_last_kernels(kernel);
 }
 
-void ProcessGpu::WriteCalls(uint64_t time_ns) {
-  for (const auto& [key, call] : std::exchange(calls_, {})) {
-    pb::Record record = NewRecord(process_, std::min(time_ns, last_call_ns_));
-    *record.mutable_gpu_call() = call;
-    host_.sink(record);
-  }
-}
-
-void ProcessGpu::WriteLaunches(uint64_t time_ns, bool is_last) {
+void GpuWatcher::WriteLaunches(uint64_t time_ns, bool is_last) {
   pb::Record record = NewRecord(process_, time_ns);
   *record.mutable_launches() = launches_.Take(is_last);
-  if (!record.launches().kernels().empty()) host_.sink(record);
+  if (!record.launches().kernels().empty()) sink_(record);
 }
 
-void ProcessGpu::WriteState(uint64_t time_ns) {
+void GpuWatcher::WriteState(uint64_t time_ns) {
   const auto uuid = uuids_.find(shared_.gpu.load());
   if (uuid == uuids_.end()) return;
   if (std::optional<pb::GpuState> state = host_.monitor.TakeState(uuid->second, cursors_[uuid->second])) {
     pb::Record record = NewRecord(process_, time_ns);
     *record.mutable_gpu_state() = *std::move(state);
-    host_.sink(record);
+    sink_(record);
   }
 }
 
-void ProcessGpu::WriteBlindSpots(uint64_t time_ns, bool has_ended) {
+void GpuWatcher::WriteBlindSpots(uint64_t time_ns, bool has_ended) {
   const auto tell = [&](const std::string& what, std::string& told) {
     if (what.empty() || what == told) return;
     pb::Record record = NewRecord(process_, time_ns);
     record.mutable_blind_spot()->set_what(told = what);
-    host_.sink(record);
+    sink_(record);
   };
   tell(policy_.BlindSpot(shared_.cuda.has_captured.load() != 0, has_ended), told_about_times_);
   if (const std::string problem = host_.monitor.Problem(); !problem.empty()) {

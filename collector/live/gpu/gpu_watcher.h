@@ -4,9 +4,7 @@
 #include <absl/container/btree_map.h>
 
 #include <cstdint>
-#include <optional>
 #include <string>
-#include <tuple>
 
 #include "collector/ingest/gpu_step_assembler.h"
 #include "collector/live/gpu/gpu_monitor.h"
@@ -26,29 +24,24 @@ struct HostGpus {
   GpuMonitor monitor;
 };
 
-class ProcessGpu {
+class GpuWatcher {
  public:
-  ProcessGpu(HostGpus& host, uint32_t process, int pid, SharedProcess& shared);
+  GpuWatcher(HostGpus& host, uint32_t process, int pid, SharedProcess& shared, RecordSink sink);
 
-  // Takes a record from a ring, with the trace's stack ids in it. False if it is not about GPUs.
+  // A record from a ring, whose stacks have the trace's ids. Returns whether it was used up; else it is
+  // written as this leaves it.
   bool Take(pb::Record& record);
-  // After the step has been written.
+  // What the step assembler has written.
   void AddStep(const pb::Record& record);
-  // With each sample of the stepping thread.
-  void Sample(uint64_t weight_ns);
-  // Before each pulse: writes what has built up.
-  void Update(uint64_t time_ns);
+  void AddSample(pb::WaitKind wait, uint64_t weight_ns);
+  void Pulse(uint64_t time_ns);
+  void AddLastKernels(pb::Snapshot& snapshot) const;
   // Once the rings are drained and the last step is written.
   void Finish(uint64_t time_ns);
-
-  // The device that it launches on.
-  std::optional<uint32_t> Device() const;
-  void AddLastKernels(pb::Snapshot& snapshot) const;
 
  private:
   bool HasLaunched() const { return shared_.cuda.last_launches.launched.load() != 0; }
   void AddError(pb::CudaError& error);
-  void WriteCalls(uint64_t time_ns);
   void WriteLaunches(uint64_t time_ns, bool is_last);
   void WriteState(uint64_t time_ns);
   void WriteBlindSpots(uint64_t time_ns, bool has_ended);
@@ -57,11 +50,10 @@ class ProcessGpu {
   uint32_t process_;
   int pid_;
   SharedProcess& shared_;
+  RecordSink sink_;
   LaunchMeter launches_;
   KernelTimePolicy policy_;
   GpuStepAssembler steps_;
-  absl::btree_map<std::tuple<int, uint64_t, int>, pb::GpuCall> calls_;  // by kind, stack and phase
-  uint64_t last_call_ns_ = 0;
   absl::btree_map<uint32_t, std::string> uuids_;
   absl::btree_map<std::string, GpuMonitor::Cursor> cursors_;
   uint64_t first_launch_ns_ = 0;

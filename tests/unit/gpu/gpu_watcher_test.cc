@@ -1,5 +1,5 @@
 // The shim's GPU records and tables, as the collector reads them.
-#include "collector/live/gpu/process_gpu.h"
+#include "collector/live/gpu/gpu_watcher.h"
 
 #include <memory>
 #include <vector>
@@ -26,7 +26,7 @@ struct Fixture {
     DrainRing(shared->threads[0].ring, [&](std::string_view bytes) {
       pb::Record record;
       REQUIRE(record.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())));
-      REQUIRE(gpu.Take(record));
+      if (!gpu.Take(record)) records.push_back(record);
     });
   }
 
@@ -40,7 +40,7 @@ struct Fixture {
   std::vector<pb::Record> records;
   std::unique_ptr<SharedProcess> shared = std::make_unique<SharedProcess>();
   HostGpus host{GpuTimingMode::kAuto, [this](const pb::Record& record) { records.push_back(record); }};
-  ProcessGpu gpu{host, 1, 1, *shared};
+  GpuWatcher gpu{host, 1, 1, *shared, host.sink};
 };
 
 TEST_CASE_METHOD(Fixture, "a kernel that two threads and CUPTI name is one kernel, demangled") {
@@ -54,7 +54,7 @@ TEST_CASE_METHOD(Fixture, "a kernel that two threads and CUPTI name is one kerne
   Launch(1, 1, wire::Phase::kForward, 4);
   Launch(1, 1, wire::Phase::kBackward, 5);
   Drain();
-  gpu.Update(2 * kSecond);
+  gpu.Pulse(2 * kSecond);
 
   REQUIRE(Written(pb::Record::kKernelName).size() == 1);
   CHECK(host.kernels.Find(1).name() == "void scan<float>(float*)");
@@ -69,11 +69,11 @@ TEST_CASE_METHOD(Fixture, "a kernel that two threads and CUPTI name is one kerne
 
 TEST_CASE_METHOD(Fixture, "launches wait for their kernel's name, and counts may wrap") {
   Launch(0, 1, wire::Phase::kForward, UINT32_MAX);
-  gpu.Update(kSecond);
+  gpu.Pulse(kSecond);
   CHECK(Written(pb::Record::kLaunches).empty());
   shim::WriteKernelName(Writer(), 1, "late", "");
   Drain();
-  gpu.Update(2 * kSecond);
+  gpu.Pulse(2 * kSecond);
   Launch(0, 1, wire::Phase::kForward, 3);
   Launch(0, 2, wire::Phase::kForward, 9);  // never named
   gpu.Finish(3 * kSecond);
@@ -97,7 +97,7 @@ TEST_CASE_METHOD(Fixture, "a snapshot has the last launches since a synchronisat
   REQUIRE(snapshot.last_kernels_size() == 1);
   CHECK(host.kernels.Find(snapshot.last_kernels(0)).name() == "hung");
 
-  shared->cuda.last_launches.finished = 1000;
+  shared->cuda.last_launches.finished = 1000000;
   shared->cuda.launches[0].last_row = UINT32_MAX;
   shared->threads_used = UINT32_MAX;
   snapshot.Clear();
@@ -106,20 +106,12 @@ TEST_CASE_METHOD(Fixture, "a snapshot has the last launches since a synchronisat
   CHECK(snapshot.last_kernels_size() == LastLaunches::kKept);
 }
 
-TEST_CASE_METHOD(Fixture, "calls are summed by kind, stack and phase") {
-  using enum wire::GpuCallKind;
-  shim::WriteGpuCall(Writer(), {kCopyToHost, 5, 2, 100, wire::Phase::kForward});
-  shim::WriteGpuCall(Writer(), {kCopyToHost, 5, 3, 200, wire::Phase::kForward});
-  shim::WriteGpuCall(Writer(), {kFree, 5, 1, 0, wire::Phase::kOptimizer});
+TEST_CASE_METHOD(Fixture, "a call keeps its kind, stack and phase") {
+  shim::WriteGpuCall(Writer(), {wire::GpuCallKind::kCopyToHost, 5, 2, 100, wire::Phase::kOptimizer});
   Drain();
-  gpu.Update(2 * kSecond);
-  const std::vector<pb::Record> calls = Written(pb::Record::kGpuCall);
-  REQUIRE(calls.size() == 2);
-  const pb::GpuCall& copy = calls[0].gpu_call();
-  CHECK(std::tuple(copy.kind(), copy.stack(), copy.count(), copy.bytes(), copy.phase()) ==
-        std::tuple(pb::GpuCall::COPY_TO_HOST, 5, 5, 300, pb::PHASE_FORWARD));
-  CHECK((calls[1].gpu_call().kind() == pb::GpuCall::FREE &&
-         calls[1].gpu_call().phase() == pb::PHASE_OPTIMIZER));
+  const pb::GpuCall call = Written(pb::Record::kGpuCall).at(0).gpu_call();
+  CHECK(std::tuple(call.kind(), call.stack(), call.count(), call.bytes(), call.phase()) ==
+        std::tuple(pb::GpuCall::COPY_TO_HOST, 5, 2, 100, pb::PHASE_OPTIMIZER));
 }
 
 TEST_CASE_METHOD(Fixture, "an error names its kernels by the trace's ids") {
