@@ -14,7 +14,7 @@ add_library(shim SHARED
   python/api.cc python/exceptions.cc python/garbage.cc python/imports.cc python/own_stack.cc
   ranks/gloo.cc ranks/gloo_group_id.cc ranks/groups.cc ranks/nccl.cc ranks/nccl_events.cc ranks/nccl_groups.cc
   torch/api.cc torch/boundaries.cc torch/builtin_hooks.cc torch/builtin_swap.cc torch/foothold.cc
-  torch/loader.cc torch/loss.cc torch/node_profile.cc torch/scopes.cc torch/status.cc)
+  torch/loader.cc torch/loss.cc torch/missing_hooks.cc torch/node_profile.cc torch/scopes.cc torch/status.cc)
 set_target_properties(shim PROPERTIES OUTPUT_NAME stallwatch LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
 set_target_properties(shim shim_records PROPERTIES

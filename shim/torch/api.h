@@ -28,6 +28,7 @@ struct RecordFunctionCallback {
 static_assert(sizeof(RecordFunctionCallback) == 40);
 
 struct TorchApi {
+  bool has_callbacks = false;  // the next three exist, and have passed their self-test
   uint64_t (*add_thread_local_callback)(RecordFunctionCallback) = nullptr;
   void (*remove_callback)(uint64_t) = nullptr;
   const char* (*name)(const RecordFunction*) = nullptr;
@@ -38,13 +39,14 @@ struct TorchApi {
 
 extern constinit TorchApi torch;
 
-// Fills `torch`. Returns the name of what is missing, or null.
-const char* LoadTorchApi();
+// Fills `torch`. What is missing becomes a missing hook, and gets a stand-in where the shim calls it.
+void LoadTorchApi();
 
 // A callback on the calling thread alone. A global one loses scopes when it is removed and added again.
 class ThreadCallback {
  public:
-  void Add(RecordScope scope, NoContext (*start)(const RecordFunction&), void (*end)(const RecordFunction&, void*));
+  void Add(RecordScope scope, NoContext (*start)(const RecordFunction&),
+           void (*end)(const RecordFunction&, void*));
   void Remove();
   bool added() const { return handle_ != 0; }
 

@@ -12,12 +12,15 @@
 #include "shim/torch/boundaries.h"
 #include "shim/torch/builtin_swap.h"
 #include "shim/torch/loss.h"
+#include "shim/torch/missing_hooks.h"
 #include "shim/torch/node_profile.h"
 #include "shim/torch/scopes.h"
 #include "shim/torch/status.h"
 
 namespace stallwatch::shim {
 namespace {
+
+constexpr std::string_view kModuleCalls = "module calls (validation may count as other time)";
 
 constinit BuiltinFunction* real_run_backward = nullptr;
 constinit BuiltinFunction* real_get_tracing_state = nullptr;
@@ -48,10 +51,6 @@ bool CreatesGraph(PyObject* arguments) {
          py.PyTuple_GetItem(arguments, kCreateGraphPosition) == py._Py_TrueStruct;
 }
 
-void RequireHook(bool hooked, std::string_view blind_spot) {
-  if (const Recording recording; recording && !hooked) recording.Write().BlindSpot(blind_spot);
-}
-
 // Not at load, when torch.nn is yet to be imported. A hook that is set but never called would fail unseen.
 bool ModuleCallsReachHook() {
   const Object code = Object::Module("torch.nn.modules.module")
@@ -79,8 +78,8 @@ bool BeginBackward() {
 PyObject* RunBackward(void* engine, void* arguments, void* keywords, void* unused) {
   if (!BeginBackward()) return real_run_backward(engine, arguments, keywords, unused);
   if (backward_passes++ == 0) {
-    RequireHook(ModuleCallsReachHook(),
-                "module calls cannot be seen in this PyTorch: validation may count as other time");
+    ExpectHook(ModuleCallsReachHook(), kModuleCalls);
+    RecordMissingHooks();
   }
   RecordFailedImports();
   const bool creates_graph = CreatesGraph(static_cast<PyObject*>(arguments));
@@ -88,8 +87,8 @@ PyObject* RunBackward(void* engine, void* arguments, void* keywords, void* unuse
   RecordStatusNowAndThen(now_ns);
   if (!creates_graph)
     WatchLoss(Object::Borrow(py.PyTuple_GetItem(static_cast<PyObject*>(arguments), 0)).get(), now_ns);
-  const uint32_t flags =
-      (creates_graph ? wire::kCreatesGraph : 0U) | (HasOptimizer() ? wire::kHasOptimizer : 0U);
+  const uint32_t flags = (creates_graph ? wire::kCreatesGraph : 0U) |
+                         (torch.has_callbacks && HasOptimizer() ? wire::kHasOptimizer : 0U);
   EnterScope(wire::kInBackward, wire::Event::kBackwardBegin, flags);
   StopWatchingScopes();
   BeforeBackwardProfileNodes();
@@ -171,12 +170,11 @@ void AfterForkInChild() {
 
 }  // namespace
 
-const char* HookBackward() {
+void HookBackward() {
   const Object engine = Object::Module("torch._C").Attribute("_ImperativeEngine");
-  return SwapBuiltin(engine, "run_backward", RunBackward, real_run_backward,
-                     MethodDefinition::kTupleAndKeywords)
-             ? nullptr
-             : "_ImperativeEngine.run_backward";
+  ExpectHook(SwapBuiltin(engine, "run_backward", RunBackward, real_run_backward,
+                         MethodDefinition::kTupleAndKeywords),
+             "backward (only an optimizer's updates are steps, and forward and backward are not told apart)");
 }
 
 void HookOtherBuiltins() {
@@ -184,19 +182,24 @@ void HookOtherBuiltins() {
   const Object core = Object::Module("torch._C");
   SwapBuiltin(core, "_get_tracing_state", GetTracingState, real_get_tracing_state);
   SwapBuiltin(core, "_is_tracing", IsTracing, real_is_tracing);
-  RequireHook(
+  ExpectHook(
       SwapBuiltin(core.Attribute("_VariableFunctions"), "_amp_update_scale_", UpdateScale, real_update_scale),
-      "GradScaler cannot be seen in this PyTorch: a skipped update is not counted as a step");
+      "GradScaler (a skipped update is not counted as a step)");
   if (const Object eval_frame = core.Attribute("_dynamo").Attribute("eval_frame")) {
-    RequireHook(SwapBuiltin(eval_frame, "set_eval_frame", SetEvalFrame, real_set_eval_frame,
-                            MethodDefinition::kOneArgument),
-                "torch.compile cannot be seen in this PyTorch: a compiled optimizer's steps are not counted");
+    ExpectHook(SwapBuiltin(eval_frame, "set_eval_frame", SetEvalFrame, real_set_eval_frame,
+                           MethodDefinition::kOneArgument),
+               "torch.compile (a compiled optimizer's steps are not counted)");
   }
-  RequireHook(WatchGarbageCollector(), "garbage collections cannot be seen in this Python");
-  RequireHook(HookScalarReads(), "`.item()` cannot be seen in this PyTorch: a NaN loss on a GPU goes unseen");
+  ExpectHook(WatchGarbageCollector(), "garbage collections");
+  ExpectHook(HookScalarReads(), "`.item()` (a NaN loss on a GPU goes unseen)");
   HookAnomalyMode();
   // A build without CUDA does not have it.
   SwapBuiltin(core, "_cuda_getDeviceCount", GetDeviceCount, real_get_device_count);
+  // Otherwise the first backward pass does this, once the last hook has been tested.
+  if (real_run_backward == nullptr) {
+    ExpectHook(real_get_tracing_state != nullptr || real_is_tracing != nullptr, kModuleCalls);
+    RecordMissingHooks();
+  }
 }
 
 }  // namespace stallwatch::shim

@@ -3,10 +3,10 @@
 
 namespace stallwatch::shim {
 
-// Returns the name of what is missing, or null. Without this hook there is nothing to watch.
-const char* HookBackward();
+// Works without a session too, to say why there is none once the process trains.
+void HookBackward();
 
-// Needs a session. Each one that is missing becomes a blind spot.
+// Needs a session.
 void HookOtherBuiltins();
 
 }  // namespace stallwatch::shim

@@ -12,6 +12,7 @@
 #include "shim/python/own_stack.h"
 #include "shim/torch/api.h"
 #include "shim/torch/builtin_hooks.h"
+#include "shim/torch/missing_hooks.h"
 #include "shim/torch/scopes.h"
 
 namespace stallwatch::shim {
@@ -29,10 +30,8 @@ void RecordEnvironment(const Object& module, std::string_view version) {
   recording.Write().Versions(Before(python, python.find(' ')), version,
                              Before(file.Text(), file.Text().rfind('/')),
                              static_cast<bool>(Object::Module("torch._C").Attribute("_cuda_getDeviceCount")));
-  if (!EnableStacks()) {
-    recording.Write().BlindSpot(
-        "this Python's frames cannot be read: findings have no lines, and compiling counts as other phases");
-  }
+  ExpectHook(EnableStacks(),
+             "Python's frames (findings have no lines, and compiling counts as other phases)");
 }
 
 }  // namespace
@@ -47,15 +46,8 @@ void StartWatchingTorch() {
   }
   const Object module = Object::Module("torch");
   const Object version = module.Attribute("__version__");
-  const char* missing = LoadTorchApi();
-  if (missing == nullptr) missing = HookBackward();
-  if (missing != nullptr) {
-    HoldComplaint("not watching: PyTorch %s is unknown to this stallwatch (it lacks %s)",
-                  version ? version.Text().data() : "of no version", missing);
-    Complain();
-    return;
-  }
-  // Without a session the backward hook stays, to say why once the process trains.
+  LoadTorchApi();
+  HookBackward();
   if (!StartSession()) return;
   BecomeSteppingThread(reinterpret_cast<uint64_t>(py.PyGILState_GetThisThreadState()));
   // After Ctrl-C, Python ends by raising SIGINT again, which skips C's exit handlers.

@@ -201,7 +201,7 @@ void AfterBackwardProfileNodes() {
     if (++profile.passes_taken < wanted) return;
     Stop();
     WriteCostliestGroups();
-  } else if (profile.passes_taken < wanted && !profile.running) {
+  } else if (profile.passes_taken < wanted && !profile.running && torch.has_callbacks) {
     Start();
   }
 }
