@@ -48,3 +48,21 @@ build_targets() {
   configure
   cmake --build "$build" --parallel "$(nproc)" --target "${@:-all}"
 }
+
+# Makes the environment $1 from the conda-forge packages that follow.
+conda_environment() {
+  local folder=$1 stamp
+  shift
+  stamp=$folder/created-$(sha256sum <<<"$*" | cut -c1-16)
+  [[ -e $stamp ]] && return
+  if ! command -v micromamba >/dev/null; then
+    echo "This needs micromamba on the PATH: see mamba.readthedocs.io" >&2
+    return 1
+  fi
+  echo "Installing $* into $folder"
+  rm -rf "$folder"
+  # The override lets CUDA builds install where there is no driver.
+  CONDA_OVERRIDE_CUDA=12.9 micromamba create --quiet --yes --prefix "$folder" --override-channels -c conda-forge "$@" \
+    >/dev/null || return
+  touch "$stamp"
+}

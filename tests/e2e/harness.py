@@ -14,8 +14,10 @@ import subprocess
 import sys
 import textwrap
 import time
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
+
+import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("STALLWATCH_BUILD", REPOSITORY / "build")).resolve()
@@ -75,6 +77,30 @@ def stallwatch(*arguments, check=True, env=None, **options) -> subprocess.Comple
     )
     assert not check or done.returncode == 0, done.stderr
     return done
+
+
+@lru_cache(maxsize=None)
+def torch_features() -> dict:
+    """Of the Python that the scripts run on, which need not be the one that runs the tests."""
+    question = """if True:
+        import json, torch
+        print(json.dumps({
+            "compile": hasattr(torch, "compile"),
+            "cpu_scaler": hasattr(getattr(torch, "amp", None), "GradScaler"),
+            "cuda_build": torch.version.cuda is not None,
+        }))"""
+    return json.loads(subprocess.check_output([PYTHON, "-c", question], env=clean_environment()))
+
+
+def need(feature: str):
+    if not torch_features()[feature]:
+        pytest.skip(f"this PyTorch lacks: {feature}")
+
+
+def need_package(name: str):
+    question = f"import importlib.util, sys; sys.exit(importlib.util.find_spec({name!r}) is None)"
+    if subprocess.run([PYTHON, "-c", question], env=clean_environment()).returncode:
+        pytest.skip(f"{PYTHON} lacks {name}")
 
 
 def wait_until(condition, what="the condition"):

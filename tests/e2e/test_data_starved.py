@@ -34,7 +34,7 @@ def run_loader(folder, fetch, batches=40, options="", epochs=1, **run_options):
     return train(folder, COMPUTE, fetch, LOOP % (batches, options, epochs), **run_options)
 
 
-@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.parametrize("start", [pytest.param("fork", marks=pytest.mark.versions), "spawn"])
 def test_names_the_line_inside_the_worker(tmp_path, start):
     fetch = "def fetch():\n    time.sleep(0.15)  # culprit\n"
     run = run_loader(tmp_path, fetch, options=f"num_workers=1, multiprocessing_context='{start}'")

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import MODEL, train
+from harness import MODEL, need, train
 
 
 def loop(body="pass", before="", seconds=4, steps=8):
@@ -75,8 +75,6 @@ def test_collecting_garbage_twice_is_healthy(tmp_path):
 
 
 COMPILED = """
-if not hasattr(torch, "compile"):
-    sys.exit(print("no compiler"))
 model = mlp(64)
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
 compiled = torch.compile(model, backend="aot_eager", dynamic=%s)
@@ -86,17 +84,17 @@ for step in running(3, 12):
 """
 
 
-@pytest.mark.parametrize("dynamic", [False, None])
+@pytest.mark.parametrize("dynamic", [pytest.param(False, marks=pytest.mark.versions), None])
 def test_recompiling_for_every_shape_but_not_once_for_all(tmp_path, dynamic):
+    need("compile")
     run = train(tmp_path, COMPILED % dynamic)
-    if "no compiler" in run.stdout:
-        pytest.skip("this PyTorch has no torch.compile")
     if dynamic is None:
         run.assert_healthy()
     else:
         run.assert_first("recompile", "size mismatch")
 
 
+@pytest.mark.versions
 def test_anomaly_detection_left_on(tmp_path):
     train(tmp_path, loop(before="torch.autograd.set_detect_anomaly(True)  # culprit")).assert_first("debug-mode")
 
@@ -157,7 +155,7 @@ def test_cache_that_fills_at_once_is_no_growth(tmp_path):
     train(tmp_path, PACED + f"for step in running(5, 100):\n    {body}", env=GROWTH).assert_healthy()
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float64"])
+@pytest.mark.parametrize("dtype", [pytest.param("float32", marks=pytest.mark.versions), "bfloat16", "float64"])
 def test_loss_that_turns_nan(tmp_path, dtype):
     script = f"""
         for step in range(30):
@@ -175,8 +173,7 @@ def test_nan_metric_and_one_bad_batch_are_healthy(tmp_path):
 
 
 def test_scaler_that_skips_every_update(tmp_path):
-    if not hasattr(pytest.importorskip("torch").amp, "GradScaler"):
-        pytest.skip("this PyTorch has no scaler for the CPU")
+    need("cpu_scaler")
     script = """
         scaler = torch.amp.GradScaler("cpu")
         model[0].bias.register_hook(lambda gradient: gradient / 0)
@@ -207,9 +204,11 @@ def test_several_faults_are_ranked_by_cost(tmp_path):
     assert [finding["id"] for finding in run.warnings] == ["loop-overhead", "data-starved"]
 
 
+@pytest.mark.versions
 def test_fallback_for_want_of_a_driver_is_the_users_only_if_they_asked(tmp_path):
-    if os.path.exists("/dev/nvidiactl") or pytest.importorskip("torch").version.cuda is None:
-        pytest.skip("needs a CUDA build of PyTorch, and no GPU")
+    need("cuda_build")
+    if os.path.exists("/dev/nvidiactl"):
+        pytest.skip("needs a machine without a GPU")
     steps = (
         MODEL + "optimizer = torch.optim.Adam(model.parameters())\nfor _ in range(10): update(model, optimizer, x)\n"
     )

@@ -7,7 +7,7 @@ whatever the machine's speed.
 import json
 
 import pytest
-from harness import train
+from harness import need, need_package, train
 
 TIMED = """
 import atexit, collections, json
@@ -180,11 +180,16 @@ def assert_split(run, slack=0.25):
         )
 
 
-@pytest.mark.parametrize("name", LOOPS)
+ON_ALL_VERSIONS = ("two optimizers", "scaler that skips", "validation")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.versions] * (n in ON_ALL_VERSIONS)) for n in LOOPS]
+)
 def test_loop(tmp_path, name):
     steps, loop = LOOPS[name]
-    if "scaler" in name and not hasattr(pytest.importorskip("torch").amp, "GradScaler"):
-        pytest.skip("this PyTorch has no scaler for the CPU")
+    if "scaler" in name:
+        need("cpu_scaler")
     run = train(tmp_path, TIMED, loop)
     assert run.rank["steps"] == steps
     assert_split(run)
@@ -253,10 +258,10 @@ def test_waiting_for_the_gil_is_seen(tmp_path):
     assert run.rank["waits_s"]["forward"]["gil"] > 0.02
 
 
+@pytest.mark.versions
 def test_compiling_changes_nothing_and_is_no_stall(tmp_path):
+    need("compile")
     script = """
-        if not hasattr(torch, "compile"):
-            sys.exit(print("no compiler"))
         from torch._dynamo.utils import counters
         torch.manual_seed(0)
         model, x = mlp(), torch.randn(256, 512)
@@ -270,15 +275,13 @@ def test_compiling_changes_nothing_and_is_no_stall(tmp_path):
         print(loss.item(), dict(counters["stats"]), sum(counters["graph_break"].values()))
     """
     run = train(tmp_path / "watched", script)
-    if "no compiler" in run.stdout:
-        pytest.skip("this PyTorch has no torch.compile")
     assert run.stdout == train(tmp_path / "bare", script, watched=False).stdout
     assert run.assert_healthy().rank["steps"] == 40
     assert min(run.rank["phases_s"][phase] for phase in ("compile", "forward", "backward", "optimizer")) > 0
 
 
 def test_lightning_runs_forward_and_backward_inside_the_optimizer(tmp_path):
-    pytest.importorskip("lightning")
+    need_package("lightning")
     run = train(
         tmp_path,
         TIMED,
@@ -307,7 +310,7 @@ def test_lightning_runs_forward_and_backward_inside_the_optimizer(tmp_path):
 
 
 def test_trainer_with_accumulation_evaluation_and_checkpoints_is_healthy(tmp_path):
-    pytest.importorskip("transformers")
+    need_package("transformers")
     run = train(
         tmp_path,
         """

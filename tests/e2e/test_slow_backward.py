@@ -1,5 +1,5 @@
 import pytest
-from harness import train
+from harness import need_package, train
 
 RECURRENCE = """
 try:
@@ -21,6 +21,7 @@ for _ in running():
 """
 
 
+@pytest.mark.versions
 def test_loop_of_slices_names_nodes_line_and_failed_import(tmp_path):
     loop = "for t in range(400):\n        state = state * 0.5 + gates[:, t]  # culprit"
     finding = train(tmp_path, RECURRENCE % loop).assert_first(
@@ -64,7 +65,7 @@ def test_wide_layers_on_one_sample_are_healthy(tmp_path):
 
 
 def test_mamba_without_its_kernels_is_blamed_in_the_library(tmp_path):
-    pytest.importorskip("transformers")
+    need_package("transformers")
     finding = train(
         tmp_path,
         """
