@@ -19,7 +19,7 @@ uint64_t ToNumber(absl::string_view text) {
 }
 
 std::vector<std::string> ReadWords(const std::string& path) {
-  return absl::StrSplit(ReadRegularFile(path).value_or(""), absl::ByAnyChar(" \n"), absl::SkipEmpty());
+  return absl::StrSplit(ReadRegularFile(path).value_or(""), absl::ByAnyChar(" \t\n"), absl::SkipEmpty());
 }
 
 Figures::Figures(const std::string& path) : text_("\n" + ReadRegularFile(path).value_or("")) {}

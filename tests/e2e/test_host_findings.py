@@ -29,7 +29,6 @@ def test_slowdown_names_the_line_that_grew(tmp_path):
         history = torch.randn(1, 4096)
         for step in running(10):
             loss = model(x).square().mean()
-            time.sleep(0)
             history = torch.cat([history, history[-1:].expand(2, -1)]).sin()  # culprit
             loss.backward()
             optimizer.step()
@@ -123,7 +122,7 @@ def test_one_thread_on_one_core_is_healthy(tmp_path):
 GROWTH = {"STALLWATCH_GROWTH_MIB": 100}
 PACED = """
 model, x = mlp(64), torch.randn(64, 64)
-model.register_forward_hook(lambda *_: time.thread_time() * 0 or [sum(range(10**6)), None][1])
+model.register_forward_hook(lambda *_: sum(range(10**6)) and None)
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
 kept = []
 """

@@ -14,10 +14,14 @@ using Slices = std::deque<StepHistory::Slice>;
 
 constexpr uint64_t kFewestEarlierSteps = 3;
 
-// Waiting for a peer or for a core is not this step's doing.
-uint64_t OwnStepNs(const Rank& rank, const Slices::const_iterator& step) {
-  const uint64_t run_queue_ns = step->usage.run_queue_ns + rank.history.UsageAfter(step).run_queue_ns;
-  return Excess(step->TrainingNs(), PeerWaitNs(rank, *step) + run_queue_ns);
+// A machine that is suddenly crowded is not this step's doing.
+bool ExceedsInOwnTime(const Inquiry& inquiry, const Slices::const_iterator& step, uint64_t step_ns,
+                      const Stretch& earlier, double usual_ns) {
+  const uint64_t run_queue_ns = step->usage.run_queue_ns + inquiry.rank.history.UsageAfter(step).run_queue_ns;
+  const double usually_queued = std::min(1.0, Share(earlier.usage.run_queue_ns, earlier.usage.wall_ns));
+  const double factor = inquiry.thresholds().slow_step_factor;
+  return step_ns >= factor * usual_ns &&
+         Excess(step_ns, run_queue_ns) >= factor * usual_ns * (1 - usually_queued);
 }
 
 // The mean counts too, so that steps of very uneven length are not each reported.
@@ -81,22 +85,22 @@ Finding Describe(const Inquiry& inquiry, const Stretch& step, const Stretch& ear
 
 std::optional<Finding> DetectSlowStep(const Inquiry& inquiry) {
   const Slices& recent = inquiry.rank.history.recent();
-  const Thresholds& thresholds = inquiry.thresholds();
   for (auto step = recent.end(); step != recent.begin();) {
     --step;
-    if (Seconds(step->step_peaks.first) < thresholds.slow_step_s) continue;
-    const uint64_t own_ns = OwnStepNs(inquiry.rank, step);
-    if (step->steps != 1 || step->is_epoch_edge || Seconds(own_ns) < thresholds.slow_step_s) continue;
+    const uint64_t step_ns = Excess(step->TrainingNs(), PeerWaitNs(inquiry.rank, *step));
+    if (step->steps != 1 || step->is_epoch_edge || Seconds(step_ns) < inquiry.thresholds().slow_step_s)
+      continue;
     // Without their evidence, which is the costly part of a sum.
     Stretch earlier;
     std::for_each(recent.begin(), step, [&](const Stretch& slice) {
       earlier.steps += slice.steps;
       earlier.backward_passes += slice.backward_passes;
+      earlier.usage.Add(slice.usage);
       AddTimes(earlier.phase_ns, slice.phase_ns);
     });
     if (earlier.steps < kFewestEarlierSteps) break;
     const double usual_ns = UsualStepNs(recent.begin(), step, earlier);
-    if (usual_ns > 0 && own_ns >= thresholds.slow_step_factor * usual_ns)
+    if (usual_ns > 0 && ExceedsInOwnTime(inquiry, step, step_ns, earlier, usual_ns))
       return Describe(inquiry, *step, earlier, usual_ns);
   }
   return std::nullopt;

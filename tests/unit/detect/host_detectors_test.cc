@@ -90,7 +90,7 @@ TEST_CASE("slow-backward needs nodes to blame") {
 
 TEST_CASE("a slow step is over a second and five times the usual, in the job's own time") {
   const auto [more_ms, queue_ms, fires] =
-      GENERATE(table<uint64_t, uint64_t, bool>({{800, 0, false}, {1000, 0, true}, {2000, 400, false}}));
+      GENERATE(table<uint64_t, uint64_t, bool>({{800, 0, false}, {1000, 0, true}, {2000, 480, false}}));
   Script run;
   run.Steps(30, Step());
   run.pulse.set_run_queue_ns(queue_ms * kMillisecond);
