@@ -1,5 +1,6 @@
 #include "shim/torch/boundaries.h"
 
+#include <algorithm>
 #include <bit>
 #include <span>
 #include <utility>
@@ -49,6 +50,14 @@ std::span<const uint64_t> TakeCounts(std::span<uint64_t, wire::kCounterEnd> coun
   return any != 0 ? counts : std::span<const uint64_t>();
 }
 
+// Some versions run a compiled graph as a module, also an optimizer's. That is no forward pass.
+bool IsGraphModuleCall() {
+  PythonFrame frames[3];
+  return std::ranges::any_of(WalkOwnStack(frames), [](const PythonFrame& frame) {
+    return FileContains(frame, "/fx/graph_module.py");
+  });
+}
+
 }  // namespace
 
 void MarkBoundary(wire::Event event, uint32_t flags, uint64_t optimizer) {
@@ -88,6 +97,7 @@ void NoteModuleCall() {
   // `len(tensor)` and others ask the same question.
   PythonFrame caller[1];
   if (!WalkOwnStack(caller).empty() && !FunctionIs(caller[0], "_call_impl")) return;
+  if (!with_grad && IsInScope(wire::kInCompiled) && IsGraphModuleCall()) return;
   MarkBoundary(with_grad ? wire::Event::kForward : wire::Event::kForwardNoGrad);
   position.forward = with_grad ? Forward::kMarked : Forward::kMarkedWithoutGrad;
 }

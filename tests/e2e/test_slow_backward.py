@@ -25,8 +25,10 @@ for _ in running():
 def test_loop_of_slices_names_nodes_line_and_failed_import(tmp_path):
     loop = "for t in range(400):\n        state = state * 0.5 + gates[:, t]  # culprit"
     finding = train(tmp_path, RECURRENCE % loop).assert_first(
-        "slow-backward", "SelectBackward0", "`import fast_recurrence_cuda` failed at train.py:", "unbind"
+        "slow-backward", "`import fast_recurrence_cuda` failed at train.py:", "unbind"
     )
+    # Older versions make a node for the `:` too, which costs more.
+    assert "SelectBackward0" in str(finding) or "SliceBackward0" in str(finding)
     assert "an_unrelated_logger" not in str(finding)
 
 
