@@ -1,5 +1,7 @@
 #include "shim/core/complaint.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -14,6 +16,13 @@ namespace {
 
 constinit char reason[1024] = {};
 constinit std::atomic<bool> printed{false};
+
+// A file that took the number of a closed stderr is the job's data, and Python opens those close-on-exec.
+// A full pipe would block the job, and one without a reader would raise SIGPIPE.
+bool StderrTakesLine() {
+  pollfd output{.fd = STDERR_FILENO, .events = POLLOUT, .revents = 0};
+  return fcntl(STDERR_FILENO, F_GETFD) == 0 && poll(&output, 1, 0) == 1 && output.revents == POLLOUT;
+}
 
 }  // namespace
 
@@ -30,7 +39,9 @@ void Complain() {
   char prefix[] = "stallwatch: ";
   char newline = '\n';
   const iovec parts[] = {{prefix, sizeof(prefix) - 1}, {reason, std::strlen(reason)}, {&newline, 1}};
-  while (writev(STDERR_FILENO, parts, 3) < 0 && errno == EINTR) continue;
+  const int saved_errno = errno;
+  while (StderrTakesLine() && writev(STDERR_FILENO, parts, 3) < 0 && errno == EINTR) continue;
+  errno = saved_errno;
 }
 
 }  // namespace stallwatch::shim

@@ -1,10 +1,12 @@
 #include "shim/core/join.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 #include <cstdio>
@@ -107,13 +109,21 @@ bool Join(const Address& address, int shared_memory) {
   return joined;
 }
 
+// Hellos that a stopped collector leaves unread count against the user's descriptor limit. Once that is
+// reached, the job cannot pass descriptors either, as a DataLoader's workers do with each batch.
+int Backlog() {
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  return static_cast<int>(std::min<rlim_t>(descriptors.rlim_cur / 8, SOMAXCONN));
+}
+
 // We listen and the collector inherits the socket, so nobody waits for it to start.
 bool StartAndJoin(const Address& address, int shared_memory) {
   const int listener = OpenSocket();
   if (listener < 0) return false;
   bool joined = false;
   if (bind(listener, address.Get(), address.size) == 0) {
-    joined = listen(listener, SOMAXCONN) == 0 && Join(address, shared_memory) && SpawnCollector(listener);
+    joined = listen(listener, Backlog()) == 0 && Join(address, shared_memory) && SpawnCollector(listener);
   } else {
     // Another rank has just bound it, and is about to listen.
     for (int attempt = 0; attempt < 50 && !(joined = Join(address, shared_memory)); ++attempt) usleep(1000);
@@ -153,7 +163,21 @@ bool JoinCollector(int shared_memory) {
 
 bool RejoinCollector(int shared_memory) {
   hello.parent_pid = getppid();
-  return Join(joined_address, shared_memory);
+  if (Join(joined_address, shared_memory)) return true;
+  HoldComplaint("not watching this forked process: the collector has ended or does not answer");
+  return false;
+}
+
+// Not by its pid, which lives on as a zombie where a container has nothing to reap it.
+bool CollectorIsGone() {
+  const int saved_errno = errno;
+  const int connection = OpenSocket();
+  const bool is_gone = connection >= 0 &&
+                       connect(connection, joined_address.Get(), joined_address.size) != 0 &&
+                       errno == ECONNREFUSED;
+  if (connection >= 0) close(connection);
+  errno = saved_errno;
+  return is_gone;
 }
 
 }  // namespace stallwatch::shim

@@ -9,4 +9,7 @@ bool JoinCollector(int shared_memory);
 // Joins the parent's collector, with only calls that are safe after fork.
 bool RejoinCollector(int shared_memory);
 
+// Whether nothing listens any more where this process joined. Keeps errno.
+bool CollectorIsGone();
+
 }  // namespace stallwatch::shim

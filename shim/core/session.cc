@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "shim/core/complaint.h"
 #include "shim/core/export.h"
@@ -99,9 +99,21 @@ bool IsSameFile(int first, int second) {
   return fstat(first, &a) == 0 && fstat(second, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
+// Returns whether it has.
+bool ComplainIfCollectorHasEnded() {
+  // One that ends on request says so itself.
+  if (!CollectorIsGone() || shared_process->life.load() == Life::kReported) return false;
+  if (shared_process->collector_pid.load() == 0) {
+    HoldComplaint(
+        "not watching: the collector ended as it started; install the one of this library's version");
+  } else {
+    HoldComplaint("watching has ended: the collector is gone, and the job runs on");
+  }
+  Complain();
+  return true;
+}
+
 bool AwaitSummary() {
-  const pid_t collector = shared_process->collector_pid.load();
-  if (collector != 0 && kill(collector, 0) != 0) return false;
   const uint64_t deadline = NowNs() + kLongestWaitForSummary;
   const timespec slice{.tv_sec = 0, .tv_nsec = 20 * kMillisecond};
   while (shared_process->life.load() != Life::kReported) {
@@ -129,6 +141,13 @@ void NoteTraining() {
   Complain();
 }
 
+void CheckOnCollector() {
+  static constinit uint64_t read_before = 0;
+  static constinit bool has_ended = false;
+  const uint64_t read = this_thread.shared->ring.read.load(std::memory_order_relaxed);
+  if (std::exchange(read_before, read) == read && !has_ended) has_ended = ComplainIfCollectorHasEnded();
+}
+
 void AwaitSummaryAtExit() { trained = true; }
 
 void FinishSession() {
@@ -136,8 +155,8 @@ void FinishSession() {
   FinishKernelTimes();
   Life running = Life::kRunning;
   if (!shared_process->life.compare_exchange_strong(running, Life::kExiting) || !trained) return;
-  if (AwaitSummary()) return;
-  HoldComplaint("no summary: the collector has ended or does not answer");
+  if (ComplainIfCollectorHasEnded() || AwaitSummary()) return;
+  HoldComplaint("no summary: the collector does not answer");
   Complain();
 }
 

@@ -20,6 +20,10 @@ void NoteTraining();
 // The first of those alone.
 void AwaitSummaryAtExit();
 
+// Says once that the collector has ended, if it has. For the stepping thread to call now and then: it makes
+// system calls only if that thread's ring has not been read since the last time.
+void CheckOnCollector();
+
 // Marks a clean exit. Safe to call again, in any process and from a signal handler.
 void FinishSession();
 

@@ -195,6 +195,7 @@ void BeforeBackwardProfileNodes() {
 }
 
 void AfterBackwardProfileNodes() {
+  if (shared_process == nullptr) return;  // forked during this pass, and not watched
   const uint32_t wanted = shared_process->node_profiles_wanted.load(std::memory_order_relaxed);
   if (on_thread.nodes.added()) {
     profile.backward_ns += NowNs() - profile.backward_begin_ns;

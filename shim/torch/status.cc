@@ -79,6 +79,7 @@ bool GpusAreHiddenOnPurpose() {
 void RecordStatusNowAndThen(uint64_t now_ns) {
   if (now_ns < next_ns) return;
   next_ns = now_ns + kInterval;
+  CheckOnCollector();
   const Object core = Object::Module("torch._C");
   const char* blocking = std::getenv("CUDA_LAUNCH_BLOCKING");
   StatusRecord status{.anomaly_mode = DetectsAnomalies(),
