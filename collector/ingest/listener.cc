@@ -62,7 +62,11 @@ std::vector<JoinedProcess> Listener::Wait(uint64_t timeout_ns) {
   for (const Connection& connection : awaiting_hello_) sockets.push_back({connection.socket.get(), POLLIN});
   const timespec timeout{static_cast<time_t>(timeout_ns / kSecond),
                          static_cast<int64_t>(timeout_ns % kSecond)};
-  if (ppoll(sockets.data(), sockets.size(), &timeout, nullptr) > 0) AcceptWaiting();
+  if (ppoll(sockets.data(), sockets.size(), &timeout, nullptr) > 0) {
+    AcceptWaiting();
+    // The socket stays ready while there is no descriptor to accept with, and we would spin.
+    if (errno == EMFILE || errno == ENFILE) nanosleep(&timeout, nullptr);
+  }
 
   std::vector<JoinedProcess> joined;
   std::erase_if(awaiting_hello_, [&](const Connection& connection) {

@@ -170,6 +170,7 @@ void Collector::Checkup() {
       process->ReleaseSums(sink_);
     }
   }
+  if (!job_.empty()) reporter_.ReleaseAbandonedStderr();
   if (ranks.empty()) return;
   SnapshotSilentRanks(job_, recorder_.timeline(), sink_);
   Conclude(/*conclusive=*/false);

@@ -1,9 +1,13 @@
 #include "collector/live/reporter.h"
 
 #include <absl/strings/str_format.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "collector/common/text.h"
 #include "collector/live/alert_hooks.h"
+#include "collector/observe/proc.h"
 #include "collector/output/json_report.h"
 #include "collector/output/summary.h"
 
@@ -27,6 +31,15 @@ void Reporter::Say(const std::string& text) {
 }
 
 void Reporter::Drain() { console_.Drain(kLongestWaitForStderr); }
+
+void Reporter::ReleaseAbandonedStderr() {
+  struct stat status{};
+  if (fstat(STDERR_FILENO, &status) != 0 || !(S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode))) return;
+  for (const WatchedProcess* process : job_.processes()) {
+    if (MayShare(process->pid(), STDERR_FILENO)) return;
+  }
+  dup2(Descriptor(open("/dev/null", O_WRONLY | O_CLOEXEC)).get(), STDERR_FILENO);
+}
 
 void Reporter::Complain(const absl::Status& problem, std::string_view consequence) {
   const std::string message(problem.message());

@@ -28,6 +28,8 @@ class Reporter {
   void Say(const std::string& text);
   // Waits a little for what has been said to be written.
   void Drain();
+  // Closes a pipe that the job has closed, as a daemon does. Its reader is waiting for the end of it.
+  void ReleaseAbandonedStderr();
 
  private:
   const Settings& settings_;

@@ -90,6 +90,20 @@ std::string EnvironmentVariable(int pid, std::string_view name) {
   return start != std::string::npos ? entries.c_str() + start + name.size() + 2 : "";
 }
 
+bool MayShare(int pid, int descriptor) {
+  const std::string ours = DescribeDescriptor(getpid(), descriptor);
+  if (DescribeDescriptor(pid, descriptor) == ours) return true;
+  std::error_code error;
+  bool has_any = false;  // a process that is ending has none
+  for (fs::directory_iterator entry(ProcPath(pid, "fd"), error), end; !error && entry != end;
+       entry.increment(error)) {
+    std::error_code unreadable;
+    if (fs::read_symlink(entry->path(), unreadable) == ours || unreadable) return true;
+    has_any = true;
+  }
+  return error || !has_any;
+}
+
 bool IsOpenForWriting(int pid, int descriptor) {
   const std::vector<std::string> words = ReadWords(ProcPath(pid, absl::StrCat("fdinfo/", descriptor)));
   const auto flags = std::ranges::find(words, "flags:");

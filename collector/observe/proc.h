@@ -49,6 +49,9 @@ std::vector<int> Descendants(int pid, std::span<const int> except);
 // As the process was started with it; empty if unset.
 std::string EnvironmentVariable(int pid, std::string_view name);
 
+// Whether the process has the pipe or socket open that is our `descriptor`. Also true if that cannot be seen.
+bool MayShare(int pid, int descriptor);
+
 bool IsOpenForWriting(int pid, int descriptor);
 
 // The path or kind of what a descriptor refers to; empty if unknown.
