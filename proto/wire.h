@@ -1,5 +1,5 @@
 // The numbers of the .proto files that the shim needs, since it cannot link protobuf.
-// tests/unit/shim_records_test.cc holds them to the schema.
+// tests/unit/core/shim_records_test.cc holds them to the schema.
 #pragma once
 
 #include <cstdint>

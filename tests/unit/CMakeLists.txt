@@ -10,6 +10,7 @@ else()
   target_link_libraries(catch_main PUBLIC Catch2::Catch2)
 endif()
 
+add_subdirectory(core)
 add_subdirectory(gpu)
 add_subdirectory(offline)
 add_subdirectory(detect)
