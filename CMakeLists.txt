@@ -34,6 +34,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 
 add_subdirectory(proto)
 add_subdirectory(shim)
+include(cmake/Sanitizer.cmake)
 add_subdirectory(collector)
 add_subdirectory(kernels)
 add_subdirectory(tools)

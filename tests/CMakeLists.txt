@@ -1,2 +1,5 @@
 add_subdirectory(fake_gpu)
 add_subdirectory(unit)
+if(STALLWATCH_SANITIZER STREQUAL "address")
+  add_subdirectory(fuzz)
+endif()

@@ -66,3 +66,12 @@ conda_environment() {
     >/dev/null || return
   touch "$stamp"
 }
+
+# Builds targets under the sanitizer $1, and points `build` at that folder.
+build_sanitized() {
+  install_packages clang-19 libclang-rt-19-dev llvm-19
+  build=$root/build-$1
+  [[ -e $build/build.ninja ]] || CC=clang-19 CXX=clang++-19 \
+    cmake -S "$root" -B "$build" -G Ninja -DSTALLWATCH_PYTHON="$python" -DSTALLWATCH_SANITIZER="$1" >/dev/null
+  build_targets "${@:2}"
+}

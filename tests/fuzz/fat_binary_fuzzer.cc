@@ -1,0 +1,32 @@
+// The input is a library, and also the GPU code of one that is otherwise sound.
+#include "collector/gpu/fat_binary.h"
+#include "tests/fuzz/fuzzer.h"
+#include "tests/unit/gpu/synthetic_library.h"
+
+namespace stallwatch {
+namespace {
+
+void Read(std::string_view library) {
+  const absl::StatusOr<FatBinary> binary = ParseFatBinary(library);
+  if (!binary.ok()) return Require(!binary.status().message().empty(), "an error says what is wrong");
+  Require(!DescribeCode(*binary).empty(), "any code has a description");
+  for (const int capability : {75, 90, 120}) {
+    Require(CoverageOn(*binary, capability).total() == binary->containers.size(), "each container is judged");
+  }
+}
+
+}  // namespace
+
+void Fuzz(std::string_view input) {
+  Read(input);
+  Read(synthetic::Library(std::string(input)));
+}
+
+std::vector<std::string> Seeds() {
+  using namespace synthetic;
+  const std::string code = Container(Cubin(80) + Cubin(90, kExact) + Ptx(90)) + std::string(8, '\0') +
+                           Container(Ptx(100, kFamily));
+  return {code, Library(code)};
+}
+
+}  // namespace stallwatch
