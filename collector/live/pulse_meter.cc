@@ -60,19 +60,24 @@ void PulseMeter::AddMemory(pb::Pulse& pulse, int pid, std::span<WatchedProcess* 
   pulse.set_available_mib(available >> kMibShift);
   pulse.set_limited_by_cgroup(available < on_machine);
 
-  absl::erase_if(worker_bytes_, [&](const auto& entry) {
+  absl::erase_if(shared_bytes_, [&](const auto& entry) {
     return std::ranges::count(workers, entry.first, &WatchedProcess::number) == 0;
   });
   if (const uint64_t begin_ns = NowNs(); !workers.empty() && begin_ns >= next_worker_measure_ns_) {
     const WatchedProcess& worker = *workers[workers_measured_++ % workers.size()];
     const uint64_t cpu_before_ns = OwnCpuNs();
-    worker_bytes_[worker.number()] = PrivateBytes(worker.pid());
+    shared_bytes_[worker.number()] =
+        Excess(ReadMemoryUse(worker.pid()).own_bytes, PrivateBytes(worker.pid()));
     next_worker_measure_ns_ = begin_ns + kRestAfterMeasuring * (OwnCpuNs() - cpu_before_ns);
   }
   // Those not yet measured are taken to be like the others, or measuring them would look like growth.
   uint64_t bytes = 0;
-  for (const auto& [number, measured] : worker_bytes_) bytes += measured;
-  pulse.set_worker_memory_mib(static_cast<uint64_t>(Share(bytes, worker_bytes_.size()) * workers.size()) >>
+  for (const WatchedProcess* worker : workers) {
+    const auto shared = shared_bytes_.find(worker->number());
+    if (shared != shared_bytes_.end())
+      bytes += Excess(ReadMemoryUse(worker->pid()).own_bytes, shared->second);
+  }
+  pulse.set_worker_memory_mib(static_cast<uint64_t>(Share(bytes, shared_bytes_.size()) * workers.size()) >>
                               kMibShift);
 }
 

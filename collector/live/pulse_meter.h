@@ -42,7 +42,8 @@ class PulseMeter {
   Growth throttled_;
   Growth major_faults_;
   uint64_t last_boundary_ns_ = 0;
-  absl::flat_hash_map<uint32_t, uint64_t> worker_bytes_;
+  // What each worker still shares is costly to learn and changes slowly, unlike its total.
+  absl::flat_hash_map<uint32_t, uint64_t> shared_bytes_;
   size_t workers_measured_ = 0;
   uint64_t next_worker_measure_ns_ = 0;
 };

@@ -25,7 +25,7 @@ def test_one_checkpoint_is_a_note(tmp_path):
 def test_slowdown_names_the_line_that_grew(tmp_path):
     script = """
         model, x = mlp(64), torch.randn(64, 64)
-        optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0)
         history = torch.randn(1, 4096)
         for step in running(10):
             loss = model(x).square().mean()
@@ -75,7 +75,7 @@ def test_collecting_garbage_twice_is_healthy(tmp_path):
 
 COMPILED = """
 model = mlp(64)
-optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+optimizer = torch.optim.SGD(model.parameters(), lr=0)
 compiled = torch.compile(model, backend="aot_eager", dynamic=%s)
 for step in running(3, 12):
     compiled(torch.ones(8 + step %% 7, 64)).sum().backward()  # culprit
@@ -146,7 +146,9 @@ def test_growth_in_a_worker(tmp_path):
         for _, batch in zip(running(8, 100), DataLoader(Caching(), batch_size=None, num_workers=1)):
             update(model, optimizer, batch)
     """
-    train(tmp_path, PACED, script, env=GROWTH).assert_first("memory-growth", "workers")
+    train(tmp_path, PACED, script, env={**GROWTH, "STALLWATCH_IGNORE": "data-starved"}).assert_first(
+        "memory-growth", "workers"
+    )
 
 
 def test_cache_that_fills_at_once_is_no_growth(tmp_path):

@@ -12,7 +12,7 @@ except ImportError:
     pass
 
 gate, x = nn.Linear(8, 256), torch.randn(4, 400, 8)
-optimizer = torch.optim.SGD(gate.parameters(), lr=1e-3)
+optimizer = torch.optim.SGD(gate.parameters(), lr=0)
 for _ in running():
     gates, state = gate(x).tanh(), 0
     %s

@@ -87,6 +87,7 @@ std::string AddCause(Finding& finding, const Inquiry& inquiry, const Cost& cost)
   if (stretch.spots.empty())
     return "give the DataLoader more workers (`num_workers`), or make each sample cheaper";
   if (workers > 0 && Share(fetching_ns, Sum(stretch, in_worker).ns) < kShareOfBusyWorker) {
+    finding.location = PlaceOf(inquiry.stacks(), inquiry.rank.loader->stack());
     finding.notes.push_back("the workers are mostly idle: the time goes into handing batches over");
     return "return a few large tensors from `collate_fn`, not many small objects, or try `num_workers=0`";
   }
