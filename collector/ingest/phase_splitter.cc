@@ -32,7 +32,8 @@ PhaseSplitter::Span PhaseSplitter::Classify(const Boundary& end) const {
   const bool grew = (end.flags() & Boundary::GRAPH_GREW) != 0;
   const bool marked = last_event_ == Boundary::FORWARD || last_event_ == Boundary::FORWARD_NO_GRAD;
   if (in(Boundary::IN_OPTIMIZER)) return settled(marked || grew ? pb::PHASE_FORWARD : pb::PHASE_OPTIMIZER);
-  // Unmarked code is forward if it builds the graph. Not so set-up, nor a sum of losses before the next batch.
+  // Unmarked code is forward if it builds the graph. Not so set-up, nor a sum of losses before the next
+  // batch.
   const bool computes_loss = grew ? end.event() != Boundary::DATA_BEGIN
                                   : end.event() == Boundary::BACKWARD_BEGIN && !forward_since_backward_;
   if (last_event_ == Boundary::FORWARD || (computes_loss && (past_set_up_ || marked))) {
@@ -95,7 +96,8 @@ void PhaseSplitter::AddBoundary(uint64_t time_ns, const Boundary& boundary, bool
 }
 
 void PhaseSplitter::AddSample(uint64_t time_ns, uint32_t activities, uint64_t weight_ns) {
-  if ((activities & kRecomputing) != 0 && CurrentPhase() == pb::PHASE_BACKWARD) totals_.recompute_ns += weight_ns;
+  if ((activities & kRecomputing) != 0 && CurrentPhase() == pb::PHASE_BACKWARD)
+    totals_.recompute_ns += weight_ns;
   activities &= kCompiling | (past_set_up_ ? kStartingLoader : 0U);
   if (activities == activities_) return;
   CloseSpan(time_ns, {});
@@ -104,7 +106,7 @@ void PhaseSplitter::AddSample(uint64_t time_ns, uint32_t activities, uint64_t we
   activities_ = activities;
 }
 
-void PhaseSplitter::Finish(uint64_t time_ns) { CloseSpan(time_ns, {}); }
+void PhaseSplitter::Finish(uint64_t time_ns, const Boundary& end) { CloseSpan(time_ns, end); }
 
 // The spans from `begin` on led to a backward pass, with no new batch in between.
 void PhaseSplitter::SettleTrainingForward(size_t begin, bool has_batch) {
@@ -126,7 +128,8 @@ void PhaseSplitter::SettleTrainingForward(size_t begin, bool has_batch) {
 // The spans before `end` were followed by another batch, or by no backward pass.
 void PhaseSplitter::SettleEarlierForward(size_t end) {
   const std::span<Span> earlier = std::span(spans_).first(end);
-  const bool in_loss = end < spans_.size() && std::ranges::count_if(earlier, &Span::ends_batch) < kMostBatchesInOneLoss;
+  const bool in_loss =
+      end < spans_.size() && std::ranges::count_if(earlier, &Span::ends_batch) < kMostBatchesInOneLoss;
   bool has_own_batch = false;
   for (Span& span : earlier) {
     has_own_batch |= span.ends_batch;
@@ -142,7 +145,9 @@ void PhaseSplitter::SettleEarlierForward(size_t end) {
 
 // A batch belongs to whatever runs on it. A loader's last call gives none, and belongs to what ran before.
 void PhaseSplitter::SettleData() {
-  const auto uses_batch = [](const Span& span) { return span.phase == pb::PHASE_FORWARD || span.phase == pb::PHASE_EVAL; };
+  const auto uses_batch = [](const Span& span) {
+    return span.phase == pb::PHASE_FORWARD || span.phase == pb::PHASE_EVAL;
+  };
   const auto backwards = std::views::reverse(spans_);
   const auto last_user = std::ranges::find_if(backwards, uses_batch);
   bool for_eval = last_user != backwards.end() && last_user->phase == pb::PHASE_EVAL;
@@ -162,7 +167,8 @@ void PhaseSplitter::Settle(bool backward_follows) {
   SettleData();
   if (backward_follows) {
     had_no_grad_suffix_ = std::exchange(has_no_grad_suffix_, false);
-    settled_eval_ = std::ranges::any_of(spans_, [](const Span& span) { return span.phase == pb::PHASE_EVAL; });
+    settled_eval_ =
+        std::ranges::any_of(spans_, [](const Span& span) { return span.phase == pb::PHASE_EVAL; });
   }
   for (const Span& span : spans_) {
     totals_.phase_ns[span.phase] += span.duration_ns;
@@ -190,11 +196,13 @@ pb::Phase PhaseSplitter::CurrentPhase() const {
     case Kind::kGradForward:
       return pb::PHASE_FORWARD;
     case Kind::kNoGradForward:
-      return had_no_grad_prefix_ || (flags_ & Boundary::IN_COMPILED) != 0 ? pb::PHASE_FORWARD : pb::PHASE_EVAL;
+      return had_no_grad_prefix_ || (flags_ & Boundary::IN_COMPILED) != 0 ? pb::PHASE_FORWARD
+                                                                          : pb::PHASE_EVAL;
     case Kind::kSettled:
       break;
   }
-  return span.phase == pb::PHASE_OTHER && forward_is_unmarked_ && !update_due_ ? pb::PHASE_FORWARD : span.phase;
+  return span.phase == pb::PHASE_OTHER && forward_is_unmarked_ && !update_due_ ? pb::PHASE_FORWARD
+                                                                               : span.phase;
 }
 
 }  // namespace stallwatch

@@ -23,8 +23,8 @@ class PhaseSplitter {
   // PyTorch marks neither compiling nor the start of a loader, but a stack sample shows them.
   void AddSample(uint64_t time_ns, uint32_t activities, uint64_t weight_ns);
 
-  // Closes the open span.
-  void Finish(uint64_t time_ns);
+  // Closes the open span, with the counts of `end`.
+  void Finish(uint64_t time_ns, const pb::Boundary& end = {});
 
   // Settles the waiting spans, and returns all the time since the last call.
   StepTotals Take();

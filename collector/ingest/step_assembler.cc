@@ -14,7 +14,8 @@ constexpr size_t kMostCandidates = 256;
 
 void StepAssembler::AddBoundary(uint64_t time_ns, const Boundary& boundary) {
   const Boundary::Event event = boundary.event();
-  const bool ends_backward = event == Boundary::BACKWARD_END && (boundary.flags() & Boundary::CREATES_GRAPH) == 0;
+  const bool ends_backward =
+      event == Boundary::BACKWARD_END && (boundary.flags() & Boundary::CREATES_GRAPH) == 0;
   const bool was_due = update_due_;
   const bool grew_graph = (boundary.flags() & Boundary::GRAPH_GREW) != 0 && event != Boundary::BACKWARD_END;
   if (ends_backward) {
@@ -24,6 +25,9 @@ void StepAssembler::AddBoundary(uint64_t time_ns, const Boundary& boundary) {
     update_due_ = false;
   }
   last_boundary_ns_ = time_ns;
+  for (const pb::Count& count : boundary.counts()) {
+    if (count.counter() < counted_.size()) counted_[count.counter()] += count.value();
+  }
   splitter_.AddBoundary(time_ns, boundary, update_due_);
 
   if ((boundary.flags() & Boundary::CAPTURING) != 0) return;
@@ -42,7 +46,8 @@ void StepAssembler::OnBackwardBegin(uint64_t time_ns) {
   backward_since_optimizer_ = true;
   // Beside an eager optimizer, compiled code between two backward passes is more likely a metric.
   if (!updates_eagerly_ || candidates_.size() >= kMostCandidates) ConfirmEach(Ending::kCompiled);
-  if (unsettled_loader_ && !splitter_.settled_eval() && unsettled_loader_->SerializeAsString() != written_loader_) {
+  if (unsettled_loader_ && !splitter_.settled_eval() &&
+      unsettled_loader_->SerializeAsString() != written_loader_) {
     written_loader_ = unsettled_loader_->SerializeAsString();
     pb::Record record = NewRecord(process_, time_ns);
     *record.mutable_loader() = *unsettled_loader_;
@@ -80,7 +85,8 @@ void StepAssembler::OnOptimizerEnd(uint64_t optimizer) {
   Update();
 }
 
-// A compiled optimizer opens no scope. Of several compiled calls after one backward pass, the last ends the step.
+// A compiled optimizer opens no scope. Of several compiled calls after one backward pass, the last ends the
+// step.
 void StepAssembler::OnCompiledEnd() {
   StepTotals totals = splitter_.Take();
   if (HasCompiledCandidate() && totals.backward_passes == 0) {
@@ -130,11 +136,18 @@ void StepAssembler::Confirm(size_t count, bool unfinished) {
   sink_(record);
 }
 
-void StepAssembler::Finish(uint64_t time_ns, bool clean) {
+void StepAssembler::Finish(uint64_t time_ns, bool clean, std::span<const uint64_t> totals) {
   if (!updates_eagerly_) ConfirmEach(Ending::kCompiled);
   // A job that was killed may have been about to make its first update.
   if (!has_updated_ && clean) ConfirmEach(Ending::kBackward);
-  splitter_.Finish(time_ns);
+  Boundary end;
+  for (uint32_t counter = 0; counter < std::min(totals.size(), counted_.size()); ++counter) {
+    if (totals[counter] <= counted_[counter]) continue;
+    pb::Count& count = *end.add_counts();
+    count.set_counter(counter);
+    count.set_value(totals[counter] - counted_[counter]);
+  }
+  splitter_.Finish(time_ns, end);
   Propose(Ending::kBackward);
   Confirm(candidates_.size(), /*unfinished=*/true);
 }

@@ -5,9 +5,11 @@
 // it waits as a candidate, and later events confirm it or merge it into the next step.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <span>
 
 #include "collector/ingest/phase_splitter.h"
 #include "collector/ingest/record_sink.h"
@@ -23,7 +25,8 @@ class StepAssembler {
   // Passed on once it is known to feed training and not validation.
   void AddLoader(const pb::Loader& loader) { unsettled_loader_ = loader; }
   // Writes what is left, the last of it as an unfinished step.
-  void Finish(uint64_t time_ns, bool clean);
+  // `totals` are the process's own, by counter, and so include the calls after its last boundary.
+  void Finish(uint64_t time_ns, bool clean, std::span<const uint64_t> totals = {});
 
   PhaseSplitter& splitter() { return splitter_; }
   // Whether it has begun a backward pass or an update.
@@ -57,6 +60,7 @@ class StepAssembler {
   std::optional<uint64_t> leading_optimizer_;
   std::optional<pb::Loader> unsettled_loader_;
   std::string written_loader_;
+  std::array<uint64_t, wire::kCounterEnd> counted_{};
   uint64_t last_boundary_ns_ = 0;
   bool trains_ = false;
   bool update_due_ = false;

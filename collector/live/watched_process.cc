@@ -26,6 +26,16 @@ std::span<SharedThread> UsedThreads(SharedProcess& shared) {
   return {shared.threads, std::min(shared.threads_used.load(), SharedProcess::kMaxThreads)};
 }
 
+std::array<uint64_t, wire::kCounterEnd> CountCalls(SharedProcess& shared) {
+  std::array<uint64_t, wire::kCounterEnd> totals{};
+  for (const SharedThread& thread : UsedThreads(shared)) {
+    for (uint32_t counter = wire::kFirstCallCounter; counter < wire::kCounterEnd; ++counter) {
+      totals[counter] += thread.counters[counter].load();
+    }
+  }
+  return totals;
+}
+
 }  // namespace
 
 WatchedProcess::WatchedProcess(uint32_t number, JoinedProcess joined, const WatchedProcess* parent,
@@ -202,7 +212,7 @@ pb::Exit WatchedProcess::Finish(const RecordSink& sink) {
   ReleaseSums(sink);
   if (is_rank()) {
     const uint64_t now_ns = NowNs();
-    assembler_.Finish(now_ns, exit.clean());
+    assembler_.Finish(now_ns, exit.clean(), CountCalls(*shared_));
     gpu_.Finish(now_ns);
     groups_.Finish(now_ns);
   }

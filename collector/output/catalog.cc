@@ -11,7 +11,8 @@ constexpr Explanation kExplanations[] = {
      "(`STALLWATCH_BACKWARD_FACTOR`), and "
      "a profile of one step shows a loop of slices, or Python code inside backward. Any other operator must "
      "take 8 "
-     "times forward. Twice forward is usual, and three times with checkpointing.",
+     "times forward, unless kernel times show that one kernel, and no matrix product, is half of backward. "
+     "Twice forward is usual, and three times with checkpointing.",
      "A loop that slices a tensor makes a full-size gradient for every slice: slice once with `unbind`, or "
      "install "
      "the fused kernel that the loop stands in for. Make a slow hook or custom backward cheaper."},
@@ -125,7 +126,8 @@ constexpr Explanation kExplanations[] = {
      "GPU that is not made for it.",
      "Use float16 with a GradScaler, or float32."},
     {id::kGpuThrottled, "The GPU runs slower than it can.",
-     "The GPU sets the pace, and NVML shows a lasting low clock for power or heat, or another process on it.",
+     "The GPU sets the pace, and three readings of NVML in a row show another process that computes on it, "
+     "or a clock held under 85% of its top by heat or power. At the card's own power limit that is 60%.",
      "Check cooling and power with `nvidia-smi -q -d PERFORMANCE`, or choose another GPU."},
     {id::kWrongArch, "A library has no code for this GPU.",
      "A launch fails with \"no kernel image\", or with PTX too new for the driver.",

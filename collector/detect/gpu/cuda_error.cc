@@ -46,6 +46,15 @@ const KnownError* Sticky(const pb::CudaError& error) {
   return found != std::end(kStickyErrors) && !error.is_nccl() ? found : nullptr;
 }
 
+// A launch that fails so is `wrong-arch`'s.
+bool LacksCode(const pb::CudaError& error) {
+  return !error.is_nccl() && (error.code() == 209 || error.code() == 222);
+}
+
+std::string InPhase(pb::Phase phase) {
+  return phase == pb::PHASE_OTHER ? "" : absl::StrFormat(" in %s", PhaseName(phase));
+}
+
 bool EndsOf(const Rank& rank, const char* words) {
   return rank.exception && absl::StrContains(rank.exception->message(), words);
 }
@@ -65,7 +74,7 @@ std::optional<TimedCudaError> FirstError(const Rank& rank) {
     return each.step + 1 >= rank.current_step() && IsOutOfMemory(each.error) == of_memory &&
            each.error.call() != "cudaGetDeviceCount";
   });
-  if (first != errors.end()) return *first;
+  if (first != errors.end()) return LacksCode(first->error) ? std::nullopt : std::optional(*first);
   if (!of_memory) return std::nullopt;
   // No wrapper sees the calls behind expandable segments, nor PyTorch's own limit.
   TimedCudaError unseen{.step = rank.current_step()};
@@ -111,15 +120,15 @@ std::optional<Finding> DetectCudaError(const Inquiry& inquiry) {
                   .severity = Severity::kError,
                   .first_step = first->step,
                   .last_step = first->step,
-                  .message = absl::StrFormat("%s failed with error %d in %s", error.call(), error.code(),
-                                             PhaseName(error.phase())),
+                  .message = absl::StrFormat("%s failed with error %d%s", error.call(), error.code(),
+                                             InPhase(error.phase())),
                   .location = PlaceOf(inquiry.stacks(), error.stack()),
                   .help = "this is the first error, and later ones may be its echoes"};
   if (const KnownError* known = Sticky(error)) {
     absl::StrAppend(&finding.message, ": ", known->meaning);
     finding.help = known->help;
   } else if (IsOutOfMemory(error)) {
-    finding.message = absl::StrFormat("the GPU is out of memory in %s", PhaseName(error.phase()));
+    finding.message = absl::StrFormat("the GPU is out of memory%s", InPhase(error.phase()));
     if (error.bytes() > 0)
       absl::StrAppend(&finding.message, ": ", FormatBytes(error.bytes()), " could not be allocated");
     finding.help =
