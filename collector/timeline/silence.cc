@@ -27,11 +27,13 @@ void Silence::AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& 
                        bool has_stepped) {
   const bool is_first = now_ns_ == 0;
   time_ns = std::max(time_ns, now_ns_);
-  const bool passed_boundary = std::exchange(last_boundary_seen_ns_, pulse.last_boundary_ns()) != pulse.last_boundary_ns();
+  const bool passed_boundary =
+      std::exchange(last_boundary_seen_ns_, pulse.last_boundary_ns()) != pulse.last_boundary_ns();
   const bool excused = is_first || AwaitsUser(pulse, activities);
   input_bytes_ += pulse.own_input_bytes();
 
-  if (passed_boundary && began_after_start_up_) longest_span_ns_ = std::max(longest_span_ns_, without_boundary_ns());
+  if (passed_boundary && began_after_start_up_)
+    longest_span_ns_ = std::max(longest_span_ns_, without_boundary_ns());
   if (passed_boundary || excused) boundary_ns_ = time_ns;
   if (passed_boundary || excused || pulse.gpu_calls() > 0 || pulse.stack_changed() ||
       pulse.io_bytes() >= kIoBytesInPulse || input_bytes_ >= kOwnInputBytes) {
@@ -45,7 +47,8 @@ void Silence::AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& 
   const pb::WaitKind wait = pulse.wait();
   const bool spins = wait == pb::WAIT_GPU || wait == pb::WAIT_NCCL || wait == pb::WAIT_GPU_MEMORY ||
                      wait == pb::WAIT_LAUNCH || wait == pb::WAIT_COLLECTIVE;
-  busy_cores_ += kWeightOfLatestPulse * ((spins ? 0 : Share(pulse.cpu_ns(), interval_ns)) - busy_cores_);
+  busy_cores_ += kWeightOfLatestPulse *
+                 ((spins ? 0 : Share(pulse.cpu_ns() + pulse.run_queue_ns(), interval_ns)) - busy_cores_);
 }
 
 bool Silence::computes() const { return busy_cores_ >= kComputingCores; }

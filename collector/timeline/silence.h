@@ -13,13 +13,15 @@ bool AwaitsUser(const pb::Pulse& pulse, uint32_t activities);
 class Silence {
  public:
   // `activities` are those of the stepping thread's stack.
-  void AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& pulse, uint32_t activities, bool has_stepped);
+  void AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& pulse, uint32_t activities,
+                bool has_stepped);
 
   uint64_t since_ns() const { return since_ns_; }
   uint64_t duration_ns() const { return now_ns_ - since_ns_; }
   // Since the last phase boundary, whatever else has happened.
   uint64_t without_boundary_ns() const { return now_ns_ - boundary_ns_; }
-  // Whether a CPU has been computing lately. CUDA and NCCL waits spin, and do not count.
+  // Whether it has lately been computing, or waiting for a core to. CUDA and NCCL waits spin, and do not
+  // count.
   bool computes() const;
   // The longest one that has ended since start-up.
   uint64_t longest_ended_ns() const { return longest_ended_ns_; }

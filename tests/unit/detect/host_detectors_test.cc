@@ -132,6 +132,14 @@ TEST_CASE("a silence is stuck after ten seconds, or after five minutes if it com
   CHECK(run.Alerts() == (computing ? Texts{"error[stuck-step]"} : Texts{}));
 }
 
+TEST_CASE("a thread that wants a core and hardly gets one is not stuck") {
+  Script run;
+  run.Steps(20, Step());
+  run.pulse.set_run_queue_ns(480 * kMillisecond);
+  run.Pass(20 * kSecond, /*computing=*/false);
+  CHECK(run.Alerts() == Texts{"note[stuck-step]"});
+}
+
 TEST_CASE("a silence that has ended makes the next one wait five times as long") {
   Script run;
   run.Steps(20, Step());
