@@ -11,6 +11,8 @@ namespace {
 
 constexpr uint64_t kFewestSteps = 5;
 constexpr uint64_t kShortestStretch = 2 * kSecond;
+// A profiler trace is a few steps that someone chose as typical, after warming up.
+constexpr uint64_t kFewestProfiledSteps = 3;
 // Pauses of this length fit only a few times into a window.
 constexpr uint64_t kLongPause = 500 * kMillisecond;
 // What is left of a step is known too roughly for more.
@@ -60,7 +62,8 @@ uint64_t AccidentNs(const Stretch& stretch, pb::Phase phase) {
 }
 
 std::optional<Cost> Judge(const Inquiry& inquiry, const Stretch& stretch, const Loss& loss) {
-  if (!IsLongEnough(stretch)) return std::nullopt;
+  const bool is_profiled = inquiry.timeline.run().from_profiler() && stretch.steps >= kFewestProfiledSteps;
+  if (!IsLongEnough(stretch) && !is_profiled) return std::nullopt;
   const uint64_t lost_ns = std::min(loss.lost_ns, stretch.TrainingNs());
   const uint64_t counted_ns = Excess(lost_ns, loss.excused_ns);
   const double share = Share(counted_ns, stretch.TrainingNs() - lost_ns + counted_ns);

@@ -151,7 +151,7 @@ std::vector<std::string> BlindSpots(const Timeline& timeline) {
     spots.emplace_back(
         "the collector fell behind and records were dropped, so some steps may be merged or lack lines");
   }
-  if (any([](const Rank* rank) {
+  if (!timeline.run().from_profiler() && any([](const Rank* rank) {
         return rank->UsesGpu() && rank->history.steps() > 0 && !rank->loss.seen;
       })) {
     spots.emplace_back("the loss was never read from the GPU with `.item()`, so a NaN in it would go unseen");

@@ -26,6 +26,7 @@ bool Renumbering::Rewrite(uint32_t host_number, Record& record) {
   switch (record.body_case()) {
     case Record::kRun:
       host.name = record.run().host();
+      record.mutable_run()->clear_has_findings();  // no host has judged the others
       return !std::exchange(has_run_, true);
     case Record::kProcessInfo: {
       pb::Process& info = *record.mutable_process_info();

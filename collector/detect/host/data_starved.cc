@@ -84,7 +84,9 @@ std::string AddCause(Finding& finding, const Inquiry& inquiry, const Cost& cost)
   finding.location = FirstPlace(lines);
   if (!finding.location && inquiry.rank.loader)
     finding.location = PlaceOf(inquiry.stacks(), inquiry.rank.loader->stack());
-  if (stretch.spots.empty())
+  const bool from_profiler = inquiry.timeline.run().from_profiler();  // which sees neither workers nor cores
+  if (from_profiler && inquiry.rank.loader) finding.notes.emplace_back("the loader has no workers");
+  if (from_profiler || stretch.spots.empty())
     return "give the DataLoader more workers (`num_workers`), or make each sample cheaper";
   if (workers > 0 && Share(fetching_ns, Sum(stretch, in_worker).ns) < kShareOfBusyWorker) {
     finding.location = PlaceOf(inquiry.stacks(), inquiry.rank.loader->stack());

@@ -1,3 +1,4 @@
-add_executable(offline_tests gpu_step_assembler_test.cc job_traces_test.cc trace_test.cc)
-target_link_libraries(offline_tests PRIVATE catch_main ingest timeline trace)
+find_package(ZLIB REQUIRED)
+add_executable(offline_tests gpu_step_assembler_test.cc import_test.cc job_traces_test.cc trace_test.cc)
+target_link_libraries(offline_tests PRIVATE catch_main detect import ingest ZLIB::ZLIB)
 add_test(NAME offline_tests COMMAND offline_tests)
