@@ -4,6 +4,5 @@ add_library(output STATIC
   json_report.cc
   stacks_text.cc
   summary.cc
-  text_report.cc
 )
 target_link_libraries(output PUBLIC detect PRIVATE nlohmann_json::nlohmann_json)

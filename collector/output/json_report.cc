@@ -136,9 +136,8 @@ Json RankJson(const Timeline& timeline, const Rank& rank) {
 
 }  // namespace
 
-std::string JsonReport(const Timeline& timeline, const std::vector<Finding>& findings,
-                       const std::vector<std::string>& shortfalls) {
-  const std::vector<const Rank*> ranks = RanksToReport(timeline.ranks(), findings);
+std::string JsonReport(const Timeline& timeline, const std::vector<const Rank*>& ranks,
+                       const std::vector<Finding>& findings, const std::vector<std::string>& shortfalls) {
   Json json = {{"schema", kSchema},
                {"verdict", Verdict(ranks, findings)},
                {"ranks", Json::array()},

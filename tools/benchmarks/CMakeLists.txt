@@ -9,3 +9,6 @@ add_library(launch_loop MODULE launch_loop.cc)
 target_link_libraries(launch_loop PRIVATE null_runtime cuda_headers)
 
 add_library(wait_loop MODULE wait_loop.cc)
+
+add_executable(synthetic_trace synthetic_trace.cc)
+target_link_libraries(synthetic_trace PRIVATE ingest trace)

@@ -1,13 +1,17 @@
 add_executable(stallwatch
   commands.cc
+  diff.cc
   doctor.cc
   explain.cc
+  export.cc
   installation.cc
   main.cc
+  offline.cc
   report.cc
   run.cc
-  stacks.cc)
-target_link_libraries(stallwatch PRIVATE doctor output trace CLI11::CLI11)
+  stacks.cc
+  top.cc)
+target_link_libraries(stallwatch PRIVATE doctor report CLI11::CLI11)
 set_target_properties(stallwatch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

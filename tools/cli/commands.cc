@@ -12,6 +12,9 @@ std::vector<Command> Commands() {
   return {
       RunCommand(),      //
       ReportCommand(),   //
+      ExportCommand(),   //
+      DiffCommand(),     //
+      TopCommand(),      //
       StacksCommand(),   //
       DoctorCommand(),   //
       ExplainCommand(),  //

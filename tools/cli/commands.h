@@ -46,6 +46,9 @@ std::vector<Command> Commands();
 
 Command RunCommand();
 Command ReportCommand();
+Command ExportCommand();
+Command DiffCommand();
+Command TopCommand();
 Command StacksCommand();
 Command DoctorCommand();
 Command ExplainCommand();

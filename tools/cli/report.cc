@@ -1,38 +1,69 @@
 #include <unistd.h>
 
-#include "collector/detect/analysis.h"
+#include <algorithm>
+
 #include "collector/output/json_report.h"
-#include "collector/output/text_report.h"
-#include "collector/trace/job_traces.h"
-#include "collector/trace/run_folder.h"
-#include "tools/cli/commands.h"
+#include "collector/report/html_report.h"
+#include "collector/report/text_report.h"
+#include "tools/cli/offline.h"
 
 namespace stallwatch {
 namespace {
 
-int Report(const Arguments& arguments) {
-  const absl::StatusOr<std::filesystem::path> trace = FindTrace(RunPath(arguments));
-  if (!trace.ok()) return Fail(trace.status());
-  const std::vector<std::filesystem::path> traces = FindJobTraces(*trace);
-  const bool detects = arguments.Has("--reanalyse") || traces.size() > 1;
-  Analysis analysis(detects ? Analysis::Verdict::kDetected : Analysis::Verdict::kRecorded);
-  const auto shortfalls = ReadJobTraces(traces, [&](const pb::Record& record) { analysis.Add(record); });
-  if (!shortfalls.ok()) return Fail(shortfalls.status());
-  analysis.Finish();
+constexpr int kHasFindings = 1;
+
+std::optional<Severity> ParseSeverity(const std::string& name) {
+  for (const Severity severity : {Severity::kNote, Severity::kWarning, Severity::kError}) {
+    if (name == SeverityName(severity)) return severity;
+  }
+  return std::nullopt;
+}
+
+int Write(const Arguments& arguments, const Input& input, const RunData& run) {
   if (arguments.Has("--json"))
-    return Print(JsonReport(analysis.timeline(), analysis.Findings(), *shortfalls));
-  return Print(TextReport(analysis.timeline(), analysis.Findings(), *shortfalls, ColourFor(STDOUT_FILENO)));
+    return Print(JsonReport(run.timeline(), run.ranks(), run.findings(), run.shortfalls()));
+  if (arguments.Has("--markdown")) return Print(MarkdownReport(run));
+  if (!arguments.Has("--html")) return Print(TextReport(run, ColourFor(STDOUT_FILENO)));
+  const absl::Status status = WriteOutput(arguments.Get("--html"), input, [&](std::ostream& out) {
+    out << HtmlReport(run);
+    return absl::OkStatus();
+  });
+  return status.ok() ? 0 : Fail(status);
+}
+
+int Report(const Arguments& arguments) {
+  if (std::ranges::count(
+          std::array{arguments.Has("--json"), arguments.Has("--markdown"), arguments.Has("--html")}, true) >
+      1) {
+    return Fail("choose one of --json, --markdown and --html");
+  }
+  const std::optional<Severity> failing = ParseSeverity(arguments.Get("--fail-on"));
+  if (arguments.Has("--fail-on") && !failing) {
+    return Fail("--fail-on " + arguments.Get("--fail-on") + " is not error, warning or note");
+  }
+  const absl::StatusOr<Selection> selection = SelectionOf(arguments);
+  if (!selection.ok()) return Fail(selection.status());
+  RunData run(*selection);
+  const absl::StatusOr<Input> input = ReadRun(RunPath(arguments), run);
+  if (!input.ok()) return Fail(input.status());
+  if (const int status = Write(arguments, *input, run); status != 0) return status;
+  const auto fails = [&](const Finding& finding) { return failing && finding.severity >= *failing; };
+  return std::ranges::any_of(run.findings(), fails) ? kHasFindings : 0;
 }
 
 }  // namespace
 
 Command ReportCommand() {
-  return {"report",
-          "Analyse a run",
-          {RunPathOption(),
-           {Option::kFlag, "--json", "", "Print JSON"},
-           {Option::kFlag, "--reanalyse", "",
-            "Run this version's detectors, in place of giving the findings that the run recorded"}},
+  return {"report", "Analyse a run, or a PyTorch profiler trace",
+          WithSelectionOptions(
+              {RunPathOption(),
+               {Option::kFlag, "--json", "", "Print JSON"},
+               {Option::kFlag, "--markdown", "", "Print Markdown, for an issue"},
+               {Option::kValue, "--html", "FILE", "Write a page with charts that needs no network"},
+               {Option::kValue, "--fail-on", "SEVERITY",
+                "Exit with status 1 if a finding is at least this severe: error, warning or note"},
+               {Option::kFlag, "--reanalyse", "",
+                "Run this version's detectors, in place of giving the findings that the run recorded"}}),
           Report};
 }
 
