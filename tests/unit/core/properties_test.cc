@@ -58,7 +58,7 @@ bool TileTheTime(const Records& steps, uint64_t end_ns) {
 
 std::string Report(Analysis& analysis) {
   analysis.Finish();
-  return JsonReport(analysis.timeline(), analysis.Findings(), {});
+  return JsonReport(analysis.timeline(), analysis.timeline().CurrentRanks(), analysis.Findings(), {});
 }
 
 void WriteTrace(const Records& records, uint64_t seed, const std::filesystem::path& path) {
