@@ -1,9 +1,14 @@
 #include "tests/fuzz/every_report.h"
 
+#include <cstdio>
+#include <sstream>
+
 #include "collector/output/json_report.h"
 #include "collector/output/stacks_text.h"
 #include "collector/output/summary.h"
-#include "collector/output/text_report.h"
+#include "collector/report/html_report.h"
+#include "collector/report/perfetto_export.h"
+#include "collector/report/text_report.h"
 #include "tests/fuzz/fuzzer.h"
 
 namespace stallwatch {
@@ -17,18 +22,16 @@ void RequireSafeForTerminal(const std::string& text) {
 
 }  // namespace
 
-void WriteEveryReport(Analysis& analysis, const std::vector<std::string>& shortfalls) {
-  analysis.Finish();
-  const Timeline& timeline = analysis.timeline();
-  const std::vector<Finding> findings = analysis.Findings();
-  for (const Notice& notice : analysis.TakeNotices()) {
-    RequireSafeForTerminal(NoticeText(timeline, notice, Colour::kOff));
-    RequireSafeForTerminal(NoticeJson(timeline, notice, "runs"));
-  }
-  RequireSafeForTerminal(JsonReport(timeline, findings, shortfalls));
-  RequireSafeForTerminal(TextReport(timeline, findings, shortfalls, Colour::kOff));
-  RequireSafeForTerminal(ExitSummary(timeline, findings, "runs", Colour::kOff));
-  RequireSafeForTerminal(StacksText(timeline));
+void WriteEveryReport(const Input& input, bool reanalyse) {
+  RunData run({.reanalyse = reanalyse});
+  std::ostringstream perfetto;
+  if (!ExportPerfetto(input, {}, run, perfetto).ok()) return;  // which also reads the run
+  RequireSafeForTerminal(JsonReport(run.timeline(), run.ranks(), run.findings(), run.shortfalls()));
+  RequireSafeForTerminal(TextReport(run, Colour::kOff));
+  RequireSafeForTerminal(MarkdownReport(run));
+  RequireSafeForTerminal(ExitSummary(run.timeline(), run.findings(), "runs", Colour::kOff));
+  RequireSafeForTerminal(StacksText(run.timeline()));
+  Require(!HtmlReport(run).empty(), "any run has a page");
 }
 
 }  // namespace stallwatch

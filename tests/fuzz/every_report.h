@@ -1,13 +1,10 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "collector/detect/analysis.h"
+#include "collector/import/input.h"
 
 namespace stallwatch {
 
-// Finishes the analysis, and writes it in each form that a user can ask for.
-void WriteEveryReport(Analysis& analysis, const std::vector<std::string>& shortfalls);
+// Analyses the input, and writes it in each form that a user can ask for.
+void WriteEveryReport(const Input& input, bool reanalyse);
 
 }  // namespace stallwatch

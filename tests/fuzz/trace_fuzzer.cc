@@ -1,7 +1,9 @@
 // The input is a trace file, or else a pb.Chunk, which gets a sound header and checksum so as to reach the
 // detectors and the reports.
+#include <map>
+
+#include "collector/common/stack_references.h"
 #include "collector/trace/format.h"
-#include "collector/trace/job_traces.h"
 #include "collector/trace/trace_reader.h"
 #include "tests/fuzz/every_report.h"
 #include "tests/fuzz/fuzzer.h"
@@ -13,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kLargestSeed = 16 << 10;
+constexpr size_t kLargestSeed = 8 << 10;
 
 fs::path WriteTrace(std::string_view input) {
   static const Scratch scratch;
@@ -31,9 +33,9 @@ std::string ToSeed(const std::vector<pb::Record>& records) {
     pb::Chunk chunk;
     std::map<int, size_t> seen;
     for (const pb::Record& record : records) {
-      const bool defines = record.has_stack() || record.has_kernel_name() || record.has_process_info();
+      const bool defines = record.has_stack() || record.has_process_info();
       const size_t count = ++seen[record.body_case()];
-      if (defines || count < 8 || count % every == 0) *chunk.add_records() = record;
+      if (defines || count < 4 || count % every == 0) *chunk.add_records() = record;
     }
     if (chunk.ByteSizeLong() <= kLargestSeed || every > records.size()) return chunk.SerializeAsString();
   }
@@ -43,10 +45,7 @@ std::string ToSeed(const std::vector<pb::Record>& records) {
 
 void Fuzz(std::string_view input) {
   const size_t hosts = input.size() % 4 == 0 ? 2 : 1;
-  const std::vector<fs::path> traces(hosts, WriteTrace(input));
-  Analysis analysis(input.size() % 4 == 1 ? Analysis::Verdict::kRecorded : Analysis::Verdict::kDetected);
-  const auto shortfalls = ReadJobTraces(traces, [&](const pb::Record& record) { analysis.Add(record); });
-  if (shortfalls.ok()) WriteEveryReport(analysis, *shortfalls);
+  WriteEveryReport({.files = std::vector(hosts, WriteTrace(input))}, /*reanalyse=*/input.size() % 4 != 1);
 }
 
 std::vector<std::string> Seeds() {
@@ -56,8 +55,14 @@ std::vector<std::string> Seeds() {
   const char* folder = std::getenv("STALLWATCH_FUZZ_TRACES");
   if (folder == nullptr) return seeds;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
-    std::vector<pb::Record> records;
-    const auto keep = [&](const pb::Record& record) { records.push_back(record); };
+    // The stacks of a real start-up would fill the seed, so a made-up job's few stand in for them.
+    std::vector<pb::Record> records = RandomJob(1, 1);
+    std::erase_if(records, [](const pb::Record& record) { return !record.has_stack(); });
+    const uint64_t stacks = records.size();
+    const auto keep = [&](pb::Record record) {
+      RewriteStackReferences(record, [&](uint64_t id) { return 1 + id % stacks; });
+      if (!record.has_stack()) records.push_back(std::move(record));
+    };
     if (entry.path().extension() == kTraceExtension && ReadTrace(entry.path(), keep).ok()) {
       seeds.push_back(ToSeed(records));
     }
