@@ -73,7 +73,7 @@ def misbehave(runner: Runner, function: str, library: str = "libtest_kernels.so"
     path = runner.bundle / library
     if not path.exists():
         raise Skipped("the bundle was built without nvcc")
-    result = runner.run("misbehave", str(path), function, gpu="always", status=None, until=until, stuck_after="3")
+    result = runner.run("misbehave", str(path), function, gpu="always", status=None, until=until)
     if "CUDA error 35" in result.errors:
         raise Skipped("the driver is too old for the bundle's CUDA")
     return result
@@ -101,7 +101,7 @@ def out_of_memory(runner: Runner) -> str:
 
 
 def hung_kernel(runner: Runner) -> str:
-    text = misbehave(runner, "LaunchEndless", until="[stuck-step]").top_finding("stuck-step")
+    text = misbehave(runner, "LaunchEndless", until="waits for the GPU").top_finding("stuck-step")
     require("EndlessKernel" in text, f"the finding does not name the kernel: {text}")
     return "alerted while it hung, with the kernel's name"
 

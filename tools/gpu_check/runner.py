@@ -78,9 +78,9 @@ class Runner:
         except subprocess.TimeoutExpired:
             raise Failed(f"{name} cannot be ended: the driver holds it") from None
 
-    def run(self, *job: str, gpu: str | None, status: int | None = 0, until: str = "", **settings: str) -> Result:
+    def run(self, *job: str, gpu: str | None, status: int | None = 0, until: str = "") -> Result:
         """`gpu` is STALLWATCH_GPU, or None for a bare run."""
-        variables = {f"STALLWATCH_{key.upper()}": value for key, value in settings.items()}
+        variables: dict[str, str] = {}
         if gpu is not None:
             variables.update(LD_PRELOAD=str(self.bundle / "libstallwatch.so"), STALLWATCH_GPU=gpu)
         ended, folder = self.execute(f"{job[0]}-{gpu or 'bare'}", [self.python, str(JOBS), *job], variables, until)

@@ -67,7 +67,7 @@ std::optional<TimedCudaError> FirstError(const Rank& rank) {
   auto first =
       std::ranges::find_if(errors, [](const TimedCudaError& each) { return Sticky(each.error) != nullptr; });
   if (first != errors.end()) return *first;
-  if (!EndsOf(rank, "CUDA") && !EndsOf(rank, "NCCL")) return std::nullopt;
+  if (!EndsOf(rank, "CUDA") && !EndsOf(rank, "cuDNN") && !EndsOf(rank, "NCCL")) return std::nullopt;
   const bool of_memory = EndsOutOfMemory(rank);
   first = std::ranges::find_if(errors, [&](const TimedCudaError& each) {
     // A step that was under way when the job ended may have been counted since.
@@ -134,8 +134,14 @@ std::optional<Finding> DetectCudaError(const Inquiry& inquiry) {
     finding.help =
         "if memory grew from step to step, look for kept tensors; else use a smaller batch or checkpointing";
     AddGrowth(finding, rank);
+  } else if (error.call().empty()) {
+    constexpr size_t kLongestMessage = 120;
+    const std::string& text = rank.exception->message();
+    finding.message = "a GPU library failed: " + Shorten(text.substr(0, text.find('\n')), kLongestMessage);
+    finding.help = "an earlier kernel may be at fault: run with CUDA_LAUNCH_BLOCKING=1 to stop at its line";
   }
-  if (!error.last_kernels().empty() && Sticky(error) != nullptr) {
+  if (!error.last_kernels().empty() &&
+      (Sticky(error) != nullptr || (error.call().empty() && !IsOutOfMemory(error)))) {
     finding.notes.push_back("launched since the last good synchronisation: " +
                             DescribeLastKernels(inquiry.timeline, error.last_kernels()));
   }

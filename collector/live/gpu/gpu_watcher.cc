@@ -1,5 +1,6 @@
 #include "collector/live/gpu/gpu_watcher.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
@@ -26,6 +27,11 @@ std::string ResolveLibrary(const std::string& library, int pid) {
   return (folder / library).lexically_normal();
 }
 
+bool BlamesGpu(const pb::Exception& exception) {
+  return absl::StrContains(exception.message(), "CUDA error") ||
+         absl::StrContains(exception.message(), "cuDNN error");
+}
+
 }  // namespace
 
 GpuWatcher::GpuWatcher(HostGpus& host, uint32_t process, int pid, SharedProcess& shared, RecordSink sink)
@@ -37,8 +43,7 @@ GpuWatcher::GpuWatcher(HostGpus& host, uint32_t process, int pid, SharedProcess&
       launches_(shared),
       policy_(host.mode),
       steps_(
-          process, [&host](uint32_t id) -> std::string_view { return host.kernels.Find(id).name(); },
-          sink_) {
+          process, [&host](uint32_t id) -> std::string_view { return host.kernels.Find(id).name(); }, sink_) {
   shared_.cuda.times_wanted = policy_.wanted();
 }
 
@@ -67,6 +72,9 @@ bool GpuWatcher::Take(pb::Record& record) {
     case pb::Record::kCudaError:
       AddError(*record.mutable_cuda_error());
       break;
+    case pb::Record::kException:
+      if (HasLaunched() && !has_failed_ && BlamesGpu(record.exception())) WriteUnseenError(record);
+      break;
     case pb::Record::kNodeProfile:
       for (pb::NodeProfile::Group& group : *record.mutable_node_profile()->mutable_groups()) {
         for (uint32_t& kernel : *group.mutable_kernels()) kernel = launches_.TraceId(kernel);
@@ -85,7 +93,19 @@ void GpuWatcher::AddError(pb::CudaError& error) {
     const absl::StatusOr<FatBinary> binary = ReadFatBinary(library);
     if (binary.ok() && !binary->containers.empty()) error.set_architectures(DescribeCode(*binary));
   }
-  if (!std::exchange(has_failed_, true)) host_.monitor.Refresh(0);
+  // PyTorch gets over a failed allocation.
+  has_failed_ |= error.bytes() == 0;
+  host_.monitor.Refresh(0);
+}
+
+// cuBLAS and cuDNN have runtimes of their own, so a fault that one of them meets first passes no wrapper.
+void GpuWatcher::WriteUnseenError(const pb::Record& exception) {
+  pb::Record record = NewRecord(process_, exception.time_ns());
+  pb::CudaError& error = *record.mutable_cuda_error();
+  error.set_stack(exception.exception().stack());
+  for (const uint32_t kernel : launches_.Unfinished()) error.add_last_kernels(kernel);
+  has_failed_ = true;
+  sink_(record);
 }
 
 void GpuWatcher::AddStep(const pb::Record& record) {

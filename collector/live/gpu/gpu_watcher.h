@@ -42,6 +42,7 @@ class GpuWatcher {
  private:
   bool HasLaunched() const { return shared_.cuda.last_launches.launched.load() != 0; }
   void AddError(pb::CudaError& error);
+  void WriteUnseenError(const pb::Record& exception);
   void WriteLaunches(uint64_t time_ns, bool is_last);
   void WriteState(uint64_t time_ns);
   void WriteBlindSpots(uint64_t time_ns, bool has_ended);
