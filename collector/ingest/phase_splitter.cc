@@ -23,6 +23,7 @@ PhaseSplitter::Span PhaseSplitter::Classify(const Boundary& end) const {
   const auto in = [&](Boundary::Flag scope) { return (flags_ & scope) != 0; };
   const auto settled = [](pb::Phase phase) { return Span{.phase = phase}; };
   if ((activities_ & kCompiling) != 0) return settled(pb::PHASE_COMPILE);
+  if ((activities_ & kNotebookKernel) != 0) return settled(pb::PHASE_OTHER);
   if (in(Boundary::IN_DATA)) return {.kind = Kind::kData, .ends_batch = end.event() == Boundary::DATA_END};
   if (in(Boundary::IN_BACKWARD)) return settled(pb::PHASE_BACKWARD);
   if ((activities_ & kStartingLoader) != 0) return {.kind = Kind::kData, .starts_loader = true};
@@ -87,7 +88,7 @@ void PhaseSplitter::AddBoundary(uint64_t time_ns, const Boundary& boundary, bool
     Settle(/*backward_follows=*/false);
   }
   // The compiler calls modules, but makes no other boundary.
-  if (!is_module_call) activities_ = 0;
+  activities_ &= is_module_call ? ~uint32_t{kNotebookKernel} : 0U;
   past_set_up_ |= !is_module_call;
   built_graph_ |= event == Boundary::FORWARD || event == Boundary::BACKWARD_BEGIN;
   flags_ = boundary.flags();
@@ -98,11 +99,12 @@ void PhaseSplitter::AddBoundary(uint64_t time_ns, const Boundary& boundary, bool
 void PhaseSplitter::AddSample(uint64_t time_ns, uint32_t activities, uint64_t weight_ns) {
   if ((activities & kRecomputing) != 0 && CurrentPhase() == pb::PHASE_BACKWARD)
     totals_.recompute_ns += weight_ns;
-  activities &= kCompiling | (past_set_up_ ? kStartingLoader : 0U);
+  const bool between_cells = (activities & kNotebookCell) == 0;
+  activities &= kCompiling | (past_set_up_ ? kStartingLoader : 0U) | (between_cells ? kNotebookKernel : 0U);
   if (activities == activities_) return;
   CloseSpan(time_ns, {});
-  // A new epoch ends whatever the last module call began.
-  if ((activities & kStartingLoader) != 0) last_event_ = Boundary::EVENT_NONE;
+  // A new epoch, or the end of a cell, ends whatever the last module call began.
+  if ((activities & (kStartingLoader | kNotebookKernel)) != 0) last_event_ = Boundary::EVENT_NONE;
   activities_ = activities;
 }
 

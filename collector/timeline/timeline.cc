@@ -174,6 +174,8 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
     case Record::kPulse:
       return AddPulse(rank, record);
     case Record::kSample:
+      // Pulses are too far apart to see a short pause between a notebook's cells.
+      if (AwaitsUser({}, stacks_.Activities(record.sample().stack()))) rank.history.NoteSuspended();
       return rank.history.AddSpot(time_ns, SampleSpot(record.sample(), Spot::kSample),
                                   SampleWeight(record.sample()));
     case Record::kWait: {
