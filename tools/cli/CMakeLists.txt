@@ -1,11 +1,13 @@
 add_executable(stallwatch
   commands.cc
+  completion.cc
   diff.cc
   doctor.cc
   explain.cc
   export.cc
   installation.cc
   main.cc
+  manual.cc
   offline.cc
   report.cc
   run.cc

@@ -18,7 +18,9 @@ std::vector<Command> Commands() {
       StacksCommand(),   //
       DoctorCommand(),   //
       ExplainCommand(),  //
-      PathCommand(),
+      PathCommand(),     //
+      ManualCommand(),   //
+      CompletionCommand(),
   };
 }
 

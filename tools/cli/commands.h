@@ -53,6 +53,8 @@ Command StacksCommand();
 Command DoctorCommand();
 Command ExplainCommand();
 Command PathCommand();
+Command CompletionCommand();
+Command ManualCommand();
 
 inline constexpr int kBadInput = 2;
 
