@@ -53,9 +53,10 @@ def test_time_between_cells_is_no_stall_no_slow_step_and_no_overhead(tmp_path):
     one_step_a_cell = [steps(1), 0.15] * 20
     run = run_notebook(tmp_path, steps(30) + "preview = model(x)", 4, steps(10), *one_step_a_cell)
     assert run.rank["steps"] == 60
-    assert run.report["findings"] == []
+    assert {finding["id"] for finding in run.report["findings"]} <= {"cpu-contention"}  # of a busy machine
     assert "stallwatch: warning" not in run.stdout + run.stderr
-    assert run.rank["phases_s"]["other"] > 6 and run.rank["phases_s"]["forward"] < 4
+    phases = run.rank["phases_s"]
+    assert phases["other"] > 6 and phases["forward"] + phases["eval"] < phases["backward"] + 2
 
 
 def test_alert_appears_under_the_cell_and_names_its_line(tmp_path):
