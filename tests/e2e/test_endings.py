@@ -14,7 +14,8 @@ STEPS = MODEL + "for _ in range(7):\n    update(model, optimizer, x)\n"
 # Makes pidfd_open fail for the process and its collector, as on a kernel before 5.3.
 OLD_KERNEL = """
 import ctypes, struct
-rules = ctypes.create_string_buffer(struct.pack("HBBI" * 4, 0x20, 0, 0, 0, 0x15, 0, 1, 434, 6, 0, 0, 0x50026, 6, 0, 0, 0x7FFF0000))
+load_call, if_pidfd_open, fail, allow = (0x20, 0, 0, 0), (0x15, 0, 1, 434), (6, 0, 0, 0x50026), (6, 0, 0, 0x7FFF0000)
+rules = ctypes.create_string_buffer(struct.pack("HBBI" * 4, *load_call, *if_pidfd_open, *fail, *allow))
 libc = ctypes.CDLL(None)
 assert libc.prctl(38, 1, 0, 0, 0) == 0 and libc.prctl(22, 2, struct.pack("HP", 4, ctypes.addressof(rules)), 0, 0) == 0
 """

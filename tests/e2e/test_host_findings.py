@@ -7,11 +7,12 @@ from harness import MODEL, need, train
 
 
 def loop(body="pass", before="", seconds=4, steps=8):
-    return f"{MODEL}{before}\nfor step in running({seconds}, {steps}):\n    loss = update(model, optimizer, x)\n    {body}\n"
+    head = f"for step in running({seconds}, {steps}):\n    loss = update(model, optimizer, x)"
+    return f"{MODEL}{before}\n{head}\n    {body}\n"
 
 
 def test_one_slow_step(tmp_path):
-    body = "if step == 20:\n        start = time.time()\n        while time.time() < start + 3: sum(range(10**6))  # culprit"
+    body = "for _ in running(3) if step == 20 else []: sum(range(10**6))  # culprit"
     finding = train(tmp_path, loop(body, steps=30)).assert_first("slow-step", "computes")
     assert finding["first_step"] == 22
 

@@ -36,9 +36,7 @@ def print_start_up(name: str, command: list[str], pairs: int, watched: dict[str,
     times = [(run(command, {})[0], run(command, watched)[0]) for _ in range(pairs)]
     bare, with_shim = map(min, zip(*times))
     median = statistics.median(second - first for first, second in times)
-    print(
-        f"{name}: {bare * 1e3:.1f} ms; adds {(with_shim - bare) * 1e3:.2f} ms at best, {median * 1e3:.2f} ms in the median"
-    )
+    print(f"{name}: {bare * 1e3:.1f} ms; adds {(with_shim - bare) * 1e3:.2f} ms at best, median {median * 1e3:.2f} ms")
 
 
 def resident_mib(pid: int, name: str) -> float:
@@ -73,9 +71,7 @@ def print_steady_cost(build: Path, seconds: int) -> None:
     elapsed = train_for(seconds)
     peak_kib = int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{collector}/status").read_text())[0])
     print(f"collector: {(cpu_seconds(collector) - cpu_before) / elapsed:.2%} of a core, {peak_kib / 1024:.0f} MiB")
-    print(
-        f"trace: {(trace.stat().st_size - size_before) / elapsed:,.0f} bytes a second at {STEPS_A_SECOND} steps a second"
-    )
+    print(f"trace: {(trace.stat().st_size - size_before) / elapsed:,.0f} bytes a second")
     trainer.run("tiny MLP", 10_000)  # fills the ring
     print(f"shim: {resident_mib(trainer.pid, 'stallwatch'):.1f} MiB")
     trainer.finish()

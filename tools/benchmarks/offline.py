@@ -82,7 +82,9 @@ def long_runs(rounds: int) -> None:
                 best([measure(BUILD / "stallwatch", "report", *options, folder) for _ in range(rounds)])
                 for options in ([], ["--html", "-"])
             )
-        print(f"| {steps:,} | {step_ms} ms | {size_mib:.0f} MiB | {allowed_mib:.0f} MiB | {text} | {page} |", flush=True)
+        print(
+            f"| {steps:,} | {step_ms} ms | {size_mib:.0f} MiB | {allowed_mib:.0f} MiB | {text} | {page} |", flush=True
+        )
 
 
 def main() -> None:

@@ -15,10 +15,9 @@ import time
 from typing import Callable
 
 import torch
+from loops import for_seconds, mlp, train
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
-
-from loops import for_seconds, mlp, train
 
 
 def plain(after: Callable[[int], object] = int, seconds: float = 5) -> None:

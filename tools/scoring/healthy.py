@@ -7,12 +7,11 @@ import sys
 from typing import Any, Callable
 
 import torch
+from loops import for_seconds, mlp, train
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
-
-from loops import for_seconds, mlp, train
 
 
 def images(count: int, **options: Any) -> DataLoader[tuple[Tensor, ...]]:
