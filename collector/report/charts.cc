@@ -37,7 +37,7 @@ std::string Svg(double height, const char* label, const std::string& content) {
 
 std::string Rectangle(double x, double y, double width, double height, const std::string& attributes,
                       const std::string& tip = "") {
-  return absl::StrFormat(R"(<rect x="%.1f" y="%.1f" width="%.2f" height="%.2f" %s>%s</rect>)", x, y, width,
+  return absl::StrFormat(R"(<rect x="%.2f" y="%.2f" width="%.2f" height="%.2f" %s>%s</rect>)", x, y, width,
                          height, attributes, tip.empty() ? "" : "<title>" + EscapeHtml(tip) + "</title>");
 }
 
@@ -58,10 +58,10 @@ struct StepAxis {
 
   std::string Labels(double y) const {
     const double interval = std::max(1.0, TickInterval(last - first + 1, 9));
-    std::string svg = Label(kLeft - 24, y + 16, "end", "step");
+    std::string svg = Label(kLeft - 24, y + 19, "end", "step");
     const double start = std::ceil(first / interval) * interval;
     for (int tick = 0; tick < 10 && start + tick * interval <= last; ++tick) {
-      svg += Label(X(start + tick * interval + 0.5), y + 16, "middle", FormatCount(start + tick * interval));
+      svg += Label(X(start + tick * interval + 0.5), y + 19, "middle", FormatCount(start + tick * interval));
     }
     return svg;
   }
