@@ -10,7 +10,7 @@ namespace stallwatch {
 
 class GroupWatcher {
  public:
-  GroupWatcher(uint32_t /*process*/, RecordSink /*sink*/) {}
+  GroupWatcher(uint32_t /*process*/, const RecordSink& /*sink*/) {}
 
   // A record from a ring, whose stacks have the trace's ids. Returns whether it was used up; else it is
   // written as this leaves it.

@@ -27,7 +27,7 @@ void KeepOnlyStderrAndListener() {
   std::vector<int> inherited;
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
-    inherited.push_back(std::atoi(entry.path().filename().c_str()));
+    inherited.push_back(static_cast<int>(std::strtol(entry.path().filename().c_str(), nullptr, 10)));
   }
   for (const int descriptor : inherited) {
     if (descriptor != STDERR_FILENO && descriptor != kListenerDescriptor) close(descriptor);

@@ -36,10 +36,10 @@ def run_loader(folder, fetch, batches=40, options="", epochs=1, **run_options):
 
 @pytest.mark.parametrize("start", [pytest.param("fork", marks=pytest.mark.versions), "spawn"])
 def test_names_the_line_inside_the_worker(tmp_path, start):
-    fetch = "def fetch():\n    time.sleep(0.15)  # culprit\n"
-    run = run_loader(tmp_path, fetch, options=f"num_workers=1, multiprocessing_context='{start}'")
+    fetch = "def fetch():\n    time.sleep(0.25)  # culprit\n"
+    run = run_loader(tmp_path, fetch, batches=20, options=f"num_workers=1, multiprocessing_context='{start}'")
     run.assert_first("data-starved", "sleeps or waits", "num_workers=", "an epoch would take")
-    assert run.rank["steps"] == 40
+    assert run.rank["steps"] == 20
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs a spare core")

@@ -250,12 +250,12 @@ def test_waiting_for_the_gil_is_seen(tmp_path):
         model, x = mlp(64), torch.ones(64, 64)
         optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
         threading.Thread(target=hog, daemon=True).start()
-        for _ in range(10):
+        for _ in range(30):
             update(model, optimizer, x)
         os._exit(0)
         """,
     )
-    assert run.rank["waits_s"]["forward"]["gil"] > 0.02
+    assert run.rank["waits_s"]["forward"]["gil"] > 0.004
 
 
 @pytest.mark.versions

@@ -13,16 +13,23 @@ namespace {
 constexpr uint64_t kLeastInStep = 5 * kMillisecond;
 constexpr uint64_t kLeastInFramework = 20 * kMillisecond;
 
-// Logging between the model and `backward()` falls in forward, but no model does these.
+// Logging between the model and `backward()` falls in forward, but no loss does these.
 constexpr pb::WaitKind kForeignWaits[] = {pb::WAIT_SLEEP, pb::WAIT_IO, pb::WAIT_NETWORK, pb::WAIT_CHILD};
 
 bool Has(const Stacks& stacks, const Spot& spot, uint32_t activity) {
   return (stacks.Activities(spot.stack) & activity) != 0;
 }
 
+bool IsInsideModule(const Stacks& stacks, const Spot& spot) {
+  return std::ranges::any_of(stacks.FrameIndexes(spot.stack), [&](uint32_t index) {
+    return stacks.FrameAt(index).function() == "_call_impl";
+  });
+}
+
 bool IsOverhead(const Stacks& stacks, const Spot& spot) {
   if (IsSampleOf(spot, pb::PHASE_FORWARD)) {
-    return std::ranges::count(kForeignWaits, spot.wait) > 0 || Has(stacks, spot, kSaving);
+    const bool waits = std::ranges::count(kForeignWaits, spot.wait) > 0 && !IsInsideModule(stacks, spot);
+    return waits || Has(stacks, spot, kSaving);
   }
   const bool has_own_finding = spot.wait == pb::WAIT_GC || spot.wait == pb::WAIT_GPU ||
                                spot.wait == pb::WAIT_GPU_MEMORY || spot.wait == pb::WAIT_NCCL ||

@@ -133,6 +133,7 @@ void GpuMonitor::CountTenants(const std::vector<GpuProcess>& processes, pb::GpuS
     state.set_other_processes(Excess(processes.size(), job_pids_.size()));
     // And of the processes that compute, ours may be the busiest.
     std::vector<double> shares;
+    shares.reserve(processes.size());
     for (const GpuProcess& process : processes) shares.push_back(process.utilization.value_or(0));
     std::ranges::sort(shares);
     const double others = std::accumulate(shares.begin(), shares.begin() + state.other_processes(), 0.0);
