@@ -170,11 +170,12 @@ void AfterForkInChild() {
 
 }  // namespace
 
-void HookBackward() {
+bool HookBackward() {
   const Object engine = Object::Module("torch._C").Attribute("_ImperativeEngine");
   ExpectHook(SwapBuiltin(engine, "run_backward", RunBackward, real_run_backward,
                          MethodDefinition::kTupleAndKeywords),
              "backward (only an optimizer's updates are steps, and forward and backward are not told apart)");
+  return real_run_backward != nullptr;
 }
 
 void HookOtherBuiltins() {

@@ -3,8 +3,8 @@
 
 namespace stallwatch::shim {
 
-// Works without a session too, to say why there is none once the process trains.
-void HookBackward();
+// Works without a session too, to say why there is none once the process trains. Returns whether it is set.
+bool HookBackward();
 
 // Needs a session.
 void HookOtherBuiltins();

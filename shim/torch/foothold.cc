@@ -47,7 +47,12 @@ void StartWatchingTorch() {
   const Object module = Object::Module("torch");
   const Object version = module.Attribute("__version__");
   LoadTorchApi();
-  HookBackward();
+  // With neither of these no step would be seen, and so nothing would ever be said.
+  if (!HookBackward() && !torch.has_callbacks) {
+    HoldComplaint("not watching: PyTorch %s is unknown to this stallwatch", version.Text().data());
+    Complain();
+    return;
+  }
   if (!StartSession()) return;
   BecomeSteppingThread(reinterpret_cast<uint64_t>(py.PyGILState_GetThisThreadState()));
   // After Ctrl-C, Python ends by raising SIGINT again, which skips C's exit handlers.

@@ -101,7 +101,7 @@ class Job {
       pb::Sample& sample = *record.mutable_sample();
       sample.set_stack(1 + random_() % kStacks);
       sample.set_phase(sample.stack() % 3 == 0 ? pb::PHASE_FORWARD : pb::PHASE_BACKWARD);
-      sample.set_weight_us(kSampleNs / kMicrosecond * Jitter());
+      sample.set_weight_us(Jitter() * kSampleNs / kMicrosecond);
       writer_.Add(record);
       if (count % kSamplesInPulse != 0) continue;
       pb::Pulse& pulse = *record.mutable_pulse();

@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <algorithm>
 
 #include "tools/cli/commands.h"
 
@@ -21,6 +22,22 @@ void Declare(CLI::App& parser, const Option& option) {
   }
 }
 
+// Where the words that belong to another program begin, or the end. CLI11 would take `[a,b]` for a list.
+int StartOfRemainingWords(const std::vector<Command>& commands, int count, char** words) {
+  const auto command = std::ranges::find(commands, count > 1 ? words[1] : "", &Command::name);
+  if (command == commands.end() ||
+      std::ranges::count(command->options, Option::kRemainingArguments, &Option::kind) == 0)
+    return count;
+  for (int index = 2; index < count; ++index) {
+    const std::string word = words[index];
+    if (word == "--") return index + 1;
+    if (!word.starts_with('-')) return index;
+    const auto option = std::ranges::find(command->options, word, &Option::name);
+    if (option != command->options.end() && option->kind == Option::kValue) ++index;
+  }
+  return count;
+}
+
 int Main(int count, char** words) {
   CLI::App app("Says whether PyTorch training is healthy, and if not, which line to change.", "stallwatch");
   app.set_version_flag("--version", "stallwatch " STALLWATCH_VERSION);
@@ -30,8 +47,9 @@ int Main(int count, char** words) {
     CLI::App& parser = *app.add_subcommand(command.name, command.help);
     for (const Option& option : command.options) Declare(parser, option);
   }
+  const int remaining = StartOfRemainingWords(commands, count, words);
   try {
-    app.parse(count, words);
+    app.parse(std::min(remaining + 1, count), words);
   } catch (const CLI::ParseError& error) {
     return error.get_exit_code() == 0 ? app.exit(error)
                                       : Fail(std::string(error.what()) + "; see `stallwatch --help`");
@@ -44,6 +62,7 @@ int Main(int count, char** words) {
       if (parser.count(option.name) > 0)
         arguments.Set(option.name, parser.get_option(option.name)->results());
     }
+    if (remaining < count) arguments.Set(command.options.back().name, {words + remaining, words + count});
     return command.run(arguments);
   }
   Print(app.help());

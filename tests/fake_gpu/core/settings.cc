@@ -140,7 +140,7 @@ const Settings* Read() {
               {{"on", CuptiState::kOn}, {"taken", CuptiState::kTaken}, {"broken", CuptiState::kBroken}});
   settings->nvml = Variable("NVML", "on").Choice<bool>({{"on", true}, {"broken", false}});
   const char* rank = std::getenv("RANK");
-  settings->rank = rank ? std::atoi(rank) : -1;
+  settings->rank = rank ? static_cast<int>(std::strtol(rank, nullptr, 10)) : -1;
   settings->log_path = Variable("LOG", "").Text();
   settings->state_folder = Variable("STATE", "").Text();
   return settings;
