@@ -75,7 +75,8 @@ bool Explains(const Finding& cause, const Finding& effect) {
   if (cause.attempt != effect.attempt || cause.kind == Finding::Kind::kFleeting) return false;
   if (cause.severity == Severity::kNote && effect.severity != Severity::kNote) return false;
   for (const Rule& rule : Rules()) {
-    if (!Has(rule.causes, cause.id) || !Has(rule.effects, effect.id)) continue;
+    if (cause.severity == Severity::kNote || !Has(rule.causes, cause.id) || !Has(rule.effects, effect.id))
+      continue;
     if (rule.reach == Reach::kTheEnd) {
       // Ranks can be a step apart.
       if (cause.open && cause.last_step + 1 >= effect.first_step) return true;
