@@ -27,8 +27,8 @@ inline uint64_t HashFrames(std::span<const PythonFrame> frames) {
   constexpr uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;
   uint64_t hash = frames.size();
   for (const PythonFrame& frame : frames) {
-    const uint64_t position = uint64_t{static_cast<uint32_t>(frame.first_line)} << 32 |
-                              static_cast<uint32_t>(frame.instruction);
+    const uint64_t position =
+        uint64_t{static_cast<uint32_t>(frame.first_line)} << 32 | static_cast<uint32_t>(frame.instruction);
     for (const uint64_t word : {frame.file, frame.name ^ frame.line_table << 17, position}) {
       hash = (hash ^ word) * kOddMultiplier;
       hash ^= hash >> 29;
@@ -49,7 +49,8 @@ class PythonReader {
   int Walk(uint64_t thread_state, std::span<PythonFrame> frames) {
     uint64_t holder = thread_state;
     uint64_t address = 0;
-    if (layout_.thread_cframe != kNoField && !Load(thread_state + layout_.thread_cframe, holder)) return kTorn;
+    if (layout_.thread_cframe != kNoField && !Load(thread_state + layout_.thread_cframe, holder))
+      return kTorn;
     if (!Load(holder + layout_.thread_frame, address)) return kTorn;
     size_t count = 0;
     for (size_t visited = 0; address != 0 && count < frames.size(); ++visited) {
@@ -151,7 +152,8 @@ class PythonReader {
       return 1;
     }
     const size_t size = code_point < 0x800 ? 2 : code_point < 0x10000 ? 3 : 4;
-    for (size_t i = size - 1; i > 0; --i, code_point >>= 6) out[i] = static_cast<char>(0x80 | (code_point & 0x3F));
+    for (size_t i = size - 1; i > 0; --i, code_point >>= 6)
+      out[i] = static_cast<char>(0x80 | (code_point & 0x3F));
     out[0] = static_cast<char>((0xF00 >> size) | code_point);
     return size;
   }

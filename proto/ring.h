@@ -1,8 +1,8 @@
 // A byte ring with one writer in the job and one reader in the collector.
 //
-// Contract: both cursors only grow. The bytes from `read` to `written` are whole records, each a 32-bit length
-// and a pb.Record, and may wrap. The writer never waits: a record that does not fit is dropped and counted.
-// The reader trusts nothing here, because a broken job can overwrite it.
+// Contract: both cursors only grow. The bytes from `read` to `written` are whole records, each a 32-bit
+// length and a pb.Record, and may wrap. The writer never waits: a record that does not fit is dropped and
+// counted. The reader trusts nothing here, because a broken job can overwrite it.
 #pragma once
 
 #include <atomic>
@@ -32,7 +32,8 @@ struct Ring {
     }
     CopyIn(end, &length, sizeof(length));
     CopyIn(end + sizeof(length), record.data(), length);
-    written.store(end + sizeof(length) + length, std::memory_order_release);  // pairs with DrainRing's acquire
+    written.store(end + sizeof(length) + length,
+                  std::memory_order_release);  // pairs with DrainRing's acquire
     return true;
   }
 

@@ -20,7 +20,7 @@ enum Activity : uint32_t {
   kPreparingTraining = 1 << 9,  // distributed set-up, or the build of an extension
   kDifferentiating = 1 << 10,
   kReentrantCheckpoint = 1 << 11,
-  kFrameworkLoop = 1 << 12,  // the user's frames outside it only start the training
+  kFrameworkLoop = 1 << 12,   // the user's frames outside it only start the training
   kTendingWeights = 1 << 13,  // clipping, averaging, unscaling: part of an update, but outside the optimizer
   kAwaitingBuildLock = 1 << 14,
   kRendezvous = 1 << 15,

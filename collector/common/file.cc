@@ -17,7 +17,7 @@ Descriptor::~Descriptor() {
 }
 
 std::optional<std::string> ReadRegularFile(const std::string& path, size_t limit) {
-  struct stat status {};
+  struct stat status{};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file) return std::nullopt;

@@ -6,32 +6,32 @@
 
 namespace stallwatch::id {
 
-#define STALLWATCH_FINDING_IDS(X)                \
-  X(kSlowBackward, "slow-backward")              \
-  X(kCpuFallback, "cpu-fallback")                \
-  X(kStuckStep, "stuck-step")                    \
-  X(kSlowStep, "slow-step")                      \
-  X(kSlowdown, "slowdown")                       \
-  X(kDataStarved, "data-starved")                \
-  X(kLoopOverhead, "loop-overhead")              \
-  X(kGcPause, "gc-pause")                        \
-  X(kRecompile, "recompile")                     \
-  X(kDebugMode, "debug-mode")                    \
-  X(kCpuContention, "cpu-contention")            \
-  X(kMemoryGrowth, "memory-growth")              \
-  X(kNonfiniteLoss, "nonfinite-loss")            \
-  X(kProcessDied, "process-died")                \
-  X(kLaunchBound, "launch-bound")                \
-  X(kHostSync, "host-sync")                      \
-  X(kAllocatorThrash, "allocator-thrash")        \
-  X(kSlowDtype, "slow-dtype")                    \
-  X(kGpuThrottled, "gpu-throttled")              \
-  X(kWrongArch, "wrong-arch")                    \
-  X(kCudaError, "cuda-error")                    \
-  X(kStraggler, "straggler")                     \
-  X(kCommBound, "comm-bound")                    \
-  X(kRedundantAllreduce, "redundant-allreduce")  \
-  X(kRankMismatch, "rank-mismatch")              \
+#define STALLWATCH_FINDING_IDS(X)               \
+  X(kSlowBackward, "slow-backward")             \
+  X(kCpuFallback, "cpu-fallback")               \
+  X(kStuckStep, "stuck-step")                   \
+  X(kSlowStep, "slow-step")                     \
+  X(kSlowdown, "slowdown")                      \
+  X(kDataStarved, "data-starved")               \
+  X(kLoopOverhead, "loop-overhead")             \
+  X(kGcPause, "gc-pause")                       \
+  X(kRecompile, "recompile")                    \
+  X(kDebugMode, "debug-mode")                   \
+  X(kCpuContention, "cpu-contention")           \
+  X(kMemoryGrowth, "memory-growth")             \
+  X(kNonfiniteLoss, "nonfinite-loss")           \
+  X(kProcessDied, "process-died")               \
+  X(kLaunchBound, "launch-bound")               \
+  X(kHostSync, "host-sync")                     \
+  X(kAllocatorThrash, "allocator-thrash")       \
+  X(kSlowDtype, "slow-dtype")                   \
+  X(kGpuThrottled, "gpu-throttled")             \
+  X(kWrongArch, "wrong-arch")                   \
+  X(kCudaError, "cuda-error")                   \
+  X(kStraggler, "straggler")                    \
+  X(kCommBound, "comm-bound")                   \
+  X(kRedundantAllreduce, "redundant-allreduce") \
+  X(kRankMismatch, "rank-mismatch")             \
   X(kDuplicateGpu, "duplicate-gpu")
 
 #define STALLWATCH_DEFINE(name, text) inline constexpr const char* name = text;

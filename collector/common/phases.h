@@ -31,7 +31,9 @@ inline std::string_view PhaseName(pb::Phase phase) {
 }
 
 inline std::string_view WaitName(pb::WaitKind kind) {
-  constexpr std::string_view kNames[pb::WaitKind_ARRAYSIZE] = {"none", "lock", "sleep", "poll", "gil", "io", "network", "child", "gpu", "nccl", "gc", "collective", "gpu_memory", "launch"};
+  constexpr std::string_view kNames[pb::WaitKind_ARRAYSIZE] = {
+      "none",  "lock", "sleep", "poll", "gil",        "io",         "network",
+      "child", "gpu",  "nccl",  "gc",   "collective", "gpu_memory", "launch"};
   return pb::WaitKind_IsValid(kind) ? kNames[kind] : "unknown";
 }
 
@@ -59,7 +61,9 @@ struct PhaseSpan {
   uint64_t duration_ns;
 };
 
-inline uint64_t Total(const PhaseTimes& times) { return std::accumulate(times.begin(), times.end(), uint64_t{0}); }
+inline uint64_t Total(const PhaseTimes& times) {
+  return std::accumulate(times.begin(), times.end(), uint64_t{0});
+}
 
 inline double Seconds(double nanoseconds) { return nanoseconds / kSecond; }
 

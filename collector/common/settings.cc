@@ -29,7 +29,8 @@ bool ParseWhole(const std::string& value, Settings& settings) {
 
 bool ParseNumber(const std::string& value, double least, double& result, double most = 1e9) {
   double number = 0;
-  if (!absl::SimpleAtod(value, &number) || std::isnan(number) || number < least || number > most) return false;
+  if (!absl::SimpleAtod(value, &number) || std::isnan(number) || number < least || number > most)
+    return false;
   result = number;
   return true;
 }
@@ -77,7 +78,8 @@ bool ParseKillStuck(const std::string& value, Settings& settings) {
 bool ParseServer(const std::string& value, Settings& settings) {
   const size_t colon = value.rfind(':');
   uint32_t port = 0;
-  if (colon == 0 || colon == std::string::npos || !absl::SimpleAtoi(value.substr(colon + 1), &port)) return false;
+  if (colon == 0 || colon == std::string::npos || !absl::SimpleAtoi(value.substr(colon + 1), &port))
+    return false;
   return port > 0 && port <= UINT16_MAX && ParseText<&Settings::server>(value, settings);
 }
 
@@ -91,8 +93,9 @@ constexpr SettingDefinition kDefinitions[] = {
     {"STALLWATCH_TRACE_MIB", "--trace-mib", "MIB",
      "The trace's size for each rank, above which old detail gives way (default: 256)",
      "a whole number of MiB, 1 or more", ParseWhole<&Settings::trace_mib, 1>},
-    {"STALLWATCH_GPU", "--gpu", "MODE", "When to take kernel times with CUPTI: auto, always or off (default: auto)",
-     "auto, always or off", ParseGpu},
+    {"STALLWATCH_GPU", "--gpu", "MODE",
+     "When to take kernel times with CUPTI: auto, always or off (default: auto)", "auto, always or off",
+     ParseGpu},
     {"STALLWATCH_IGNORE", "--ignore", "ID,...", "Findings to keep quiet about",
      "a list of the ids that `stallwatch explain` shows", ParseIgnored},
     {"STALLWATCH_ALERTS", "--alerts", "FILE", "Append each alert to this file as a line of JSON", "a file",
@@ -111,16 +114,18 @@ constexpr SettingDefinition kDefinitions[] = {
     {"STALLWATCH_WARN_PERCENT", "--warn-percent", "PERCENT",
      "The share of the time that a lasting slowness must cost to be a warning (default: 20)",
      "a number from 1 to 100", ParseWarningPercent},
-    {"STALLWATCH_SLOW_STEP", "--slow-step", "SECONDS", "The shortest step that can be a slow step (default: 1)",
-     "a number of seconds, 0.1 or more", ParseSlowStep},
+    {"STALLWATCH_SLOW_STEP", "--slow-step", "SECONDS",
+     "The shortest step that can be a slow step (default: 1)", "a number of seconds, 0.1 or more",
+     ParseSlowStep},
     {"STALLWATCH_SLOW_STEP_FACTOR", "--slow-step-factor", "N",
      "How many times the usual a slow step takes (default: 5)", kOneOrMore,
      ParseThreshold<&Thresholds::slow_step_factor>},
     {"STALLWATCH_BACKWARD_FACTOR", "--backward-factor", "N",
      "How many times forward a slow backward takes (default: 3.5)", kOneOrMore,
      ParseThreshold<&Thresholds::backward_factor>},
-    {"STALLWATCH_GROWTH_MIB", "--growth-mib", "MIB", "The steady growth of memory that is reported (default: 400)",
-     kOneOrMore, ParseThreshold<&Thresholds::memory_growth_mib>},
+    {"STALLWATCH_GROWTH_MIB", "--growth-mib", "MIB",
+     "The steady growth of memory that is reported (default: 400)", kOneOrMore,
+     ParseThreshold<&Thresholds::memory_growth_mib>},
 };
 
 }  // namespace
@@ -132,8 +137,8 @@ Settings SettingsFromEnvironment(std::vector<std::string>& problems) {
   for (const SettingDefinition& definition : kDefinitions) {
     const char* value = std::getenv(definition.variable);
     if (value == nullptr || value[0] == '\0' || definition.parse(value, settings)) continue;
-    problems.push_back(
-        absl::StrFormat("%s=%s is not %s; using the default", definition.variable, value, definition.expected));
+    problems.push_back(absl::StrFormat("%s=%s is not %s; using the default", definition.variable, value,
+                                       definition.expected));
   }
   return settings;
 }

@@ -14,7 +14,8 @@ UsageMeter::Usage UsageMeter::Take(std::span<const int> pids) {
     const Usage& now = totals[pid] = {stat->cpu_ns, stat->reaped_children_cpu_ns, IoBytes(pid)};
     if (const auto before = totals_.find(pid); before != totals_.end()) {
       used.cpu_ns += Excess(now.cpu_ns, before->second.cpu_ns);
-      used.reaped_children_cpu_ns += Excess(now.reaped_children_cpu_ns, before->second.reaped_children_cpu_ns);
+      used.reaped_children_cpu_ns +=
+          Excess(now.reaped_children_cpu_ns, before->second.reaped_children_cpu_ns);
       used.io_bytes += Excess(now.io_bytes, before->second.io_bytes);
     }
   }

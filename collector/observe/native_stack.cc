@@ -64,7 +64,8 @@ std::string FunctionName(unw_cursor_t& cursor, uint64_t address) {
   unw_word_t offset = 0;
   unw_proc_info_t function{};
   unw_get_proc_name(&cursor, symbol, sizeof(symbol), &offset);
-  if (symbol[0] == '\0' || unw_get_proc_info(&cursor, &function) != 0 || address - offset < function.start_ip) {
+  if (symbol[0] == '\0' || unw_get_proc_info(&cursor, &function) != 0 ||
+      address - offset < function.start_ip) {
     return "?";
   }
   char* demangled = abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr);
@@ -103,8 +104,10 @@ std::vector<std::string> NativeStack(int pid, int tid, ProcessMemory& memory) {
   unw_addr_space_t space = unw_create_addr_space(&accessors, 0);
   void* tables = _UPT_create(pid);
   std::vector<std::string> frames;
-  if (unw_cursor_t cursor; space != nullptr && tables != nullptr && unw_init_remote(&cursor, space, tables) == 0) {
-    frames = Unwind(cursor, ReadRegularFile(absl::StrFormat("/proc/%d/maps", pid), kLargestMaps).value_or(""));
+  if (unw_cursor_t cursor;
+      space != nullptr && tables != nullptr && unw_init_remote(&cursor, space, tables) == 0) {
+    frames =
+        Unwind(cursor, ReadRegularFile(absl::StrFormat("/proc/%d/maps", pid), kLargestMaps).value_or(""));
   }
   if (tables != nullptr) _UPT_destroy(tables);
   if (space != nullptr) unw_destroy_addr_space(space);

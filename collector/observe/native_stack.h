@@ -7,8 +7,8 @@
 
 namespace stallwatch {
 
-// The C and C++ frames of a blocked thread, innermost first, down to the interpreter's loop. Empty for a thread
-// that runs, since that would take stopping it, and where the kernel refuses its registers.
+// The C and C++ frames of a blocked thread, innermost first, down to the interpreter's loop. Empty for a
+// thread that runs, since that would take stopping it, and where the kernel refuses its registers.
 std::vector<std::string> NativeStack(int pid, int tid, ProcessMemory& memory);
 
 }  // namespace stallwatch

@@ -45,7 +45,9 @@ struct LossHistory {
 };
 
 // Ctrl-C, a scheduler or a closed terminal.
-inline bool IsAskedToEnd(uint32_t signal) { return signal == SIGTERM || signal == SIGINT || signal == SIGHUP; }
+inline bool IsAskedToEnd(uint32_t signal) {
+  return signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+}
 
 struct Death {
   pb::Exit exit;

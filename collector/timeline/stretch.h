@@ -15,11 +15,14 @@ struct Spot {
   enum Source : uint8_t { kSample, kWorkerSample, kWait, kGpuCall };
 
   // A sample of a thread that was neither blocked nor spinning in a wait.
-  bool Computes() const { return state == pb::THREAD_RUNNING && (wait == pb::WAIT_NONE || wait == pb::WAIT_LAUNCH); }
+  bool Computes() const {
+    return state == pb::THREAD_RUNNING && (wait == pb::WAIT_NONE || wait == pb::WAIT_LAUNCH);
+  }
   bool operator==(const Spot&) const = default;
   template <typename Hash>
   friend Hash AbslHashValue(Hash hash, const Spot& spot) {
-    return Hash::combine(std::move(hash), spot.stack, spot.source, spot.phase, spot.wait, spot.state, spot.call);
+    return Hash::combine(std::move(hash), spot.stack, spot.source, spot.phase, spot.wait, spot.state,
+                         spot.call);
   }
 
   uint32_t stack = 0;
@@ -71,7 +74,9 @@ struct Stretch {
   void AddSpot(const Spot& spot, const Weight& weight);
 
   // Without validation and compiling.
-  uint64_t TrainingNs() const { return Total(phase_ns) - phase_ns[pb::PHASE_EVAL] - phase_ns[pb::PHASE_COMPILE]; }
+  uint64_t TrainingNs() const {
+    return Total(phase_ns) - phase_ns[pb::PHASE_EVAL] - phase_ns[pb::PHASE_COMPILE];
+  }
   double StepSeconds() const { return Seconds(PerStep(TrainingNs())); }
   double PerStep(double total) const { return Share(total, steps); }
 

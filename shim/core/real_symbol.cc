@@ -15,7 +15,8 @@ void* Lookup(void* handle, const char* name, const char* version) {
   return version != nullptr ? dlvsym(handle, name, version) : dlsym(handle, name);
 }
 
-// Copies the name out, because dlopen inside dl_iterate_phdr would take the loader's locks in the wrong order.
+// Copies the name out, because dlopen inside dl_iterate_phdr would take the loader's locks in the wrong
+// order.
 bool NameLibrary(int index, std::span<char> path) {
   struct Search {
     int remaining;
@@ -64,7 +65,8 @@ Segment FindSegment(const void* address) {
     auto& search = *static_cast<Search*>(data);
     bool sealed = false;
     for (const auto& header : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
-      const Segment segment{library->dlpi_addr + header.p_vaddr, header.p_memsz, (header.p_flags & PF_W) == 0};
+      const Segment segment{library->dlpi_addr + header.p_vaddr, header.p_memsz,
+                            (header.p_flags & PF_W) == 0};
       if (!segment.Contains(search.address)) continue;
       if (header.p_type == PT_LOAD) search.found = segment;
       if (header.p_type == PT_GNU_RELRO) sealed = true;

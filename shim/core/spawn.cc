@@ -103,7 +103,8 @@ bool SpawnCollector(int listener) {
   // A copy above its target, since dup2 onto itself would leave it close-on-exec.
   const int copy = fcntl(listener, F_DUPFD_CLOEXEC, kListenerDescriptor + 1);
   posix_spawn_file_actions_init(&launch.descriptors);
-  launch.error = copy < 0 ? errno : posix_spawn_file_actions_adddup2(&launch.descriptors, copy, kListenerDescriptor);
+  launch.error =
+      copy < 0 ? errno : posix_spawn_file_actions_adddup2(&launch.descriptors, copy, kListenerDescriptor);
   sigset_t none;
   sigemptyset(&none);
   posix_spawnattr_init(&launch.attributes);
@@ -117,7 +118,8 @@ bool SpawnCollector(int listener) {
   posix_spawn_file_actions_destroy(&launch.descriptors);
   std::free(static_cast<void*>(launch.environment));
   if (copy >= 0) close(copy);
-  if (launch.error != 0) HoldComplaint("not watching: cannot start %s: %s", launch.path, std::strerror(launch.error));
+  if (launch.error != 0)
+    HoldComplaint("not watching: cannot start %s: %s", launch.path, std::strerror(launch.error));
   return launch.error == 0;
 }
 

@@ -35,7 +35,9 @@ void ForgetThreadsAfterFork();
 bool ClaimSlotSlowly();
 
 // False without a session, or when all slots are taken.
-inline bool ClaimSlot() { return this_thread.shared != nullptr || (shared_process != nullptr && ClaimSlotSlowly()); }
+inline bool ClaimSlot() {
+  return this_thread.shared != nullptr || (shared_process != nullptr && ClaimSlotSlowly());
+}
 
 // One thread's time is split into phases: the last one to begin a backward pass.
 bool BecomeSteppingThread(uint64_t python_thread);

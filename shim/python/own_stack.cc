@@ -66,7 +66,8 @@ bool EnableStacks() {
   const char* version = py.Py_GetVersion();
   PythonRuntime candidate{.layout = {}, .code_type = reinterpret_cast<uint64_t>(py.PyCode_Type)};
   for (const PythonLayout& layout : kPythonLayouts) {
-    if (version[0] == '3' && std::strtol(version + 2, nullptr, 10) == layout.minor_version) candidate.layout = layout;
+    if (version[0] == '3' && std::strtol(version + 2, nullptr, 10) == layout.minor_version)
+      candidate.layout = layout;
   }
   CheckedMemory memory{};
   if (candidate.layout.minor_version == 0 || pipe2(memory.pipe, O_CLOEXEC | O_NONBLOCK) != 0) return false;

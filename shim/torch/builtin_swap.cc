@@ -38,8 +38,8 @@ bool MakeWritable(void* address) {
 
 }  // namespace
 
-bool SwapBuiltin(const Object& owner, const char* name, BuiltinFunction* replacement, BuiltinFunction*& original,
-                 int required_flags) {
+bool SwapBuiltin(const Object& owner, const char* name, BuiltinFunction* replacement,
+                 BuiltinFunction*& original, int required_flags) {
   const Object builtin = owner.Attribute(name);
   MethodDefinition* definition = FindDefinition(builtin.get());
   if (definition == nullptr || std::strcmp(definition->name, name) != 0) return false;

@@ -37,7 +37,8 @@ void HandBackException() {
   py.Py_AddPendingCall(RaiseHeldException, nullptr);
 }
 
-// These samplers' `__len__` does no more than their `__iter__` has done. A user's own might draw random numbers.
+// These samplers' `__len__` does no more than their `__iter__` has done. A user's own might draw random
+// numbers.
 bool HasHarmlessLength(const Object& sampler) {
   const Object module = Object::Borrow(sampler.get()->type).Attribute("__module__");
   const auto made_it = [&](std::string_view package) { return module.Text().starts_with(package); };
@@ -56,7 +57,8 @@ int64_t CountBatches(const Object& iterator) {
   if (iterator.Attribute("_dataset_kind").Integer() == kIterableDataset) {
     // Set if the job itself asked for the length.
     const int64_t items = iterator.Attribute("_IterableDataset_len_called").Integer();
-    const int64_t batch_size = std::max<int64_t>(iterator.Attribute("_index_sampler").Attribute("batch_size").Integer(), 1);
+    const int64_t batch_size =
+        std::max<int64_t>(iterator.Attribute("_index_sampler").Attribute("batch_size").Integer(), 1);
     return (items + batch_size - 1) / batch_size;
   }
   const Object sampler = iterator.Attribute("_index_sampler");

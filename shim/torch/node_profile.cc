@@ -14,7 +14,8 @@
 namespace stallwatch::shim {
 namespace {
 
-// Nodes are numbered as they are made. Those from `sequence_number` up to the next origin's came from `stack`.
+// Nodes are numbered as they are made. Those from `sequence_number` up to the next origin's came from
+// `stack`.
 struct Origin {
   uint64_t sequence_number;
   uint64_t stack;
@@ -70,7 +71,8 @@ uint64_t Word(const RecordFunction& function, size_t index) {
 void AddOrigin(const Origin& origin) {
   const ProfileLock lock;
   size_t& count = profile.origin_count;
-  if (count > 0 && profile.origins[count - 1].sequence_number == origin.sequence_number) --count;  // made no node
+  if (count > 0 && profile.origins[count - 1].sequence_number == origin.sequence_number)
+    --count;  // made no node
   if (count > 0 && profile.origins[count - 1].stack == origin.stack) return;
   // The last place is kept to say that later nodes have no known origin.
   if (count + 1 < std::size(profile.origins)) {
@@ -88,7 +90,8 @@ NoContext OnOperatorBegin(const RecordFunction& function) {
   const Recording recording;
   if (!recording) return {};
   const uint64_t sequence_number = torch.next_sequence_number();
-  for (size_t word = 0; word < kCandidateWords; ++word) profile.votes[word] += Word(function, word) == sequence_number;
+  for (size_t word = 0; word < kCandidateWords; ++word)
+    profile.votes[word] += Word(function, word) == sequence_number;
   AddOrigin({sequence_number, CaptureStack(recording)});
   return {};
 }
@@ -108,7 +111,8 @@ NodeGroup* FindGroup(const char* name, uint64_t stack) {
   constexpr size_t kNameSize = sizeof(NodeGroup::name);
   constexpr size_t kMostProbes = 64;
   uint64_t hash = stack;
-  for (const char* letter = name; *letter != '\0'; ++letter) hash = hash * 31 + static_cast<unsigned char>(*letter);
+  for (const char* letter = name; *letter != '\0'; ++letter)
+    hash = hash * 31 + static_cast<unsigned char>(*letter);
   for (size_t probe = 0; probe < kMostProbes; ++probe) {
     NodeGroup& group = profile.groups[(hash + probe) % std::size(profile.groups)];
     if (group.count == 0) {
@@ -178,9 +182,11 @@ void Stop() {
 
 void WriteCostliestGroups() {
   std::ranges::sort(profile.groups, std::ranges::greater(), &NodeGroup::duration_ns);
-  const auto used = std::ranges::count_if(profile.groups, [](const NodeGroup& group) { return group.duration_ns > 0; });
+  const auto used =
+      std::ranges::count_if(profile.groups, [](const NodeGroup& group) { return group.duration_ns > 0; });
   if (const Recording recording; recording) {
-    recording.Write().NodeProfile({profile.groups, std::min<size_t>(used, kMostGroupsWritten)}, profile.backward_ns);
+    recording.Write().NodeProfile({profile.groups, std::min<size_t>(used, kMostGroupsWritten)},
+                                  profile.backward_ns);
   }
 }
 

@@ -64,7 +64,8 @@ void OnScopeEnd(const RecordFunction& function, void*) {
 // An optimizer's constructor wraps its class's `step` and marks it.
 bool HasInstantiatedSubclass(const Object& type) {
   if (type.Attribute("step").Attribute("hooked").IsTrue()) return true;
-  const Object subclasses = type ? Object::Own(py.PyObject_CallMethod(type.get(), "__subclasses__", nullptr)) : Object();
+  const Object subclasses =
+      type ? Object::Own(py.PyObject_CallMethod(type.get(), "__subclasses__", nullptr)) : Object();
   for (int64_t index = 0; subclasses && index < py.PyList_Size(subclasses.get()); ++index) {
     if (HasInstantiatedSubclass(Object::Borrow(py.PyList_GetItem(subclasses.get(), index)))) return true;
   }

@@ -1,7 +1,6 @@
 #include "collector/gpu/fat_binary.h"
 
 #include "tests/unit/catch.h"
-
 #include "tests/unit/gpu/synthetic_library.h"
 
 namespace stallwatch {
