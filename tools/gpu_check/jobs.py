@@ -26,7 +26,7 @@ def make_step(width: int = 2048, layers: int = 4, batch: int = 4096) -> Callable
     def step() -> torch.Tensor:
         optimizer.zero_grad()
         loss: torch.Tensor = model(inputs).square().mean()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimizer.step()
         return loss.detach()
 
@@ -92,7 +92,7 @@ def run_out_of_memory() -> None:
 
 def graph() -> None:
     step = make_step()
-    side = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         train(step, 3)
