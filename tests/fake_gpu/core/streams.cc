@@ -67,7 +67,8 @@ cudaError_t WaitForAll(const std::vector<std::shared_ptr<Span>>& spans, bool sle
   }
   const ApiCall* call = ApiCall::Outermost();
   LogCall("sync", call ? call->name : "", CurrentDevice(), start);
-  return result;
+  // A kernel that has just faulted leaves nothing to wait for.
+  return result != cudaSuccess ? result : StickyError();
 }
 
 }  // namespace
