@@ -17,7 +17,7 @@ std::vector<HotSpot> CostliestFirst(std::vector<HotSpot> spots) {
 }
 
 // Without what every one of PyTorch's kernels has, the part that tells them apart fits on a line.
-std::string ShortKernelName(const std::string& name) {
+std::string WithoutNamespaces(const std::string& name) {
   return absl::StrReplaceAll(
       name.substr(name.starts_with("void ") ? 5 : 0),
       {{"at::native::", ""}, {"(anonymous namespace)::", ""}, {"at::", ""}, {"c10::", ""}});
@@ -78,7 +78,7 @@ std::vector<HotSpot> HotKernels(const RunData& run, const Rank& rank) {
   std::vector<HotSpot> spots;
   for (const auto& [key, weight] : is_timed ? gpu.top_kernels : rank.gpu.launches) {
     const std::string& name = run.timeline().Kernel(key.first).name();
-    spots.push_back({.name = name.empty() ? "(unnamed)" : ShortKernelName(name),
+    spots.push_back({.name = name.empty() ? "(unnamed)" : WithoutNamespaces(name),
                      .identity = name,
                      .activity = std::string(PhaseName(key.second)),
                      .seconds = Seconds(Share(weight.ns, steps)),
