@@ -1,4 +1,4 @@
 # In pipeline order: each library uses only those before it.
-foreach(stage common gpu ingest observe trace import timeline detect output report live)
+foreach(stage common gpu ingest observe trace import timeline detect output report live hosts)
   add_subdirectory(${stage})
 endforeach()

@@ -29,6 +29,15 @@ install_packages_in() {
   install_packages "${packages[@]}"
 }
 
+# Into the cache, for a package whose installation would start a service.
+unpack_package() {
+  local folder=$cache/packages/$1
+  [[ -d $folder/usr ]] || ! command -v dpkg-deb >/dev/null && return
+  mkdir -p "$folder"
+  (cd "$folder" && apt-get download -qq "$1" 2>/dev/null && dpkg-deb --extract "$1"_*.deb . && rm "$1"_*.deb) ||
+    echo "Could not fetch $1; try \`apt-get update\`" >&2
+}
+
 install_requirements() {
   local stamp
   stamp=$cache/venv/installed-$(cat "$root/tools/requirements.txt" "$1" | sha256sum | cut -c1-16)

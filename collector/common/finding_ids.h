@@ -32,7 +32,8 @@ namespace stallwatch::id {
   X(kCommBound, "comm-bound")                   \
   X(kRedundantAllreduce, "redundant-allreduce") \
   X(kRankMismatch, "rank-mismatch")             \
-  X(kDuplicateGpu, "duplicate-gpu")
+  X(kDuplicateGpu, "duplicate-gpu")             \
+  X(kHostSilent, "host-silent")
 
 #define STALLWATCH_DEFINE(name, text) inline constexpr const char* name = text;
 STALLWATCH_FINDING_IDS(STALLWATCH_DEFINE)

@@ -22,6 +22,9 @@ struct Settings {
   std::string on_alert;
   double kill_stuck_s = 0;
   std::string server;
+  std::string token_file;
+  std::string tls_ca;
+  std::string job;
   Thresholds thresholds;
 };
 

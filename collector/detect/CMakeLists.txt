@@ -26,8 +26,18 @@ add_library(detect STATIC
   host/slow_backward.cc
   host/slow_step.cc
   host/slowdown.cc
-  host/stuck_step.cc
+  host/stuck_rank.cc
   lines.cc
+  ranks/comm_bound.cc
+  ranks/duplicate_gpu.cc
+  ranks/host_silent.cc
+  ranks/peer_window.cc
+  ranks/rank_mismatch.cc
+  ranks/rank_text.cc
+  ranks/redundant_allreduce.cc
+  ranks/straggler.cc
+  ranks/stuck_ranks.cc
+  ranks/wait_graph.cc
   tracker.cc
 )
 target_link_libraries(detect PUBLIC timeline PRIVATE gpu_facts)

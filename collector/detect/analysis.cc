@@ -13,6 +13,9 @@ constexpr uint64_t kAgeForEachSkip = 120;
 constexpr uint64_t kMostCheckupsSkipped = 9;
 constexpr size_t kMostRecorded = 1024;
 
+// Stands for the detectors that ran on the hosts.
+constexpr Detector kOnHosts{Detector::kUrgent};
+
 }  // namespace
 
 void Analysis::Add(const pb::Record& record) {
@@ -56,15 +59,17 @@ std::vector<Finding> Analysis::Run(const Detector& detector, const std::vector<c
 void Analysis::RunCheckup(bool conclusive) {
   const std::vector<const Rank*> ranks = timeline_.CurrentRanks();
   if (ranks.empty()) return;
-  const bool deliberates = ++checkups_ >= next_deliberate_checkup_ || conclusive;
+  const bool deliberates = ++checkups_ >= next_deliberate_checkup_ || conclusive || joins_hosts_;
   if (deliberates) {
     next_deliberate_checkup_ = checkups_ + 1 + std::min(checkups_ / kAgeForEachSkip, kMostCheckupsSkipped);
     timeline_.RefreshWindows();
   }
   for (const Detector& detector : Detectors()) {
+    if (joins_hosts_ && detector.of_job == nullptr) continue;
     if (detector.pace == Detector::kUrgent || deliberates)
       tracker_.Update(timeline_, detector, Run(detector, ranks), conclusive);
   }
+  if (joins_hosts_) tracker_.Update(timeline_, kOnHosts, host_findings_, conclusive);
   tracker_.Announce(timeline_);
 }
 

@@ -25,7 +25,7 @@ struct Rule {
 
 const std::vector<Rule>& Rules() {
   static const std::vector<Rule> rules = {
-      {{kRankMismatch}, {kStuckStep, kProcessDied}, Reach::kTheEnd},
+      {{kRankMismatch}, {kStuckStep, kProcessDied, kCudaError}, Reach::kTheEnd},
       {{kStuckStep}, {kProcessDied}, Reach::kTheEnd},
       {{kDuplicateGpu}, {kWrongArch, kCudaError, kProcessDied}, Reach::kTheEnd},
       {{kWrongArch}, {kCudaError, kProcessDied}, Reach::kTheEnd},
@@ -78,6 +78,7 @@ bool Explains(const Finding& cause, const Finding& effect) {
     if (cause.severity == Severity::kNote || !Has(rule.causes, cause.id) || !Has(rule.effects, effect.id))
       continue;
     if (rule.reach == Reach::kTheEnd) {
+      if (cause.severity != Severity::kError || cause.subject == kWaitForDeadRank) continue;
       // Ranks can be a step apart.
       if (cause.open && cause.last_step + 1 >= effect.first_step) return true;
     } else if (SharesSteps(cause, effect) && (rule.reach == Reach::kAnyRank || SharesRank(cause, effect))) {
@@ -102,8 +103,10 @@ void SortFindings(std::vector<Finding>& findings) {
   });
   // An effect is still here if it was alerted before its cause showed.
   for (auto effect = findings.begin(); effect != findings.end(); ++effect) {
-    const auto cause = std::find_if(effect + 1, findings.end(),
-                                    [&](const Finding& each) { return Explains(each, *effect); });
+    const auto cause = std::find_if(effect + 1, findings.end(), [&](const Finding& each) {
+      return Explains(each, *effect) || (effect->subject == kWaitForDeadRank &&
+                                         each.severity == Severity::kError && SharesRank(each, *effect));
+    });
     if (cause != findings.end()) std::rotate(effect, cause, cause + 1);
   }
 }

@@ -7,6 +7,9 @@
 
 namespace stallwatch {
 
+// The subject of a stuck-step that follows a death, and so does not explain it.
+inline constexpr const char* kWaitForDeadRank = "dead rank";
+
 bool Explains(const Finding& cause, const Finding& effect);
 
 // Keeps what is worth keeping of `effect` in `cause`. `place` is the effect's line as text, or "".

@@ -13,12 +13,13 @@ namespace stallwatch {
 using RankDetector = std::optional<Finding>(const Inquiry&);
 using JobDetector = std::vector<Finding>(const Timeline&);
 
-RankDetector DetectSlowBackward, DetectDataStarved, DetectStuckStep, DetectSlowStep, DetectSlowdown,
-    DetectCpuFallback;
+RankDetector DetectSlowBackward, DetectDataStarved, DetectSlowStep, DetectSlowdown, DetectCpuFallback;
 RankDetector DetectLoopOverhead, DetectGcPause, DetectRecompile, DetectDebugMode, DetectCpuContention;
 RankDetector DetectMemoryGrowth, DetectNonfiniteLoss, DetectProcessDied;
 RankDetector DetectCpuOperator, DetectLaunchBound, DetectHostSync, DetectAllocatorThrash, DetectSlowDtype;
 RankDetector DetectGpuThrottled, DetectWrongArch, DetectCudaError;
+JobDetector DetectStuckStep, DetectRankMismatch, DetectDuplicateGpu, DetectSilentHost;
+JobDetector DetectStraggler, DetectCommBound, DetectRedundantAllreduce;
 
 struct Detector {
   enum Pace {
@@ -35,8 +36,5 @@ std::span<const Detector> Detectors();
 
 // Whether slow-backward needs to know which autograd nodes take the time.
 bool SuspectsBackward(const Inquiry& inquiry);
-
-// After so long a silence, stuck-step needs a snapshot.
-uint64_t SilenceLimitNs(const Inquiry& inquiry);
 
 }  // namespace stallwatch

@@ -51,12 +51,11 @@ double Intensity(const Finding& report) {
   return report.kind == Kind::kEvent ? report.lost_s : 0;
 }
 
-// What a rank was doing when it ended has not been got over.
+// What the job was doing when a rank failed has not been got over.
 bool HasEndedRank(const Timeline& timeline, const Finding& finding) {
   return std::ranges::any_of(timeline.ranks(), [&](const Rank* rank) {
     return rank->exit && rank->info.attempt() == finding.attempt &&
-           std::ranges::binary_search(finding.ranks, rank->number()) &&
-           rank->current_step() <= finding.last_step + 1 && !(rank->exit->clean() && !rank->exception);
+           rank->current_step() <= finding.last_step + 1 && !rank->HasFinished();
   });
 }
 
@@ -173,6 +172,16 @@ void Tracker::Announce(const Timeline& timeline) {
     const bool is_worse = std::ranges::count(worsened, finding.number) > 0;
     notices_.push_back({is_worse ? Notice::kWorsened : Notice::kBegan, std::move(finding)});
   }
+}
+
+std::vector<Finding> Tracker::OpenRankFindings() const {
+  std::vector<Finding> findings;
+  for (const Entry& entry : entries_) {
+    if (entry.confirmed && entry.finding.open && entry.detector->of_rank != nullptr)
+      findings.push_back(entry.finding);
+  }
+  SortFindings(findings);
+  return findings;
 }
 
 std::vector<Finding> Tracker::Findings(const Timeline& timeline) const {

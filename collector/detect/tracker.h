@@ -27,6 +27,8 @@ class Tracker {
   std::vector<Notice> TakeNotices() { return std::exchange(notices_, {}); }
   // In the order of a report.
   std::vector<Finding> Findings(const Timeline& timeline) const;
+  // Those about single ranks, whether another explains them or not.
+  std::vector<Finding> OpenRankFindings() const;
 
  private:
   struct Entry {

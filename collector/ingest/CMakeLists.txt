@@ -1,5 +1,6 @@
 add_library(ingest STATIC
   gpu_step_assembler.cc
+  group_watcher.cc
   listener.cc
   phase_splitter.cc
   ring_reader.cc

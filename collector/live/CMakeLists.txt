@@ -11,6 +11,10 @@ add_library(live STATIC
   reporter.cc
   sampler.cc
   stuck_killer.cc
+  uplink/job_alerts.cc
+  uplink/relay_process.cc
+  uplink/server_link.cc
+  uplink/uplink.cc
   watched_process.cc
 )
 target_link_libraries(live PUBLIC observe output trace live_gpu Threads::Threads)

@@ -33,12 +33,14 @@ Collector::Collector(Descriptor listener, Settings settings, std::vector<std::st
       recorder_(settings_),
       job_(recorder_.timeline().run().host(), settings_.gpu, sink_),
       reporter_(settings_, recorder_, job_),
+      server_(settings_, recorder_, job_, reporter_),
       killer_(settings_.kill_stuck_s) {
   std::ranges::fill(memory_kills_, CountMemoryKills());
 }
 
 void Collector::Add(const pb::Record& record) {
   recorder_.Add(record);
+  server_.Add(record);
   if (record.has_step()) reporter_.AddStep(record);
 }
 
@@ -70,7 +72,7 @@ void Collector::Run(const std::atomic<bool>& asked_to_end) {
   if (!job_.empty() && recorder_.has_opened()) {
     Conclude(/*conclusive=*/true);
     reporter_.Say("stallwatch: the collector was asked to end, so the job runs on unwatched\n");
-    reporter_.Summarise();
+    reporter_.Summarise(server_.Findings());
     for (WatchedProcess* process : job_.processes()) process->Dismiss();
   }
   reporter_.Drain();
@@ -107,6 +109,7 @@ void Collector::Tick() {
   for (WatchedProcess* process : job_.processes()) process->Release(sink_);
   if (!recorder_.has_opened() && std::ranges::any_of(job_.ranks(), &WatchedProcess::trains)) OpenRun();
   if (!ended.empty()) End(ended);
+  server_.Tick();
 }
 
 void Collector::End(const std::vector<WatchedProcess*>& ended) {
@@ -131,7 +134,7 @@ void Collector::End(const std::vector<WatchedProcess*>& ended) {
       return std::ranges::count(ended, rank) == 0 && (rank->acts_as_rank() || rank->has_own_launcher_rank());
     });
     Conclude(/*conclusive=*/is_last);
-    if (is_last) reporter_.Summarise();
+    if (is_last) reporter_.Summarise(server_.Findings());
     reporter_.Drain();
   }
   for (WatchedProcess* process : ended) {
@@ -175,7 +178,7 @@ void Collector::Checkup() {
   SnapshotSilentRanks(job_, recorder_.timeline(), sink_);
   Conclude(/*conclusive=*/false);
   node_profiles_.Consider(job_, recorder_.timeline());
-  killer_.Consider(job_, recorder_.analysis());
+  if (killer_.is_armed()) killer_.Consider(job_, server_.Findings());
   AnswerStacksRequest();
 }
 
@@ -183,12 +186,12 @@ void Collector::Conclude(bool conclusive) {
   pb::Record record = NewRecord(0, NowNs());
   record.mutable_checkup()->set_conclusive(conclusive);
   Add(record);
-  const std::vector<Notice> notices = recorder_.analysis().TakeNotices();
+  std::vector<Notice> notices = recorder_.analysis().TakeNotices();
   if (!recorder_.has_opened() && !notices.empty()) OpenRun();
   // The trace first: whoever acts on an alert will read it.
   reporter_.Complain(recorder_.Save(/*now=*/conclusive || !notices.empty()),
                      "; alerts go on, but the trace ends here");
-  for (const Notice& notice : notices) reporter_.Alert(notice);
+  server_.Checkup(std::move(notices), /*has_ended=*/conclusive);
 }
 
 void Collector::OpenRun() {

@@ -13,6 +13,7 @@
 #include "collector/live/pulse_meter.h"
 #include "collector/live/reporter.h"
 #include "collector/live/stuck_killer.h"
+#include "collector/live/uplink/server_link.h"
 
 namespace stallwatch {
 
@@ -43,6 +44,7 @@ class Collector {
   Recorder recorder_;
   Job job_;
   Reporter reporter_;
+  ServerLink server_;
   NodeProfileRequests node_profiles_;
   StuckKiller killer_;
   absl::node_hash_map<uint32_t, PulseMeter> meters_;

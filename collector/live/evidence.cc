@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "collector/detect/detectors.h"
+#include "collector/detect/host/stuck_rank.h"
 
 namespace stallwatch {
 namespace {

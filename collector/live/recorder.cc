@@ -56,10 +56,15 @@ void Recorder::Add(const pb::Record& record) {
   writer_.Add(record);
 }
 
+const pb::Record& Recorder::RunRecord(int rank_pid) {
+  if (run_.run().job_id().empty())
+    run_.mutable_run()->set_job_id(settings_.job.empty() ? JobId(rank_pid) : settings_.job);
+  return run_;
+}
+
 absl::Status Recorder::Open(int rank_pid) {
   has_opened_ = true;
-  run_.mutable_run()->set_job_id(JobId(rank_pid));
-  writer_.AddFirst(run_);
+  writer_.AddFirst(RunRecord(rank_pid));
   const absl::StatusOr<std::filesystem::path> trace = CreateRunFolder(settings_.folder, run_.run());
   const absl::Status status = trace.ok() ? writer_.Open(*trace) : trace.status();
   if (!status.ok()) {

@@ -19,7 +19,9 @@ class Recorder {
 
   void Add(const pb::Record& record);
 
-  // Makes the run's folder. Until then nothing is on disk. `rank_pid` is any rank's, for the job's name.
+  // The trace's first record. `rank_pid` is any rank's, for the job's name.
+  const pb::Record& RunRecord(int rank_pid);
+  // Makes the run's folder. Until then nothing is on disk.
   absl::Status Open(int rank_pid);
   // Writes what is held: at once if `now`, and otherwise every few seconds.
   absl::Status Save(bool now);

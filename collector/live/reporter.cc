@@ -63,6 +63,8 @@ void Reporter::AddStep(const pb::Record& record) {
   if (settings_.split_every_steps == 0 || rank->history.steps() % settings_.split_every_steps != 0) return;
   Say(absl::StrFormat("stallwatch: step %s: %s\n", FormatCount(rank->history.steps()),
                       SplitText(std::exchange(split_, {}), std::exchange(split_steps_, 0))));
+  if (const std::string communication = CommunicationText(timeline, *rank); !communication.empty())
+    Say("  " + communication + "\n");
 }
 
 void Reporter::Alert(const Notice& notice) {
@@ -74,9 +76,8 @@ void Reporter::Alert(const Notice& notice) {
     Complain(RunAlertCommand(settings_.on_alert, json));
 }
 
-void Reporter::Summarise() {
-  Say(ExitSummary(recorder_.timeline(), recorder_.analysis().Findings(), recorder_.folder().string(),
-                  colour_));
+void Reporter::Summarise(const std::vector<Finding>& findings) {
+  Say(ExitSummary(recorder_.timeline(), findings, recorder_.folder().string(), colour_));
 }
 
 }  // namespace stallwatch

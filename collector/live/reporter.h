@@ -23,7 +23,7 @@ class Reporter {
   void Alert(const Notice& notice);
   // Each problem is said once. `consequence` follows it.
   void Complain(const absl::Status& problem, std::string_view consequence = "");
-  void Summarise();
+  void Summarise(const std::vector<Finding>& findings);
   // Whole lines, begun on a fresh one.
   void Say(const std::string& text);
   // Waits a little for what has been said to be written.

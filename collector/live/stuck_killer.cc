@@ -11,16 +11,18 @@ constexpr uint64_t kGrace = 5 * kSecond;
 
 }  // namespace
 
-void StuckKiller::Consider(const Job& job, const Analysis& analysis) {
-  if (after_s_ <= 0 || job.ranks().empty()) return;
+void StuckKiller::Consider(const Job& job, const std::vector<Finding>& findings) {
+  if (job.ranks().empty()) return;
   int signal = SIGKILL;
   if (!deadline_ns_) {
     const uint32_t attempt = job.ranks().back()->info()->attempt();
     const auto calls_for_it = [&](const Finding& finding) {
-      return (finding.id == id::kStuckStep || finding.id == id::kRankMismatch) && finding.open &&
-             finding.attempt == attempt && finding.lost_s >= after_s_;
+      const bool hangs =
+          finding.id == id::kStuckStep || finding.id == id::kRankMismatch || finding.id == id::kHostSilent;
+      return hangs && finding.severity == Severity::kError && finding.open && finding.attempt == attempt &&
+             finding.lost_s >= after_s_;
     };
-    if (std::ranges::none_of(analysis.Findings(), calls_for_it)) return;
+    if (std::ranges::none_of(findings, calls_for_it)) return;
     deadline_ns_ = NowNs() + kGrace;
     last_signalled_ = job.processes().back()->number();
     signal = SIGTERM;

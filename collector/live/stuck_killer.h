@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "collector/detect/analysis.h"
+#include "collector/detect/finding.h"
 #include "collector/live/job.h"
 
 namespace stallwatch {
@@ -13,8 +13,9 @@ class StuckKiller {
  public:
   explicit StuckKiller(double after_s) : after_s_(after_s) {}
 
+  bool is_armed() const { return after_s_ > 0; }
   // At each checkup, after its alerts have been written.
-  void Consider(const Job& job, const Analysis& analysis);
+  void Consider(const Job& job, const std::vector<Finding>& findings);
   bool HasSignalled(const WatchedProcess& process) const { return process.number() <= last_signalled_; }
 
  private:

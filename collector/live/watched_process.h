@@ -11,10 +11,10 @@
 #include <vector>
 
 #include "collector/common/settings.h"
+#include "collector/ingest/group_watcher.h"
 #include "collector/ingest/listener.h"
 #include "collector/ingest/step_assembler.h"
 #include "collector/live/gpu/gpu_watcher.h"
-#include "collector/live/group_watcher.h"
 #include "collector/live/sampler.h"
 #include "collector/observe/death_watch.h"
 

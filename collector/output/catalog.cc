@@ -32,7 +32,8 @@ constexpr Explanation kExplanations[] = {
      "their "
      "stack. While a CPU computes it is a note, and stuck only after 5 minutes. A debugger prompt, "
      "`input()`, a "
-     "suspended job and an idle notebook are not stuck.",
+     "suspended job and an idle notebook are not stuck. Ranks that wait for others are followed to the rank "
+     "that is stuck, stopped or dead, or to a collective that all have reached and that does not end.",
      "The alert names the thread, its line and what it waits for, with advice for a lock inherited through "
      "fork, a "
      "stale build lock, a full pipe and a rendezvous. `stallwatch stacks` shows every thread. "
@@ -139,25 +140,39 @@ constexpr Explanation kExplanations[] = {
      "with "
      "`CUDA_LAUNCH_BLOCKING=1`."},
     {id::kStraggler, "One rank comes late to collectives, and the others wait for it.",
-     "A lasting slowness in the time that ranks wait for the last to arrive. No clocks are compared.",
+     "A lasting slowness in the time that ranks wait for the last to arrive, which is the one that waits "
+     "least, or "
+     "whose NCCL kernels are shortest. It may be another rank in each step. Also, a rank that stays busy "
+     "while the others "
+     "wait 5 minutes for it.",
      "The alert carries that rank's own cause and line. Balance the batches, and do not log or save on one "
      "rank in every step."},
     {id::kCommBound, "The ranks arrive together, and the link between them is slow.",
      "A lasting slowness in communication that is neither hidden behind computing nor spent waiting for a "
-     "late rank.",
+     "late rank. NCCL needs kernel times for this. It is a note where some ranks are not seen, and pipelines "
+     "are not judged.",
      "Check that NCCL uses the fast link (`NCCL_DEBUG=INFO`). Use larger batches or accumulation, or "
      "compress gradients."},
     {id::kRedundantAllreduce, "Gradients are reduced after every micro-batch, where once a step would do.",
-     "A lasting slowness in reductions that no update follows.",
+     "A lasting slowness in DistributedDataParallel's reductions that no update follows. On a GPU without "
+     "kernel times it is a note.",
      "Run all but the last micro-batch under `model.no_sync()`."},
     {id::kRankMismatch, "The ranks disagree on the next collective, and so wait for ever.",
-     "Ranks that make no progress wait for each other in different collectives.",
+     "For 10 s, ranks wait for each other in different collectives, or in NCCL calls of different sizes. Or "
+     "a rank has ended normally without a collective that the others call.",
      "Give all ranks the same number of batches, or use `model.join()`. Call every collective on every "
      "rank."},
     {id::kDuplicateGpu, "Two ranks use one GPU.",
-     "Two ranks of one NCCL communicator have chosen the same device.",
+     "NCCL refuses a communicator in which two ranks have one device. With Gloo it is a warning, if they can "
+     "see a GPU that no rank uses.",
      "Call `torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"]))` before anything else, and start no more "
      "ranks than GPUs."},
+    {id::kHostSilent, "A host of the job has stopped reporting to `stallwatch serve`.",
+     "The server has had nothing from it for 10 s (`STALLWATCH_STUCK_AFTER`). It is an error if other ranks "
+     "wait for "
+     "its ranks, and else a warning.",
+     "If the job goes on, that host's collector has ended or cannot reach the server. Else check the machine "
+     "and its network."},
 };
 
 static_assert(std::size(kExplanations) == id::kAll.size());

@@ -4,6 +4,7 @@
 #include <ctime>
 #include <nlohmann/json.hpp>
 
+#include "collector/detect/ranks/peer_window.h"
 #include "collector/output/summary.h"
 
 namespace stallwatch {
@@ -112,7 +113,17 @@ Json CallsJson(const Stretch& whole) {
   return json;
 }
 
-Json RankJson(const Timeline& timeline, const Rank& rank) {
+// Means of the latest steps that all ranks have done.
+Json CommunicationJson(const std::optional<PeerWindow>& window, const Rank& rank) {
+  const std::optional<double> waiting_ns = window ? window->PeerWaitNs(rank) : std::nullopt;
+  if (!waiting_ns) return nullptr;
+  return {{"steps", window->waits_ns.size()},
+          {"hidden_s", Seconds(window->hidden_ns)},
+          {"exposed_s", Seconds(window->exposed_ns)},
+          {"waiting_for_peers_s", Seconds(*waiting_ns)}};
+}
+
+Json RankJson(const Timeline& timeline, const Rank& rank, const std::optional<PeerWindow>& peers) {
   const Stretch& whole = rank.history.whole();
   return {{"rank", rank.number()},
           {"attempt", rank.info.attempt()},
@@ -130,6 +141,7 @@ Json RankJson(const Timeline& timeline, const Rank& rank) {
           {"calls", CallsJson(whole)},
           {"launches", KernelsJson(timeline, rank.gpu.launches)},
           {"gpu", GpuJson(timeline, rank.gpu.whole)},
+          {"communication", CommunicationJson(peers, rank)},
           {"ended", rank.exit.has_value()},
           {"ending", EndingLines(timeline, rank)}};
 }
@@ -142,7 +154,8 @@ std::string JsonReport(const Timeline& timeline, const std::vector<const Rank*>&
                {"verdict", Verdict(ranks, findings)},
                {"ranks", Json::array()},
                {"findings", Json::array()}};
-  for (const Rank* rank : ranks) json["ranks"].push_back(RankJson(timeline, *rank));
+  const std::optional<PeerWindow> peers = PeerWindow::OfCommunication(timeline);
+  for (const Rank* rank : ranks) json["ranks"].push_back(RankJson(timeline, *rank, peers));
   for (const Finding& finding : findings) json["findings"].push_back(FindingJson(finding));
   json["blind_spots"] = shortfalls;
   for (const std::string& spot : BlindSpots(timeline)) json["blind_spots"].push_back(spot);

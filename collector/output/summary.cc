@@ -9,6 +9,7 @@
 #include "collector/common/text.h"
 #include "collector/detect/cost.h"
 #include "collector/detect/lines.h"
+#include "collector/detect/ranks/peer_window.h"
 
 namespace stallwatch {
 namespace {
@@ -122,6 +123,18 @@ std::string AsidesText(const Rank& rank) {
   return absl::StrJoin(parts, "; ");
 }
 
+std::string CommunicationText(const Timeline& timeline, const Rank& rank) {
+  const std::optional<PeerWindow> window = PeerWindow::OfCommunication(timeline);
+  if (!window || !window->PeerWaitNs(rank)) return "";
+  const auto share = [&](double ns) { return FormatPercent(ns / window->step_ns); };
+  const std::string text =
+      absl::StrFormat("communication takes %s of a step exposed, and %s hidden behind computing",
+                      share(window->exposed_ns), share(window->hidden_ns));
+  if (window->ranks.size() < 2) return text;
+  return absl::StrFormat("%s; a rank waits up to %s for a later one", text,
+                         share(std::ranges::max(window->mean_wait_ns) - window->exposed_ns));
+}
+
 std::vector<std::string> EndingLines(const Timeline& timeline, const Rank& rank) {
   constexpr size_t kLongestMessage = 160;
   const uint32_t signal = rank.exit ? rank.exit->signal() : 0;
@@ -156,6 +169,18 @@ std::vector<std::string> BlindSpots(const Timeline& timeline) {
       })) {
     spots.emplace_back("the loss was never read from the GPU with `.item()`, so a NaN in it would go unseen");
   }
+  const size_t seen = timeline.CurrentRanks().size();
+  if (seen < timeline.WorldSize()) {
+    spots.push_back(absl::StrFormat("this trace has %s of the job's %s", FormatCount(seen),
+                                    FormatCount(timeline.WorldSize(), "rank")));
+  }
+  if (!timeline.run().from_profiler() && any([](const Rank* rank) {
+        return rank->info.world_size() > 1 && rank->UsesGpu() && rank->history.steps() > 1 &&
+               rank->history.whole().Count(pb::COUNTER_COLLECTIVES) == 0;
+      })) {
+    spots.emplace_back(
+        "no collective was seen; if this PyTorch links NCCL statically, who waits for whom is unknown");
+  }
   return spots;
 }
 
@@ -188,6 +213,8 @@ std::string ExitSummary(const Timeline& timeline, const std::vector<Finding>& al
     AddRankLines(text, timeline, *rank, ranks.size() > 1);
   }
   if (const std::string asides = AsidesText(first); !asides.empty()) text += "  " + asides + "\n";
+  if (const std::string peers = CommunicationText(timeline, first); !peers.empty())
+    text += "  " + peers + "\n";
   for (const Finding& finding : findings) {
     text += "  " + FindingHeadline(timeline, finding, colour);
     text += finding.location ? " (" + Printable(timeline.Place(*finding.location)) + ")\n" : "\n";

@@ -21,6 +21,9 @@ std::string SplitText(const PhaseTimes& times, uint64_t steps);
 // What lies outside the split or is hidden in it: start-up, validation, compiling, recomputation. May be "".
 std::string AsidesText(const Rank& rank);
 
+// Of its latest steps: exposed, hidden, and waiting for a peer. "" where that is unknown.
+std::string CommunicationText(const Timeline& timeline, const Rank& rank);
+
 // Why the rank ended, unless it simply finished: an exception, Ctrl-C or a signal. Each is safe to print.
 std::vector<std::string> EndingLines(const Timeline& timeline, const Rank& rank);
 

@@ -149,6 +149,8 @@ Section RanksSection(const RunData& run) {
     return Share(all.peer_wait_ns, all.steps);
   };
   Section section{"Ranks"};
+  if (const std::string text = CommunicationText(run.timeline(), *run.focus()); !text.empty())
+    section.lines.push_back("in the latest steps, " + text);
   std::vector<const Rank*> ranks = run.ranks();
   if (ranks.size() > kMostRankRows) {
     std::ranges::stable_sort(ranks, {}, peer_wait_ns);

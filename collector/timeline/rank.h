@@ -29,6 +29,7 @@ struct PeerStep {
   uint64_t step = 0;
   uint64_t duration_ns = 0;
   uint64_t blocked_ns = 0;  // the host waited for a collective, or for the GPU that runs one
+  uint64_t gloo_ns = 0;     // with a collective under way, whether the host waited or not
 };
 
 struct Membership {
@@ -61,6 +62,8 @@ struct Rank {
   bool UsesGpu() const { return history.whole().Count(pb::COUNTER_LAUNCHES) > 0 || gpu.whole.kernels > 0; }
   // Whether it has shown that it is a training job. Others get no report.
   bool Trains() const { return history.steps() > 0 || pulse.built_graph() || !groups.empty(); }
+  // It ended of its own accord, and with no exception.
+  bool HasFinished() const { return exit && exit->clean() && !exception; }
   // Null until the job or NVML has described it.
   const pb::GpuDevice* Device() const {
     const auto found = gpu.devices.find(gpu.device.value_or(0));
@@ -95,7 +98,8 @@ struct Rank {
   GpuHistory gpu;
 
   absl::btree_map<uint64_t, Membership> groups;
-  std::deque<PeerStep> peer_steps;
+  std::deque<PeerStep> peer_steps;  // the latest
+  uint64_t peer_steps_ns = 0;
 
   std::optional<pb::Exception> exception;
   std::optional<pb::Exit> exit;

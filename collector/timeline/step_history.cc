@@ -112,14 +112,16 @@ bool StepHistory::AddStep(uint64_t time_ns, const pb::Step& step) {
   if (is_steady) {
     Slice& slice = SliceFor(Total(times) - times[pb::PHASE_EVAL]);
     slice.is_epoch_edge |= times[pb::PHASE_EVAL] > 0 || step.loader_start_ns() > 0 || started_workers_;
-    sums = {&whole_, &steady_, &slice, &TrendPiece()};
+    sums = {&whole_, &steady_, &slice, keeps_recent_only_ ? nullptr : &TrendPiece()};
   }
   const auto covered = std::ranges::find_if(waiting_spots_, [&](const WaitingSpot& waiting) {
     return waiting.time_ns > time_ns && !step.unfinished();
   });
-  for (Stretch* sum : std::span(sums).first(is_steady ? sums.size() : 1)) {
+  for (Stretch* sum : sums) {
+    if (sum == nullptr) break;
     sum->AddStep(steps_, step);
     sum->usage.Add(waiting_usage_);
+    if (keeps_recent_only_ && (sum == &whole_ || sum == &steady_)) continue;
     std::for_each(waiting_spots_.begin(), covered,
                   [&](const WaitingSpot& at) { sum->AddSpot(at.spot, at.weight); });
   }

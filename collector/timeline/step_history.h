@@ -37,6 +37,9 @@ class StepHistory {
   bool AddStep(uint64_t time_ns, const pb::Step& step);
   // Counts a step without looking at it.
   void SkipStep(uint64_t time_ns, const pb::Step& step);
+  void SkipTo(uint64_t steps) { steps_ = std::max(steps_, steps); }
+  // No trend, and no evidence beyond the recent slices.
+  void KeepRecentOnly() { keeps_recent_only_ = true; }
 
   // Brings `window` up to date.
   void RefreshWindow();
@@ -85,6 +88,7 @@ class StepHistory {
   uint64_t trend_piece_ns_ = kSecond;
   std::deque<WaitingSpot> waiting_spots_;
   Usage waiting_usage_;
+  bool keeps_recent_only_ = false;
   bool suspended_ = false;
   bool started_workers_ = false;
   Occasions worker_restarts_;

@@ -8,7 +8,10 @@ namespace {
 using Record = pb::Record;
 
 constexpr size_t kMostOfEachList = 512;
-constexpr size_t kMostPeerSteps = 512;
+// They outlast a window, since other hosts' steps come late.
+constexpr uint64_t kPeerStepsNs = 15 * kSecond;
+constexpr size_t kFewestPeerSteps = 32;
+constexpr size_t kMostPeerSteps = 4096;
 constexpr size_t kMostMemoryPoints = 256;
 constexpr size_t kMostRanks = 1 << 16;
 
@@ -40,6 +43,25 @@ void AddMemoryPoint(Rank& rank, const MemoryPoint& point) {
   size_t index = 0;
   std::erase_if(points, [&](const MemoryPoint&) { return index++ % 2 == 0; });
   rank.memory_interval_ns = Excess(points.back().time_ns, points.front().time_ns) / points.size();
+}
+
+void AddPeerStep(Rank& rank, const pb::Step& step) {
+  const PhaseTimes times = ToPhaseTimes(step.phase_ns());
+  if (times[pb::PHASE_EVAL] > 0) return;  // often on one rank only, and on purpose
+  PeerStep peer{.step = rank.history.steps(), .duration_ns = Total(times)};
+  for (const pb::Count& count : step.counts()) {
+    const uint32_t kind = count.counter();
+    if (kind == pb::WAIT_COLLECTIVE || kind == pb::WAIT_NCCL || kind == pb::WAIT_GPU)
+      peer.blocked_ns += count.value();
+    if (kind == pb::COUNTER_GLOO_NS) peer.gloo_ns += count.value();
+  }
+  std::deque<PeerStep>& steps = rank.peer_steps;
+  steps.push_back(peer);
+  rank.peer_steps_ns += peer.duration_ns;
+  while (steps.size() > (rank.peer_steps_ns > kPeerStepsNs ? kFewestPeerSteps : kMostPeerSteps)) {
+    rank.peer_steps_ns -= steps.front().duration_ns;
+    steps.pop_front();
+  }
 }
 
 void AddLoss(Rank& rank, const Record& record) {
@@ -105,6 +127,7 @@ void Timeline::AddProcess(const Record& record) {
   if (rank.process == 0) rank.start_ns = rank.now_ns = rank.pulse_ns = record.time_ns();
   rank.process = record.process();
   rank.info = info;
+  if (keeps_recent_only_) rank.history.KeepRecentOnly();
   const auto order = [](const Rank* each) {
     return std::tuple(each->info.attempt(), each->number(), each->process);
   };
@@ -132,17 +155,7 @@ void Timeline::AddStep(Rank& rank, const Record& record) {
     rank.memory_interval_ns = 0;
     rank.gpu.recent.clear();
   }
-  if (!rank.history.AddStep(record.time_ns(), step) || rank.groups.empty()) return;
-  const PhaseTimes times = ToPhaseTimes(step.phase_ns());
-  if (times[pb::PHASE_EVAL] > 0) return;  // often on one rank only, and on purpose
-  PeerStep peer{.step = rank.history.steps(), .duration_ns = Total(times)};
-  for (const pb::Count& count : step.counts()) {
-    const uint32_t kind = count.counter();
-    if (kind == pb::WAIT_COLLECTIVE || kind == pb::WAIT_NCCL || kind == pb::WAIT_GPU)
-      peer.blocked_ns += count.value();
-  }
-  rank.peer_steps.push_back(peer);
-  if (rank.peer_steps.size() > kMostPeerSteps) rank.peer_steps.pop_front();
+  if (rank.history.AddStep(record.time_ns(), step) && !rank.groups.empty()) AddPeerStep(rank, step);
 }
 
 void Timeline::AddPulse(Rank& rank, const Record& record) {
@@ -171,6 +184,8 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
   switch (record.body_case()) {
     case Record::kStep:
       return AddStep(rank, record);
+    case Record::kEarlierSteps:
+      return rank.history.SkipTo(record.earlier_steps());
     case Record::kPulse:
       return AddPulse(rank, record);
     case Record::kSample:
@@ -272,6 +287,12 @@ std::vector<const Rank*> Timeline::CurrentRanks() const {
   std::erase_if(current,
                 [&](const Rank* rank) { return rank->info.attempt() != ranks_.back()->info.attempt(); });
   return current;
+}
+
+uint32_t Timeline::WorldSize() const {
+  uint32_t size = 0;
+  for (const Rank* rank : CurrentRanks()) size = std::max(size, rank->info.world_size());
+  return size;
 }
 
 const Rank* Timeline::FindRank(uint32_t process) const {

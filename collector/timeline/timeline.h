@@ -32,6 +32,8 @@ class Timeline {
   void Add(const pb::Record& record);
   void RefreshWindows();
   void SetHostSilent(uint32_t process, bool silent);
+  // For a server, which has very many ranks and compares only their latest steps.
+  void KeepRecentOnly() { keeps_recent_only_ = true; }
 
   const pb::Run& run() const { return run_; }
   const Thresholds& thresholds() const { return thresholds_; }
@@ -41,6 +43,8 @@ class Timeline {
   const std::vector<const Rank*>& ranks() const { return ranks_; }
   // The ranks of the job's latest attempt.
   std::vector<const Rank*> CurrentRanks() const;
+  // Of the latest attempt, with the ranks that are not in this timeline. 0 if unknown.
+  uint32_t WorldSize() const;
   // A rank, or a worker's rank. Null for any other process.
   const Rank* FindRank(uint32_t process) const;
   const pb::KernelName& Kernel(uint32_t id) const;
@@ -60,6 +64,7 @@ class Timeline {
   void AddPulse(Rank& rank, const pb::Record& record);
 
   StepRange range_;
+  bool keeps_recent_only_ = false;
   pb::Run run_;
   Thresholds thresholds_;
   Stacks stacks_;

@@ -142,6 +142,23 @@ int32_t RankFromLauncher() {
   return kNoRank;
 }
 
+// Under srun or mpirun the ranks have no watched ancestor, so they meet at a name that only their job has.
+Address MeetingPlace(const Ancestor& self) {
+  if (hello.rank == kNoRank) return self.address;
+  const char* host = std::getenv("MASTER_ADDR");
+  const char* port = std::getenv("MASTER_PORT");
+  if (host != nullptr && port != nullptr) return Address::Named("%s@%s", port, host);
+  // A step of one task is a shell, in which several jobs may run.
+  const char* tasks = std::getenv("SLURM_STEP_NUM_TASKS");
+  const char* job = std::getenv("SLURM_JOB_ID");
+  const char* step = std::getenv("SLURM_STEP_ID");
+  if (const char* name = std::getenv("PMIX_NAMESPACE")) return Address::Named("pmix-%s", name);
+  if (std::getenv("PMI_RANK") != nullptr) return Describe(self.parent).address;
+  if (tasks != nullptr && job != nullptr && step != nullptr && std::strcmp(tasks, "1") != 0)
+    return Address::Named("slurm-%s.%s", job, step);
+  return self.address;
+}
+
 }  // namespace
 
 bool JoinCollector(int shared_memory) {
@@ -151,12 +168,7 @@ bool JoinCollector(int shared_memory) {
     if (Join(ancestor.address, shared_memory)) return true;
     if (ancestor.parent <= 0) break;
   }
-  // Under srun or mpirun the ranks have no watched ancestor, but they meet at one address.
-  const char* host = std::getenv("MASTER_ADDR");
-  const char* port = std::getenv("MASTER_PORT");
-  const bool has_rendezvous = hello.rank != kNoRank && host != nullptr && port != nullptr;
-  if (StartAndJoin(has_rendezvous ? Address::Named("%s@%s", port, host) : self.address, shared_memory))
-    return true;
+  if (StartAndJoin(MeetingPlace(self), shared_memory)) return true;
   HoldComplaint("not watching: cannot reach the collector: %s", std::strerror(errno));
   return false;
 }

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "shim/cuda/launches.h"
 #include "shim/ranks/groups.h"
 #include "shim/ranks/nccl_call.h"
 
@@ -39,6 +40,11 @@ uint64_t IdOf(const ncclUniqueId& unique) {
   return hash;
 }
 
+GroupRecord Describe(uint64_t id, int size, int position) {
+  return {id, static_cast<uint32_t>(size), static_cast<uint32_t>(position), /*is_nccl=*/true,
+          CurrentDevice()};
+}
+
 Outcome OutcomeOf(ncclResult_t result) {
   static constinit RealFunction<const char*(ncclComm_t)> last_error("ncclGetLastError");
   constexpr size_t kLongestError = 400;
@@ -69,7 +75,7 @@ void AfterJoinCall(Ticket ticket, ncclComm_t polled, ncclResult_t result) {
 
 template <typename Call>
 ncclResult_t Join(ncclComm_t* output, uint64_t id, int size, int position, Call call) {
-  const GroupRecord group{id, static_cast<uint32_t>(size), static_cast<uint32_t>(position), /*is_nccl=*/true};
+  const GroupRecord group = Describe(id, size, position);
   const uint64_t stack = CallSite();
   const Ticket ticket = BeginJoin(GroupsLock(), group, stack);
   const ncclResult_t result = call();
@@ -162,7 +168,7 @@ uint32_t PrepareCommunicator(ncclComm_t communicator) {
                         position_in.Get()(communicator, &position) == ncclSuccess;
   nccl_thread.inside = false;
   if (!answered) return 0;
-  const GroupRecord group{id, static_cast<uint32_t>(size), static_cast<uint32_t>(position), /*is_nccl=*/true};
+  const GroupRecord group = Describe(id, size, position);
   const GroupsLock lock;
   BindGroup(lock, communicator, group);
   RecordCompletion(lock, BeginJoin(lock, group, 0));

@@ -22,6 +22,7 @@ void WriteGroup(RecordWriter writer, const GroupRecord& group) {
     body.add_uint32(2, group.size);
     body.add_uint32(3, group.position);
     body.add_bool(4, group.is_nccl);
+    body.add_uint32(5, group.device);
   });
 }
 

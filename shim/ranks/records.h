@@ -15,6 +15,7 @@ struct GroupRecord {
   uint32_t size = 0;
   uint32_t position = 0;
   bool is_nccl = false;
+  uint32_t device = 0;
 };
 
 // Names one call in the records that follow its arrival.

@@ -26,6 +26,7 @@ CLI = BUILD / "stallwatch"
 PYTHON = os.environ.get("STALLWATCH_TEST_PYTHON", sys.executable)
 PATIENCE_S = 240
 ALERT = re.compile(r"^stallwatch: (?:warning|error)\[([a-z-]+)\]", re.M)
+ONE_HOST = ("--rdzv_backend=c10d", "--rdzv_endpoint=127.0.0.1:0", "--local_addr=127.0.0.1")
 
 # `running` makes a run long enough to judge on a fast machine, and no longer than it must be on a slow one.
 PRELUDE = """\
@@ -61,7 +62,7 @@ optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
 
 
 def clean_environment() -> dict:
-    foreign = ("STALLWATCH_", "FAKE_GPU_", "CUDA_", "LD_PRELOAD", "RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_")
+    foreign = ("STALLWATCH_", "FAKE_GPU_", "CUDA_", "LD_PRELOAD", "SLURM_", "PMI", "RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_")
     return {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
 
 
@@ -115,10 +116,11 @@ class Run:
     """A script that has been started. `finish` or `kill` ends it, and `with` kills what is left.
 
     `gpu` is None for no GPU on purpose, False for a machine that lacks one, or the stand-in's settings.
-    `ranks` starts it under torchrun. A variable that `env` sets to None is removed.
+    `ranks` starts it under torchrun, and `rendezvous` replaces torchrun's options for one host.
+    A variable that `env` sets to None is removed.
     """
 
-    def __init__(self, folder, *parts, env=None, ranks=0, gpu=None, prefix=(), watched=True, prelude=PRELUDE, **popen):
+    def __init__(self, folder, *parts, env=None, ranks=0, rendezvous=ONE_HOST, gpu=None, prefix=(), watched=True, prelude=PRELUDE, **popen):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.runs = self.folder / "runs"
@@ -129,8 +131,7 @@ class Run:
         variables = {"OMP_NUM_THREADS": 1, "GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": 1, "STALLWATCH_DIR": self.runs}
         command = [PYTHON]
         if ranks:
-            command += ["-m", "torch.distributed.run", f"--nproc_per_node={ranks}", "--rdzv_backend=c10d"]
-            command += ["--rdzv_endpoint=127.0.0.1:0", "--local_addr=127.0.0.1"]
+            command += ["-m", "torch.distributed.run", f"--nproc_per_node={ranks}", *rendezvous]
         if gpu is None:
             variables["CUDA_VISIBLE_DEVICES"] = ""
         elif gpu is not False:

@@ -197,6 +197,7 @@ def test_the_perfetto_export_agrees_with_the_report(starved, tmp_path):
         data_ns = sum(end - start for name, start, end in tracks["phases"] if name == "data")
         assert data_ns / 1e9 == pytest.approx(rank["phases_s"]["data"])
         assert "sleep" in {name for name, _, _ in tracks["waits"]}
+        assert sum(name == "all_reduce" for name, _, _ in tracks["collectives"]) == 40
         assert "warning[data-starved]" in {name for name, _, _ in tracks["findings"]}
 
 

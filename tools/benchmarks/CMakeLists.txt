@@ -12,3 +12,8 @@ add_library(wait_loop MODULE wait_loop.cc)
 
 add_executable(synthetic_trace synthetic_trace.cc)
 target_link_libraries(synthetic_trace PRIVATE ingest trace)
+
+if(STALLWATCH_BUILD_SERVER)
+  add_executable(replay_ranks replay_ranks.cc)
+  target_link_libraries(replay_ranks PRIVATE hosts_client)
+endif()

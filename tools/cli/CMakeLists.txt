@@ -11,6 +11,7 @@ add_executable(stallwatch
   offline.cc
   report.cc
   run.cc
+  serve.cc
   stacks.cc
   top.cc)
 target_link_libraries(stallwatch PRIVATE doctor report CLI11::CLI11)

@@ -18,6 +18,7 @@ std::vector<Command> Commands() {
       StacksCommand(),   //
       DoctorCommand(),   //
       ExplainCommand(),  //
+      ServeCommand(),    //
       PathCommand(),     //
       ManualCommand(),   //
       CompletionCommand(),

@@ -52,6 +52,7 @@ Command TopCommand();
 Command StacksCommand();
 Command DoctorCommand();
 Command ExplainCommand();
+Command ServeCommand();
 Command PathCommand();
 Command CompletionCommand();
 Command ManualCommand();

@@ -2,6 +2,7 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "collector/common/text.h"
 #include "collector/detect/cost.h"
@@ -23,6 +24,12 @@ std::vector<Line> Copies(const Inquiry& inquiry, pb::GpuCall::Kind direction) {
            line.weight.bytes < kLeastBytesOfTensor * std::max(line.weight.count, inquiry.window().steps / 2);
   });
   return lines;
+}
+
+// Calls are summed by the pulse, so a window may have one more or fewer than its steps made.
+double BytesInStep(const Stretch& window, const Line& copies) {
+  const double calls = window.PerStep(copies.weight.count);
+  return Share(copies.weight.bytes, copies.weight.count) * (calls >= 0.5 ? std::round(calls) : calls);
 }
 
 bool InSameFunction(const pb::Frame& a, const pb::Frame& b) {
@@ -63,8 +70,8 @@ std::optional<Finding> DetectCpuOperator(const Inquiry& inquiry) {
     finding.location = FirstPlace(between);
     finding.notes.push_back(
         absl::StrFormat("each step copies %s to the host at %s, and %s back at %s",
-                        FormatBytes(window.PerStep(down.weight.bytes)), inquiry.timeline.Place(*down.frame),
-                        FormatBytes(window.PerStep(up->weight.bytes)), inquiry.timeline.Place(*up->frame)));
+                        FormatBytes(BytesInStep(window, down)), inquiry.timeline.Place(*down.frame),
+                        FormatBytes(BytesInStep(window, *up)), inquiry.timeline.Place(*up->frame)));
     Advise(
         finding, inquiry, *cost,
         "compute it on the GPU; a constant that it needs moves with the model if it is a `register_buffer`");

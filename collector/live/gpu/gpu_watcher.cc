@@ -69,6 +69,9 @@ bool GpuWatcher::Take(pb::Record& record) {
       if (uuids_.size() < kMostDevices) uuids_[record.gpu_device().index()] = record.gpu_device().uuid();
       host_.monitor.AddJobProcess(pid_);
       break;
+    case pb::Record::kGroup:
+      if (record.group().size() > 1) policy_.KeepStepWithPeers();
+      break;
     case pb::Record::kCudaError:
       AddError(*record.mutable_cuda_error());
       break;

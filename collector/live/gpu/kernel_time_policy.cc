@@ -1,6 +1,7 @@
 #include "collector/live/gpu/kernel_time_policy.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -61,6 +62,8 @@ bool KernelTimePolicy::Batch::HidesCost() const {
 
 void KernelTimePolicy::AddStep(uint64_t end_ns, const pb::Step& step) {
   if (mode_ != GpuTimingMode::kAuto || stage_ == Stage::kOverBudget || stage_ == Stage::kGone) return;
+  steps_ += step.unfinished() ? 0 : 1;
+  if (period_steps_ != 0 && steps_ % period_steps_ == 0) BeginWindow(usual_ns_);
   const PhaseTimes times = ToPhaseTimes(step.phase_ns());
   const bool is_steady = !step.starts_training() && !step.unfinished() && times[pb::PHASE_COMPILE] == 0;
   if (!is_steady || Excess(end_ns, Total(times)) < switched_ns_) {
@@ -97,10 +100,22 @@ void KernelTimePolicy::Judge(uint64_t now_ns, const Batch& batch) {
   const bool has_changed = std::abs(Share(batch.MedianNs(), before_ns_) - 1) > kChange;
   const uint64_t rest_ns = has_changed ? kRestInWindowsAfterChange * window_ns_
                                        : std::max(kLeastRestNs, kRestInWindows * window_ns_);
-  if (!batch.HidesCost() || (timed_until_ns_ != 0 && Excess(now_ns, timed_until_ns_) < rest_ns)) return;
+  period_steps_ = 0;
+  if (!batch.HidesCost()) return;
+  if (has_peers_) {
+    usual_ns_ = std::max<uint64_t>(batch.MedianNs(), 1);
+    const uint64_t period_ns = timed_until_ns_ == 0 ? kLeastToJudgeNs : std::max(rest_ns, kLeastToJudgeNs);
+    period_steps_ = std::bit_ceil(std::clamp<uint64_t>(period_ns / usual_ns_, kStepsToJudge, UINT32_MAX));
+  } else if (timed_until_ns_ == 0 || Excess(now_ns, timed_until_ns_) >= rest_ns) {
+    BeginWindow(batch.MedianNs());
+  }
+}
+
+void KernelTimePolicy::BeginWindow(uint64_t usual_ns) {
   stage_ = Stage::kTiming;
-  before_ns_ = batch.MedianNs();
+  before_ns_ = usual_ns;
   switched_ns_ = kNotYet;
+  period_steps_ = 0;
 }
 
 void KernelTimePolicy::AddTiming(uint64_t time_ns, const pb::GpuTiming& timing) {

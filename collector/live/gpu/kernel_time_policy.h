@@ -23,6 +23,9 @@ class KernelTimePolicy {
   // A sample found a thread in a launch, where it waits when the GPU's queue is full.
   void AddLaunchSample(uint64_t weight_ns) { batch_.in_launch_ns += weight_ns; }
 
+  // Windows then begin at round step numbers, and so together on all ranks, which need not ask each other.
+  void KeepStepWithPeers() { has_peers_ = true; }
+
   KernelTimes wanted() const;
   // Why a job that uses a GPU has no kernel times, or no more; "" if it has, or if the shim has said why.
   std::string BlindSpot(bool has_captured, bool has_ended) const;
@@ -46,6 +49,7 @@ class KernelTimePolicy {
   };
 
   void Judge(uint64_t now_ns, const Batch& batch);
+  void BeginWindow(uint64_t usual_ns);
 
   GpuTimingMode mode_;
   Stage stage_ = Stage::kWaiting;
@@ -54,6 +58,10 @@ class KernelTimePolicy {
   uint64_t before_ns_ = 0;    // the usual step before the latest window
   uint64_t timed_until_ns_ = 0;
   uint64_t window_ns_ = 0;
+  bool has_peers_ = false;
+  uint64_t steps_ = 0;
+  uint64_t period_steps_ = 0;  // a window begins at its next multiple, unless it is 0
+  uint64_t usual_ns_ = 0;
 };
 
 }  // namespace stallwatch

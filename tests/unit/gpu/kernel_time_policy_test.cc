@@ -25,6 +25,7 @@ struct Job {
       if (is_on != (policy.wanted() != KernelTimes::kNo)) {
         is_on = !is_on;
         windows += is_on ? 1 : 0;
+        if (is_on) first_timed_steps.push_back(steps);
         pb::GpuTiming timing;
         timing.set_state(is_on ? pb::GpuTiming::ON : pb::GpuTiming::OFF);
         policy.AddTiming(now_ns + 1, timing);
@@ -44,15 +45,29 @@ struct Job {
       policy.AddLaunchSample(loop.in_launch_ms * kMillisecond);
       policy.AddStep(now_ns += step_ns, step);
       timed_ns += is_on ? step_ns : 0;
+      ++steps;
     }
   }
 
   KernelTimePolicy policy;
   uint64_t now_ns = kSecond;
   uint64_t timed_ns = 0;
+  uint64_t steps = 0;
+  std::vector<uint64_t> first_timed_steps;
   int windows = 0;
   bool is_on = false;
 };
+
+TEST_CASE("ranks are timed on the same steps, though their own steps differ a little") {
+  Job one;
+  Job other;
+  one.policy.KeepStepWithPeers();
+  other.policy.KeepStepWithPeers();
+  one.Run({.step_ms = 98}, 196);
+  other.Run({.step_ms = 103}, 206);
+  CHECK(one.windows > 2);
+  CHECK(one.first_timed_steps == other.first_timed_steps);
+}
 
 TEST_CASE("a host that waits for the GPU is timed soon, again later, and for a small share of the run") {
   Job job;

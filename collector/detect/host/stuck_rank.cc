@@ -1,10 +1,11 @@
+#include "collector/detect/host/stuck_rank.h"
+
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
 
 #include "collector/common/text.h"
-#include "collector/detect/detectors.h"
 #include "collector/detect/gpu/gpu_time.h"
 #include "collector/detect/lines.h"
 
@@ -18,12 +19,6 @@ constexpr uint64_t kFactorOfLongestSilence = 5;
 constexpr uint64_t kLongestPatience = 300 * kSecond;
 constexpr size_t kMostOtherThreads = 3;
 constexpr size_t kMostFramesInNote = 4;
-
-// The ranks that wait for a peer are judged together, by who waits for whom.
-bool WaitsForPeers(const Rank& rank) {
-  return std::ranges::any_of(rank.groups,
-                             [](const auto& entry) { return !entry.second.state.unfinished().empty(); });
-}
 
 bool Does(const Inquiry& inquiry, const Thread& thread, uint32_t activity) {
   return (inquiry.stacks().Activities(thread.stack()) & activity) != 0;
@@ -177,9 +172,9 @@ uint64_t SilenceLimitNs(const Inquiry& inquiry) {
                   std::min(kFactorOfLongestSilence * rank.silence.longest_ended_ns(), kLongestPatience));
 }
 
-std::optional<Finding> DetectStuckStep(const Inquiry& inquiry) {
+std::optional<Finding> ExamineSilence(const Inquiry& inquiry, bool is_awaited) {
   const Rank& rank = inquiry.rank;
-  if (rank.exit || WaitsForPeers(rank)) return std::nullopt;
+  if (rank.exit) return std::nullopt;
   const uint64_t silence_ns = rank.silence.duration_ns();
   const uint64_t limit_ns = SilenceLimitNs(inquiry);
   if (rank.silence.computes() && silence_ns < std::max(limit_ns, kLongestPatience))
@@ -187,7 +182,7 @@ std::optional<Finding> DetectStuckStep(const Inquiry& inquiry) {
   if (silence_ns < limit_ns) return std::nullopt;
   const bool has_snapshot = rank.snapshot && rank.snapshot_ns >= rank.silence.since_ns();
   const pb::Snapshot& snapshot = has_snapshot ? *rank.snapshot : pb::Snapshot::default_instance();
-  if (!ShouldMove(inquiry, snapshot)) return std::nullopt;
+  if (!is_awaited && !ShouldMove(inquiry, snapshot)) return std::nullopt;
 
   const pb::Phase phase = KnownPhase(rank.pulse.phase());
   Finding finding{.id = id::kStuckStep,

@@ -1,0 +1,18 @@
+// stuck-step for one rank that waits for no other.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "collector/detect/finding.h"
+#include "collector/detect/inquiry.h"
+
+namespace stallwatch {
+
+// After so long a silence a rank is stuck, and a snapshot must be at hand.
+uint64_t SilenceLimitNs(const Inquiry& inquiry);
+
+// An error if it is stuck, and a fleeting note if it has long been computing. `is_awaited`: by other ranks.
+std::optional<Finding> ExamineSilence(const Inquiry& inquiry, bool is_awaited);
+
+}  // namespace stallwatch

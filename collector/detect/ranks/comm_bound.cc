@@ -1,0 +1,72 @@
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "collector/common/text.h"
+#include "collector/detect/detectors.h"
+#include "collector/detect/lines.h"
+#include "collector/detect/ranks/peer_window.h"
+#include "collector/detect/ranks/rank_text.h"
+
+namespace stallwatch {
+namespace {
+
+// All stages of a pipeline wait, for each other's computing and not for the link.
+bool IsPipeline(const Rank* rank) {
+  return std::ranges::any_of(rank->groups,
+                             [](const auto& entry) { return entry.second.state.has_transfers(); });
+}
+
+// In a ring, each of n ranks sends (n - 1) / n of the data.
+std::string DescribeScaling(const PeerWindow& window) {
+  const double ranks = window.ranks.size();
+  const double computing_ns = std::max(0.0, window.step_ns - window.exposed_ns);
+  const double growth = ranks * ranks / ((ranks + 1) * (ranks - 1));
+  const double next_step_ns =
+      computing_ns + (window.exposed_ns + window.hidden_ns) * growth - window.hidden_ns;
+  const double gain = Share((ranks + 1) * window.step_ns, ranks * next_step_ns) - 1;
+  const char* const unit = window.source == PeerWindow::Source::kGloo ? "rank" : "GPU";
+  return absl::StrFormat("%s do the work of %.1f, and another would %s %s",
+                         FormatCount(window.ranks.size(), unit), ranks * computing_ns / window.step_ns,
+                         gain >= 0 ? "add" : "take away", FormatPercent(std::abs(gain)));
+}
+
+}  // namespace
+
+std::vector<Finding> DetectCommBound(const Timeline& timeline) {
+  const std::optional<PeerWindow> window = PeerWindow::OfCommunication(timeline);
+  if (!window || std::ranges::any_of(window->ranks, IsPipeline)) return {};
+  const std::optional<Cost> cost = window->JudgeLoss(timeline, window->exposed_ns, window->MeanRunQueueNs());
+  if (!cost) return {};
+
+  const Stretch& steps = *cost->stretch;
+  Finding finding = LastingFinding(id::kCommBound, *cost);
+  finding.ranks = Numbers(window->ranks);
+  finding.message =
+      "communication that no computing hides takes " + DescribeShareOfStep(steps, cost->lost_ns);
+  finding.location = FirstPlace(TopLines(timeline.stacks(), steps, [](const Spot& spot) {
+    return IsTrainingSample(spot) && spot.wait == pb::WAIT_COLLECTIVE;
+  }));
+  if (const double bytes = steps.PerStep(steps.Count(pb::COUNTER_COLLECTIVE_BYTES)); bytes > 0) {
+    finding.notes.push_back(absl::StrFormat(
+        "each step moves %s in %s, at %s/s", FormatBytes(bytes),
+        FormatCount(std::llround(steps.PerStep(steps.Count(pb::COUNTER_COLLECTIVES))), "collective"),
+        FormatBytes(Share(bytes, Seconds(window->exposed_ns + window->hidden_ns)))));
+  }
+  if (!window->has_all_ranks) {
+    finding.severity = Severity::kNote;
+    finding.help =
+        "this is a slow link, or a late rank that is not seen here; a report on all ranks tells which";
+    return {finding};
+  }
+  finding.notes.push_back(DescribeScaling(*window));
+  Advise(finding, {timeline, *window->ranks.front()}, *cost,
+         window->source == PeerWindow::Source::kGloo
+             ? "use larger batches, or accumulate under `no_sync()`, or compress gradients"
+             : "see with NCCL_DEBUG=INFO whether the fast link is used; else use larger batches, or "
+               "accumulate under "
+               "`no_sync()`");
+  return {finding};
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,25 @@
+add_library(joined_jobs STATIC joined_job.cc joined_jobs.cc)
+target_link_libraries(joined_jobs PUBLIC output trace)
+
+option(STALLWATCH_BUILD_SERVER "Build `stallwatch serve`, which needs gRPC and prometheus-cpp" ON)
+if(NOT STALLWATCH_BUILD_SERVER)
+  return()
+endif()
+
+pkg_check_modules(grpc REQUIRED IMPORTED_TARGET GLOBAL grpc++)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-pull)
+find_program(STALLWATCH_GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+add_custom_command(OUTPUT ${generated}/proto/hosts.grpc.pb.cc ${generated}/proto/hosts.grpc.pb.h
+  COMMAND protobuf::protoc --grpc_out=${generated} --plugin=protoc-gen-grpc=${STALLWATCH_GRPC_PLUGIN} -I.
+          proto/hosts.proto
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DEPENDS ${PROJECT_SOURCE_DIR}/proto/hosts.proto VERBATIM)
+
+add_library(hosts_client STATIC ${generated}/proto/hosts.grpc.pb.cc access.cc client.cc)
+target_link_libraries(hosts_client PUBLIC common PkgConfig::grpc)
+
+add_executable(stallwatch-hosts main.cc metrics.cc relay.cc server.cc)
+target_link_libraries(stallwatch-hosts PRIVATE hosts_client joined_jobs PkgConfig::prometheus Threads::Threads)
+set_target_properties(stallwatch-hosts PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS stallwatch-hosts RUNTIME DESTINATION ${CMAKE_INSTALL_LIBEXECDIR})

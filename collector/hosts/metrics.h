@@ -1,0 +1,23 @@
+// The Prometheus endpoint of a server.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <string>
+
+#include "collector/hosts/access.h"
+#include "collector/hosts/joined_jobs.h"
+
+namespace stallwatch {
+
+struct MetricsEndpoint {
+  // A `token` is the password of basic authentication.
+  static absl::StatusOr<MetricsEndpoint> Start(const JoinedJobs& jobs, ListenAddress address,
+                                               const std::string& token);
+
+  ListenAddress address;
+  std::shared_ptr<void> listener;  // it serves while this lives
+};
+
+}  // namespace stallwatch

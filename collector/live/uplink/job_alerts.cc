@@ -1,0 +1,90 @@
+#include "collector/live/uplink/job_alerts.h"
+
+#include <algorithm>
+
+#include "collector/detect/causes.h"
+
+namespace stallwatch {
+namespace {
+
+// It answers twice a second.
+constexpr uint64_t kLongestBetweenReplies = 2 * kSecond;
+constexpr uint64_t kTimeToJudge = 5 * kSecond;
+// A server that was restarted finds again what has been alerted, and never says that the rest has ended.
+constexpr uint64_t kMemoryOfAlerts = 60 * kSecond;
+
+}  // namespace
+
+bool JobAlerts::ServerAnswers(uint64_t now_ns) const {
+  return answered_ns_ != 0 && Excess(now_ns, answered_ns_) < kLongestBetweenReplies;
+}
+
+bool JobAlerts::ServerCovers(const Finding& finding) const {
+  return std::ranges::any_of(of_job_, [&](const Finding& known) {
+    const bool is_same = known.id == finding.id && known.subject == finding.subject &&
+                         known.attempt == finding.attempt && known.severity >= finding.severity;
+    return (is_same && (known.open || !finding.open)) || Explains(known, finding);
+  });
+}
+
+void JobAlerts::PrintOnce(uint64_t now_ns, Notice notice, std::vector<Notice>& printed) {
+  const Key key(notice.finding.id, std::to_string(notice.finding.attempt) + notice.finding.subject);
+  const bool is_news = notice.change == Notice::kEnded ? alerted_.erase(key) > 0
+                                                       : alerted_.insert_or_assign(key, now_ns).second ||
+                                                             notice.change == Notice::kWorsened;
+  if (is_news) printed.push_back(std::move(notice));
+}
+
+std::vector<Notice> JobAlerts::AddReply(uint64_t now_ns, const pb::ServerReply& reply, uint32_t attempt) {
+  answered_ns_ = reply.problem().empty() && !reply.lacks_history() ? now_ns : 0;
+  if (answered_ns_ == 0) return {};
+  const auto adopt = [&](const pb::Finding& record) {
+    Finding finding = Finding::FromRecord(record);
+    finding.attempt = attempt;
+    return finding;
+  };
+  of_job_.clear();
+  for (const pb::Finding& record : reply.findings()) of_job_.push_back(adopt(record));
+  std::erase_if(held_, [&](const Held& held) { return Excess(now_ns, held.since_ns) >= kTimeToJudge; });
+  std::vector<Notice> printed;
+  for (const pb::ServerReply::Notice& notice : reply.notices()) {
+    const int change = std::clamp<int>(notice.change(), Notice::kBegan, Notice::kEnded);
+    PrintOnce(now_ns, {static_cast<Notice::Change>(change), adopt(notice.finding())}, printed);
+  }
+  return printed;
+}
+
+std::vector<Notice> JobAlerts::AddCheckup(uint64_t now_ns, std::vector<Notice> notices,
+                                          const std::vector<Finding>& own, bool has_ended) {
+  for (const std::vector<Finding>* findings : {&own, &std::as_const(of_job_)}) {
+    for (const Finding& finding : *findings) {
+      const auto alerted = alerted_.find(Key(finding.id, std::to_string(finding.attempt) + finding.subject));
+      if (finding.open && alerted != alerted_.end()) alerted->second = now_ns;
+    }
+  }
+  absl::erase_if(alerted_, [&](const auto& entry) { return Excess(now_ns, entry.second) > kMemoryOfAlerts; });
+
+  for (Notice& notice : notices) held_.push_back({now_ns, std::move(notice)});
+  std::vector<Notice> printed;
+  if (ServerAnswers(now_ns) && !has_ended) return printed;
+  for (Held& held : std::exchange(held_, {})) {
+    if (held.notice.change == Notice::kEnded || !ServerCovers(held.notice.finding))
+      PrintOnce(now_ns, std::move(held.notice), printed);
+  }
+  // What a server said long ago must not hide what happens now.
+  if (!ServerAnswers(now_ns)) of_job_.clear();
+  return printed;
+}
+
+std::vector<Finding> JobAlerts::Findings(uint64_t now_ns, std::vector<Finding> own) const {
+  if (!ServerAnswers(now_ns)) return own;
+  // The server has had its say on all but what has just happened.
+  std::erase_if(own, [&](const Finding& finding) {
+    return finding.severity == Severity::kNote || ServerCovers(finding);
+  });
+  own.insert(own.end(), of_job_.begin(), of_job_.end());
+  SortFindings(own);
+  return own;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,48 @@
+// Gives a job on several hosts one alert for each problem.
+//
+// While the server answers, it has this host's findings too, and says what is to be printed here. The host's
+// own notices are held for a few seconds, and printed only if the server fails before it can have judged
+// them.
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "collector/detect/tracker.h"
+#include "proto/hosts.pb.h"
+
+namespace stallwatch {
+
+class JobAlerts {
+ public:
+  // Each returns what is to be printed now.
+  std::vector<Notice> AddReply(uint64_t now_ns, const pb::ServerReply& reply, uint32_t attempt);
+  // `own` are this host's findings. Nothing is held once the job has ended.
+  std::vector<Notice> AddCheckup(uint64_t now_ns, std::vector<Notice> notices,
+                                 const std::vector<Finding>& own, bool has_ended);
+
+  // Those of the whole job if the server answers, and else `own`.
+  std::vector<Finding> Findings(uint64_t now_ns, std::vector<Finding> own) const;
+
+ private:
+  struct Held {
+    uint64_t since_ns;
+    Notice notice;
+  };
+  using Key = std::pair<std::string, std::string>;
+
+  bool ServerAnswers(uint64_t now_ns) const;
+  bool ServerCovers(const Finding& finding) const;
+  void PrintOnce(uint64_t now_ns, Notice notice, std::vector<Notice>& printed);
+
+  uint64_t answered_ns_ = 0;  // 0: its last reply was a failure
+  std::vector<Finding> of_job_;
+  std::vector<Held> held_;
+  absl::btree_map<Key, uint64_t> alerted_;  // when each was last known to be open
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,70 @@
+#include "collector/live/uplink/relay_process.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <filesystem>
+
+#include "proto/hosts.h"
+#include "proto/shared_memory.h"
+
+namespace stallwatch {
+
+absl::Status RelayProcess::Start(const Settings& settings) {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+    return ErrnoError("cannot make a socket");
+  Descriptor ours(ends[0]);
+  const Descriptor theirs(ends[1]);
+  std::error_code error;
+  const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
+  std::array<std::string, 5> words = {folder / kHostsProgram, "relay", settings.server, settings.token_file,
+                                      settings.tls_ca};
+  std::array<char*, words.size() + 1> arguments{};
+  for (size_t index = 0; index < words.size(); ++index) arguments[index] = words[index].data();
+  posix_spawn_file_actions_t descriptors;
+  posix_spawn_file_actions_init(&descriptors);
+  posix_spawn_file_actions_adddup2(&descriptors, theirs.get(), kRelayDescriptor);
+  // It must not hold the job's pipe open.
+  posix_spawn_file_actions_addopen(&descriptors, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  pid_t pid = 0;
+  const int failure = posix_spawn(&pid, arguments[0], &descriptors, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&descriptors);
+  errno = failure;
+  if (failure != 0) return ErrnoError("cannot start " + words[0]);
+  socket_ = std::move(ours);
+  return absl::OkStatus();
+}
+
+absl::Status RelayProcess::Send(const Settings& settings, const pb::HostUpdate& update) {
+  if (!socket_) {
+    if (absl::Status status = Start(settings); !status.ok()) return status;
+  }
+  const std::string bytes = update.SerializeAsString();
+  if (send(socket_.get(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL) > 0)
+    return absl::OkStatus();
+  const absl::Status status = ErrnoError("cannot write to the relay");
+  socket_ = Descriptor();
+  return status;
+}
+
+std::optional<pb::ServerReply> RelayProcess::Receive(uint64_t wait_ns) {
+  pollfd readable{socket_.get(), POLLIN, 0};
+  if (!socket_ || poll(&readable, 1, static_cast<int>(wait_ns / kMillisecond)) <= 0) return std::nullopt;
+  // Each reply has a first byte that is not protobuf, so that an empty one does not look like the end.
+  std::string bytes(kLargestHostMessage + 1, '\0');
+  const ssize_t size = recv(socket_.get(), bytes.data(), bytes.size(), MSG_DONTWAIT);
+  pb::ServerReply reply;
+  if (size <= 0 || !reply.ParseFromArray(bytes.data() + 1, static_cast<int>(size) - 1)) {
+    socket_ = Descriptor();
+    reply.set_problem("the relay has ended");
+  }
+  return reply;
+}
+
+}  // namespace stallwatch
