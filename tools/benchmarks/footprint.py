@@ -39,14 +39,15 @@ def print_start_up(name: str, command: list[str], pairs: int, watched: dict[str,
     print(f"{name}: {bare * 1e3:.1f} ms; adds {(with_shim - bare) * 1e3:.2f} ms at best, median {median * 1e3:.2f} ms")
 
 
-def resident_mib(pid: int, name: str) -> float:
-    """Of the mappings with `name` in theirs, and of the unnamed one that follows a library: its zeroed data."""
+def resident_mib(pid: int) -> float:
+    """Of the library, of the unnamed mapping that follows it with its zeroed data, and of the shared memory."""
     total_kib, follows = 0, False
     for mapping in re.split(r"\n(?=[0-9a-f]+-[0-9a-f]+ )", Path(f"/proc/{pid}/smaps").read_text()):
         path = mapping.split("\n")[0].split(maxsplit=5)[5:]
-        if (path and name in path[0]) or (follows and not path):
+        is_library = bool(path) and path[0].endswith("/libstallwatch.so")
+        if is_library or (path[0].startswith("/memfd:stallwatch") if path else follows):
             total_kib += int(re.findall(r"^Rss: +(\d+)", mapping, re.M)[0])
-        follows = bool(path) and path[0].endswith(".so") and name in path[0]
+        follows = is_library
     return total_kib / 1024
 
 
@@ -73,7 +74,7 @@ def print_steady_cost(build: Path, seconds: int) -> None:
     print(f"collector: {(cpu_seconds(collector) - cpu_before) / elapsed:.2%} of a core, {peak_kib / 1024:.0f} MiB")
     print(f"trace: {(trace.stat().st_size - size_before) / elapsed:,.0f} bytes a second")
     trainer.run("tiny MLP", 10_000)  # fills the ring
-    print(f"shim: {resident_mib(trainer.pid, 'stallwatch'):.1f} MiB")
+    print(f"shim: {resident_mib(trainer.pid):.1f} MiB")
     trainer.finish()
 
 

@@ -39,11 +39,11 @@ def load(fetch: Callable[[int], object], workers: int) -> None:
 
 
 def loop_of_slices(fixed: bool) -> None:
-    model, x = mlp(256), torch.randn(8, 256, 256)
+    model, x = mlp(256), torch.randn(4, 1024, 256)
 
     def loss() -> Tensor:
-        gates, state = model(x), torch.zeros(8, 256)
-        for gate in gates.unbind(1) if fixed else (gates[:, t] for t in range(256)):
+        gates, state = model(x), torch.zeros(4, 256)
+        for gate in gates.unbind(1) if fixed else (gates[:, t] for t in range(1024)):
             state = state.tanh() * 0.5 + gate
         return state.square().mean()
 
