@@ -31,4 +31,15 @@ target_link_options(shim PRIVATE -static-libstdc++ -static-libgcc
   LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,--no-undefined,-z,now
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
 
+# See STALLWATCH_HOT: the hooks' small functions are inlined across files, and their small variables are kept together,
+# away from the large tables.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT has_ipo LANGUAGES CXX)
+set_target_properties(shim PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${has_ipo})
+# The optimiser may part a function from the `.symver` that names it.
+set_source_files_properties(cuda/graphs.cc cuda/kernel_names.cc cuda/launches.cc cuda/runtime.cc cupti/api.cc
+  PROPERTIES COMPILE_OPTIONS -fno-lto)
+target_compile_options(shim PRIVATE -fdata-sections)
+target_link_options(shim PRIVATE -fdata-sections LINKER:--sort-section=alignment)
+
 install(TARGETS shim LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

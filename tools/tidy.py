@@ -36,7 +36,8 @@ def fingerprint(command: str, inputs: list[Path], build: Path) -> str:
 
 
 def check(source: str, build: Path, passed: Path) -> bool:
-    command = [TIDY, "--quiet", "-p", str(build), "--extra-arg=-Wno-unknown-warning-option", source]
+    gcc_flags = ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-ignored-optimization-argument"]
+    command = [TIDY, "--quiet", "-p", str(build), *gcc_flags, source]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode == 0:
         passed.touch()

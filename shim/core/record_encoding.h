@@ -76,7 +76,6 @@ inline void AddFrame(Message& parent, uint32_t field, const FrameText& text) {
 
 template <typename Fill>
 bool RecordWriter::Write(uint32_t field, Priority priority, Fill fill) {
-  constexpr uint32_t kTimeField = 1;
   Buffer buffer{.bytes = buffer_};
   {
     Message record(buffer);

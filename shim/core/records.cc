@@ -1,5 +1,6 @@
 #include "shim/core/records.h"
 
+#include "shim/core/export.h"
 #include "shim/core/record_encoding.h"
 
 namespace stallwatch::shim {
@@ -24,7 +25,26 @@ constexpr size_t kRoomForFrame = 2200;
 
 }  // namespace
 
-void RecordWriter::Boundary(const BoundaryRecord& boundary) {
+// There are nine in a step. Without counts one is under 128 bytes, so its length needs no room kept and no move.
+STALLWATCH_HOT void RecordWriter::Boundary(const BoundaryRecord& boundary) {
+  if (!boundary.counts.empty()) return BoundaryWithCounts(boundary);
+  char bytes[8 * protozero::max_varint_length];
+  char* end = bytes;
+  const auto add = [&](uint32_t field, uint64_t value) {
+    *end++ = static_cast<char>(protozero::tag_and_type(field, protozero::pbf_wire_type::varint));
+    end += protozero::add_varint_to_buffer(end, value);
+  };
+  add(kTimeField, time_ns_);
+  *end++ = static_cast<char>(protozero::tag_and_type(kBoundary, protozero::pbf_wire_type::length_delimited));
+  char* const length = end++;
+  add(1, static_cast<uint32_t>(boundary.event));
+  add(2, boundary.flags);
+  if (boundary.optimizer != 0) add(3, boundary.optimizer);
+  *length = static_cast<char>(end - length - 1);
+  ring_.Push({bytes, end}, Priority::kEssential);
+}
+
+[[gnu::noinline]] void RecordWriter::BoundaryWithCounts(const BoundaryRecord& boundary) {
   Write(kBoundary, Priority::kEssential, [&](Message& body, const Buffer&) {
     body.add_uint32(1, static_cast<uint32_t>(boundary.event));
     body.add_uint32(2, boundary.flags);

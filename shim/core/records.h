@@ -63,6 +63,10 @@ class RecordWriter {
   bool Write(uint32_t field, Priority priority, Fill fill);
 
  private:
+  static constexpr uint32_t kTimeField = 1;
+
+  void BoundaryWithCounts(const BoundaryRecord& boundary);
+
   Ring& ring_;
   std::span<char> buffer_;
   uint64_t time_ns_;

@@ -9,6 +9,7 @@
 namespace stallwatch::shim {
 
 STALLWATCH_THREAD_LOCAL Thread this_thread;
+constinit std::atomic<bool> has_counted{false};
 
 namespace {
 

@@ -29,6 +29,8 @@ struct Thread {
 };
 
 extern STALLWATCH_THREAD_LOCAL Thread this_thread;
+// By any thread, since the last boundary. Most boundaries then need not read the counters, which are cold.
+extern std::atomic<bool> has_counted;
 
 void PrepareThreads();
 void ForgetThreadsAfterFork();
@@ -49,8 +51,10 @@ inline bool IsSteppingThread() {
 
 // Needs a slot. There is one writer, so no locked instruction.
 inline void Count(uint32_t counter, uint64_t amount) {
+  if (amount == 0) return;
   std::atomic<uint64_t>& total = this_thread.shared->counters[counter];
   total.store(total.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
+  has_counted.store(true, std::memory_order_release);  // pairs with TakeCounts' exchange
 }
 
 // Whatever writes a record takes one of these, so a signal handler or a nested hook cannot interleave.

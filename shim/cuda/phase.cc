@@ -64,7 +64,7 @@ uint32_t NoteGpuBoundary(const Recording& recording, Event event, uint32_t flags
   ShowPhaseInNsight(phase);
   CollectLentWait(wire::WaitKind::kGpu, lent_gpu_ns);
   CollectLentWait(wire::WaitKind::kGpuMemory, lent_memory_ns);
-  WriteHeldCalls(recording);
+  if (has_counted.load(std::memory_order_relaxed)) WriteHeldCalls(recording);
   if (IsCapturing()) {
     NoteCapturedBoundary(event, flags);
     return wire::kCapturing;

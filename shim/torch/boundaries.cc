@@ -16,6 +16,7 @@ namespace {
 enum class Forward : uint8_t { kUnmarked, kMarkedWithoutGrad, kMarked };
 
 struct Position {
+  uint64_t time_ns = 0;
   uint64_t sequence_number = 0;
   uint32_t scopes = 0;
   uint16_t depths[5] = {};
@@ -30,8 +31,8 @@ constinit std::atomic<uint64_t> reported_gpu_calls[wire::kCounterEnd] = {};
 
 uint16_t& Depth(wire::Flag scope) { return position.depths[std::countr_zero<uint32_t>(scope)]; }
 
-// Returns the counts that matter: most boundaries have none.
-std::span<const uint64_t> TakeCounts(std::span<uint64_t, wire::kCounterEnd> counts) {
+[[gnu::noinline]] std::span<const uint64_t> TakeCounts(std::span<uint64_t, wire::kCounterEnd> counts) {
+  has_counted.exchange(false, std::memory_order_acquire);
   uint64_t any = 0;
   for (uint32_t counter = 0; counter < wire::kFirstCallCounter; ++counter) {
     const uint64_t total = this_thread.shared->counters[counter].load(std::memory_order_relaxed);
@@ -51,7 +52,7 @@ std::span<const uint64_t> TakeCounts(std::span<uint64_t, wire::kCounterEnd> coun
 }
 
 // Some versions run a compiled graph as a module, also an optimizer's. That is no forward pass.
-bool IsGraphModuleCall() {
+[[gnu::noinline]] bool IsGraphModuleCall() {
   PythonFrame frames[3];
   return std::ranges::any_of(WalkOwnStack(frames), [](const PythonFrame& frame) {
     return FileContains(frame, "/fx/graph_module.py");
@@ -60,7 +61,7 @@ bool IsGraphModuleCall() {
 
 }  // namespace
 
-void MarkBoundary(wire::Event event, uint32_t flags, uint64_t optimizer) {
+STALLWATCH_HOT void MarkBoundary(wire::Event event, uint32_t flags, uint64_t optimizer) {
   position.forward = Forward::kUnmarked;
   const Recording recording;
   if (!recording) return;
@@ -70,7 +71,9 @@ void MarkBoundary(wire::Event event, uint32_t flags, uint64_t optimizer) {
   this_thread.shared->wait.store(wire::WaitKind::kNone, std::memory_order_relaxed);
   flags |= NoteGpuBoundary(recording, event, flags | position.scopes);
   uint64_t counts[wire::kCounterEnd];
-  recording.Write().Boundary({event, flags | position.scopes, optimizer, TakeCounts(counts)});
+  const bool has_counts = has_counted.load(std::memory_order_relaxed);
+  recording.Write(position.time_ns = NowNs())
+      .Boundary({event, flags | position.scopes, optimizer, has_counts ? TakeCounts(counts) : std::span<const uint64_t>()});
 }
 
 void EnterScope(wire::Flag scope, wire::Event event, uint32_t flags) {
@@ -88,7 +91,9 @@ void LeaveScope(wire::Flag scope, wire::Event event, uint32_t flags, uint64_t op
 
 bool IsInScope(wire::Flag scope) { return (position.scopes & scope) != 0; }
 
-void NoteModuleCall() {
+uint64_t LastBoundaryNs() { return position.time_ns; }
+
+STALLWATCH_HOT void NoteModuleCall() {
   if (position.forward == Forward::kMarked) return;
   // Modules called there are transforms, or recomputation.
   if ((position.scopes & (wire::kInData | wire::kInBackward)) != 0 || !IsSteppingThread()) return;

@@ -52,7 +52,7 @@ bool CreatesGraph(PyObject* arguments) {
 }
 
 // Not at load, when torch.nn is yet to be imported. A hook that is set but never called would fail unseen.
-bool ModuleCallsReachHook() {
+[[gnu::noinline]] bool ModuleCallsReachHook() {
   const Object code = Object::Module("torch.nn.modules.module")
                           .Attribute("Module")
                           .Attribute("_call_impl")
@@ -75,7 +75,7 @@ bool BeginBackward() {
   return false;
 }
 
-PyObject* RunBackward(void* engine, void* arguments, void* keywords, void* unused) {
+STALLWATCH_HOT PyObject* RunBackward(void* engine, void* arguments, void* keywords, void* unused) {
   if (!BeginBackward()) return real_run_backward(engine, arguments, keywords, unused);
   if (backward_passes++ == 0) {
     ExpectHook(ModuleCallsReachHook(), kModuleCalls);
@@ -103,12 +103,12 @@ PyObject* RunBackward(void* engine, void* arguments, void* keywords, void* unuse
 }
 
 // Every call of an nn.Module asks one of these first, by PyTorch's version.
-PyObject* IsTracing(void* a, void* b, void* c, void* d) {
+STALLWATCH_HOT PyObject* IsTracing(void* a, void* b, void* c, void* d) {
   NoteModuleCall();
   return real_is_tracing(a, b, c, d);
 }
 
-PyObject* GetTracingState(void* a, void* b, void* c, void* d) {
+STALLWATCH_HOT PyObject* GetTracingState(void* a, void* b, void* c, void* d) {
   NoteModuleCall();
   return real_get_tracing_state(a, b, c, d);
 }

@@ -86,13 +86,7 @@ LoaderRecord Describe(const Object& iterator) {
           .persistent_workers = iterator.Attribute("_persistent_workers").IsTrue()};
 }
 
-}  // namespace
-
-void DescribeLoaderNowAndThen() {
-  static STALLWATCH_THREAD_LOCAL uint64_t next_ns = 0;
-  const uint64_t now = NowNs();
-  if (now < next_ns) return;
-  next_ns = now + kInterval;
+[[gnu::noinline]] void RecordLoader() {
   PyObject* const iterator = FindIterator();
   if (iterator == nullptr) return;
   const int gil = py.PyGILState_Ensure();
@@ -102,6 +96,15 @@ void DescribeLoaderNowAndThen() {
     loader.stack = CaptureStack(recording);
     recording.Write().Loader(loader);
   }
+}
+
+}  // namespace
+
+void DescribeLoaderNowAndThen(uint64_t now_ns) {
+  static STALLWATCH_THREAD_LOCAL uint64_t next_ns = 0;
+  if (now_ns < next_ns) return;
+  next_ns = now_ns + kInterval;
+  RecordLoader();
 }
 
 }  // namespace stallwatch::shim

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstdint>
+
 namespace stallwatch::shim {
 
 // Records the length and workers of the DataLoader whose `__next__` has just begun, a few times a second.
-void DescribeLoaderNowAndThen();
+void DescribeLoaderNowAndThen(uint64_t now_ns);
 
 }  // namespace stallwatch::shim

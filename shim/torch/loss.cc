@@ -13,8 +13,8 @@ namespace {
 
 using wire::LossKind;
 
-// A look takes about a microsecond.
-constexpr uint64_t kInterval = 5 * kMillisecond;
+// With cold caches a look takes up to 20 us.
+constexpr uint64_t kInterval = 25 * kMillisecond;
 
 struct Format {
   const char* dtype;

@@ -46,23 +46,23 @@ uint64_t IdentifyOptimizer() {
   return 0;
 }
 
-NoContext OnScopeBegin(const RecordFunction& function) {
+STALLWATCH_HOT NoContext OnScopeBegin(const RecordFunction& function) {
   const Scope* scope = IsSteppingThread() ? Recognise(function) : nullptr;
   if (scope == nullptr) return {};
   const bool is_outermost = !IsInScope(scope->flag);
   EnterScope(scope->flag, scope->begin);
-  if (scope->flag == wire::kInData && is_outermost) DescribeLoaderNowAndThen();
+  if (scope->flag == wire::kInData && is_outermost) DescribeLoaderNowAndThen(LastBoundaryNs());
   return {};
 }
 
-void OnScopeEnd(const RecordFunction& function, void*) {
+STALLWATCH_HOT void OnScopeEnd(const RecordFunction& function, void*) {
   const Scope* scope = Recognise(function);
   if (scope == nullptr) return;
   LeaveScope(scope->flag, scope->end, 0, scope->flag == wire::kInOptimizer ? IdentifyOptimizer() : 0);
 }
 
 // An optimizer's constructor wraps its class's `step` and marks it.
-bool HasInstantiatedSubclass(const Object& type) {
+[[gnu::noinline]] bool HasInstantiatedSubclass(const Object& type) {
   if (type.Attribute("step").Attribute("hooked").IsTrue()) return true;
   const Object subclasses =
       type ? Object::Own(py.PyObject_CallMethod(type.get(), "__subclasses__", nullptr)) : Object();

@@ -65,6 +65,21 @@ void RecordGuardFailure() {
   }
 }
 
+[[gnu::noinline]] void RecordStatus() {
+  CheckOnCollector();
+  const Object core = Object::Module("torch._C");
+  const char* blocking = std::getenv("CUDA_LAUNCH_BLOCKING");
+  StatusRecord status{.anomaly_mode = DetectsAnomalies(),
+                      .anomaly_stack = anomaly_stack,
+                      .launch_blocking = blocking != nullptr && std::string_view(blocking) == "1",
+                      .gpus_hidden = GpusAreHiddenOnPurpose(),
+                      .torch_threads = static_cast<uint32_t>(core.Call("get_num_threads").Integer())};
+  AddGpuMemory(status, core);
+  RecordGuardFailure();
+  if (const Recording recording; recording && status != written)
+    WriteStatus(recording.Write(), written = status);
+}
+
 }  // namespace
 
 void HookAnomalyMode() {
@@ -79,18 +94,7 @@ bool GpusAreHiddenOnPurpose() {
 void RecordStatusNowAndThen(uint64_t now_ns) {
   if (now_ns < next_ns) return;
   next_ns = now_ns + kInterval;
-  CheckOnCollector();
-  const Object core = Object::Module("torch._C");
-  const char* blocking = std::getenv("CUDA_LAUNCH_BLOCKING");
-  StatusRecord status{.anomaly_mode = DetectsAnomalies(),
-                      .anomaly_stack = anomaly_stack,
-                      .launch_blocking = blocking != nullptr && std::string_view(blocking) == "1",
-                      .gpus_hidden = GpusAreHiddenOnPurpose(),
-                      .torch_threads = static_cast<uint32_t>(core.Call("get_num_threads").Integer())};
-  AddGpuMemory(status, core);
-  RecordGuardFailure();
-  if (const Recording recording; recording && status != written)
-    WriteStatus(recording.Write(), written = status);
+  RecordStatus();
 }
 
 void ResetStatusAfterFork() {

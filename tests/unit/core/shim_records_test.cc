@@ -133,6 +133,10 @@ TEST_CASE("the records of the training loop follow the schema") {
   REQUIRE(boundary.counts_size() == 1);
   CHECK(Text(boundary.counts(0).counter(), boundary.counts(0).value()) == Text(2, kBig));
 
+  written.Writer().Boundary({wire::Event::kOptimizerEnd, UINT32_MAX, UINT64_MAX});
+  const pb::Boundary plain = written.Take().boundary();
+  CHECK(Text(plain.event(), plain.flags(), plain.optimizer(), plain.counts_size()) == Text(8, UINT32_MAX, UINT64_MAX, 0));
+
   written.Writer().Wait(wire::WaitKind::kSleep, kBig + 1, kBig + 2);
   const pb::Wait wait = written.Take().wait();
   CHECK(Text(wait.kind(), wait.stack(), wait.duration_ns()) == Text(pb::WAIT_SLEEP, kBig + 1, kBig + 2));
@@ -243,8 +247,9 @@ TEST_CASE("the records about GPUs follow the schema") {
 
 TEST_CASE("the records about ranks follow the schema") {
   Written written;
-  WriteGroup(written.Writer(), {kBig, 8, 3, true});
+  WriteGroup(written.Writer(), {kBig, 8, 3, true, 5});
   const pb::Group group = written.Take().group();
+  CHECK(group.device() == 5);
   CHECK(Text(group.id(), group.size(), group.position(), group.is_nccl()) == Text(kBig, 8, 3, true));
 
   const Ticket ticket = {kBig, kBig + 1};
