@@ -1,13 +1,10 @@
 add_library(joined_jobs STATIC joined_job.cc joined_jobs.cc)
 target_link_libraries(joined_jobs PUBLIC output trace)
 
-option(STALLWATCH_BUILD_SERVER "Build `stallwatch serve`, which needs gRPC and prometheus-cpp" ON)
 if(NOT STALLWATCH_BUILD_SERVER)
   return()
 endif()
 
-pkg_check_modules(grpc REQUIRED IMPORTED_TARGET GLOBAL grpc++)
-pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-pull)
 find_program(STALLWATCH_GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)

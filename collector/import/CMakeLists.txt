@@ -1,6 +1,3 @@
-find_package(simdjson REQUIRED)
-find_package(ZLIB REQUIRED)
-
 add_library(import STATIC
   definitions.cc
   host_phases.cc

@@ -25,7 +25,8 @@ constexpr size_t kRoomForFrame = 2200;
 
 }  // namespace
 
-// There are nine in a step. Without counts one is under 128 bytes, so its length needs no room kept and no move.
+// There are nine in a step. Without counts one is under 128 bytes, so its length needs no room kept and no
+// move.
 STALLWATCH_HOT void RecordWriter::Boundary(const BoundaryRecord& boundary) {
   if (!boundary.counts.empty()) return BoundaryWithCounts(boundary);
   char bytes[8 * protozero::max_varint_length];

@@ -73,7 +73,8 @@ STALLWATCH_HOT void MarkBoundary(wire::Event event, uint32_t flags, uint64_t opt
   uint64_t counts[wire::kCounterEnd];
   const bool has_counts = has_counted.load(std::memory_order_relaxed);
   recording.Write(position.time_ns = NowNs())
-      .Boundary({event, flags | position.scopes, optimizer, has_counts ? TakeCounts(counts) : std::span<const uint64_t>()});
+      .Boundary({event, flags | position.scopes, optimizer,
+                 has_counts ? TakeCounts(counts) : std::span<const uint64_t>()});
 }
 
 void EnterScope(wire::Flag scope, wire::Event event, uint32_t flags) {

@@ -62,7 +62,18 @@ optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
 
 
 def clean_environment() -> dict:
-    foreign = ("STALLWATCH_", "FAKE_GPU_", "CUDA_", "LD_PRELOAD", "SLURM_", "PMI", "RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_")
+    foreign = (
+        "STALLWATCH_",
+        "FAKE_GPU_",
+        "CUDA_",
+        "LD_PRELOAD",
+        "SLURM_",
+        "PMI",
+        "RANK",
+        "LOCAL_RANK",
+        "WORLD_SIZE",
+        "MASTER_",
+    )
     return {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
 
 
@@ -120,7 +131,19 @@ class Run:
     A variable that `env` sets to None is removed.
     """
 
-    def __init__(self, folder, *parts, env=None, ranks=0, rendezvous=ONE_HOST, gpu=None, prefix=(), watched=True, prelude=PRELUDE, **popen):
+    def __init__(
+        self,
+        folder,
+        *parts,
+        env=None,
+        ranks=0,
+        rendezvous=ONE_HOST,
+        gpu=None,
+        prefix=(),
+        watched=True,
+        prelude=PRELUDE,
+        **popen,
+    ):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.runs = self.folder / "runs"

@@ -19,7 +19,9 @@ class Server:
         self.path = folder / "log"
         with self.path.open("w") as log:
             command = [*prefix, CLI, "serve", *options]
-            self.process = subprocess.Popen(map(str, command), cwd=folder, env=clean_environment(), stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                map(str, command), cwd=folder, env=clean_environment(), stdout=log, stderr=log
+            )
         self.address, _, self.metrics = self.wait_for(r"serving on ([\d.:]+)(, with metrics on (\S+))?\n").groups()
 
     def __enter__(self):

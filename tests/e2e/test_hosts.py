@@ -40,7 +40,9 @@ def test_two_hosts_with_skewed_clocks_and_a_server_that_is_killed_and_restarted(
         def start(node):
             skew = ["unshare", "--fork", "--time", f"--monotonic={node * 86400}", f"--boottime={node * 86400}"]
             meet = ["--nnodes=2", f"--node_rank={node}", "--master_addr=10.77.0.1", "--master_port=29500"]
-            job = Run(tmp_path / str(node), GLOO, UNTIL_TOLD, ranks=2, rendezvous=meet, prefix=enter[node] + skew, env=env)
+            job = Run(
+                tmp_path / str(node), GLOO, UNTIL_TOLD, ranks=2, rendezvous=meet, prefix=enter[node] + skew, env=env
+            )
             return stack.enter_context(job)
 
         with Server(tmp_path / "first", *options, prefix=enter[0]) as server:

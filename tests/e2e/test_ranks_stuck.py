@@ -25,7 +25,9 @@ def test_the_root_of_a_chain_of_waits_across_two_kinds_of_group(tmp_path):
             optimizer.step()
     """
     run = hang(tmp_path, FOREVER, script, ranks=4)
-    finding = run.assert_first("stuck-step", "rank 2 waits in all_reduce", "ranks 0-1 wait in all_reduce", "for ranks 2-3")
+    finding = run.assert_first(
+        "stuck-step", "rank 2 waits in all_reduce", "ranks 0-1 wait in all_reduce", "for ranks 2-3"
+    )
     assert (finding["ranks"], run.alerts, len(run.warnings)) == ([3], ["stuck-step"], 1)
 
 
@@ -97,4 +99,7 @@ def test_a_dead_rank_comes_before_the_wait_for_it(tmp_path):
     slow_launcher = ("--standalone", "--monitor_interval=200")
     with Run(tmp_path, NCCL_DDP, loop, ranks=2, rendezvous=slow_launcher, gpu={}, env=QUICK) as run:
         run.wait_for("rank 1 is dead, and rank 0 has waited")
-    assert [(finding["id"], finding["ranks"][-1]) for finding in run.warnings] == [("process-died", 1), ("stuck-step", 1)]
+    assert [(finding["id"], finding["ranks"][-1]) for finding in run.warnings] == [
+        ("process-died", 1),
+        ("stuck-step", 1),
+    ]

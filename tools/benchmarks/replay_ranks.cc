@@ -1,5 +1,5 @@
-// replay_ranks HOST:PORT SECONDS: sends a server what 128 hosts of 8 ranks would, at two steps a second, with one
-// rank late in every step. Prints how soon it was named.
+// replay_ranks HOST:PORT SECONDS: sends a server what 128 hosts of 8 ranks would, at two steps a second, with
+// one rank late in every step. Prints how soon it was named.
 #include <absl/strings/numbers.h>
 
 #include <chrono>
@@ -25,7 +25,8 @@ constexpr int kSamplesInStep = 10;
 
 class Host {
  public:
-  Host(const std::string& server, uint32_t number) : client_(server, "", ""), number_(number), random_(number + 1) {}
+  Host(const std::string& server, uint32_t number)
+      : client_(server, "", ""), number_(number), random_(number + 1) {}
 
   pb::ServerReply Step(uint64_t step) {
     update_.Clear();
@@ -121,7 +122,8 @@ int Replay(const std::string& server, uint64_t seconds) {
   const uint64_t start_ns = NowNs();
   bool is_named = false;
   for (uint64_t turn = 0; turn < seconds * kSecond / kStepNs * kHosts; ++turn) {
-    std::this_thread::sleep_for(std::chrono::nanoseconds(Excess(start_ns + turn * kStepNs / kHosts, NowNs())));
+    std::this_thread::sleep_for(
+        std::chrono::nanoseconds(Excess(start_ns + turn * kStepNs / kHosts, NowNs())));
     const pb::ServerReply reply = hosts[turn % kHosts].Step(turn / kHosts);
     if (!reply.problem().empty() || reply.lacks_history()) {
       std::printf("the server failed: %s\n", reply.problem().c_str());
@@ -129,7 +131,8 @@ int Replay(const std::string& server, uint64_t seconds) {
     }
     for (const pb::ServerReply::Notice& notice : reply.notices()) {
       const pb::Finding& finding = notice.finding();
-      const bool is_right = finding.id() == "straggler" && finding.ranks_size() == 1 && finding.ranks(0) == kLateRank;
+      const bool is_right =
+          finding.id() == "straggler" && finding.ranks_size() == 1 && finding.ranks(0) == kLateRank;
       std::printf("%s after %.1f s: %s\n", is_right ? "named" : "wrong", Seconds(NowNs() - start_ns),
                   finding.message().c_str());
       if (!is_right) return 1;

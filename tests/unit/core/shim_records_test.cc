@@ -135,7 +135,8 @@ TEST_CASE("the records of the training loop follow the schema") {
 
   written.Writer().Boundary({wire::Event::kOptimizerEnd, UINT32_MAX, UINT64_MAX});
   const pb::Boundary plain = written.Take().boundary();
-  CHECK(Text(plain.event(), plain.flags(), plain.optimizer(), plain.counts_size()) == Text(8, UINT32_MAX, UINT64_MAX, 0));
+  CHECK(Text(plain.event(), plain.flags(), plain.optimizer(), plain.counts_size()) ==
+        Text(8, UINT32_MAX, UINT64_MAX, 0));
 
   written.Writer().Wait(wire::WaitKind::kSleep, kBig + 1, kBig + 2);
   const pb::Wait wait = written.Take().wait();
