@@ -25,7 +25,7 @@ endforeach()
 # Debian has no archives of these.
 set(sources ${STALLWATCH_RELEASE_DIR}/sources)
 add_library(simdjson STATIC ${sources}/simdjson/src/simdjson.cpp)
-target_include_directories(simdjson PRIVATE ${sources}/simdjson/src)
+target_include_directories(simdjson PRIVATE ${sources}/simdjson/src ${sources}/simdjson/include)
 target_compile_definitions(simdjson PUBLIC SIMDJSON_THREADS_ENABLED=1)
 add_library(simdjson::simdjson ALIAS simdjson)
 

@@ -11,6 +11,7 @@
 #include "shim/cuda/wrapper.h"
 #include "shim/cupti/launch_times.h"
 #include "shim/cupti/timing.h"
+#include "shim/ranks/nccl_events.h"
 
 namespace stallwatch::shim {
 namespace {
@@ -121,6 +122,17 @@ struct Synchronize {
   bool drains;  // it waits for all that was launched
 };
 
+struct QueryEvent {
+  template <typename Call>
+  cudaError_t operator()(const char* name, Call call) const {
+    const cudaError_t result = OnlyErrors()(name, call);
+    if (result == cudaSuccess || result == cudaErrorNotReady) NoteEventState(event, result == cudaSuccess);
+    return result;
+  }
+
+  cudaEvent_t event;
+};
+
 // PyTorch asks after every launch.
 struct LastError {
   template <typename Call>
@@ -178,7 +190,11 @@ STALLWATCH_CUDA(cudaMemcpyPeerAsync, (void* d, int e, const void* o, int p, size
 STALLWATCH_CUDA(cudaDeviceSynchronize, (), (), Synchronize{true})
 STALLWATCH_CUDA(cudaEventSynchronize, (cudaEvent_t e), (e), Synchronize{false})
 STALLWATCH_STREAMED(_ptsz, cudaStreamSynchronize, (cudaStream_t s), (s), Synchronize{HoldsLastLaunch(s)})
-STALLWATCH_CUDA(cudaEventQuery, (cudaEvent_t e), (e), OnlyErrors())
+STALLWATCH_CUDA(cudaEventQuery, (cudaEvent_t e), (e), QueryEvent{e})
+STALLWATCH_STREAMED(_ptsz, cudaEventRecord, (cudaEvent_t e, cudaStream_t s), (e, s),
+    OnSuccess{[&] { NoteEventRecord(e, s); }})
+STALLWATCH_STREAMED(_ptsz, cudaEventRecordWithFlags, (cudaEvent_t e, cudaStream_t s, unsigned f), (e, s, f),
+    OnSuccess{[&] { NoteEventRecord(e, s); }})
 STALLWATCH_STREAMED(_ptsz, cudaStreamQuery, (cudaStream_t s), (s), OnlyErrors())
 
 STALLWATCH_CUDA(cudaGetLastError, (), (), LastError())

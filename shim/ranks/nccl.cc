@@ -1,5 +1,6 @@
 // Wrappers for NCCL's collectives, sends and receives. A call's return means that it is enqueued, not that it
 // is complete.
+#include "shim/cuda/graphs.h"
 #include "shim/ranks/groups.h"
 #include "shim/ranks/nccl_call.h"
 #include "shim/ranks/nccl_events.h"
@@ -50,6 +51,8 @@ ncclResult_t Issue(const Request& request, Call call) {
   const ncclResult_t result = call();
   if (IsFailure(result)) {
     RecordCompletion(GroupsLock(), arrival.ticket, {.failed = true});
+  } else if (IsCapturing()) {
+    RecordCompletion(GroupsLock(), arrival.ticket);  // it runs only in replays, which no event follows
   } else if (arrival.ticket) {
     NoteNcclLaunch(arrival.ticket, request.stream);
   }

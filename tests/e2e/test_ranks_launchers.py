@@ -59,7 +59,8 @@ def test_lightning_which_starts_its_own_ranks(tmp_path):
                 return torch.optim.SGD(self.parameters(), lr=1e-3)
 
         options = dict(logger=False, enable_checkpointing=False, enable_progress_bar=False, max_epochs=1)
-        lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", **options).fit(Module(), DataLoader(torch.ones(50, 8)))
+        trainer = lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", **options)
+        trainer.fit(Module(), DataLoader(torch.ones(50, 8)))
     """
     assert_one_report_of_a_late_rank(train(tmp_path, SET_UP, script))
 

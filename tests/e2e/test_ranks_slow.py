@@ -2,7 +2,7 @@
 
 import pytest
 from gpu_job import BUSY, finding_ids, mode
-from harness import stallwatch, train
+from harness import PRELUDE, stallwatch, train
 from ranks_job import END, GLOO, NCCL, NCCL_DDP, steps
 
 
@@ -146,6 +146,6 @@ def test_a_straggler_under_fsdp(tmp_path, kind):
 
 
 def test_two_ranks_on_one_gpu_are_refused_by_nccl(tmp_path):
-    run = train(tmp_path, NCCL_DDP.replace("rank = int(", "rank = 0 * int("), ranks=2, gpu={}, status=1)
+    run = train(tmp_path, NCCL_DDP, ranks=2, gpu={}, status=1, prelude=PRELUDE + 'os.environ["LOCAL_RANK"] = "0"\n')
     assert run.assert_first("duplicate-gpu", "cuda:0", "set_device")["ranks"] == [0, 1]
     assert run.alerts == ["duplicate-gpu"]

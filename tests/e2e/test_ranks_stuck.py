@@ -26,7 +26,7 @@ def test_the_root_of_a_chain_of_waits_across_two_kinds_of_group(tmp_path):
     """
     run = hang(tmp_path, FOREVER, script, ranks=4)
     finding = run.assert_first(
-        "stuck-step", "rank 2 waits in all_reduce", "ranks 0-1 wait in all_reduce", "for ranks 2-3"
+        "stuck-step", "rank 2 waits in all_reduce", "ranks 0, 1 wait in all_reduce", "for ranks 2, 3"
     )
     assert (finding["ranks"], run.alerts, len(run.warnings)) == ([3], ["stuck-step"], 1)
 
@@ -43,7 +43,7 @@ def test_the_stuck_stage_of_a_pipeline(tmp_path):
             update(model.module, optimizer, x)
     """
     run = hang(tmp_path, FOREVER, GLOO, script, ranks=3)
-    assert run.assert_first("stuck-step", "ranks 1-2 wait in receive")["ranks"] == [0]
+    assert run.assert_first("stuck-step", "ranks 1, 2 wait in receive")["ranks"] == [0]
 
 
 def test_uneven_data_with_the_default_threshold(tmp_path):
@@ -67,7 +67,8 @@ def test_a_busy_rank_gets_a_note_and_is_not_stuck(tmp_path):
             sum(range(100_000))
         dist.barrier()
     """
-    run = train(tmp_path, GLOO, steps(5), script, steps(5), END, ranks=2, env=QUICK).assert_healthy()
+    run = train(tmp_path, GLOO, steps(5), script, steps(5), END, ranks=2, env=QUICK)
+    assert [(finding["id"], finding["ranks"]) for finding in run.warnings] == [("slow-step", [0])]
     assert "rank 0 is still busy, not stuck, and rank 1 has waited" in run.stderr
 
 

@@ -82,9 +82,12 @@ class Examination {
 
   void ExamineEnded(const Ranks& roots) {
     const std::vector<Waiter> waiters = graph_.Behind(roots);
-    if (waiters.empty() || Seconds(WaitedNs(waiters)) < timeline_.thresholds().stuck_s) return;
-    Finding& finding = findings_.emplace_back(WaitFinding(timeline_, id::kStuckStep, roots, waiters));
+    if (waiters.empty()) return;
     const Rank& root = *roots.front();
+    // Only the wait since its death counts, or ending a hung job would raise this for each rank in turn.
+    if (Seconds(Excess(WaitedNs(waiters), root.silence.duration_ns())) < timeline_.thresholds().stuck_s)
+      return;
+    Finding& finding = findings_.emplace_back(WaitFinding(timeline_, id::kStuckStep, roots, waiters));
     finding.subject = kWaitForDeadRank;
     finding.message =
         absl::StrFormat("%s, and %s for it", RanksThat(roots, "is dead", "are dead"), Waited(waiters));
