@@ -57,7 +57,7 @@ def test_two_hosts_with_skewed_clocks_and_a_server_that_is_killed_and_restarted(
             server.wait_for(r"warning\[straggler\]: rank 3, ")
             (tmp_path / "hang").touch()
             beta.wait_for("error[stuck-step]: rank 2, ")
-            beta.wait_for("ranks 0-1, 3 wait in all_reduce")
+            beta.wait_for("ranks 0, 1, 3 wait in all_reduce")
             assert (alpha.alerts, beta.alerts) == ([], ["straggler", "stuck-step"])
             assert "rank 3 is on beta" in beta.stderr
 
@@ -71,7 +71,7 @@ def test_two_hosts_with_skewed_clocks_and_a_server_that_is_killed_and_restarted(
             assert found == [("stuck-step", [2]), ("straggler", [3])]
 
             subprocess.run([*enter[1], "ip", "link", "set", "link0", "down"], check=True)
-            alpha.wait_for("error[host-silent]: ranks 2-3, ")
+            alpha.wait_for("error[host-silent]: ranks 2, 3, ")
             assert "beta has stopped reporting" in server.log
 
 

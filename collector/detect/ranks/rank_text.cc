@@ -67,11 +67,15 @@ std::string CallName(const pb::Collective& call) {
 
 std::vector<std::vector<Waiter>> GroupByCall(const Stacks& stacks, std::span<const Waiter> waiters) {
   std::vector<std::vector<Waiter>> groups;
-  absl::flat_hash_map<std::tuple<int, uint64_t, const pb::Frame*>, size_t> indexes;
+  absl::flat_hash_map<std::tuple<int, uint64_t, std::string_view, uint32_t>, size_t> indexes;
   for (const Waiter& waiter : waiters) {
     const pb::Collective& call = *waiter.call;
+    const pb::Frame* const blamed = stacks.LineToBlame(call.stack());
+    const pb::Frame& frame = blamed != nullptr ? *blamed : pb::Frame::default_instance();
+    // Hosts may keep the same code in different folders.
+    const std::string_view file = std::string_view(frame.file()).substr(frame.file().rfind('/') + 1);
     const auto [known, is_new] =
-        indexes.try_emplace({call.kind(), call.bytes(), stacks.LineToBlame(call.stack())}, groups.size());
+        indexes.try_emplace({call.kind(), call.bytes(), file, frame.line()}, groups.size());
     if (is_new) groups.emplace_back();
     groups[known->second].push_back(waiter);
   }

@@ -29,10 +29,16 @@ bool JobAlerts::ServerCovers(const Finding& finding) const {
 
 void JobAlerts::PrintOnce(uint64_t now_ns, Notice notice, std::vector<Notice>& printed) {
   const Key key(notice.finding.id, std::to_string(notice.finding.attempt) + notice.finding.subject);
-  const bool is_news = notice.change == Notice::kEnded ? alerted_.erase(key) > 0
-                                                       : alerted_.insert_or_assign(key, now_ns).second ||
-                                                             notice.change == Notice::kWorsened;
-  if (is_news) printed.push_back(std::move(notice));
+  if (notice.change == Notice::kEnded) {
+    if (alerted_.erase(key) > 0) printed.push_back(std::move(notice));
+    return;
+  }
+  // A restarted server hears of a rank's own finding before it can see again that the rank is a straggler.
+  const auto explains = [&](const auto& entry) { return Explains(entry.second.finding, notice.finding); };
+  if (notice.finding.severity != Severity::kError && std::ranges::any_of(alerted_, explains)) return;
+  if (alerted_.insert_or_assign(key, Alerted{now_ns, notice.finding}).second ||
+      notice.change == Notice::kWorsened)
+    printed.push_back(std::move(notice));
 }
 
 std::vector<Notice> JobAlerts::AddReply(uint64_t now_ns, const pb::ServerReply& reply, uint32_t attempt) {
@@ -59,10 +65,12 @@ std::vector<Notice> JobAlerts::AddCheckup(uint64_t now_ns, std::vector<Notice> n
   for (const std::vector<Finding>* findings : {&own, &std::as_const(of_job_)}) {
     for (const Finding& finding : *findings) {
       const auto alerted = alerted_.find(Key(finding.id, std::to_string(finding.attempt) + finding.subject));
-      if (finding.open && alerted != alerted_.end()) alerted->second = now_ns;
+      if (finding.open && alerted != alerted_.end()) alerted->second = {now_ns, finding};
     }
   }
-  absl::erase_if(alerted_, [&](const auto& entry) { return Excess(now_ns, entry.second) > kMemoryOfAlerts; });
+  absl::erase_if(alerted_, [&](const auto& entry) {
+    return Excess(now_ns, entry.second.last_open_ns) > kMemoryOfAlerts;
+  });
 
   for (Notice& notice : notices) held_.push_back({now_ns, std::move(notice)});
   std::vector<Notice> printed;

@@ -33,6 +33,10 @@ class JobAlerts {
     uint64_t since_ns;
     Notice notice;
   };
+  struct Alerted {
+    uint64_t last_open_ns;
+    Finding finding;
+  };
   using Key = std::pair<std::string, std::string>;
 
   bool ServerAnswers(uint64_t now_ns) const;
@@ -42,7 +46,7 @@ class JobAlerts {
   uint64_t answered_ns_ = 0;  // 0: its last reply was a failure
   std::vector<Finding> of_job_;
   std::vector<Held> held_;
-  absl::btree_map<Key, uint64_t> alerted_;  // when each was last known to be open
+  absl::btree_map<Key, Alerted> alerted_;
 };
 
 }  // namespace stallwatch

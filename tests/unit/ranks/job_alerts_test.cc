@@ -42,6 +42,13 @@ TEST_CASE("what the server has had printed is not said again, by the host or by 
   CHECK(alerts.AddReply(101 * kSecond, ReplyWith(Starved()), 0).empty());
 }
 
+TEST_CASE("a restarted server does not bring up the cause of a straggler that has been alerted") {
+  JobAlerts alerts;
+  const Notice straggler{Notice::kBegan, Finding{.id = "straggler", .ranks = {1}}};
+  CHECK(alerts.AddReply(kSecond, ReplyWith(straggler), 0).size() == 1);
+  CHECK(alerts.AddReply(9 * kSecond, ReplyWith(Starved()), 0).empty());
+}
+
 TEST_CASE("nothing is held past the job's end") {
   JobAlerts alerts;
   alerts.AddReply(kSecond, {}, 0);
