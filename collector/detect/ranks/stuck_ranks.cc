@@ -32,7 +32,7 @@ class Examination {
       const bool is_awaited = std::ranges::count(roots, rank) > 0;
       std::optional<Finding> own = ExamineSilence({timeline_, *rank}, is_awaited);
       if (own && (own->severity == Severity::kError || !is_awaited)) {
-        own->ranks = {rank->number()};
+        own->ranks.assign(1, rank->number());
         findings_.push_back(*std::move(own));
         if (is_awaited) stuck.push_back(rank);
       } else if (!is_awaited || rank->HasFinished()) {
