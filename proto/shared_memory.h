@@ -53,7 +53,9 @@ struct SharedProcess {
   std::atomic<uint32_t>& HolderWord() { return *reinterpret_cast<std::atomic<uint32_t>*>(&held_while_alive); }
 
   // Written by the process.
-  std::atomic<Life> life;  // also a futex
+  std::atomic<Life> life;            // also a futex
+  std::atomic<uint8_t> exit_status;  // these two are set before `life`
+  std::atomic<uint8_t> lacks_descriptors;
   std::atomic<uint32_t> threads_used;
   std::atomic<uint32_t> stepping_thread;  // an index into `threads`
   std::atomic<uint32_t> python_known;     // its release publishes `python`
@@ -73,7 +75,7 @@ struct SharedProcess {
 };
 
 static_assert(sizeof(SharedProcess) ==
-              192 + SharedProcess::kMaxThreads * (256 + sizeof(Ring)) + sizeof(SharedProcess::cuda));
+              192 + SharedProcess::kMaxThreads * (320 + sizeof(Ring)) + sizeof(SharedProcess::cuda));
 
 inline constexpr uint64_t kMicrosecond = 1000;
 inline constexpr uint64_t kMillisecond = 1000 * kMicrosecond;

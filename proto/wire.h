@@ -38,6 +38,7 @@ enum Counter : uint32_t {
   kCollectiveBytes,
   kGlooNs,
   kGradientSyncs,
+  kLargeGraphs,
   kCounterEnd,
 };
 

@@ -91,6 +91,8 @@ void Tracker::AddReport(Entry& entry, Finding report) {
 void Tracker::Update(const Timeline& timeline, const Detector& detector, std::vector<Finding> reports,
                      bool conclusive) {
   for (Entry& entry : entries_) entry.misses += entry.detector == &detector ? 1 : 0;
+  const size_t ended_ranks =
+      std::ranges::count_if(timeline.ranks(), [](const Rank* rank) { return rank->exit.has_value(); });
   for (Finding& report : MergeRanks(std::move(reports))) {
     auto entry =
         std::ranges::find_if(entries_, [&](const Entry& each) { return IsSame(each.finding, report); });
@@ -101,12 +103,20 @@ void Tracker::Update(const Timeline& timeline, const Detector& detector, std::ve
         report.severity = entry->finding.severity;
       entry->rose &= rises;
       entry->confirmed = true;
-      AddReport(*entry, std::move(report));
+      // The ranks of a hung job are ended one by one, and what is left no longer shows the hang.
+      const bool falls_apart = report.kind == Kind::kOngoing && entry->finding.severity == Severity::kError &&
+                               entry->finding.open && entry->ended_ranks != ended_ranks;
+      if (!falls_apart) {
+        entry->ended_ranks = ended_ranks;
+        AddReport(*entry, std::move(report));
+      }
     } else if (entries_.size() < kMostEntries) {
       report.number = ++last_number_;
       const double intensity = Intensity(report);
-      entry = entries_.insert(entries_.end(),
-                              {.detector = &detector, .finding = std::move(report), .intensity = intensity});
+      entry = entries_.insert(entries_.end(), {.detector = &detector,
+                                               .finding = std::move(report),
+                                               .ended_ranks = ended_ranks,
+                                               .intensity = intensity});
     } else {
       continue;
     }

@@ -33,7 +33,8 @@ class Tracker {
  private:
   struct Entry {
     const Detector* detector;
-    Finding finding;  // the latest at its highest severity, with the cost of all
+    Finding finding;         // the latest at its highest severity, with the cost of all
+    size_t ended_ranks = 0;  // as of its latest report
     bool confirmed = false;
     bool rose = false;  // the last report was more severe than `finding`
     int misses = 0;

@@ -126,7 +126,9 @@ absl::StatusOr<ProfilerEvents> Parser::Parse() {
   }
   if (extent_.end_ns == 0) {
     const auto foreign = [&](const char* what) { return absl::InvalidArgumentError(path_.string() + what); };
-    if (stream_.status().ok() && first == JsonStream::kEnd) return foreign(" is empty");
+    if (stream_.status().ok() && first == JsonStream::kEnd)
+      return foreign(stream_.file_offset() == 0 ? " is empty"
+                                                : " is blank, or cut off before its first text");
     if (stream_.status().ok() && first != '{' && first != '[') {
       return foreign(" is neither a stallwatch trace nor a PyTorch profiler trace");
     }

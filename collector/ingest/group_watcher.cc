@@ -45,7 +45,7 @@ void GroupWatcher::Arrive(Group& group, TimedCall arrival) {
   const pb::Collective::Kind kind = arrival.call.kind();
   const uint64_t ticket = arrival.call.ticket();
   if (kind == pb::Collective::SEND || kind == pb::Collective::RECEIVE) {
-    group.has_transfers = true;
+    ++group.transfers;
   } else {
     group.arrived = std::max(group.arrived, arrival.call.sequence());
     group.arrival_ns = arrival.time_ns;
@@ -106,7 +106,7 @@ void GroupWatcher::Write(uint64_t now_ns, bool has_ended) {
   for (auto& [id, group] : groups_) {
     pb::GroupStates::State state;
     state.set_group(id);
-    state.set_has_transfers(group.has_transfers);
+    state.set_transfers(group.transfers);
     for (const auto& [ticket, open] : group.open) {
       if (state.unfinished_size() == kMostUnfinishedWritten) break;
       if (open.call.failed() || is_old(open.time_ns)) *state.add_unfinished() = open.call;

@@ -34,7 +34,7 @@ class GroupWatcher {
 
   struct Group {
     bool is_nccl = false;
-    bool has_transfers = false;
+    uint64_t transfers = 0;
     uint64_t arrived = 0;
     uint64_t arrival_ns = 0;
     absl::btree_map<uint64_t, TimedCall> open;  // by ticket

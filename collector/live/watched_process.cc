@@ -203,6 +203,8 @@ bool WatchedProcess::HasEnded() const { return shared_->life.load() != Life::kRu
 pb::Exit WatchedProcess::Finish(const RecordSink& sink) {
   pb::Exit exit;
   exit.set_clean(shared_->life.load() != Life::kRunning || sampler_.RunsAnotherProgram());
+  exit.set_status(shared_->exit_status.load());
+  exit.set_lacked_descriptors(shared_->lacks_descriptors.load() != 0);
   exit.set_dropped_records(dropped_records());
   exit.set_signal(exit.clean() ? 0 : death_watch_.Signal());
   exit.set_shared_memory_full(!exit.clean() && death_watch_.SharedMemoryWasFull());

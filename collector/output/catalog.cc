@@ -44,7 +44,7 @@ constexpr Explanation kExplanations[] = {
      "and the mean "
      "of the steps before it. The first step, compiling, validation and the start of an epoch do not count, "
      "and a "
-     "checkpoint is a note.",
+     "checkpoint is a note, as is a large graph that backward does not go through.",
      "Look at the lines that the alert gives, and at that step's batch."},
     {id::kSlowdown, "Steps have become slower than they were at first.",
      "Every stretch of the last 10 s or more is a quarter slower than every one at the start. It is a "
@@ -90,8 +90,8 @@ constexpr Explanation kExplanations[] = {
      "Set `OMP_NUM_THREADS` and `num_workers` to fit the cores that each rank has, or ask for more."},
     {id::kMemoryGrowth, "Memory grows with every step.",
      "Over 30 steps or more, the least memory of the trainer, its workers or its GPU rises in each quarter, "
-     "by 400 MiB "
-     "in all (`STALLWATCH_GROWTH_MIB`). It is a warning if the limit would be reached within 12 hours.",
+     "by 400 MiB from the first to the last (`STALLWATCH_GROWTH_MIB`). It is a warning if the limit would be "
+     "reached within 12 hours.",
      "Keep `.item()` or `.detach()` of outputs and losses, not the tensors. In data sets, hold large lists "
      "as NumPy "
      "arrays: forked workers copy every Python object that they read."},

@@ -116,7 +116,7 @@ Json CallsJson(const Stretch& whole) {
 // Means of the latest steps that all ranks have done.
 Json CommunicationJson(const std::optional<PeerWindow>& window, const Rank& rank) {
   const std::optional<double> waiting_ns = window ? window->PeerWaitNs(rank) : std::nullopt;
-  if (!waiting_ns) return nullptr;
+  if (!waiting_ns || !window->has_all_ranks) return nullptr;
   return {{"steps", window->waits_ns.size()},
           {"hidden_s", Seconds(window->hidden_ns)},
           {"exposed_s", Seconds(window->exposed_ns)},

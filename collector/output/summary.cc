@@ -30,7 +30,8 @@ const pb::FailedImport* ImportBehind(const Timeline& timeline, const Rank& rank)
     const size_t quote = exception.message().find('\'') + 1;
     const std::string name = exception.message().substr(quote, exception.message().find('\'', quote) - quote);
     if (!uses_none && absl::StrContains(failed.place().source(), name)) return &failed;
-    if (!uses_none || absl::StrContains(raising.source(), failed.module())) best = &failed;
+    const bool hides_names = failed.place().source().find_first_of("*(\\") != std::string::npos;
+    if (uses_none ? absl::StrContains(raising.source(), failed.module()) : hides_names) best = &failed;
   }
   return best;
 }
@@ -87,6 +88,8 @@ std::string Verdict(const std::vector<const Rank*>& ranks, const std::vector<Fin
       })) {
     return "no stall before the exception";
   }
+  if (any([](const Rank* rank) { return rank->exit && rank->exit->status() != 0; }))
+    return "no stall before it ended with an error";
   return any([](const Rank* rank) { return IsLongEnough(rank->history.steady()); })
              ? "nothing is wrong"
              : "nothing is wrong so far as so short a run can show";
@@ -127,10 +130,14 @@ std::string CommunicationText(const Timeline& timeline, const Rank& rank) {
   const std::optional<PeerWindow> window = PeerWindow::OfCommunication(timeline);
   if (!window || !window->PeerWaitNs(rank)) return "";
   const auto share = [&](double ns) { return FormatPercent(ns / window->step_ns); };
+  if (!window->has_all_ranks) {
+    return absl::StrFormat(
+        "communication, with any wait for ranks that are not timed here, takes %s of a step",
+        share(window->exposed_ns));
+  }
   const std::string text =
       absl::StrFormat("communication takes %s of a step exposed, and %s hidden behind computing",
                       share(window->exposed_ns), share(window->hidden_ns));
-  if (window->ranks.size() < 2) return text;
   return absl::StrFormat("%s; a rank waits up to %s for a later one", text,
                          share(std::ranges::max(window->mean_wait_ns) - window->exposed_ns));
 }
@@ -143,6 +150,8 @@ std::vector<std::string> EndingLines(const Timeline& timeline, const Rank& rank)
   if (signal == SIGINT || (rank.exception && rank.exception->type() == "KeyboardInterrupt"))
     return {"ended by Ctrl-C (SIGINT)"};
   if (IsAskedToEnd(signal)) return {"ended by " + SignalName(signal) + ", a request from outside"};
+  if (!rank.exception && rank.exit && rank.exit->status() != 0)
+    return {absl::StrFormat("ended with status %d", rank.exit->status())};
   if (!rank.exception) return {};
   const std::string& message = rank.exception->message();
   std::string line = absl::StrFormat("ended by an uncaught %s", rank.exception->type());

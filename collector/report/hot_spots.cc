@@ -41,15 +41,15 @@ std::vector<HotSpot> HotLines(const RunData& run, const Rank& rank, Spot::Source
     const pb::Frame& frame = *line.frame;
     const auto wait = static_cast<pb::WaitKind>(line.heaviest.wait);
     const std::string source_text = frame.source().empty() ? "in " + frame.function() : frame.source();
-    spots.push_back(
-        {.name = run.timeline().Place(frame),
-         .source = source_text,
-         .identity = absl::StrFormat("%s\n%s\n%s", frame.file().substr(frame.file().rfind('/') + 1),
-                                     frame.function(), source_text),
-         .activity =
-             absl::StrFormat("%s%s%s", PhaseName(KnownPhase(line.heaviest.phase)),
-                             wait == pb::WAIT_NONE ? "" : ": ", wait == pb::WAIT_NONE ? "" : WaitName(wait)),
-         .seconds = Seconds(line.weight.ns * scale)});
+    spots.push_back({.name = run.timeline().Place(frame),
+                     .source = source_text,
+                     .identity = absl::StrFormat(
+                         "%s\n%s\n%s", frame.file().substr(frame.file().rfind('/') + 1), frame.function(),
+                         frame.source().empty() ? std::to_string(frame.line()) : source_text),
+                     .activity = absl::StrFormat("%s%s%s", PhaseName(KnownPhase(line.heaviest.phase)),
+                                                 wait == pb::WAIT_NONE ? "" : ": ",
+                                                 wait == pb::WAIT_NONE ? "" : WaitName(wait)),
+                     .seconds = Seconds(line.weight.ns * scale)});
   }
   return spots;
 }

@@ -203,7 +203,7 @@ std::string FormatFineDuration(double seconds) {
 }
 
 Section OverviewSection(const RunData& run) {
-  if (run.focus() == nullptr) return {"", {"no process in this run had begun to train"}};
+  if (run.focus() == nullptr) return {"", {"no process had begun to train where this trace ends"}};
   const Stretch& whole = run.focus()->history.whole();
   const uint32_t world_size = run.focus()->info.world_size();
   const size_t ranks = std::ranges::count(run.ranks(), run.focus()->info.attempt(),

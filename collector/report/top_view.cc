@@ -66,8 +66,9 @@ void TopView::Update() {
 }
 
 std::string TopView::Text() const {
-  Section ranks{absl::StrFormat("%s: %s", hosts_.front().trace.parent_path().filename().string(),
-                                is_running_ ? "running" : "not running")};
+  Section ranks{absl::StrFormat(
+      "%s: %s", std::filesystem::absolute(hosts_.front().trace).parent_path().filename().string(),
+      is_running_ ? "running" : "not running")};
   ranks.table.columns = {{"rank"},
                          {"step"},
                          {"a step"},

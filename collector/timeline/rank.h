@@ -100,11 +100,13 @@ struct Rank {
   absl::btree_map<uint64_t, Membership> groups;
   std::deque<PeerStep> peer_steps;  // the latest
   uint64_t peer_steps_ns = 0;
+  uint64_t last_transfer_step = 0;  // with a send or a receive
 
   std::optional<pb::Exception> exception;
   std::optional<pb::Exit> exit;
-  std::optional<Death> dead_worker;  // the first that a signal ended
-  bool host_is_silent = false;       // as seen by a server
+  std::optional<Death> dead_worker;  // the first that a signal ended, or that failed
+  bool worker_lacked_descriptors = false;
+  bool host_is_silent = false;  // as seen by a server
 };
 
 }  // namespace stallwatch

@@ -140,10 +140,10 @@ void Timeline::AddFromWorker(Rank& rank, const pb::Process& worker, const Record
                          SampleWeight(record.sample()));
   }
   const pb::Exit& exit = record.exit();
-  if (exit.was_loader_worker() && exit.signal() != 0 && !IsAskedToEnd(exit.signal()) && !rank.exit &&
-      !rank.dead_worker) {
-    rank.dead_worker = {exit, worker.pid(), rank.current_step()};
-  }
+  if (!exit.was_loader_worker() || rank.exit) return;
+  rank.worker_lacked_descriptors |= exit.lacked_descriptors();
+  const bool has_failed = exit.status() != 0 || (exit.signal() != 0 && !IsAskedToEnd(exit.signal()));
+  if (has_failed && !rank.dead_worker) rank.dead_worker = {exit, worker.pid(), rank.current_step()};
 }
 
 void Timeline::AddStep(Rank& rank, const Record& record) {
@@ -257,8 +257,11 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
       return;
     case Record::kGroupStates:
       for (const pb::GroupStates::State& state : record.group_states().groups()) {
-        if (const auto member = rank.groups.find(state.group()); member != rank.groups.end())
-          member->second.state = state;
+        const auto member = rank.groups.find(state.group());
+        if (member == rank.groups.end()) continue;
+        if (state.transfers() != member->second.state.transfers())
+          rank.last_transfer_step = rank.current_step();
+        member->second.state = state;
       }
       return;
     case Record::kException:

@@ -12,6 +12,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <iterator>
 #include <utility>
 
 #include "shim/core/complaint.h"
@@ -30,6 +31,7 @@ constexpr uint64_t kLongestWaitForSummary = kSecond;
 
 constinit pid_t session_pid = 0;  // a vfork child shares our variables, but not our session
 constinit std::atomic<bool> trained{false};
+constinit bool has_raised = false;
 constinit bool stdout_shares_stderr = false;
 
 // Sealed, so that the job cannot shrink it under the collector.
@@ -82,7 +84,7 @@ void AfterForkInChild() {
   const int saved_errno = errno;
   const uint64_t python_thread = this_thread.shared != nullptr ? this_thread.shared->python_thread.load() : 0;
   shared_process = nullptr;
-  trained = false;
+  trained = has_raised = false;
   ForgetThreadsAfterFork();
   if (Attach(RejoinCollector)) {
     shared_process->python = parent->python;
@@ -123,6 +125,19 @@ bool AwaitSummary() {
   return true;
 }
 
+// With a few to spare, since what failed for want of one has since given its others back.
+bool LacksDescriptors() {
+  int opened[4];
+  for (int& descriptor : opened) descriptor = open("/", O_PATH | O_CLOEXEC);
+  const bool lacks = opened[std::size(opened) - 1] < 0 && errno == EMFILE;
+  for (const int descriptor : opened) {
+    if (descriptor >= 0) close(descriptor);
+  }
+  return lacks;
+}
+
+void FinishAtExit(int status, void*) { FinishSession(status); }
+
 }  // namespace
 
 bool StartSession() {
@@ -131,7 +146,7 @@ bool StartSession() {
   PrepareThreads();
   BecomeSteppingThread(0);
   pthread_atfork(nullptr, nullptr, AfterForkInChild);
-  std::atexit(FinishSession);
+  on_exit(FinishAtExit, nullptr);
   return true;
 }
 
@@ -148,11 +163,20 @@ void CheckOnCollector() {
   if (std::exchange(read_before, read) == read && !has_ended) has_ended = ComplainIfCollectorHasEnded();
 }
 
-void AwaitSummaryAtExit() { trained = true; }
+void NoteUncaughtException() { trained = has_raised = true; }
 
-void FinishSession() {
+void FinishSessionSoon() {
+  // After Ctrl-C, Python ends by raising SIGINT again, which skips C's exit handlers. Otherwise the handler
+  // that is added last runs first, before any library has shut down.
+  if (has_raised || on_exit(FinishAtExit, nullptr) != 0) FinishSession(0);
+}
+
+void FinishSession(int status) {
   if (shared_process == nullptr || getpid() != session_pid) return;
   FinishKernelTimes();
+  if (shared_process->life.load() != Life::kRunning) return;
+  shared_process->exit_status = status;
+  shared_process->lacks_descriptors = LacksDescriptors();
   Life running = Life::kRunning;
   if (!shared_process->life.compare_exchange_strong(running, Life::kExiting) || !trained) return;
   if (ComplainIfCollectorHasEnded() || AwaitSummary()) return;
@@ -168,7 +192,7 @@ bool SharesStderr(int descriptor) {
 
 // os._exit, by which multiprocessing's children leave, runs no exit handlers.
 extern "C" STALLWATCH_EXPORT void _exit(int status) {
-  stallwatch::shim::FinishSession();
+  stallwatch::shim::FinishSession(status);
   // Directly, because looking up the real one is not safe in a vfork child or a signal handler.
   for (;;) syscall(SYS_exit_group, status);
 }

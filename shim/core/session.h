@@ -17,15 +17,18 @@ bool StartSession();
 // From now on, exit waits for the summary, and a held complaint is worth printing.
 void NoteTraining();
 
-// The first of those alone.
-void AwaitSummaryAtExit();
+// Exit then waits for the summary too.
+void NoteUncaughtException();
 
 // Says once that the collector has ended, if it has. For the stepping thread to call now and then: it makes
 // system calls only if that thread's ring has not been read since the last time.
 void CheckOnCollector();
 
 // Marks a clean exit. Safe to call again, in any process and from a signal handler.
-void FinishSession();
+void FinishSession(int status);
+
+// For when Python has shut down, and has yet to give its status to `exit`.
+void FinishSessionSoon();
 
 // Whether what is written to `descriptor` lands where alerts do.
 bool SharesStderr(int descriptor);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "shim/python/garbage.h"
 #include "shim/python/imports.h"
@@ -75,6 +76,16 @@ bool BeginBackward() {
   return false;
 }
 
+STALLWATCH_HOT void CountLargeGraph() {
+  constexpr uint64_t kFactor = 5;
+  static constinit uint64_t numbered_before = 0;
+  static constinit uint64_t nodes_before = 0;
+  const uint64_t numbered = torch.next_sequence_number();
+  const uint64_t nodes = numbered - std::exchange(numbered_before, numbered);
+  if (nodes > kFactor * std::exchange(nodes_before, nodes) && backward_passes > 1)
+    Count(wire::kLargeGraphs, 1);
+}
+
 STALLWATCH_HOT PyObject* RunBackward(void* engine, void* arguments, void* keywords, void* unused) {
   if (!BeginBackward()) return real_run_backward(engine, arguments, keywords, unused);
   if (backward_passes++ == 0) {
@@ -82,6 +93,7 @@ STALLWATCH_HOT PyObject* RunBackward(void* engine, void* arguments, void* keywor
     RecordMissingHooks();
   }
   RecordFailedImports();
+  CountLargeGraph();
   const bool creates_graph = CreatesGraph(static_cast<PyObject*>(arguments));
   const uint64_t now_ns = NowNs();
   RecordStatusNowAndThen(now_ns);

@@ -55,8 +55,7 @@ void StartWatchingTorch() {
   }
   if (!StartSession()) return;
   BecomeSteppingThread(reinterpret_cast<uint64_t>(py.PyGILState_GetThisThreadState()));
-  // After Ctrl-C, Python ends by raising SIGINT again, which skips C's exit handlers.
-  py.Py_AtExit(FinishSession);
+  py.Py_AtExit(FinishSessionSoon);
   RecogniseGilWaits(reinterpret_cast<void*>(py.PyGILState_Ensure));
   WatchImports();
   RecordEnvironment(module, version.Text());

@@ -91,6 +91,27 @@ def test_worker_that_crashes(tmp_path):
     run.assert_first("process-died", "loader worker", "SIGSEGV")
 
 
+def test_worker_that_exits(tmp_path):
+    run = train(tmp_path, MODEL, WORKER % "time.sleep(1.5), os._exit(3)  # culprit", status=1)
+    run.assert_first("process-died", "loader worker", "exited with status 3")
+
+
+def test_descriptors_run_out_in_a_worker(tmp_path):
+    script = """
+        import resource
+
+        class Leaky(list):
+            def __getitem__(self, index):
+                self.append(open(os.devnull))
+                return x[:4].clone()
+
+        resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
+        for batch in DataLoader(Leaky(), sampler=range(1000), batch_size=None, num_workers=1, timeout=5):
+            update(model, optimizer, batch)
+    """
+    train(tmp_path, MODEL, script, status=1).assert_first("process-died", "file descriptors", "limit is 100")
+
+
 @pytest.mark.skipif(not can_mount(), reason="needs a mount namespace")
 def test_worker_gets_sigbus_on_a_full_shared_memory(tmp_path):
     fill = (
@@ -131,6 +152,11 @@ def test_name_error_gets_the_swallowed_import(tmp_path, steps):
     assert "`import fused_ops` had failed unseen at train.py:" in run.stderr
 
 
+def test_a_mistyped_name_gets_no_import(tmp_path):
+    run = train(tmp_path, "try:\n    import fused_ops\nexcept ImportError:\n    pass\n", STEPS, "acuracy", status=1)
+    assert "uncaught NameError" in run.stderr and "fused_ops" not in run.stderr
+
+
 @pytest.mark.parametrize("number,said", [(signal.SIGINT, "Ctrl-C"), (signal.SIGTERM, "SIGTERM")])
 def test_request_to_end_is_no_death(tmp_path, number, said):
     handler = "import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
@@ -148,4 +174,20 @@ def test_handler_of_the_job_runs_and_sets_the_status(tmp_path):
         "import signal\nsignal.signal(signal.SIGTERM, lambda *_: sys.exit(7))\nos.kill(os.getpid(), 15)\ntime.sleep(9)"
     )
     run = train(tmp_path, STEPS, script, status=7).assert_healthy()
-    assert run.rank["ending"] == []
+    assert run.rank["ending"] == ["ended with status 7"]
+
+
+@pytest.mark.parametrize("ending", ["sys.exit('fatal')", "os._exit(1)"])
+def test_a_job_that_fails_is_not_told_that_nothing_is_wrong(tmp_path, ending):
+    run = train(tmp_path, STEPS, ending, status=1).assert_healthy()
+    assert "no stall before it ended with an error" in run.stderr and "ended with status 1" in run.stderr
+
+
+def test_a_secret_in_an_exception_stays_out_of_the_trace(tmp_path):
+    script = """
+        os.environ["TOKEN"] = "from-a-dot-env-file"
+        sys.argv.append("--key=" + "k" * 12)
+        raise ValueError("refused " + os.environ["TOKEN"] + " and " + sys.argv[1][6:] + " at /some/long/path")
+    """
+    run = train(tmp_path, STEPS, script, status=1, env={"FOLDER": "/some/long/path"})
+    assert run.rank["ending"][0].endswith(f"refused {'*' * 19} and {'*' * 12} at /some/long/path")

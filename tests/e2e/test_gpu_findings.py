@@ -180,3 +180,8 @@ def test_a_slow_backward_is_found_by_gpu_time_and_not_blamed_on_the_item(tmp_pat
     run = train(tmp_path, GPU_MODEL, script, gpu={"kernel_us": "gemm=5000;softplus_backward=50000"})
     run.assert_first("slow-backward", "on the GPU", "softplus_backward", "SoftplusBackward0")
     assert finding_ids(run) == ["slow-backward"]
+
+
+def test_launch_blocking_that_was_left_on(tmp_path):
+    run = train(tmp_path, GPU_MODEL, LOOP, gpu=BUSY, env={"CUDA_LAUNCH_BLOCKING": 1})
+    run.assert_first("debug-mode", "CUDA_LAUNCH_BLOCKING")

@@ -120,7 +120,8 @@ def test_one_thread_on_one_core_is_healthy(tmp_path):
     train(tmp_path, ONE_CORE, loop()).assert_healthy()
 
 
-GROWTH = {"STALLWATCH_GROWTH_MIB": 100}
+# Where fresh pages are dear, as in a virtual machine, the growing itself is a cost.
+GROWTH = {"STALLWATCH_GROWTH_MIB": 100, "STALLWATCH_IGNORE": "loop-overhead,data-starved,slowdown"}
 PACED = """
 model, x = mlp(64), torch.randn(64, 64)
 model.register_forward_hook(lambda *_: sum(range(10**6)) and None)

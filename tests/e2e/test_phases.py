@@ -326,3 +326,15 @@ def test_trainer_with_accumulation_evaluation_and_checkpoints_is_healthy(tmp_pat
     )
     assert run.assert_healthy().rank["steps"] == 20
     assert run.rank["phases_s"]["eval"] > 0
+
+
+def test_validation_with_neither_a_loader_nor_no_grad_is_no_warning(tmp_path):
+    script = """
+        for step in range(40):
+            update(model, optimizer, x[:64])
+            until = time.monotonic() + 1.5 * (step == 30)
+            while time.monotonic() < until:
+                model(x[:8]).sum().item()
+    """
+    run = train(tmp_path, MODEL, script).assert_healthy()
+    assert any("torch.no_grad()" in finding["help"] for finding in run.report["findings"])

@@ -98,8 +98,15 @@ def test_host_work_that_a_busy_gpu_hides_makes_no_straggler(tmp_path):
 SLOW_LINK = {"kernel_us": "gemm=4000", "link_gb_s": 0.1}
 
 
+def test_a_rank_that_runs_ahead_of_its_gpu_while_another_logs_is_not_late(tmp_path):
+    loop = steps(150, "if rank == 0:", "    loss.item()") + "torch.cuda.synchronize()\n"
+    train(tmp_path, NCCL_DDP, loop, END, ranks=2, gpu={"kernel_us": "gemm=6000"}).assert_healthy()
+
+
 def test_a_slow_link_is_comm_bound_with_its_bandwidth(tmp_path):
-    run = train(tmp_path, NCCL_DDP, steps(60, "loss.item()"), END, ranks=2, gpu=SLOW_LINK, env={"WIDTH": 512})
+    no_pipeline = "(dist.send if rank else dist.recv)(x, 1 - rank)\n"
+    loop = steps(60, "loss.item()")
+    run = train(tmp_path, NCCL_DDP, no_pipeline, loop, END, ranks=2, gpu=SLOW_LINK, env={"WIDTH": 512})
     finding = run.assert_first("comm-bound", "4.0 MiB", "MiB/s", "2 GPUs do the work of")
     assert (finding["ranks"], run.alerts) == ([0, 1], ["comm-bound"])
     for rank in run.report["ranks"]:

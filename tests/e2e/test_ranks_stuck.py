@@ -1,7 +1,7 @@
 """Jobs of several ranks that hang: the root is named once, and those that wait for it are not blamed."""
 
 from harness import Run, train
-from ranks_job import END, GLOO, NCCL_DDP, QUICK, hang, steps
+from ranks_job import END, GLOO, NCCL, NCCL_DDP, QUICK, hang, steps
 
 FOREVER = "import threading\nforever = threading.Event()\n"
 
@@ -87,6 +87,60 @@ def test_a_stuck_rank_under_nccl_and_not_the_one_that_waits_for_its_gpu(tmp_path
     loop = steps(10, "loss.item()", "if (rank, step) == (1, 5):", "    forever.wait()  # culprit")
     run = hang(tmp_path, FOREVER, NCCL_DDP, loop, gpu={})
     assert run.assert_first("stuck-step", "rank 0 waits in all_reduce", "NCCL group of 2")["ranks"] == [1]
+
+
+def test_a_mismatch_while_a_rank_spins_in_launches_that_no_wrapper_sees(tmp_path):
+    script = """
+        if rank == 0:
+            dist.broadcast(x, 0)
+            for _ in range(5000):
+                x @ x.T
+        dist.barrier()
+    """
+    run = hang(tmp_path, NCCL_DDP, steps(5, "loss.item()"), script, gpu={})
+    run.assert_first("rank-mismatch", "broadcast")
+
+
+def test_a_send_that_is_queued_behind_another_groups_collective(tmp_path):
+    script = """
+        data_group = [dist.new_group(ranks) for ranks in ([0, 1], [2, 3])][rank // 2]
+        model = nn.parallel.DistributedDataParallel(mlp(8).cuda(), device_ids=[rank], process_group=data_group)
+        optimizer, x = torch.optim.SGD(model.parameters(), lr=1e-3), torch.ones(4, 8, device="cuda")
+        for step in range(10):
+            if (rank, step) == (3, 5):
+                forever.wait()  # culprit
+            if rank < 2:
+                dist.send(x, rank + 2)
+                dist.recv(x, rank + 2)
+            else:
+                dist.recv(x, rank - 2)
+            update(model, optimizer, x)
+            if rank >= 2:
+                dist.send(x, rank - 2)
+            torch.cuda.synchronize()
+    """
+    run = hang(tmp_path, FOREVER, NCCL, script, ranks=4, gpu={"count": 4})
+    assert (run.assert_first("stuck-step")["ranks"], run.alerts) == ([3], ["stuck-step"])
+
+
+def test_a_stuck_rank_and_not_the_one_that_waits_in_a_graphs_replay(tmp_path):
+    script = """
+        model, x = mlp(8).cuda(), torch.ones(4, 8, device="cuda")
+        optimizer, graph = torch.optim.SGD(model.parameters(), lr=1e-3), torch.cuda.CUDAGraph()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            for _ in range(3):
+                dist.all_reduce(update(model, optimizer, x).detach())
+        torch.cuda.synchronize()
+        with torch.cuda.graph(graph):
+            loss = update(model, optimizer, x).detach()
+            dist.all_reduce(loss)
+        for step in range(20):
+            graph.replay()
+            loss.item()
+            if (rank, step) == (1, 10):
+                forever.wait()  # culprit
+    """
+    assert hang(tmp_path, FOREVER, NCCL, script, gpu={}).assert_first("stuck-step")["ranks"] == [1]
 
 
 def test_a_collective_that_all_have_reached_is_the_interconnect(tmp_path):

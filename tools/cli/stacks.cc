@@ -39,7 +39,8 @@ int Stacks(const Arguments& arguments) {
   const absl::StatusOr<std::filesystem::path> trace = FindTrace(RunPath(arguments));
   if (!trace.ok()) return Fail(trace.status());
   int status = 0;
-  for (const std::filesystem::path& each : FindJobTraces(*trace)) status |= ShowStacks(each.parent_path());
+  for (const std::filesystem::path& each : FindJobTraces(*trace))
+    status |= ShowStacks(std::filesystem::absolute(each).parent_path());
   return status;
 }
 

@@ -38,11 +38,15 @@ uint64_t RoundTripsNs(const Stretch& window, uint64_t calls) {
   return calls * kRoundTripNs * HostSlowness(window);
 }
 
-uint64_t WaitedNs(const Stretch& window) {
+uint64_t WaitedInLaunchesNs(const Stretch& window) {
   const uint64_t in_launches_ns =
       Sum(window, [](const Spot& spot) { return IsTrainingSample(spot) && spot.wait == pb::WAIT_LAUNCH; }).ns;
+  return Excess(in_launches_ns, window.Count(pb::COUNTER_LAUNCHES) * kLaunchNs * HostSlowness(window));
+}
+
+uint64_t WaitedNs(const Stretch& window) {
   return Excess(window.Count(pb::WAIT_GPU), RoundTripsNs(window, window.Count(pb::COUNTER_SYNCS))) +
-         Excess(in_launches_ns, window.Count(pb::COUNTER_LAUNCHES) * kLaunchNs * HostSlowness(window));
+         WaitedInLaunchesNs(window);
 }
 
 uint64_t BusyNs(const Inquiry& inquiry) {

@@ -19,6 +19,8 @@ uint64_t RoundTripsNs(const Stretch& window, uint64_t calls);
 
 // The time in which the host waited for the GPU's work: in a synchronisation, or in a launch to a full queue.
 uint64_t WaitedNs(const Stretch& window);
+// The part of that in launches, which wait when the GPU's queue is full.
+uint64_t WaitedInLaunchesNs(const Stretch& window);
 
 // The part of the window in which the GPU worked. Without kernel times, the part that is certain.
 uint64_t BusyNs(const Inquiry& inquiry);

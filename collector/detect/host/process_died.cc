@@ -1,6 +1,8 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
+#include <algorithm>
+
 #include "collector/common/text.h"
 #include "collector/detect/detectors.h"
 #include "collector/detect/lines.h"
@@ -16,7 +18,10 @@ void AddCause(Finding& finding, const std::string& who, const pb::Exit& exit) {
   const uint32_t signal = exit.signal();
   finding.message = signal != 0 ? absl::StrFormat("%s was killed by %s", who, SignalName(signal))
                                 : absl::StrFormat("%s ended without warning", who);
-  if (exit.killed_for_memory()) {
+  if (exit.status() != 0) {
+    finding.message = absl::StrFormat("%s exited with status %d", who, exit.status());
+    finding.help = "see what it printed last; a library that it uses may have called `exit`";
+  } else if (exit.killed_for_memory()) {
     finding.message = absl::StrFormat("%s was killed by the kernel, which was out of memory", who);
     finding.help =
         "use fewer workers or a smaller batch, or ask for more memory; `dmesg` has the kernel's account";
@@ -56,8 +61,13 @@ Finding DeathOf(const Inquiry& inquiry, const std::string& who, const pb::Exit& 
 std::optional<Finding> Exhaustion(const Inquiry& inquiry) {
   const Rank& rank = inquiry.rank;
   const std::string& text = rank.exception->message();
-  const bool of_descriptors =
-      absl::StrContains(text, "Too many open files") || absl::StrContains(text, "items of ancdata");
+  const bool of_workers =
+      rank.worker_lacked_descriptors &&
+      std::ranges::any_of(inquiry.stacks().FrameIndexes(rank.exception->stack()), [&](uint32_t index) {
+        return inquiry.stacks().FrameAt(index).file().ends_with("/torch/utils/data/dataloader.py");
+      });
+  const bool of_descriptors = of_workers || absl::StrContains(text, "Too many open files") ||
+                              absl::StrContains(text, "items of ancdata");
   const bool of_shared_memory =
       absl::StrContains(text, "No space left on device") &&
       (absl::StrContains(text, "shared memory") || absl::StrContains(text, "</torch_"));
@@ -70,8 +80,8 @@ std::optional<Finding> Exhaustion(const Inquiry& inquiry) {
   finding.help = kEnlargeSharedMemory;
   if (of_descriptors) {
     finding.message =
-        absl::StrFormat("the job ended because it ran out of file descriptors (its limit is %s)",
-                        FormatCount(rank.exit->descriptor_limit()));
+        absl::StrFormat("the job ended because %s ran out of file descriptors (its limit is %s)",
+                        of_workers ? "a loader worker" : "it", FormatCount(rank.exit->descriptor_limit()));
     finding.help =
         "close files, and `clone()` any batch that you keep, since each from a worker holds a descriptor; "
         "or raise `ulimit -n`";

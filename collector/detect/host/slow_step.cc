@@ -13,6 +13,7 @@ namespace {
 using Slices = std::deque<StepHistory::Slice>;
 
 constexpr uint64_t kFewestEarlierSteps = 3;
+constexpr double kShareOfUnusedGraph = 0.1;
 
 // A machine that is suddenly crowded is not this step's doing.
 bool ExceedsInOwnTime(const Inquiry& inquiry, const Slices::const_iterator& step, uint64_t step_ns,
@@ -66,6 +67,12 @@ Finding Describe(const Inquiry& inquiry, const Stretch& step, const Stretch& ear
       .location = FirstPlace(lines),
       .help = saves ? "this is a checkpoint; if it comes often, save less, or save in the background"
                     : "see what was different in that step: its batch, or a branch that is rarely taken"};
+  // Forward built a large graph, which backward did not go through.
+  if (phase == pb::PHASE_FORWARD && step.Count(pb::COUNTER_LARGE_GRAPHS) > 0 &&
+      growth(pb::PHASE_BACKWARD) < kShareOfUnusedGraph * growth(phase)) {
+    finding.severity = Severity::kNote;
+    finding.help = "this looks like validation; under `torch.no_grad()` it would take less time and memory";
+  }
   if (finding.location) finding.subject = inquiry.timeline.Place(*finding.location);
   if (const double usual = earlier.PerStep(earlier.backward_passes); step.backward_passes > 2 * usual) {
     finding.notes.push_back(absl::StrFormat("it went backward %s, where a step usually does %.0f",

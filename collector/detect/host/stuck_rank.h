@@ -9,6 +9,10 @@
 
 namespace stallwatch {
 
+inline constexpr const char* kAdviceOnRendezvous =
+    "the rendezvous waits for ranks that have not come: check that WORLD_SIZE ranks were started, and that "
+    "all reach MASTER_ADDR and MASTER_PORT";
+
 // After so long a silence a rank is stuck, and a snapshot must be at hand.
 uint64_t SilenceLimitNs(const Inquiry& inquiry);
 

@@ -13,8 +13,8 @@ namespace {
 
 // All stages of a pipeline wait, for each other's computing and not for the link.
 bool IsPipeline(const Rank* rank) {
-  return std::ranges::any_of(rank->groups,
-                             [](const auto& entry) { return entry.second.state.has_transfers(); });
+  const Stretch& recent = rank->history.window();
+  return rank->last_transfer_step > recent.first_step + recent.steps / 2;
 }
 
 // In a ring, each of n ranks sends (n - 1) / n of the data.

@@ -25,8 +25,15 @@ std::vector<Waiter> Parties(const Meeting& meeting) {
 
 // Such a wait cannot end, so it gets none of the patience that start-up or earlier silences earn.
 bool HasLasted(const Timeline& timeline, std::span<const Waiter> waiters) {
-  return Seconds(WaitedNs(waiters)) >= timeline.thresholds().stuck_s &&
-         std::ranges::none_of(waiters, [](const Waiter& waiter) { return waiter.rank->silence.computes(); });
+  return Seconds(WaitedNs(waiters)) >= timeline.thresholds().stuck_s;
+}
+
+// One that computes beside an asynchronous call may yet make the call that the others wait for. Or it spins
+// in a launch that no wrapper sees.
+bool MayYetCome(std::span<const Waiter> waiters) {
+  constexpr uint64_t kLongestPatience = 300 * kSecond;
+  return WaitedNs(waiters) < kLongestPatience &&
+         std::ranges::any_of(waiters, [](const Waiter& waiter) { return waiter.rank->silence.computes(); });
 }
 
 // The ranks that left the others' path: the fewest, or of equally many, those that are not in backward.
@@ -87,7 +94,7 @@ std::vector<Finding> DetectRankMismatch(const Timeline& timeline) {
     if (std::optional<Finding> finding = EndedEarly(timeline, *meeting)) return {*finding};
   }
   const std::vector<Waiter> deadlocked = graph.Deadlocked();
-  if (!HasLasted(timeline, deadlocked) || deadlocked.empty()) return {};
+  if (deadlocked.empty() || !HasLasted(timeline, deadlocked) || MayYetCome(deadlocked)) return {};
   return {Describe(timeline, deadlocked)};
 }
 

@@ -19,6 +19,7 @@ constexpr double kShareOfFixedRanks = 0.6;
 constexpr double kShareOfGap = 0.3;
 // A cause explains at least this much of the lateness.
 constexpr double kShareOfCause = 0.4;
+constexpr double kShareOfFullQueue = 0.02;
 
 struct Lateness {
   bool moves = false;
@@ -83,6 +84,9 @@ double CertainNs(const PeerWindow& window, const Lateness& late) {
     const Stretch& steps = window.ranks[index]->history.window();
     return steps.PerStep(steps.drained_data_ns);
   };
+  // A host that fills its GPU's queue is ahead. It also waits in cuBLAS's launches, which no wrapper sees.
+  const Stretch& latest = window.ranks[late.latest]->history.window();
+  if (Share(WaitedInLaunchesNs(latest), latest.TrainingNs()) >= kShareOfFullQueue) return 0;
   const double dry_ns = std::max(0.0, std::min(drained_ns(late.latest) - drained_ns(late.typical), lost_ns));
   return dry_ns + std::max(0.0, lost_ns - dry_ns - window.exposed_ns);
 }

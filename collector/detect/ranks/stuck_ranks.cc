@@ -17,8 +17,12 @@ namespace {
 constexpr double kLongestWaitS = 300;
 // A large communicator takes minutes to connect.
 constexpr uint64_t kPatienceFactorOfJoin = 4;
-// A rank that has been silent for longer may yet turn out to be stuck.
-constexpr uint64_t kLongestPauseOfBusyRank = 3 * kSecond;
+// Of the silence that is stuck. A rank that has been silent for longer may yet turn out to be.
+constexpr double kLongestPauseOfBusyRank = 0.3;
+
+bool WaitsForGpu(const Rank& rank) {
+  return rank.pulse.wait() == pb::WAIT_GPU || rank.pulse.wait() == pb::WAIT_LAUNCH;
+}
 
 class Examination {
  public:
@@ -28,7 +32,7 @@ class Examination {
     const Ranks roots = graph_.Roots();
     Ranks stuck, ended, stopped, busy;
     for (const Rank* rank : timeline_.CurrentRanks()) {
-      if (graph_.Waits(rank) || rank->host_is_silent) continue;
+      if (graph_.Waits(rank) || rank->host_is_silent || MayWaitInReplay(*rank)) continue;
       const bool is_awaited = std::ranges::count(roots, rank) > 0;
       std::optional<Finding> own = ExamineSilence({timeline_, *rank}, is_awaited);
       if (own && (own->severity == Severity::kError || !is_awaited)) {
@@ -41,7 +45,8 @@ class Examination {
         ended.push_back(rank);
       } else if (rank->pulse.suspended()) {
         stopped.push_back(rank);
-      } else if (rank->silence.computes() || rank->silence.duration_ns() < kLongestPauseOfBusyRank) {
+      } else if (rank->silence.computes() || Seconds(rank->silence.duration_ns()) <
+                                                 kLongestPauseOfBusyRank * timeline_.thresholds().stuck_s) {
         busy.push_back(rank);
       }
     }
@@ -54,6 +59,19 @@ class Examination {
   }
 
  private:
+  // The collectives in a CUDA graph's replay are not seen. So a GPU is not blamed while a peer has yet to
+  // come.
+  bool MayWaitInReplay(const Rank& rank) const {
+    const auto is_nccl = [](const auto& entry) { return entry.second.group.is_nccl(); };
+    if (!WaitsForGpu(rank) || Seconds(rank.silence.duration_ns()) < timeline_.thresholds().stuck_s ||
+        std::ranges::none_of(rank.groups, is_nccl))
+      return false;
+    return std::ranges::any_of(timeline_.CurrentRanks(), [&](const Rank* peer) {
+      return !peer->exit && !WaitsForGpu(*peer) && !graph_.Waits(peer) &&
+             peer->history.steps() <= rank.history.steps();
+    });
+  }
+
   bool HasLasted(std::span<const Waiter> waiters, uint64_t factor = 1) const {
     return !waiters.empty() &&
            WaitedNs(waiters) / factor >= SilenceLimitNs({timeline_, *waiters.front().rank});
@@ -142,6 +160,11 @@ class Examination {
     finding.subject = "other hosts";
     finding.message = Waited(waiters) + " for ranks on other hosts, which may be busy or stuck";
     finding.location = PlaceOf(timeline_.stacks(), waiters.front().call->stack());
+    if ((timeline_.stacks().Activities(waiters.front().rank->pulse.stack()) & kRendezvous) != 0) {
+      finding.message = Waited(waiters) + " in the rendezvous";
+      finding.help = kAdviceOnRendezvous;
+      return;
+    }
     finding.help =
         "see those hosts' alerts, or join the hosts with `stallwatch serve` or `stallwatch report`";
     if (finding.lost_s < kLongestWaitS) MakeFleeting(finding);
@@ -164,7 +187,7 @@ class Examination {
     finding.help = "no rank is missing, so suspect the network: check GLOO_SOCKET_IFNAME and the firewall";
     if (!meeting->group->is_nccl()) return;
     if (!joins)
-      finding.notes.emplace_back("an earlier kernel that never ends, on any one GPU, looks the same");
+      finding.notes.emplace_back("an earlier kernel that never ends, on any one GPU, can look the same");
     finding.help =
         "no rank is missing, so suspect the interconnect: run with NCCL_DEBUG=INFO, try NCCL_P2P_DISABLE=1 "
         "(for "

@@ -42,7 +42,8 @@ bool HasCome(const Rank& rank, const Call& call, uint32_t callers_position) {
   if (IsTransfer(call)) {
     return std::ranges::any_of(unfinished, [&](const Call& other) {
       return IsTransfer(other) && other.kind() != call.kind() &&
-             (other.peer() == callers_position || other.peer() == kAnyPeer);
+             (other.peer() == callers_position || other.peer() == kAnyPeer) &&
+             !(member.group.is_nccl() && IsHeldBack(rank, other));
     });
   }
   const auto own = std::ranges::find_if(unfinished, [&](const Call& other) {

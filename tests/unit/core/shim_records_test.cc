@@ -65,11 +65,11 @@ TEST_CASE("the numbers in wire.h have the same names in the schema") {
   {
     using enum wire::Counter;
     CHECK(Names({kLaunches, kAllocations, kFrees, kCopies, kBytesToDevice, kBytesToHost, kBytesOnDevice,
-                 kSyncs, kCollectives, kCollectiveBytes, kGlooNs, kGradientSyncs},
+                 kSyncs, kCollectives, kCollectiveBytes, kGlooNs, kGradientSyncs, kLargeGraphs},
                 pb::Counter_Name<int>) ==
           "COUNTER_LAUNCHES COUNTER_ALLOCATIONS COUNTER_FREES COUNTER_COPIES COUNTER_BYTES_TO_DEVICE "
           "COUNTER_BYTES_TO_HOST COUNTER_BYTES_ON_DEVICE COUNTER_SYNCS COUNTER_COLLECTIVES "
-          "COUNTER_COLLECTIVE_BYTES COUNTER_GLOO_NS COUNTER_GRADIENT_SYNCS ");
+          "COUNTER_COLLECTIVE_BYTES COUNTER_GLOO_NS COUNTER_GRADIENT_SYNCS COUNTER_LARGE_GRAPHS ");
   }
   {
     using enum wire::Event;

@@ -165,6 +165,21 @@ TEST_CASE("memory that grows is a warning only if it will run out") {
   CHECK_THAT(finding.message, HasText("grows by 1.0 MiB a step"));
 }
 
+TEST_CASE("the time left is that until the nearest limit") {
+  Script run;
+  run.pulse.set_available_mib(6000);
+  run.pulse.set_limited_by_cgroup(true);
+  const bool on_gpu = GENERATE(true, false);
+  run.Next().mutable_gpu_device()->set_memory_mib(8000);
+  for (uint32_t step = 1; step <= 1000; ++step) {
+    run.pulse.set_memory_mib(on_gpu ? 1000 : 1000 + step);
+    run.Next().mutable_status()->set_gpu_allocated_mib(on_gpu ? 1000 + step : 1000);
+    run.Steps(1, Step());
+  }
+  CHECK_THAT(run.Findings().at(0).notes.at(0),
+             HasText(on_gpu ? "the GPU's limit in 10 min" : "the cgroup's limit in 10 min"));
+}
+
 TEST_CASE("memory that levels off, or that each epoch gives back, does not grow") {
   const bool levels_off = GENERATE(true, false);
   Script run;
