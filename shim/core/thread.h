@@ -30,7 +30,7 @@ struct Thread {
 
 extern STALLWATCH_THREAD_LOCAL Thread this_thread;
 // By any thread, since the last boundary. Most boundaries then need not read the counters, which are cold.
-extern std::atomic<bool> has_counted;
+extern constinit std::atomic<bool> has_counted;
 
 void PrepareThreads();
 void ForgetThreadsAfterFork();

@@ -7,7 +7,7 @@ whatever the machine's speed.
 import json
 
 import pytest
-from harness import need, need_package, train
+from harness import MODEL, need, need_package, train
 
 TIMED = """
 import atexit, collections, json

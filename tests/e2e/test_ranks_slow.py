@@ -2,7 +2,7 @@
 
 import pytest
 from gpu_job import BUSY, finding_ids, mode
-from harness import PRELUDE, stallwatch, train
+from harness import stallwatch, train
 from ranks_job import END, GLOO, NCCL, NCCL_DDP, steps
 
 
@@ -152,7 +152,11 @@ def test_a_straggler_under_fsdp(tmp_path, kind):
     assert [rank["steps"] for rank in run.report["ranks"]] == [35, 35]
 
 
-def test_two_ranks_on_one_gpu_are_refused_by_nccl(tmp_path):
-    run = train(tmp_path, NCCL_DDP, ranks=2, gpu={}, status=1, prelude=PRELUDE + 'os.environ["LOCAL_RANK"] = "0"\n')
+@pytest.mark.parametrize(
+    "mistake", ["rank = 0", "rank = int(os.environ.update(LOCAL_RANK='0') or 0)"], ids=["torch", "nccl"]
+)
+def test_two_ranks_on_one_gpu_are_refused(tmp_path, mistake):
+    script = NCCL_DDP.replace('rank = int(os.environ["LOCAL_RANK"])', mistake)
+    run = train(tmp_path, script, ranks=2, gpu={}, status=1)
     assert run.assert_first("duplicate-gpu", "cuda:0", "set_device")["ranks"] == [0, 1]
     assert run.alerts == ["duplicate-gpu"]

@@ -2,6 +2,7 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "collector/common/text.h"
 #include "collector/detect/cost.h"
@@ -71,6 +72,33 @@ std::vector<Finding> RefusedByNccl(const Timeline& timeline, const std::vector<c
   return findings;
 }
 
+// Recent PyTorch binds each rank's group to a GPU of its own, and so objects before NCCL can.
+std::vector<Finding> RefusedByTorch(const Timeline& timeline, const std::vector<const Rank*>& ranks) {
+  constexpr std::string_view kWords = " but found tensor on cuda:";
+  SharersByGpu sharers;
+  const pb::Exception* refusal = nullptr;
+  for (const Rank* rank : ranks) {
+    const std::string_view message = rank->exception ? std::string_view(rank->exception->message()) : "";
+    const auto nccl =
+        std::ranges::find_if(rank->groups, [](const auto& entry) { return entry.second.group.is_nccl(); });
+    if (const size_t at = message.find(kWords); at != std::string_view::npos) {
+      uint32_t index = 0;
+      std::from_chars(message.data() + at + kWords.size(), message.data() + message.size(), index);
+      AddSharer(sharers, *rank, index);
+      refusal = &*rank->exception;
+    } else if (nccl != rank->groups.end()) {
+      AddSharer(sharers, *rank, nccl->second.group.device());
+    }
+  }
+  std::vector<Finding> findings;
+  for (const auto& [uuid, same] : sharers) {
+    if (refusal == nullptr || same.ranks.size() < 2) continue;
+    Finding& finding = findings.emplace_back(Describe(same, Severity::kError, "which PyTorch refuses"));
+    finding.location = PlaceOf(timeline.stacks(), refusal->stack());
+  }
+  return findings;
+}
+
 // Gloo allows it, and it is a fault only if another GPU was to be had.
 std::vector<Finding> SharedBesideIdleGpu(const std::vector<const Rank*>& ranks) {
   SharersByGpu sharers;
@@ -94,6 +122,7 @@ std::vector<Finding> DetectDuplicateGpu(const Timeline& timeline) {
   const std::vector<const Rank*> ranks = timeline.CurrentRanks();
   if (ranks.size() < 2) return {};
   std::vector<Finding> refused = RefusedByNccl(timeline, ranks);
+  if (refused.empty()) refused = RefusedByTorch(timeline, ranks);
   return refused.empty() ? SharedBesideIdleGpu(ranks) : refused;
 }
 

@@ -106,8 +106,9 @@ void Uplink::CloseUpdate() {
   size_t bytes = 0;
   for (const Finding& finding : analysis_.OpenRankFindings()) {
     pb::Finding record = finding.ToRecord();
-    if (finding.attempt == attempt_ && (bytes += record.ByteSizeLong()) < kPartOfMessage)
-      *filling_.add_findings() = std::move(record);
+    if (finding.attempt != attempt_) continue;
+    bytes += record.ByteSizeLong();
+    if (bytes < kPartOfMessage) *filling_.add_findings() = std::move(record);
   }
   posted_.push_back(std::exchange(filling_, {}));
   filling_bytes_ = 0;
