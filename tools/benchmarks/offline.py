@@ -2,14 +2,15 @@
 
 usage: python tools/benchmarks/offline.py [--hta-python PYTHON FOLDER...]
 
-Each FOLDER holds one job's profiler traces. PYTHON must be able to import `hta`; its start-up is timed apart, and
-left out of the comparison.
+Each FOLDER holds one job's profiler traces. PYTHON must be able to import `hta`; the time that takes is left out
+of the comparison.
 """
 
 from __future__ import annotations
 
 import argparse
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -17,32 +18,36 @@ from pathlib import Path
 from typing import NamedTuple
 
 BUILD = Path(os.environ.get("STALLWATCH_BUILD", Path(__file__).resolve().parents[2] / "build"))
-HTA_IMPORT = "import sys; from hta.trace_analysis import TraceAnalysis\n"
 # The part of its analysis that a report also gives.
 HTA_ANALYSIS = """
+import sys, time
+from hta.trace_analysis import TraceAnalysis
+start = time.perf_counter()
 analysis = TraceAnalysis(trace_dir=sys.argv[1], include_last_profiler_step=True)
 analysis.get_temporal_breakdown(visualize=False)
 analysis.get_gpu_kernel_breakdown(visualize=False)
+print("analysis took", time.perf_counter() - start)
 """
 
 
 class Cost(NamedTuple):
     wall_s: float
-    cpu_s: float
     peak_mib: float
 
     def __str__(self) -> str:
-        return f"{self.wall_s:.2f} s, {self.cpu_s:.2f} s of CPU, {self.peak_mib:.0f} MiB"
+        return f"{self.wall_s:.3f} s, {self.peak_mib:.0f} MiB"
 
 
 def measure(*command: str | Path) -> Cost | None:
     """None if the command fails. GNU time starts it, since a child of Python would inherit Python's peak memory."""
     with tempfile.NamedTemporaryFile("r") as usage:
         start = time.perf_counter()
-        done = subprocess.run(["time", "-f", "%U %S %M", "-o", usage.name, *command], capture_output=True)
+        done = subprocess.run(["time", "-f", "%M", "-o", usage.name, *command], capture_output=True)
         wall_s = time.perf_counter() - start
-        user_s, system_s, peak_kib = map(float, usage.read().splitlines()[-1].split())
-    return Cost(wall_s, user_s + system_s, peak_kib / 1024) if done.returncode == 0 else None
+        peak_kib = float(usage.read().splitlines()[-1])
+    if own := re.search(rb"^analysis took (\S+)", done.stdout, re.M):
+        wall_s = float(own[1])
+    return Cost(wall_s, peak_kib / 1024) if done.returncode == 0 else None
 
 
 def best(costs: list[Cost | None]) -> Cost | None:
@@ -51,22 +56,18 @@ def best(costs: list[Cost | None]) -> Cost | None:
 
 
 def compare(python: str, folders: list[Path], rounds: int) -> None:
-    start_up = best([measure(python, "-c", HTA_IMPORT) for _ in range(rounds)])
-    if not start_up:
+    if not measure(python, "-c", "import hta"):
         raise SystemExit(f"{python} cannot import hta; pip install HolisticTraceAnalysis")
-    print(f"HTA's start-up: {start_up}\n")
-    print("| Trace | stallwatch | HTA | Faster, wall | Faster, CPU | Memory |\n|---|---|---|--:|--:|--:|")
+    print("| Trace | stallwatch | HTA | Faster | Memory |\n|---|---|---|--:|--:|")
     for folder in folders:
         pairs = [
-            (measure(BUILD / "stallwatch", "report", folder), measure(python, "-c", HTA_IMPORT + HTA_ANALYSIS, folder))
+            (measure(BUILD / "stallwatch", "report", folder), measure(python, "-c", HTA_ANALYSIS, folder))
             for _ in range(rounds)
         ]
         ours, theirs = (best(list(costs)) for costs in zip(*pairs))
-        ratios = "| |"
+        ratios = "|"
         if ours and theirs:
-            wall = (theirs.wall_s - start_up.wall_s) / ours.wall_s
-            cpu = (theirs.cpu_s - start_up.cpu_s) / max(ours.cpu_s, 0.01)
-            ratios = f"{wall:.0f}x | {cpu:.0f}x | 1/{theirs.peak_mib / ours.peak_mib:.0f}"
+            ratios = f"{theirs.wall_s / ours.wall_s:.0f}x | 1/{theirs.peak_mib / ours.peak_mib:.0f}"
         print(f"| {folder.name} | {ours or 'fails'} | {theirs or 'fails'} | {ratios} |", flush=True)
 
 
