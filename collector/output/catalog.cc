@@ -50,7 +50,7 @@ constexpr Explanation kExplanations[] = {
      "Every stretch of the last 10 s or more is a quarter slower than every one at the start. It is a "
      "warning if the "
      "growth is in one phase or steps have more than doubled, and otherwise a note, since a shared machine "
-     "can do that.",
+     "can do that. On crowded cores it is always a note.",
      "Look at the lines that grew for a list, a graph or a tensor that gets longer with every step."},
     {id::kDataStarved, "Steps wait for batches.",
      "A lasting slowness in the data phase. On a GPU, only the time for which the GPU has run dry counts. "

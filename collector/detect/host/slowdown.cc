@@ -15,6 +15,7 @@ constexpr size_t kFewestLatePieces = 3;
 constexpr uint64_t kLateNs = 10 * kSecond;
 // A shared or hot CPU slows everything alike by up to this much, and no line is to blame.
 constexpr double kFactorOfNoisyMachine = 2.2;
+constexpr double kShareOfCrowdedCores = 0.5;
 constexpr double kShareOfOnePlace = 0.6;
 
 // Net of what other findings cover, and of the worst step, which may be an accident.
@@ -86,7 +87,9 @@ std::optional<Finding> DetectSlowdown(const Inquiry& inquiry) {
            Share(grown_ns, earlier_ns) >= 2 * Share(growth_ns - grown_ns, step_ns(early) - earlier_ns);
   };
   const bool has_one_place = stands_out(growth(phase), early.PerStep(early.phase_ns[phase]));
-  const bool is_clear = has_one_place || now_ns >= kFactorOfNoisyMachine * before_ns;
+  // On crowded cores, threads also wait for each other, so taking out the time in the queue is not enough.
+  const bool is_crowded = Share(late.usage.run_queue_ns, late.usage.wall_ns) >= kShareOfCrowdedCores;
+  const bool is_clear = !is_crowded && (has_one_place || now_ns >= kFactorOfNoisyMachine * before_ns);
 
   auto since = whole_pieces.end() - late_pieces.size();
   while (since != whole_pieces.begin() && step_ns(*(since - 1)) > before_ns + (now_ns - before_ns) / 4)

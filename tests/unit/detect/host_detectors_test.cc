@@ -113,6 +113,15 @@ TEST_CASE("a slowdown in one phase is a warning, and a slight one of everything 
   CHECK(in_all.Findings().at(0).id == "slowdown");
 }
 
+TEST_CASE("a slowdown on crowded cores is no warning") {
+  Script run;
+  run.pulse.set_run_queue_ns(350 * kMillisecond);
+  run.Steps(100, Step());
+  run.Steps(100, Step(pb::PHASE_OPTIMIZER, 200));
+  CHECK(run.Alerts().empty());
+  CHECK_FALSE(run.Findings().empty());
+}
+
 TEST_CASE("a finding that names the cause explains a slowdown") {
   Script run;
   run.Steps(300, Step());
