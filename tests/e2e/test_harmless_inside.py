@@ -62,6 +62,6 @@ def test_the_job_ends_the_same_and_was_watched_throughout(runs):
     bare, watched = runs
     assert list(sections(bare)) == list(CASES)
     assert (watched.process.returncode, OUR_LINES.sub("", watched.stderr)) == (STATUS, bare.stderr)
-    assert watched.report["ranks"][0]["ending"] == []
+    assert watched.report["ranks"][0]["ending"] == [f"ended with status {STATUS}"]
     assert watched.report["ranks"][0]["steps"] >= 10
     assert "not watching" not in watched.stderr

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harmless import (
+    STATUS,
     STEPS,
     as_user,
     assert_unharmed,
@@ -61,7 +62,7 @@ def test_where_reading_the_job_is_denied(folder):
         pause.unlink()
         assert_unharmed(run)
     assert any("memory cannot be read" in spot for spot in run.report["blind_spots"])
-    assert run.rank["steps"] > STEPS and run.rank["ending"] == []
+    assert run.rank["steps"] > STEPS and run.rank["ending"] == [f"ended with status {STATUS}"]
 
 
 def test_forks_beside_a_stopped_collector_leave_room_to_pass_descriptors(folder):
