@@ -42,7 +42,8 @@ def runs(tmp_path_factory) -> "tuple[Run, Run]":
     subprocess.run([*build, "-o", folder / "cancelled_thread.so"], check=True)
     shutil.copy(subprocess.check_output(["c++", "-print-file-name=libstdc++.so.6"], text=True).strip(), folder)
     parts = [DEFINITIONS, (HERE / "harmless_cases.py").read_text()]
-    options = {"prelude": OWN_LIBSTDCXX + PRELUDE, "env": {"PYTHONWARNINGS": "ignore", "KINETO_LOG_LEVEL": 6}}
+    quiet = {"PYTHONWARNINGS": "ignore", "KINETO_LOG_LEVEL": 6, "GRPC_VERBOSITY": "ERROR"}
+    options = {"prelude": OWN_LIBSTDCXX + PRELUDE, "env": quiet}
     bare = train(folder / "bare", *parts, watched=False, status=STATUS, **options)
     return bare, train(folder / "watched", *parts, status=None, **options)
 
