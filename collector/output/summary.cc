@@ -135,11 +135,11 @@ std::string CommunicationText(const Timeline& timeline, const Rank& rank) {
         "communication, with any wait for ranks that are not timed here, takes %s of a step",
         share(window->exposed_ns));
   }
-  const std::string text =
-      absl::StrFormat("communication takes %s of a step exposed, and %s hidden behind computing",
-                      share(window->exposed_ns), share(window->hidden_ns));
-  return absl::StrFormat("%s; a rank waits up to %s for a later one", text,
-                         share(std::ranges::max(window->mean_wait_ns) - window->exposed_ns));
+  return absl::StrFormat(
+      "communication takes %s of a step exposed, and %s hidden behind computing; a rank waits up to %s for a "
+      "later one",
+      share(window->exposed_ns), share(window->hidden_ns),
+      share(std::ranges::max(window->mean_wait_ns) - window->exposed_ns));
 }
 
 std::vector<std::string> EndingLines(const Timeline& timeline, const Rank& rank) {

@@ -16,7 +16,6 @@ using Thread = pb::Snapshot::Thread;
 
 constexpr double kStartUpFactor = 3;
 constexpr uint64_t kFactorOfLongestSilence = 5;
-constexpr uint64_t kLongestPatience = 300 * kSecond;
 constexpr size_t kMostOtherThreads = 3;
 constexpr size_t kMostFramesInNote = 4;
 
@@ -140,9 +139,7 @@ void AddThreads(Finding& finding, const Inquiry& inquiry, const pb::Snapshot& sn
     shown.push_back(thread.stack());
     finding.notes.push_back(DescribeThread(inquiry, thread) + DescribeStack(inquiry, thread));
   }
-  if (snapshot.last_kernels().empty() ||
-      (at_fault.wait() != pb::WAIT_GPU && at_fault.wait() != pb::WAIT_LAUNCH))
-    return;
+  if (snapshot.last_kernels().empty() || !IsWaitForKernels(at_fault.wait())) return;
   finding.notes.push_back("launched since the last synchronisation: " +
                           DescribeLastKernels(inquiry.timeline, snapshot.last_kernels()));
 }

@@ -4,6 +4,7 @@
 
 #include "collector/common/text.h"
 #include "collector/detect/detectors.h"
+#include "collector/detect/host/stuck_rank.h"
 #include "collector/detect/lines.h"
 #include "collector/detect/ranks/rank_text.h"
 
@@ -31,7 +32,6 @@ bool HasLasted(const Timeline& timeline, std::span<const Waiter> waiters) {
 // One that computes beside an asynchronous call may yet make the call that the others wait for. Or it spins
 // in a launch that no wrapper sees.
 bool MayYetCome(std::span<const Waiter> waiters) {
-  constexpr uint64_t kLongestPatience = 300 * kSecond;
   return WaitedNs(waiters) < kLongestPatience &&
          std::ranges::any_of(waiters, [](const Waiter& waiter) { return waiter.rank->silence.computes(); });
 }

@@ -20,10 +20,6 @@ constexpr uint64_t kPatienceFactorOfJoin = 4;
 // Of the silence that is stuck. A rank that has been silent for longer may yet turn out to be.
 constexpr double kLongestPauseOfBusyRank = 0.3;
 
-bool WaitsForGpu(const Rank& rank) {
-  return rank.pulse.wait() == pb::WAIT_GPU || rank.pulse.wait() == pb::WAIT_LAUNCH;
-}
-
 class Examination {
  public:
   explicit Examination(const Timeline& timeline) : timeline_(timeline), graph_(timeline) {}
@@ -63,11 +59,12 @@ class Examination {
   // come.
   bool MayWaitInReplay(const Rank& rank) const {
     const auto is_nccl = [](const auto& entry) { return entry.second.group.is_nccl(); };
-    if (!WaitsForGpu(rank) || Seconds(rank.silence.duration_ns()) < timeline_.thresholds().stuck_s ||
+    if (!IsWaitForKernels(rank.pulse.wait()) ||
+        Seconds(rank.silence.duration_ns()) < timeline_.thresholds().stuck_s ||
         std::ranges::none_of(rank.groups, is_nccl))
       return false;
     return std::ranges::any_of(timeline_.CurrentRanks(), [&](const Rank* peer) {
-      return !peer->exit && !WaitsForGpu(*peer) && !graph_.Waits(peer) &&
+      return !peer->exit && !IsWaitForKernels(peer->pulse.wait()) && !graph_.Waits(peer) &&
              peer->history.steps() <= rank.history.steps();
     });
   }
