@@ -70,7 +70,7 @@ bool GpuWatcher::Take(pb::Record& record) {
       host_.monitor.AddJobProcess(pid_);
       break;
     case pb::Record::kGroup:
-      if (record.group().size() > 1) policy_.KeepStepWithPeers();
+      if (record.group().size() > 1) policy_.KeepStepWithPeers(host_.timing_plan, process_);
       break;
     case pb::Record::kCudaError:
       AddError(*record.mutable_cuda_error());
@@ -136,6 +136,7 @@ void GpuWatcher::Pulse(uint64_t time_ns) {
 
 void GpuWatcher::Finish(uint64_t time_ns) {
   host_.monitor.WriteDevices(time_ns, host_.sink);
+  host_.timing_plan.Remove(process_);
   steps_.Finish();
   if (!HasLaunched()) return;
   WriteLaunches(time_ns, /*is_last=*/true);

@@ -22,6 +22,7 @@ struct HostGpus {
   RecordSink sink;
   KernelTable kernels;
   GpuMonitor monitor;
+  TimingPlan timing_plan;
 };
 
 class GpuWatcher {

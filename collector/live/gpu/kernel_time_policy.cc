@@ -1,5 +1,7 @@
 #include "collector/live/gpu/kernel_time_policy.h"
 
+#include <absl/strings/str_cat.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -60,10 +62,24 @@ bool KernelTimePolicy::Batch::HidesCost() const {
          Share(waiting_ns, total_ns) >= kLeastWaitingShare;
 }
 
+void KernelTimePolicy::KeepStepWithPeers(TimingPlan& plan, uint32_t process) {
+  plan_ = &plan;
+  process_ = process;
+}
+
+// A rank that uses no GPU has no say.
+bool KernelTimePolicy::BeginsWithPeers(const pb::Step& step) {
+  if (step.unfinished()) return false;
+  ++steps_;
+  has_launched_ |= std::ranges::count(step.counts(), pb::COUNTER_LAUNCHES, &pb::Count::counter) > 0;
+  return plan_ != nullptr && has_launched_ &&
+         plan_->AddStep(process_, steps_, stage_ == Stage::kWaiting ? period_steps_ : 0);
+}
+
 void KernelTimePolicy::AddStep(uint64_t end_ns, const pb::Step& step) {
+  const bool begins = BeginsWithPeers(step);
   if (mode_ != GpuTimingMode::kAuto || stage_ == Stage::kOverBudget || stage_ == Stage::kGone) return;
-  steps_ += step.unfinished() ? 0 : 1;
-  if (period_steps_ != 0 && steps_ % period_steps_ == 0) BeginWindow(usual_ns_);
+  if (begins) BeginWindow(usual_ns_);
   const PhaseTimes times = ToPhaseTimes(step.phase_ns());
   const bool is_steady = !step.starts_training() && !step.unfinished() && times[pb::PHASE_COMPILE] == 0;
   if (!is_steady || Excess(end_ns, Total(times)) < switched_ns_) {
@@ -102,7 +118,7 @@ void KernelTimePolicy::Judge(uint64_t now_ns, const Batch& batch) {
                                        : std::max(kLeastRestNs, kRestInWindows * window_ns_);
   period_steps_ = 0;
   if (!batch.HidesCost()) return;
-  if (has_peers_) {
+  if (plan_ != nullptr) {
     usual_ns_ = std::max<uint64_t>(batch.MedianNs(), 1);
     const uint64_t period_ns = timed_until_ns_ == 0 ? kLeastToJudgeNs : std::max(rest_ns, kLeastToJudgeNs);
     period_steps_ = std::bit_ceil(std::clamp<uint64_t>(period_ns / usual_ns_, kStepsToJudge, UINT32_MAX));
@@ -137,8 +153,8 @@ std::string KernelTimePolicy::BlindSpot(bool has_captured, bool has_ended) const
   if (has_captured)
     return "kernel times are not taken after a CUDA graph is made; STALLWATCH_GPU=always takes them";
   if (!has_ended || timed_until_ns_ != 0 || stage_ == Stage::kTiming) return "";
-  return "kernel times are unknown, because the host did not wait long for the GPU; STALLWATCH_GPU=always "
-         "takes them";
+  return absl::StrCat("kernel times are unknown, because ", plan_ != nullptr ? "a rank" : "the host",
+                      " did not wait long for the GPU; STALLWATCH_GPU=always takes them");
 }
 
 }  // namespace stallwatch

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "collector/common/settings.h"
+#include "collector/live/gpu/timing_plan.h"
 #include "proto/records.pb.h"
 #include "proto/shared_memory.h"
 
@@ -23,8 +24,8 @@ class KernelTimePolicy {
   // A sample found a thread in a launch, where it waits when the GPU's queue is full.
   void AddLaunchSample(uint64_t weight_ns) { batch_.in_launch_ns += weight_ns; }
 
-  // Windows then begin at round step numbers, and so together on all ranks, which need not ask each other.
-  void KeepStepWithPeers() { has_peers_ = true; }
+  // From now on, windows begin when the plan says so.
+  void KeepStepWithPeers(TimingPlan& plan, uint32_t process);
 
   KernelTimes wanted() const;
   // Why a job that uses a GPU has no kernel times, or no more; "" if it has, or if the shim has said why.
@@ -48,6 +49,7 @@ class KernelTimePolicy {
     uint64_t round_trips = 0;
   };
 
+  bool BeginsWithPeers(const pb::Step& step);
   void Judge(uint64_t now_ns, const Batch& batch);
   void BeginWindow(uint64_t usual_ns);
 
@@ -58,9 +60,11 @@ class KernelTimePolicy {
   uint64_t before_ns_ = 0;    // the usual step before the latest window
   uint64_t timed_until_ns_ = 0;
   uint64_t window_ns_ = 0;
-  bool has_peers_ = false;
+  TimingPlan* plan_ = nullptr;
+  uint32_t process_ = 0;
+  bool has_launched_ = false;
   uint64_t steps_ = 0;
-  uint64_t period_steps_ = 0;  // a window begins at its next multiple, unless it is 0
+  uint64_t period_steps_ = 0;  // what it proposes to the plan
   uint64_t usual_ns_ = 0;
 };
 

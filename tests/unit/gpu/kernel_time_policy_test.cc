@@ -21,32 +21,35 @@ struct Job {
   explicit Job(GpuTimingMode mode = GpuTimingMode::kAuto) : policy(mode) {}
 
   void Run(const Loop& loop, uint64_t seconds) {
-    for (const uint64_t end_ns = now_ns + seconds * kSecond; now_ns < end_ns;) {
-      if (is_on != (policy.wanted() != KernelTimes::kNo)) {
-        is_on = !is_on;
-        windows += is_on ? 1 : 0;
-        if (is_on) first_timed_steps.push_back(steps);
-        pb::GpuTiming timing;
-        timing.set_state(is_on ? pb::GpuTiming::ON : pb::GpuTiming::OFF);
-        policy.AddTiming(now_ns + 1, timing);
-      }
-      const double slowdown = is_on ? loop.slowdown_while_timed : windows > 0 ? loop.slowdown_afterwards : 1;
-      const auto step_ns = static_cast<uint64_t>(loop.step_ms * kMillisecond * slowdown);
-      pb::Step step;
-      step.add_phase_ns(step_ns);
-      const auto count = [&](uint32_t counter, uint64_t value) {
-        pb::Count& added = *step.add_counts();
-        added.set_counter(counter);
-        added.set_value(value);
-      };
-      count(pb::WAIT_GPU, loop.waiting_ms * kMillisecond);
-      count(pb::COUNTER_LAUNCHES, loop.launches);
-      count(pb::COUNTER_SYNCS, loop.syncs);
-      policy.AddLaunchSample(loop.in_launch_ms * kMillisecond);
-      policy.AddStep(now_ns += step_ns, step);
-      timed_ns += is_on ? step_ns : 0;
-      ++steps;
+    for (const uint64_t end_ns = now_ns + seconds * kSecond; now_ns < end_ns;) Step(loop);
+  }
+
+  void Step(const Loop& loop) {
+    if (is_on != (policy.wanted() != KernelTimes::kNo)) {
+      is_on = !is_on;
+      windows += is_on ? 1 : 0;
+      if (is_on) first_timed_steps.push_back(steps);
+      pb::GpuTiming timing;
+      timing.set_state(is_on ? pb::GpuTiming::ON : pb::GpuTiming::OFF);
+      policy.AddTiming(now_ns + 1, timing);
     }
+    const double slowdown = is_on ? loop.slowdown_while_timed : windows > 0 ? loop.slowdown_afterwards : 1;
+    const auto step_ns = static_cast<uint64_t>(loop.step_ms * kMillisecond * slowdown);
+    pb::Step step;
+    step.add_phase_ns(step_ns);
+    const auto count = [&](uint32_t counter, uint64_t value) {
+      if (value == 0) return;
+      pb::Count& added = *step.add_counts();
+      added.set_counter(counter);
+      added.set_value(value);
+    };
+    count(pb::WAIT_GPU, loop.waiting_ms * kMillisecond);
+    count(pb::COUNTER_LAUNCHES, loop.launches);
+    count(pb::COUNTER_SYNCS, loop.syncs);
+    policy.AddLaunchSample(loop.in_launch_ms * kMillisecond);
+    policy.AddStep(now_ns += step_ns, step);
+    timed_ns += is_on ? step_ns : 0;
+    ++steps;
   }
 
   KernelTimePolicy policy;
@@ -58,15 +61,61 @@ struct Job {
   bool is_on = false;
 };
 
-TEST_CASE("ranks are timed on the same steps, though their own steps differ a little") {
+// Two ranks of a host.
+struct Peers {
+  Peers() {
+    one.policy.KeepStepWithPeers(plan, 1);
+    other.policy.KeepStepWithPeers(plan, 2);
+  }
+
+  void Run(const Loop& of_one, const Loop& of_other, int lead) {
+    constexpr int kSteps = 3000;
+    for (int step = 0; step < kSteps + lead; ++step) {
+      if (step < kSteps) one.Step(of_one);
+      if (step == 0 || step > lead) other.Step(of_other);
+    }
+  }
+
+  TimingPlan plan;
   Job one;
   Job other;
-  one.policy.KeepStepWithPeers();
-  other.policy.KeepStepWithPeers();
-  one.Run({.step_ms = 98}, 196);
-  other.Run({.step_ms = 103}, 206);
-  CHECK(one.windows > 2);
-  CHECK(one.first_timed_steps == other.first_timed_steps);
+};
+
+TEST_CASE("a host's ranks are timed on the same steps, though one runs ahead or their paces differ") {
+  Peers ranks;
+  // Alone, these two paces would have periods of 512 and 256 steps.
+  ranks.Run({.step_ms = 100}, {.step_ms = 125}, /*lead=*/GENERATE(0, 3, 40));
+  CHECK(ranks.one.windows > 2);
+  CHECK(ranks.one.first_timed_steps == ranks.other.first_timed_steps);
+}
+
+TEST_CASE("no rank is timed if one cannot hide the cost") {
+  Peers ranks;
+  ranks.Run({}, {.waiting_ms = 0}, 0);
+  CHECK(ranks.one.windows + ranks.other.windows == 0);
+  CHECK(ranks.one.policy.BlindSpot(false, true).find("a rank did not wait") != std::string::npos);
+}
+
+TEST_CASE("all ranks stop once timing has slowed one") {
+  Peers ranks;
+  ranks.Run({}, {.slowdown_while_timed = 1.2}, 0);
+  CHECK(ranks.one.windows == 1);
+  CHECK(ranks.other.windows == 1);
+}
+
+TEST_CASE("a rank that uses no GPU does not keep the others from being timed") {
+  Peers ranks;
+  ranks.Run({}, {.waiting_ms = 0, .launches = 0}, 0);
+  CHECK(ranks.one.windows > 2);
+}
+
+TEST_CASE("hosts choose the same steps, though their paces differ a little") {
+  Peers here;
+  Peers there;
+  here.Run({.step_ms = 98}, {.step_ms = 98}, 0);
+  there.Run({.step_ms = 103}, {.step_ms = 103}, 0);
+  CHECK(here.one.windows > 2);
+  CHECK(here.one.first_timed_steps == there.one.first_timed_steps);
 }
 
 TEST_CASE("a host that waits for the GPU is timed soon, again later, and for a small share of the run") {
