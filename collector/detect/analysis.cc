@@ -70,7 +70,7 @@ void Analysis::RunCheckup(bool conclusive) {
       tracker_.Update(timeline_, detector, Run(detector, ranks), conclusive);
   }
   if (joins_hosts_) tracker_.Update(timeline_, kOnHosts, host_findings_, conclusive);
-  tracker_.Announce(timeline_);
+  tracker_.Announce(timeline_, conclusive);
 }
 
 std::vector<Finding> Analysis::Findings() const {

@@ -23,6 +23,13 @@ struct Rule {
   Reach reach;
 };
 
+const Ids& CausesOfLateness() {
+  static const Ids ids = {kSlowBackward,    kDataStarved,   kLoopOverhead, kGcPause,     kRecompile,
+                          kDebugMode,       kCpuContention, kCpuFallback,  kLaunchBound, kHostSync,
+                          kAllocatorThrash, kSlowDtype,     kGpuThrottled};
+  return ids;
+}
+
 const std::vector<Rule>& Rules() {
   static const std::vector<Rule> rules = {
       {{kRankMismatch}, {kStuckStep, kProcessDied, kCudaError}, Reach::kTheEnd},
@@ -30,10 +37,7 @@ const std::vector<Rule>& Rules() {
       {{kDuplicateGpu}, {kWrongArch, kCudaError, kProcessDied}, Reach::kTheEnd},
       {{kWrongArch}, {kCudaError, kProcessDied}, Reach::kTheEnd},
       {{kCudaError}, {kProcessDied}, Reach::kTheEnd},
-      {{kStraggler},
-       {kSlowBackward, kDataStarved, kLoopOverhead, kGcPause, kRecompile, kDebugMode, kCpuContention,
-        kCpuFallback, kLaunchBound, kHostSync, kAllocatorThrash, kSlowDtype, kGpuThrottled},
-       Reach::kSameRank},
+      {{kStraggler}, CausesOfLateness(), Reach::kSameRank},
       {{kStraggler}, {kCommBound, kSlowBackward, kHostSync, kSlowStep, kSlowdown}, Reach::kAnyRank},
       {{kRedundantAllreduce}, {kCommBound}, Reach::kAnyRank},
       {{kRedundantAllreduce, kCommBound}, {kSlowBackward, kHostSync}, Reach::kAnyRank},
@@ -87,6 +91,8 @@ bool Explains(const Finding& cause, const Finding& effect) {
   }
   return SharesSteps(cause, effect) && SharesRank(cause, effect) && NamesCauseOf(cause, effect);
 }
+
+bool CanMakeRankLate(const Finding& finding) { return Has(CausesOfLateness(), finding.id); }
 
 void Absorb(Finding& cause, const Finding& effect, const std::string& place) {
   if (effect.severity == Severity::kNote || !SharesRank(cause, effect)) return;

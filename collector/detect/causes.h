@@ -12,6 +12,9 @@ inline constexpr const char* kWaitForDeadRank = "dead rank";
 
 bool Explains(const Finding& cause, const Finding& effect);
 
+// Whether a `straggler` finding about the same rank would explain it.
+bool CanMakeRankLate(const Finding& finding);
+
 // Keeps what is worth keeping of `effect` in `cause`. `place` is the effect's line as text, or "".
 void Absorb(Finding& cause, const Finding& effect, const std::string& place);
 

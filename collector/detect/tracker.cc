@@ -16,6 +16,8 @@ constexpr double kMuchWorse = 2.5;
 // A cost near the threshold comes and goes.
 constexpr int kMissesThatEndLasting = 4;
 constexpr size_t kMostEntries = 256;
+// A straggler needs the same steps from all ranks, so it shows a little after the late rank's own finding.
+constexpr int kCheckupsToAwaitStraggler = 6;
 
 void AddRanks(std::vector<uint32_t>& ranks, const std::vector<uint32_t>& more) {
   ranks.insert(ranks.end(), more.begin(), more.end());
@@ -57,6 +59,12 @@ bool HasEndedRank(const Timeline& timeline, const Finding& finding) {
     return rank->exit && rank->info.attempt() == finding.attempt &&
            rank->current_step() <= finding.last_step + 1 && !rank->HasFinished();
   });
+}
+
+bool MayTurnOutStraggler(const Timeline& timeline, const Finding& finding) {
+  return CanMakeRankLate(finding) && std::ranges::any_of(timeline.CurrentRanks(), [&](const Rank* rank) {
+           return !rank->groups.empty() && !std::ranges::binary_search(finding.ranks, rank->number());
+         });
 }
 
 }  // namespace
@@ -140,6 +148,14 @@ const Tracker::Entry* Tracker::CauseOf(const Entry& effect) const {
   return cause != entries_.end() ? &*cause : nullptr;
 }
 
+// Then its rank and its line have been told, and a second alert would be about the same problem.
+bool Tracker::HasAlertedCauseOfLateness(const Entry& straggler) const {
+  return straggler.finding.id == id::kStraggler && std::ranges::any_of(entries_, [&](const Entry& each) {
+           return each.alerted_as_open && CanMakeRankLate(each.finding) &&
+                  each.finding.ranks == straggler.finding.ranks && Explains(straggler.finding, each.finding);
+         });
+}
+
 Finding Tracker::WithEffects(const Timeline& timeline, const Entry& cause) const {
   Finding finding = cause.finding;
   if (cause.occurrences > 1) {
@@ -158,7 +174,7 @@ Finding Tracker::WithEffects(const Timeline& timeline, const Entry& cause) const
   return finding;
 }
 
-void Tracker::Announce(const Timeline& timeline) {
+void Tracker::Announce(const Timeline& timeline, bool conclusive) {
   std::vector<Finding> news;
   std::vector<uint32_t> worsened;
   for (Entry& entry : entries_) {
@@ -171,11 +187,15 @@ void Tracker::Announce(const Timeline& timeline) {
     }
     const bool is_worse = entry.alerted_as_open && entry.intensity > kMuchWorse * entry.alerted_intensity;
     if ((entry.alerted_as_open && !is_worse) || CauseOf(entry) != nullptr) continue;
+    if (!conclusive && MayTurnOutStraggler(timeline, finding) &&
+        entry.checkups_held++ < kCheckupsToAwaitStraggler)
+      continue;
+    const bool was_told = !is_worse && HasAlertedCauseOfLateness(entry);
     entry.alerted_as_open = true;
     entry.alerted_step = finding.last_step;
     entry.alerted_intensity = entry.intensity;
     if (is_worse) worsened.push_back(finding.number);
-    news.push_back(WithEffects(timeline, entry));
+    if (!was_told) news.push_back(WithEffects(timeline, entry));
   }
   SortFindings(news);
   for (Finding& finding : news) {

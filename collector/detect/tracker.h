@@ -22,7 +22,7 @@ class Tracker {
   void Update(const Timeline& timeline, const Detector& detector, std::vector<Finding> reports,
               bool conclusive);
   // After all the updates of a checkup.
-  void Announce(const Timeline& timeline);
+  void Announce(const Timeline& timeline, bool conclusive);
 
   std::vector<Notice> TakeNotices() { return std::exchange(notices_, {}); }
   // In the order of a report.
@@ -43,10 +43,12 @@ class Tracker {
     double alerted_intensity = -1;  // negative: never alerted
     uint64_t alerted_step = 0;
     bool alerted_as_open = false;
+    int checkups_held = 0;
   };
 
   void AddReport(Entry& entry, Finding report);
   const Entry* CauseOf(const Entry& effect) const;
+  bool HasAlertedCauseOfLateness(const Entry& straggler) const;
   Finding WithEffects(const Timeline& timeline, const Entry& cause) const;
 
   std::vector<Entry> entries_;
