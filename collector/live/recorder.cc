@@ -3,7 +3,6 @@
 #include <absl/strings/str_cat.h>
 #include <unistd.h>
 
-#include <climits>
 #include <ctime>
 
 #include "collector/ingest/record_sink.h"
@@ -18,11 +17,9 @@ constexpr uint64_t kSaveInterval = 2 * kSecond;
 pb::Record DescribeRun(const Settings& settings) {
   pb::Record record = NewRecord(0, NowNs());
   pb::Run& run = *record.mutable_run();
-  char host[HOST_NAME_MAX + 1] = {};
-  gethostname(host, HOST_NAME_MAX);
   std::error_code unknown;
   run.set_stallwatch_version(STALLWATCH_VERSION);
-  run.set_host(host);
+  run.set_host(HostName());
   run.set_unix_time_s(std::time(nullptr));
   run.set_working_folder(std::filesystem::current_path(unknown).string());
   run.set_has_nvidia_hardware(HasNvidiaHardware());

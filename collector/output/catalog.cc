@@ -163,7 +163,8 @@ constexpr Explanation kExplanations[] = {
      "Give all ranks the same number of batches, or use `model.join()`. Call every collective on every "
      "rank."},
     {id::kDuplicateGpu, "Two ranks use one GPU.",
-     "NCCL refuses a communicator in which two ranks have one device. With Gloo it is a warning, if they can "
+     "NCCL or PyTorch refuses a group in which two ranks have one device. With Gloo it is a warning, if they "
+     "can "
      "see a GPU that no rank uses.",
      "Call `torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"]))` before anything else, and start no more "
      "ranks than GPUs."},

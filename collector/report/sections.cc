@@ -203,7 +203,11 @@ std::string FormatFineDuration(double seconds) {
 }
 
 Section OverviewSection(const RunData& run) {
-  if (run.focus() == nullptr) return {"", {"no process had begun to train where this trace ends"}};
+  Section section{"", run.shortfalls()};
+  if (run.focus() == nullptr) {
+    section.lines.emplace_back("no process had begun to train where this trace ends");
+    return section;
+  }
   const Stretch& whole = run.focus()->history.whole();
   const uint32_t world_size = run.focus()->info.world_size();
   const size_t ranks = std::ranges::count(run.ranks(), run.focus()->info.attempt(),
@@ -218,7 +222,7 @@ Section OverviewSection(const RunData& run) {
     absl::StrAppendFormat(&size, ", on %d of %s", ranks, FormatCount(world_size, "rank"));
   if (ranks >= world_size && ranks > 1) size += ", on " + FormatCount(ranks, "rank");
 
-  Section section{"", {size}};
+  section.lines.insert(section.lines.begin(), size);
   if (std::ranges::any_of(run.ranks(), [](const Rank* rank) { return !rank->exit; })) {
     section.lines.emplace_back("the job had not ended when its trace was last written");
   }
@@ -281,8 +285,7 @@ std::vector<Section> DetailSections(const RunData& run) {
   }
   Section environment{"Environment", {}, {{{"", Table::kWords}, {"", Table::kWords}}}};
   for (const auto& [name, value] : Environment(run)) environment.table.rows.push_back({name, value});
-  Section unseen{"Not seen", run.shortfalls()};
-  for (const std::string& spot : BlindSpots(run.timeline())) unseen.lines.push_back(spot);
+  const Section unseen{"Not seen", BlindSpots(run.timeline())};
   sections.insert(sections.end(), {environment, unseen});
   std::erase_if(sections, [](const Section& section) { return section.empty(); });
   return sections;

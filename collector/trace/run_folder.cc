@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <climits>
 #include <optional>
 
 #include "collector/common/file.h"
@@ -59,10 +60,8 @@ bool IsRunFolderName(std::string_view name) {
 
 void RemoveRun(const TraceHead& head) {
   std::error_code error;
-  char host[256] = {};
-  gethostname(host, sizeof(host) - 1);
   const bool is_quiet = fs::file_time_type::clock::now() - kQuietTime > fs::last_write_time(head.path, error);
-  if (IsBeingWritten(head.path) || (head.run.host() != host && !is_quiet)) return;
+  if (IsBeingWritten(head.path) || (head.run.host() != HostName() && !is_quiet)) return;
   for (fs::directory_iterator entry(head.path.parent_path(), error), end; !error && entry != end;
        entry.increment(error)) {
     const fs::path& path = entry->path();
@@ -73,6 +72,12 @@ void RemoveRun(const TraceHead& head) {
 }
 
 }  // namespace
+
+std::string HostName() {
+  char name[HOST_NAME_MAX + 1] = {};
+  gethostname(name, HOST_NAME_MAX);
+  return name;
+}
 
 std::vector<fs::path> ListRuns(const fs::path& runs) {
   std::vector<fs::path> traces;

@@ -4,11 +4,15 @@
 #include <absl/status/statusor.h>
 
 #include <filesystem>
+#include <string>
 #include <vector>
 
 #include "proto/records.pb.h"
 
 namespace stallwatch {
+
+// As a Run record has it.
+std::string HostName();
 
 // Creates the run's folder under `runs`, readable by this user alone. Returns the path for its trace.
 absl::StatusOr<std::filesystem::path> CreateRunFolder(const std::filesystem::path& runs, const pb::Run& run);

@@ -181,3 +181,4 @@ def test_stacks_command_groups_equal_stacks(tmp_path):
     assert "step 6" in stacks and "time.sleep(1000)" in stacks
     assert stacks.count("idle (train.py:") == 1
     assert "[native]" in stacks
+    assert "has ended, or is no longer watched" in stallwatch("stacks", run.runs, check=False).stderr

@@ -7,9 +7,11 @@
 #include <thread>
 
 #include "collector/common/file.h"
+#include "collector/trace/chunk_file.h"
 #include "collector/trace/format.h"
 #include "collector/trace/job_traces.h"
 #include "collector/trace/run_folder.h"
+#include "collector/trace/trace_head.h"
 #include "tools/cli/commands.h"
 
 namespace stallwatch {
@@ -20,7 +22,16 @@ using std::chrono::steady_clock;
 constexpr std::chrono::seconds kPatience(10);
 constexpr std::chrono::milliseconds kPollInterval(50);
 
-int ShowStacks(const std::filesystem::path& folder) {
+// A shared file system may keep locks to each host.
+bool HasEndedHere(const std::filesystem::path& trace) {
+  const std::optional<TraceHead> head = ReadTraceHead(trace, HeadDepth::kRun);
+  return head && head->run.host() == HostName() && !IsBeingWritten(trace);
+}
+
+int ShowStacks(const std::filesystem::path& trace) {
+  const std::filesystem::path folder = std::filesystem::absolute(trace).parent_path();
+  if (HasEndedHere(trace))
+    return Fail("the job of " + folder.string() + " has ended, or is no longer watched");
   const std::filesystem::path request = folder / kStacksRequestName;
   const Descriptor file(open(request.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600));
   if (!file) return Fail(ErrnoError("cannot ask for stacks in " + folder.string()));
@@ -39,8 +50,7 @@ int Stacks(const Arguments& arguments) {
   const absl::StatusOr<std::filesystem::path> trace = FindTrace(RunPath(arguments));
   if (!trace.ok()) return Fail(trace.status());
   int status = 0;
-  for (const std::filesystem::path& each : FindJobTraces(*trace))
-    status |= ShowStacks(std::filesystem::absolute(each).parent_path());
+  for (const std::filesystem::path& each : FindJobTraces(*trace)) status |= ShowStacks(each);
   return status;
 }
 

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <filesystem>
@@ -57,7 +58,8 @@ std::optional<pb::ServerReply> RelayProcess::Receive(uint64_t wait_ns) {
   pollfd readable{socket_.get(), POLLIN, 0};
   if (!socket_ || poll(&readable, 1, static_cast<int>(wait_ns / kMillisecond)) <= 0) return std::nullopt;
   // Each reply has a first byte that is not protobuf, so that an empty one does not look like the end.
-  std::string bytes(kLargestHostMessage + 1, '\0');
+  const ssize_t waiting = recv(socket_.get(), nullptr, 0, MSG_DONTWAIT | MSG_PEEK | MSG_TRUNC);
+  std::string bytes(std::clamp<ssize_t>(waiting, 1, kLargestHostMessage + 1), '\0');
   const ssize_t size = recv(socket_.get(), bytes.data(), bytes.size(), MSG_DONTWAIT);
   pb::ServerReply reply;
   if (size <= 0 || !reply.ParseFromArray(bytes.data() + 1, static_cast<int>(size) - 1)) {
