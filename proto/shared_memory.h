@@ -56,6 +56,7 @@ struct SharedProcess {
   std::atomic<Life> life;            // also a futex
   std::atomic<uint8_t> exit_status;  // these two are set before `life`
   std::atomic<uint8_t> lacks_descriptors;
+  std::atomic<uint8_t> is_loader_worker;
   std::atomic<uint32_t> threads_used;
   std::atomic<uint32_t> stepping_thread;  // an index into `threads`
   std::atomic<uint32_t> python_known;     // its release publishes `python`

@@ -25,6 +25,9 @@ constexpr Place kPlaces[] = {
     {"/torch/utils/data/dataloader.py", "__iter__", kStartingLoader},
     {"/torch/utils/data/_utils/worker.py", "_worker_loop", kLoaderWorker},
     {"/torch/utils/data/_utils/fetch.py", "", kFetching},
+    {"/torch/utils/data/dataloader.py", "", kLoading},
+    {"/torch/utils/data/_utils/signal_handling.py", "", kLoading},
+    {"/multiprocessing/popen_fork.py", "_launch", kForked},
     {"/torch/serialization.py", "save", kSaving},
     {"/torch/distributed/checkpoint/", "", kSaving},
     {"/safetensors/torch.py", "save_file", kSaving},
@@ -92,7 +95,7 @@ uint32_t FrameActivities(std::string_view file, std::string_view function) {
 
 uint32_t AddOuterFrame(uint32_t inner_activities, uint32_t frame_activities) {
   // A forked worker still has the frames in which its parent started it.
-  if ((inner_activities & kLoaderWorker) != 0) return inner_activities;
+  if ((inner_activities & kLoaderWorker) != 0) return inner_activities | (frame_activities & kForked);
   // A re-entrant checkpoint's backward first recomputes, and then differentiates.
   const bool recomputes =
       (frame_activities & kReentrantCheckpoint) != 0 && (inner_activities & kDifferentiating) == 0;

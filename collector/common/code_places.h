@@ -25,6 +25,8 @@ enum Activity : uint32_t {
   kAwaitingBuildLock = 1 << 14,
   kRendezvous = 1 << 15,
   kRecordingTraceback = 1 << 16,  // as anomaly detection does for every operator
+  kLoading = 1 << 17,             // anywhere in a DataLoader
+  kForked = 1 << 18,              // by multiprocessing
 };
 
 uint32_t FrameActivities(std::string_view file, std::string_view function);

@@ -47,7 +47,15 @@ void Job::Add(JoinedProcess joined) {
 
 void Job::Remove(const WatchedProcess& process) {
   if (process.is_rank()) ended_ranks_.push_back(process.info()->rank());
+  ended_mid_line_ |= process.shared().stderr_mid_line.load() != 0;
   processes_.erase(process.number());
+}
+
+bool Job::TakeOpenLine() {
+  bool is_open = std::exchange(ended_mid_line_, false);
+  for (const auto& [number, process] : processes_)
+    is_open |= process->shared().stderr_mid_line.exchange(0) != 0;
+  return is_open;
 }
 
 pb::Process Job::DescribeRank(WatchedProcess& process) {

@@ -21,6 +21,8 @@ class Job {
   void Remove(const WatchedProcess& process);
   // Writes a Process record for each one whose role has changed.
   void AssignRoles();
+  // Whether a process has left a line of stderr open since the last call, as a progress bar does.
+  bool TakeOpenLine();
 
   // In the order in which they joined, so parents come first.
   std::vector<WatchedProcess*> processes() const;
@@ -42,6 +44,7 @@ class Job {
   uint32_t last_number_ = 0;
   uint32_t attempt_ = 0;
   std::vector<uint32_t> ended_ranks_;  // of this attempt
+  bool ended_mid_line_ = false;
 };
 
 }  // namespace stallwatch

@@ -23,11 +23,7 @@ constexpr uint64_t kLongestWaitForStderr = 400 * kMillisecond;
 
 void Reporter::Say(const std::string& text) {
   if (text.empty()) return;
-  // A progress bar leaves its line open.
-  bool mid_line = false;
-  for (const WatchedProcess* process : job_.processes())
-    mid_line |= process->shared().stderr_mid_line.exchange(0) != 0;
-  console_.Write(mid_line ? "\n" + text : text);
+  console_.Write(job_.TakeOpenLine() ? "\n" + text : text);
 }
 
 void Reporter::Drain() { console_.Drain(kLongestWaitForStderr); }

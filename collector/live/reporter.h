@@ -15,7 +15,7 @@ namespace stallwatch {
 
 class Reporter {
  public:
-  Reporter(const Settings& settings, Recorder& recorder, const Job& job)
+  Reporter(const Settings& settings, Recorder& recorder, Job& job)
       : settings_(settings), recorder_(recorder), job_(job) {}
 
   // After the analysis has had it. Gives the pace, and the split every few steps.
@@ -34,7 +34,7 @@ class Reporter {
  private:
   const Settings& settings_;
   Recorder& recorder_;
-  const Job& job_;
+  Job& job_;
   Console console_;
   Colour colour_ = ColourFor(2);
   absl::flat_hash_set<std::string> complaints_;

@@ -36,7 +36,7 @@ class Sampler {
   // Whether its memory is closed to us, so that no sample has a stack.
   bool IsDenied() const;
 
-  bool is_loader_worker() const { return is_loader_worker_; }
+  bool is_loader_worker() const { return is_loader_worker_ || shared_.is_loader_worker.load() != 0; }
   bool has_sought_peers() const { return has_sought_peers_; }
 
   std::optional<ProcStat> Stat() const { return stat_.Read(); }

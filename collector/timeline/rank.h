@@ -3,6 +3,7 @@
 
 #include <absl/container/btree_map.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdint>
 #include <deque>
@@ -60,6 +61,9 @@ struct Rank {
   uint32_t number() const { return info.rank(); }
   uint64_t current_step() const { return history.steps() + 1; }
   bool UsesGpu() const { return history.whole().Count(pb::COUNTER_LAUNCHES) > 0 || gpu.whole.kernels > 0; }
+  bool UsesNccl() const {
+    return std::ranges::any_of(groups, [](const auto& entry) { return entry.second.group.is_nccl(); });
+  }
   // Whether it has shown that it is a training job. Others get no report.
   bool Trains() const { return history.steps() > 0 || pulse.built_graph() || !groups.empty(); }
   // It ended of its own accord, and with no exception.
@@ -105,6 +109,8 @@ struct Rank {
   std::optional<pb::Exception> exception;
   std::optional<pb::Exit> exit;
   std::optional<Death> dead_worker;  // the first that a signal ended, or that failed
+  // The first whose end may have been none of those: its status was lost, or the rank's end was seen first.
+  std::optional<Death> suspect_worker;
   bool worker_lacked_descriptors = false;
   bool host_is_silent = false;  // as seen by a server
 };

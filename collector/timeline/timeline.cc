@@ -140,10 +140,12 @@ void Timeline::AddFromWorker(Rank& rank, const pb::Process& worker, const Record
                          SampleWeight(record.sample()));
   }
   const pb::Exit& exit = record.exit();
-  if (!exit.was_loader_worker() || rank.exit) return;
+  if (!exit.was_loader_worker()) return;
   rank.worker_lacked_descriptors |= exit.lacked_descriptors();
   const bool has_failed = exit.status() != 0 || (exit.signal() != 0 && !IsAskedToEnd(exit.signal()));
-  if (has_failed && !rank.dead_worker) rank.dead_worker = {exit, worker.pid(), rank.current_step()};
+  const bool has_vanished = !exit.clean() && exit.signal() == 0;
+  std::optional<Death>& death = has_failed && !rank.exit ? rank.dead_worker : rank.suspect_worker;
+  if ((has_failed || has_vanished) && !death) death = {exit, worker.pid(), rank.current_step()};
 }
 
 void Timeline::AddStep(Rank& rank, const Record& record) {

@@ -29,6 +29,7 @@ constinit BuiltinFunction* real_is_tracing = nullptr;
 constinit BuiltinFunction* real_update_scale = nullptr;
 constinit BuiltinFunction* real_set_eval_frame = nullptr;
 constinit BuiltinFunction* real_get_device_count = nullptr;
+constinit BuiltinFunction* real_set_worker_signal_handlers = nullptr;
 
 // A backward pass that begins during another is nested in it, or belongs to a second training thread.
 constinit std::atomic<bool> backward_running{false};
@@ -170,6 +171,12 @@ PyObject* GetDeviceCount(void* a, void* b, void* c, void* d) {
   return result;
 }
 
+// A loader's worker calls this first, and may die before a sample has shown what it is.
+PyObject* SetWorkerSignalHandlers(void* a, void* b, void* c, void* d) {
+  if (shared_process != nullptr) shared_process->is_loader_worker.store(1, std::memory_order_relaxed);
+  return real_set_worker_signal_handlers(a, b, c, d);
+}
+
 void AfterForkInChild() {
   backward_running = false;
   backward_passes = 0;
@@ -206,6 +213,8 @@ void HookOtherBuiltins() {
   ExpectHook(WatchGarbageCollector(), "garbage collections");
   ExpectHook(HookScalarReads(), "`.item()` (a NaN loss on a GPU goes unseen)");
   HookAnomalyMode();
+  // Without it, stack samples tell.
+  SwapBuiltin(core, "_set_worker_signal_handlers", SetWorkerSignalHandlers, real_set_worker_signal_handlers);
   // A build without CUDA does not have it.
   SwapBuiltin(core, "_cuda_getDeviceCount", GetDeviceCount, real_get_device_count);
   // Otherwise the first backward pass does this, once the last hook has been tested.

@@ -96,6 +96,22 @@ def test_worker_that_exits(tmp_path):
     run.assert_first("process-died", "loader worker", "exited with status 3")
 
 
+@pytest.mark.parametrize("kernel", ["new", "old"])
+def test_worker_that_dies_while_the_collector_is_not_looking(tmp_path, kernel):
+    """The collector then finds the worker and the rank both gone, and has no sample of the worker."""
+    stop = "print('ready', flush=True)\nwhile not os.path.exists('go'):\n    time.sleep(0.01)\n"
+    prelude = OLD_KERNEL * (kernel == "old") + PRELUDE
+    with Run(tmp_path, STEPS, stop, WORKER % "os.kill(os.getpid(), 11)", prelude=prelude) as run:
+        (collector,) = run.wait_for("ready").collectors()
+        os.kill(collector, signal.SIGSTOP)
+        try:
+            (tmp_path / "go").touch()
+            run.wait_for("Traceback")
+        finally:
+            os.kill(collector, signal.SIGCONT)
+        run.finish(1).assert_first("process-died", "loader worker")
+
+
 def test_descriptors_run_out_in_a_worker(tmp_path):
     script = """
         import resource

@@ -1,8 +1,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
-#include <algorithm>
-
+#include "collector/common/code_places.h"
 #include "collector/common/text.h"
 #include "collector/detect/detectors.h"
 #include "collector/detect/lines.h"
@@ -57,15 +56,17 @@ Finding DeathOf(const Inquiry& inquiry, const std::string& who, const pb::Exit& 
   return finding;
 }
 
+bool LoaderHasRaised(const Inquiry& inquiry) {
+  const std::optional<pb::Exception>& exception = inquiry.rank.exception;
+  return exception && exception->type() != "KeyboardInterrupt" &&
+         (inquiry.stacks().Activities(exception->stack()) & kLoading) != 0;
+}
+
 // An exception is the job's own business, unless it is how the machine says that something ran out.
 std::optional<Finding> Exhaustion(const Inquiry& inquiry) {
   const Rank& rank = inquiry.rank;
   const std::string& text = rank.exception->message();
-  const bool of_workers =
-      rank.worker_lacked_descriptors &&
-      std::ranges::any_of(inquiry.stacks().FrameIndexes(rank.exception->stack()), [&](uint32_t index) {
-        return inquiry.stacks().FrameAt(index).file().ends_with("/torch/utils/data/dataloader.py");
-      });
+  const bool of_workers = rank.worker_lacked_descriptors && LoaderHasRaised(inquiry);
   const bool of_descriptors = of_workers || absl::StrContains(text, "Too many open files") ||
                               absl::StrContains(text, "items of ancdata");
   const bool of_shared_memory =
@@ -93,12 +94,14 @@ std::optional<Finding> Exhaustion(const Inquiry& inquiry) {
 
 std::optional<Finding> DetectProcessDied(const Inquiry& inquiry) {
   const Rank& rank = inquiry.rank;
-  if (!rank.Trains() && !rank.dead_worker && rank.pulse.phase() != pb::PHASE_DATA) return std::nullopt;
+  const std::optional<Death>& worker =
+      !rank.dead_worker && LoaderHasRaised(inquiry) ? rank.suspect_worker : rank.dead_worker;
+  if (!rank.Trains() && !worker && rank.pulse.phase() != pb::PHASE_DATA) return std::nullopt;
   if (rank.exit && !rank.exit->clean() && !IsAskedToEnd(rank.exit->signal()) &&
       !rank.exit->killed_as_stuck()) {
     return DeathOf(inquiry, absl::StrFormat("process %d", rank.info.pid()), *rank.exit, rank.current_step());
   }
-  if (const auto& worker = rank.dead_worker) {
+  if (worker) {
     return DeathOf(inquiry, absl::StrFormat("loader worker %d", worker->pid), worker->exit, worker->step);
   }
   return rank.exit && rank.exception ? Exhaustion(inquiry) : std::nullopt;

@@ -79,25 +79,17 @@ std::string DescribeStack(const Inquiry& inquiry, const Thread& thread) {
   return frames.empty() ? "" : " in " + absl::StrJoin(frames, " < ");
 }
 
-bool WasForked(const Inquiry& inquiry, const Thread& thread) {
-  return std::ranges::none_of(inquiry.stacks().FrameIndexes(thread.stack()), [&](uint32_t index) {
-    return inquiry.stacks().FrameAt(index).file().ends_with("/multiprocessing/spawn.py");
-  });
-}
-
 std::string Advice(const Inquiry& inquiry, const Thread& thread) {
   if (Does(inquiry, thread, kAwaitingBuildLock)) {
     return "an interrupted build has left a stale lock: delete the file `lock` in the extension's build "
-           "folder "
-           "(under ~/.cache/torch_extensions by default)";
+           "folder (under ~/.cache/torch_extensions by default)";
   }
   if (Does(inquiry, thread, kRendezvous)) return kAdviceOnRendezvous;
   if (FillsPipe(thread)) return "nothing reads that pipe: read it, or send the output to a file";
   if (thread.pid() != inquiry.rank.info.pid() && thread.wait() == pb::WAIT_LOCK &&
-      WasForked(inquiry, thread)) {
+      Does(inquiry, thread, kForked)) {
     return "a lock that was held when the worker was forked is never released in it: make the lock inside "
-           "the worker, "
-           "or pass `multiprocessing_context=\"spawn\"` to the DataLoader";
+           "the worker, or pass `multiprocessing_context=\"spawn\"` to the DataLoader";
   }
   switch (thread.wait()) {
     case pb::WAIT_CHILD:

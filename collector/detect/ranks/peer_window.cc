@@ -103,10 +103,7 @@ std::optional<PeerWindow> PeerWindow::OfKernels(const Timeline& timeline) {
 }
 
 std::optional<PeerWindow> PeerWindow::OfCommunication(const Timeline& timeline) {
-  const auto uses_nccl = [](const Rank* rank) {
-    return rank->gpu.whole.comm_ns > 0 ||
-           std::ranges::any_of(rank->groups, [](const auto& entry) { return entry.second.group.is_nccl(); });
-  };
+  const auto uses_nccl = [](const Rank* rank) { return rank->gpu.whole.comm_ns > 0 || rank->UsesNccl(); };
   if (std::ranges::any_of(timeline.CurrentRanks(), uses_nccl)) return OfKernels(timeline);
   std::optional<PeerWindow> window = OfHosts(timeline);
   return window && window->source == Source::kGloo ? window : std::nullopt;

@@ -58,10 +58,8 @@ class Examination {
   // The collectives in a CUDA graph's replay are not seen. So a GPU is not blamed while a peer has yet to
   // come.
   bool MayWaitInReplay(const Rank& rank) const {
-    const auto is_nccl = [](const auto& entry) { return entry.second.group.is_nccl(); };
     if (!IsWaitForKernels(rank.pulse.wait()) ||
-        Seconds(rank.silence.duration_ns()) < timeline_.thresholds().stuck_s ||
-        std::ranges::none_of(rank.groups, is_nccl))
+        Seconds(rank.silence.duration_ns()) < timeline_.thresholds().stuck_s || !rank.UsesNccl())
       return false;
     return std::ranges::any_of(timeline_.CurrentRanks(), [&](const Rank* peer) {
       return !peer->exit && !IsWaitForKernels(peer->pulse.wait()) && !graph_.Waits(peer) &&
