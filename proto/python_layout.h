@@ -7,6 +7,12 @@ namespace stallwatch {
 
 inline constexpr int16_t kNoField = -1;
 
+// The byte of a str that tells its form, and two of its bits. They are the same in every supported version.
+inline constexpr uint64_t kTextState = 32;
+inline constexpr uint8_t kCompactText = 0x20;
+inline constexpr uint8_t kAsciiText = 0x40;
+inline constexpr uint64_t kReferenceTags = 3;  // from 3.14, frames keep flags in a pointer's low bits
+
 struct PythonLayout {
   int16_t minor_version = 0;  // 0: stacks cannot be read
   int16_t thread_previous = kNoField;

@@ -111,10 +111,6 @@ class PythonReader {
   // The same in every supported version.
   static constexpr uint64_t kObjectType = 8;
   static constexpr uint64_t kObjectSize = 16;
-  static constexpr uint64_t kTextState = 32;
-  static constexpr uint8_t kCompactText = 0x20;
-  static constexpr uint8_t kAsciiText = 0x40;
-  static constexpr uint64_t kReferenceTags = 3;  // from 3.14, frames keep flags in a pointer's low bits
   static constexpr int64_t kLongestCode = 1 << 24;
 
   bool ReadFrame(uint64_t address, PythonFrame& frame) {

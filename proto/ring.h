@@ -41,9 +41,14 @@ struct Ring {
 
   void CopyIn(uint64_t cursor, const void* source, size_t size) {
     const size_t start = cursor % kBytes;
-    const size_t first = size < kBytes - start ? size : kBytes - start;
-    std::memcpy(bytes + start, source, first);
-    if (first < size) std::memcpy(bytes, static_cast<const char*>(source) + first, size - first);
+    const size_t room = kBytes - start;
+    // Apart, so that a copy of a constant size needs no call.
+    if (size <= room) [[likely]] {
+      std::memcpy(bytes + start, source, size);
+      return;
+    }
+    std::memcpy(bytes + start, source, room);
+    std::memcpy(bytes, static_cast<const char*>(source) + room, size - room);
   }
 
   void CopyOut(uint64_t cursor, void* target, size_t size) const {

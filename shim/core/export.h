@@ -9,3 +9,5 @@
 // What runs in every step. A step of PyTorch empties the caches, so the cost is in the pages and lines that a
 // hook touches, not in its instructions. This puts such functions side by side.
 #define STALLWATCH_HOT [[gnu::hot]]
+// What such a function seldom calls. It stays out of the way.
+#define STALLWATCH_COLD [[gnu::cold, gnu::noinline]]

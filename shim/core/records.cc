@@ -23,26 +23,38 @@ enum RecordField : uint32_t {
 // Two paths' worth, so that a stack is cut short rather than lost.
 constexpr size_t kRoomForFrame = 2200;
 
+constexpr char Tag(uint32_t field, protozero::pbf_wire_type type) {
+  return static_cast<char>(protozero::tag_and_type(field, type));
+}
+
+// Protobuf lets a varint be padded. One of a fixed size takes no branch to write.
+template <int size>
+[[gnu::always_inline]] inline char* AddPadded(char* out, uint32_t field, uint64_t value) {
+  *out++ = Tag(field, protozero::pbf_wire_type::varint);
+#pragma GCC unroll 9
+  for (int index = 1; index < size; ++index, value >>= 7) *out++ = static_cast<char>(value | 0x80);
+  *out++ = static_cast<char>(value & 0x7F);
+  return out;
+}
+
 }  // namespace
 
-// There are nine in a step. Without counts one is under 128 bytes, so its length needs no room kept and no
-// move.
-STALLWATCH_HOT void RecordWriter::Boundary(const BoundaryRecord& boundary) {
-  if (!boundary.counts.empty()) return BoundaryWithCounts(boundary);
-  char bytes[8 * protozero::max_varint_length];
-  char* end = bytes;
-  const auto add = [&](uint32_t field, uint64_t value) {
-    *end++ = static_cast<char>(protozero::tag_and_type(field, protozero::pbf_wire_type::varint));
-    end += protozero::add_varint_to_buffer(end, value);
-  };
-  add(kTimeField, time_ns_);
-  *end++ = static_cast<char>(protozero::tag_and_type(kBoundary, protozero::pbf_wire_type::length_delimited));
+// There are nine in a step, so one without counts has a fixed layout.
+STALLWATCH_HOT [[gnu::flatten]] void RecordWriter::Boundary(const BoundaryRecord& boundary) {
+  if (!boundary.counts.empty()) [[unlikely]] {
+    return BoundaryWithCounts(boundary);
+  }
+  char bytes[32];
+  char* end = AddPadded<9>(bytes, kTimeField, time_ns_);
+  *end++ = Tag(kBoundary, protozero::pbf_wire_type::length_delimited);
   char* const length = end++;
-  add(1, static_cast<uint32_t>(boundary.event));
-  add(2, boundary.flags);
-  if (boundary.optimizer != 0) add(3, boundary.optimizer);
-  *length = static_cast<char>(end - length - 1);
-  ring_.Push({bytes, end}, Priority::kEssential);
+  end = AddPadded<5>(AddPadded<1>(end, 1, static_cast<uint32_t>(boundary.event)), 2, boundary.flags);
+  const auto push = [&](const char* last) {
+    *length = static_cast<char>(last - length - 1);
+    ring_.Push({bytes, last}, Priority::kEssential);
+  };
+  if (boundary.optimizer == 0) return push(end);
+  push(AddPadded<10>(end, 3, boundary.optimizer));
 }
 
 [[gnu::noinline]] void RecordWriter::BoundaryWithCounts(const BoundaryRecord& boundary) {

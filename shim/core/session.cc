@@ -151,7 +151,9 @@ bool StartSession() {
 }
 
 void NoteTraining() {
-  if (trained.load(std::memory_order_relaxed)) return;
+  if (trained.load(std::memory_order_relaxed)) [[likely]] {
+    return;
+  }
   trained = true;
   Complain();
 }

@@ -31,10 +31,12 @@ struct Thread {
 extern STALLWATCH_THREAD_LOCAL Thread this_thread;
 // By any thread, since the last boundary. Most boundaries then need not read the counters, which are cold.
 extern constinit std::atomic<bool> has_counted;
+// From the first CUDA call that is counted. Until then, boundaries skip all that is about the GPU.
+extern constinit std::atomic<bool> follows_gpu;
 
 void PrepareThreads();
 void ForgetThreadsAfterFork();
-bool ClaimSlotSlowly();
+[[gnu::cold]] bool ClaimSlotSlowly();
 
 // False without a session, or when all slots are taken.
 inline bool ClaimSlot() {
@@ -54,24 +56,25 @@ inline void Count(uint32_t counter, uint64_t amount) {
   if (amount == 0) return;
   std::atomic<uint64_t>& total = this_thread.shared->counters[counter];
   total.store(total.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
+  if (counter >= wire::kLaunches && counter <= wire::kSyncs)
+    follows_gpu.store(true, std::memory_order_relaxed);
   has_counted.store(true, std::memory_order_release);  // pairs with TakeCounts' exchange
 }
 
 // Whatever writes a record takes one of these, so a signal handler or a nested hook cannot interleave.
-// It is false when nothing may be written. It also keeps errno.
-class Recording {
+// It is false when nothing may be written. This one is for code that makes no system call.
+class BriefRecording {
  public:
-  Recording() : saved_errno_(errno), active_(!this_thread.recording && ClaimSlot()) {
+  BriefRecording() : active_(!this_thread.recording && ClaimSlot()) {
     if (active_) this_thread.recording = true;
     std::atomic_signal_fence(std::memory_order_seq_cst);
   }
-  ~Recording() {
+  ~BriefRecording() {
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (active_) this_thread.recording = false;
-    errno = saved_errno_;
   }
-  Recording(const Recording&) = delete;
-  Recording& operator=(const Recording&) = delete;
+  BriefRecording(const BriefRecording&) = delete;
+  BriefRecording& operator=(const BriefRecording&) = delete;
 
   explicit operator bool() const { return active_; }
   RecordWriter Write(uint64_t time_ns = NowNs()) const {
@@ -80,8 +83,15 @@ class Recording {
   Scratch& scratch() const { return *this_thread.scratch; }
 
  private:
-  int saved_errno_;
   bool active_;
 };
+
+struct KeptErrno {
+  ~KeptErrno() { errno = value; }
+  int value = errno;
+};
+
+// The usual one, which also keeps errno.
+class Recording : KeptErrno, public BriefRecording {};
 
 }  // namespace stallwatch::shim

@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <iterator>
 
+#include "shim/core/thread.h"
+
 namespace stallwatch::shim {
 namespace {
 
@@ -27,6 +29,7 @@ bool IsUnderNsight() {
 void ShowPhasesToNvtxTool() {
   domain = nvtxDomainCreateA("stallwatch");
   has_tool = true;
+  follows_gpu = true;
 }
 
 // Not push and pop, because the stepping thread can change.

@@ -16,6 +16,14 @@ const char* LoadPythonApi() {
   return nullptr;
 }
 
+std::string_view TextOf(PyObject* object) {
+  int64_t size = 0;
+  const char* text = object != nullptr ? py.PyUnicode_AsUTF8AndSize(object, &size) : nullptr;
+  if (text != nullptr) return {text, static_cast<size_t>(size)};
+  py.PyErr_Clear();
+  return "";
+}
+
 Object Object::Own(PyObject* object) {
   if (object == nullptr) py.PyErr_Clear();
   Object owned;
@@ -51,14 +59,6 @@ Object Object::Item(const char* key) const {
 Object Object::Call(const char* method, PyObject* argument) const {
   const Object function = Attribute(method);
   return function ? Own(py.PyObject_CallFunctionObjArgs(function.get(), argument, nullptr)) : Object();
-}
-
-std::string_view Object::Text() const {
-  int64_t size = 0;
-  const char* text = object_ != nullptr ? py.PyUnicode_AsUTF8AndSize(object_, &size) : nullptr;
-  if (text != nullptr) return {text, static_cast<size_t>(size)};
-  py.PyErr_Clear();
-  return "";
 }
 
 int64_t Object::Integer() const {

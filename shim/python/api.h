@@ -62,6 +62,7 @@ using AuditHook = int(const char* event, PyObject* arguments, void* data);
   X(PyLong_Type, PyObject)                \
   X(PyMethodDescr_Type, PyObject)         \
   X(PyTuple_Type, PyObject)               \
+  X(PyUnicode_Type, PyObject)             \
   X(_Py_NoneStruct, PyObject)             \
   X(_Py_TrueStruct, PyObject)
 
@@ -76,6 +77,9 @@ extern constinit PythonApi py;
 
 // Fills `py`. Returns the name of a missing symbol, or null.
 const char* LoadPythonApi();
+
+// Of a str, for as long as that lives; else empty. Needs the GIL.
+[[gnu::noinline]] std::string_view TextOf(PyObject* object);
 
 // An owned reference, possibly null. Needs the GIL. A failed lookup gives null and leaves no exception.
 class Object {
@@ -101,8 +105,8 @@ class Object {
   Object Item(const char* key) const;        // of a dict
   // Only for builtins: Python code can run signal handlers, whose exceptions would be lost.
   Object Call(const char* method, PyObject* argument = nullptr) const;
-  std::string_view Text() const;  // lives as long as the object
-  int64_t Integer() const;        // 0 unless it is an int
+  std::string_view Text() const { return TextOf(object_); }
+  int64_t Integer() const;  // 0 unless it is an int
   bool IsTrue() const { return object_ == py._Py_TrueStruct; }
 
  private:

@@ -72,6 +72,18 @@ bool IsNew(std::string_view module, int line) {
   return std::exchange(recorded[hash % std::size(recorded)], hash) != hash;
 }
 
+STALLWATCH_COLD void RecordFailures() {
+  const Recording recording;
+  if (!recording) return;
+  ForgetSuccesses();
+  for (const Attempt& attempt : std::span(attempts, std::exchange(attempt_count, 0))) {
+    const Object module = Object::Own(attempt.module);
+    const Object file = Object::Own(attempt.file);
+    if (!IsNew(module.Text(), attempt.line)) continue;
+    recording.Write().FailedImport(module.Text(), {file.Text(), "", static_cast<uint32_t>(attempt.line)});
+  }
+}
+
 }  // namespace
 
 void WatchImports() {
@@ -82,16 +94,7 @@ void WatchImports() {
 }
 
 void RecordFailedImports() {
-  if (attempt_count == 0) return;
-  const Recording recording;
-  if (!recording) return;
-  ForgetSuccesses();
-  for (const Attempt& attempt : std::span(attempts, std::exchange(attempt_count, 0))) {
-    const Object module = Object::Own(attempt.module);
-    const Object file = Object::Own(attempt.file);
-    if (!IsNew(module.Text(), attempt.line)) continue;
-    recording.Write().FailedImport(module.Text(), {file.Text(), "", static_cast<uint32_t>(attempt.line)});
-  }
+  if (attempt_count != 0) RecordFailures();
 }
 
 }  // namespace stallwatch::shim

@@ -8,11 +8,13 @@
 
 #include "proto/python_layouts.h"
 #include "shim/python/api.h"
+#include "shim/python/in_place.h"
 
 namespace stallwatch::shim {
-namespace {
 
-constinit PythonRuntime runtime;
+constinit PythonRuntime python_runtime;
+
+namespace {
 
 struct OwnMemory {
   static bool Read(uint64_t address, void* out, size_t size) {
@@ -34,7 +36,9 @@ struct CheckedMemory {
 
 constinit OwnMemory own_memory;
 
-PythonReader<OwnMemory> Reader() { return {runtime, own_memory}; }
+PythonReader<OwnMemory> Reader() { return {python_runtime, own_memory}; }
+
+uint64_t Word(uint64_t address) { return *reinterpret_cast<const uint64_t*>(address); }
 
 uint64_t OwnThreadState() { return reinterpret_cast<uint64_t>(py.PyGILState_GetThisThreadState()); }
 
@@ -75,7 +79,7 @@ bool EnableStacks() {
   close(memory.pipe[0]);
   close(memory.pipe[1]);
   if (!agrees) return false;
-  runtime = candidate;
+  python_runtime = candidate;
   shared_process->python = candidate;
   shared_process->python_known.store(1, std::memory_order_release);  // pairs with the collector's acquire
   return true;
@@ -83,7 +87,7 @@ bool EnableStacks() {
 
 std::span<PythonFrame> WalkOwnStack(std::span<PythonFrame> frames) {
   // Finalisation frees the frames of daemon threads, but clears this flag first.
-  if (runtime.layout.minor_version == 0 || py.Py_IsInitialized() == 0) return {};
+  if (python_runtime.layout.minor_version == 0 || py.Py_IsInitialized() == 0) return {};
   const uint64_t thread_state = OwnThreadState();
   const int depth = thread_state != 0 ? Reader().Walk(thread_state, frames) : 0;
   return frames.first(depth > 0 ? depth : 0);
@@ -110,19 +114,44 @@ bool FileContains(const PythonFrame& frame, std::string_view part) {
   return Reader().Text(frame.file, text).find(part) != std::string_view::npos;
 }
 
+STALLWATCH_HOT [[gnu::noinline]] uint64_t LastingFunction::FindFrame(size_t depth) {
+  const PythonLayout& layout = python_runtime.layout;
+  if (layout.minor_version == 0) [[unlikely]] {
+    return 0;
+  }
+  uint64_t holder = OwnThreadState();
+  if (holder == 0) [[unlikely]] {
+    return 0;
+  }
+  if (layout.thread_cframe != kNoField) holder = Word(holder + layout.thread_cframe);
+  const uint64_t code = code_.load(std::memory_order_relaxed);
+  uint64_t frame = Word(holder + layout.thread_frame);
+  // From 3.12, a call from C puts a frame of its own between two of Python's.
+  for (size_t left = 2 * depth - 1; left > 0 && frame != 0;
+       --left, frame = Word(frame + layout.frame_previous)) {
+    if ((Word(frame + layout.frame_code) & ~kReferenceTags) == code) [[likely]] {
+      return frame;
+    }
+  }
+  return FindFrameByName(depth);
+}
+
+STALLWATCH_COLD uint64_t LastingFunction::FindFrameByName(size_t depth) {
+  PythonFrame frames[kDeepest];
+  for (const PythonFrame& frame : WalkOwnStack(std::span(frames).first(depth))) {
+    if (!FunctionIs(frame, name_)) continue;
+    code_.store(Word(frame.address + python_runtime.layout.frame_code) & ~kReferenceTags,
+                std::memory_order_relaxed);
+    return frame.address;
+  }
+  return 0;
+}
+
 uint64_t FirstArgument(const PythonFrame& frame) { return Reader().FirstVariable(frame); }
 
-uint64_t FirstStarArgument(const PythonFrame& frame) {
-  struct TupleHeader {
-    PyObject object;
-    int64_t size;
-  } header{};
-  const uint64_t tuple = FirstArgument(frame);
-  uint64_t first = 0;
-  if (Reader().Load(tuple, header) && header.object.type == py.PyTuple_Type && header.size > 0) {
-    Reader().Load(tuple + runtime.layout.tuple_items, first);
-  }
-  return first;
+uint64_t FirstStarArgument(uint64_t frame) {
+  const uint64_t tuple = Word(frame + python_runtime.layout.frame_locals) & ~kReferenceTags;
+  return reinterpret_cast<uint64_t>(TupleItem(reinterpret_cast<PyObject*>(tuple), 0));
 }
 
 }  // namespace stallwatch::shim

@@ -1,6 +1,7 @@
 // The calling thread's Python stack. It needs no GIL: a thread that is in C cannot change its own frames.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -22,8 +23,25 @@ std::span<PythonFrame> WalkOwnStack(std::span<PythonFrame> frames);
 bool FunctionIs(const PythonFrame& frame, std::string_view name);
 bool FileContains(const PythonFrame& frame, std::string_view part);
 
+// A function that is never freed. Once found, it is known by the address of its code, which is cheaper.
+class LastingFunction {
+ public:
+  static constexpr size_t kDeepest = 4;
+
+  explicit constexpr LastingFunction(std::string_view name) : name_(name) {}
+
+  // The address of its frame among the `depth` innermost, or 0. Not during finalisation without the GIL.
+  uint64_t FindFrame(size_t depth);
+
+ private:
+  uint64_t FindFrameByName(size_t depth);
+
+  std::string_view name_;
+  std::atomic<uint64_t> code_ = 1;  // no address
+};
+
 // For a function that takes only `*args`: the address of the first of them, or 0.
-uint64_t FirstStarArgument(const PythonFrame& frame);
+uint64_t FirstStarArgument(uint64_t frame);
 // The first argument of a function that names it, if no inner function captures it.
 uint64_t FirstArgument(const PythonFrame& frame);
 

@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "shim/core/step_clock.h"
 #include "shim/core/thread.h"
 #include "shim/cuda/phase.h"
 #include "shim/python/own_stack.h"
@@ -21,6 +22,7 @@ struct Position {
   uint32_t scopes = 0;
   uint16_t depths[5] = {};
   Forward forward = Forward::kUnmarked;
+  StepClock clock;
 };
 
 STALLWATCH_THREAD_LOCAL Position position;
@@ -31,7 +33,7 @@ constinit std::atomic<uint64_t> reported_gpu_calls[wire::kCounterEnd] = {};
 
 uint16_t& Depth(wire::Flag scope) { return position.depths[std::countr_zero<uint32_t>(scope)]; }
 
-[[gnu::noinline]] std::span<const uint64_t> TakeCounts(std::span<uint64_t, wire::kCounterEnd> counts) {
+std::span<const uint64_t> TakeCounts(std::span<uint64_t, wire::kCounterEnd> counts) {
   has_counted.exchange(false, std::memory_order_acquire);
   uint64_t any = 0;
   for (uint32_t counter = 0; counter < wire::kFirstCallCounter; ++counter) {
@@ -51,30 +53,49 @@ uint16_t& Depth(wire::Flag scope) { return position.depths[std::countr_zero<uint
   return any != 0 ? counts : std::span<const uint64_t>();
 }
 
+// It reads the precise clock, since other records come just before it.
+[[gnu::noinline]] void WriteWithCounts(wire::Event event, uint32_t flags, uint64_t optimizer) {
+  const Recording recording;
+  if (!recording) return;
+  if (follows_gpu.load(std::memory_order_relaxed)) flags |= NoteGpuBoundary(recording, event, flags);
+  uint64_t counts[wire::kCounterEnd];
+  const bool has_counts = has_counted.load(std::memory_order_relaxed);
+  recording.Write(position.time_ns = NowNs())
+      .Boundary({event, flags, optimizer, has_counts ? TakeCounts(counts) : std::span<const uint64_t>()});
+}
+
 // Some versions run a compiled graph as a module, also an optimizer's. That is no forward pass.
-[[gnu::noinline]] bool IsGraphModuleCall() {
+STALLWATCH_COLD bool IsGraphModuleCall() {
   PythonFrame frames[3];
   return std::ranges::any_of(WalkOwnStack(frames), [](const PythonFrame& frame) {
     return FileContains(frame, "/fx/graph_module.py");
   });
 }
 
+STALLWATCH_COLD bool HasPythonCaller() {
+  PythonFrame caller[1];
+  return !WalkOwnStack(caller).empty();
+}
+
 }  // namespace
 
-STALLWATCH_HOT void MarkBoundary(wire::Event event, uint32_t flags, uint64_t optimizer) {
+STALLWATCH_HOT [[gnu::noinline, gnu::flatten]] void MarkBoundary(wire::Event event, uint32_t flags,
+                                                                 uint64_t optimizer) {
   position.forward = Forward::kUnmarked;
-  const Recording recording;
-  if (!recording) return;
+  if (this_thread.recording || this_thread.shared == nullptr) [[unlikely]] {
+    return;
+  }
   const uint64_t sequence_number = torch.next_sequence_number();
-  if (std::exchange(position.sequence_number, sequence_number) != sequence_number) flags |= wire::kGraphGrew;
+  const bool graph_grew = std::exchange(position.sequence_number, sequence_number) != sequence_number;
+  flags |= position.scopes | (graph_grew ? wire::kGraphGrew : 0U);
   // A longjmp out of a wait leaves it shown, and no later wait would be timed.
   this_thread.shared->wait.store(wire::WaitKind::kNone, std::memory_order_relaxed);
-  flags |= NoteGpuBoundary(recording, event, flags | position.scopes);
-  uint64_t counts[wire::kCounterEnd];
-  const bool has_counts = has_counted.load(std::memory_order_relaxed);
-  recording.Write(position.time_ns = NowNs())
-      .Boundary({event, flags | position.scopes, optimizer,
-                 has_counts ? TakeCounts(counts) : std::span<const uint64_t>()});
+  if (has_counted.load(std::memory_order_relaxed) || follows_gpu.load(std::memory_order_relaxed))
+      [[unlikely]] {
+    return WriteWithCounts(event, flags, optimizer);
+  }
+  if (const BriefRecording recording; recording)
+    recording.Write(position.time_ns = position.clock.NowNs()).Boundary({event, flags, optimizer, {}});
 }
 
 void EnterScope(wire::Flag scope, wire::Event event, uint32_t flags) {
@@ -94,6 +115,8 @@ bool IsInScope(wire::Flag scope) { return (position.scopes & scope) != 0; }
 
 uint64_t LastBoundaryNs() { return position.time_ns; }
 
+uint64_t NodesAtLastBoundary() { return position.sequence_number; }
+
 STALLWATCH_HOT void NoteModuleCall() {
   if (position.forward == Forward::kMarked) return;
   // Modules called there are transforms, or recomputation.
@@ -101,8 +124,8 @@ STALLWATCH_HOT void NoteModuleCall() {
   const bool with_grad = torch.grad_enabled();
   if (!with_grad && position.forward == Forward::kMarkedWithoutGrad) return;
   // `len(tensor)` and others ask the same question.
-  PythonFrame caller[1];
-  if (!WalkOwnStack(caller).empty() && !FunctionIs(caller[0], "_call_impl")) return;
+  static constinit LastingFunction module_call("_call_impl");
+  if (module_call.FindFrame(1) == 0 && HasPythonCaller()) return;
   if (!with_grad && IsInScope(wire::kInCompiled) && IsGraphModuleCall()) return;
   MarkBoundary(with_grad ? wire::Event::kForward : wire::Event::kForwardNoGrad);
   position.forward = with_grad ? Forward::kMarked : Forward::kMarkedWithoutGrad;

@@ -8,6 +8,7 @@
 
 #include "shim/python/garbage.h"
 #include "shim/python/imports.h"
+#include "shim/python/in_place.h"
 #include "shim/python/own_stack.h"
 #include "shim/torch/api.h"
 #include "shim/torch/boundaries.h"
@@ -15,6 +16,7 @@
 #include "shim/torch/loss.h"
 #include "shim/torch/missing_hooks.h"
 #include "shim/torch/node_profile.h"
+#include "shim/torch/scope_hooks.h"
 #include "shim/torch/scopes.h"
 #include "shim/torch/status.h"
 
@@ -37,8 +39,7 @@ constinit uint64_t backward_passes = 0;
 STALLWATCH_THREAD_LOCAL uint64_t compiled_entry_frame = 0;
 
 // The compiler traces backward passes on fake tensors. A dispatch mode alone may be the user's.
-bool IsCompilerTracing() {
-  if (torch.dispatch_modes == nullptr || torch.dispatch_modes() == 0) return false;
+STALLWATCH_COLD bool IsCompilerTracing() {
   const Recording recording;
   return recording &&
          std::ranges::any_of(WalkOwnStack(recording.scratch().frames), [](const PythonFrame& frame) {
@@ -49,12 +50,11 @@ bool IsCompilerTracing() {
 
 bool CreatesGraph(PyObject* arguments) {
   constexpr int64_t kCreateGraphPosition = 3;
-  return py.PyTuple_Size(arguments) > kCreateGraphPosition &&
-         py.PyTuple_GetItem(arguments, kCreateGraphPosition) == py._Py_TrueStruct;
+  return TupleItem(arguments, kCreateGraphPosition) == py._Py_TrueStruct;
 }
 
 // Not at load, when torch.nn is yet to be imported. A hook that is set but never called would fail unseen.
-[[gnu::noinline]] bool ModuleCallsReachHook() {
+bool ModuleCallsReachHook() {
   const Object code = Object::Module("torch.nn.modules.module")
                           .Attribute("Module")
                           .Attribute("_call_impl")
@@ -68,9 +68,16 @@ bool CreatesGraph(PyObject* arguments) {
   return false;
 }
 
+STALLWATCH_COLD void FinishSelfTest() {
+  ExpectHook(ModuleCallsReachHook(), kModuleCalls);
+  RecordMissingHooks();
+}
+
 bool BeginBackward() {
   NoteTraining();
-  if (shared_process == nullptr || IsInScope(wire::kInData) || IsCompilerTracing()) return false;
+  EndAbandonedScopes();
+  if (shared_process == nullptr || IsInScope(wire::kInData)) return false;
+  if (torch.dispatch_modes != nullptr && torch.dispatch_modes() != 0 && IsCompilerTracing()) return false;
   if (backward_running.exchange(true, std::memory_order_acquire)) return false;
   if (BecomeSteppingThread(reinterpret_cast<uint64_t>(py.PyGILState_GetThisThreadState()))) return true;
   backward_running.store(false, std::memory_order_release);
@@ -89,40 +96,41 @@ STALLWATCH_HOT void CountLargeGraph() {
 
 STALLWATCH_HOT PyObject* RunBackward(void* engine, void* arguments, void* keywords, void* unused) {
   if (!BeginBackward()) return real_run_backward(engine, arguments, keywords, unused);
-  if (backward_passes++ == 0) {
-    ExpectHook(ModuleCallsReachHook(), kModuleCalls);
-    RecordMissingHooks();
-  }
+  if (backward_passes++ == 0) FinishSelfTest();
   RecordFailedImports();
   CountLargeGraph();
   const bool creates_graph = CreatesGraph(static_cast<PyObject*>(arguments));
-  const uint64_t now_ns = NowNs();
+  const uint64_t now_ns = LastBoundaryNs();
   RecordStatusNowAndThen(now_ns);
-  if (!creates_graph)
-    WatchLoss(Object::Borrow(py.PyTuple_GetItem(static_cast<PyObject*>(arguments), 0)).get(), now_ns);
+  if (!creates_graph) WatchLoss(static_cast<PyObject*>(arguments), now_ns);
   const uint32_t flags = (creates_graph ? wire::kCreatesGraph : 0U) |
                          (torch.has_callbacks && HasOptimizer() ? wire::kHasOptimizer : 0U);
   EnterScope(wire::kInBackward, wire::Event::kBackwardBegin, flags);
-  StopWatchingScopes();
+  BeforeBackwardPauseScopes();
   BeforeBackwardProfileNodes();
 
   PyObject* const result = real_run_backward(engine, arguments, keywords, unused);
 
   AfterBackwardProfileNodes();
-  WatchScopes();
+  AfterBackwardResumeScopes();
   LeaveScope(wire::kInBackward, wire::Event::kBackwardEnd, flags);
   backward_running.store(false, std::memory_order_release);
   return result;
 }
 
+STALLWATCH_HOT void OnModuleCall() {
+  if (IsInScope(wire::kInData)) EndAbandonedScopes();
+  NoteModuleCall();
+}
+
 // Every call of an nn.Module asks one of these first, by PyTorch's version.
 STALLWATCH_HOT PyObject* IsTracing(void* a, void* b, void* c, void* d) {
-  NoteModuleCall();
+  OnModuleCall();
   return real_is_tracing(a, b, c, d);
 }
 
 STALLWATCH_HOT PyObject* GetTracingState(void* a, void* b, void* c, void* d) {
-  NoteModuleCall();
+  OnModuleCall();
   return real_get_tracing_state(a, b, c, d);
 }
 
@@ -143,15 +151,20 @@ uint64_t FrameThatSetsEvalFrame() {
 
 // A compiled function sets Dynamo's callback on entry and clears it on exit, from one frame. Other frames
 // clear and restore it in between, around each graph.
-PyObject* SetEvalFrame(void* module, void* callback, void* c, void* d) {
-  const bool sets = callback != py._Py_NoneStruct;
+STALLWATCH_COLD void NoteEvalFrame(bool sets) {
   if (sets && compiled_entry_frame == 0 && IsSteppingThread()) {
     compiled_entry_frame = FrameThatSetsEvalFrame();
     if (compiled_entry_frame != 0) EnterScope(wire::kInCompiled, wire::Event::kCompiledBegin);
-  } else if (!sets && compiled_entry_frame != 0 && compiled_entry_frame == FrameThatSetsEvalFrame()) {
+  } else if (!sets && compiled_entry_frame == FrameThatSetsEvalFrame()) {
     compiled_entry_frame = 0;
     LeaveScope(wire::kInCompiled, wire::Event::kCompiledEnd);
   }
+}
+
+// `zero_grad` clears it too, in jobs that compile nothing.
+STALLWATCH_HOT PyObject* SetEvalFrame(void* module, void* callback, void* c, void* d) {
+  const bool sets = callback != py._Py_NoneStruct;
+  if (sets || compiled_entry_frame != 0) NoteEvalFrame(sets);
   return real_set_eval_frame(module, callback, c, d);
 }
 
@@ -182,6 +195,7 @@ void AfterForkInChild() {
   backward_passes = 0;
   compiled_entry_frame = 0;
   ResetBoundariesAfterFork();
+  ResetScopesAfterFork();
   ResetNodeProfileAfterFork();
   ResetStatusAfterFork();
   ResetLossAfterFork();

@@ -21,13 +21,6 @@ struct MethodDescriptor {
   MethodDefinition* definition;
 };
 
-MethodDefinition* FindDefinition(PyObject* builtin) {
-  if (builtin == nullptr) return nullptr;
-  if (builtin->type == py.PyCFunction_Type) return reinterpret_cast<FunctionObject*>(builtin)->definition;
-  if (builtin->type == py.PyMethodDescr_Type) return reinterpret_cast<MethodDescriptor*>(builtin)->definition;
-  return nullptr;
-}
-
 // The page stays writable: it may also hold data that always was.
 bool MakeWritable(void* address) {
   if (!FindSegment(address).read_only) return true;
@@ -38,15 +31,27 @@ bool MakeWritable(void* address) {
 
 }  // namespace
 
+MethodDefinition* DefinitionOf(const Object& object) {
+  PyObject* const builtin = object.get();
+  if (builtin == nullptr) return nullptr;
+  if (builtin->type == py.PyCFunction_Type) return reinterpret_cast<FunctionObject*>(builtin)->definition;
+  if (builtin->type == py.PyMethodDescr_Type) return reinterpret_cast<MethodDescriptor*>(builtin)->definition;
+  return nullptr;
+}
+
+bool SwapDefinition(MethodDefinition& definition, BuiltinFunction* replacement, BuiltinFunction*& original) {
+  if (!MakeWritable(static_cast<void*>(&definition.function))) return false;
+  original = std::exchange(definition.function, replacement);
+  return true;
+}
+
 bool SwapBuiltin(const Object& owner, const char* name, BuiltinFunction* replacement,
                  BuiltinFunction*& original, int required_flags) {
   const Object builtin = owner.Attribute(name);
-  MethodDefinition* definition = FindDefinition(builtin.get());
+  MethodDefinition* definition = DefinitionOf(builtin);
   if (definition == nullptr || std::strcmp(definition->name, name) != 0) return false;
   if (required_flags != 0 && definition->flags != required_flags) return false;
-  if (!MakeWritable(static_cast<void*>(&definition->function))) return false;
-  original = std::exchange(definition->function, replacement);
-  return true;
+  return SwapDefinition(*definition, replacement, original);
 }
 
 }  // namespace stallwatch::shim

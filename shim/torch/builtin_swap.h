@@ -13,14 +13,20 @@ struct MethodDefinition {
   static constexpr int kTuple = 0x1;
   static constexpr int kTupleAndKeywords = 0x3;
   static constexpr int kOneArgument = 0x8;
+  static constexpr int kArrayAndKeywords = 0x82;
 
   const char* name;
   BuiltinFunction* function;
   int flags;
 };
 
-// Swaps `owner.name`, and stores what it was in `original`. With `required_flags`, only if it has that
-// calling convention.
+// Null unless it is a builtin.
+MethodDefinition* DefinitionOf(const Object& builtin);
+
+// Stores what it was in `original`.
+bool SwapDefinition(MethodDefinition& definition, BuiltinFunction* replacement, BuiltinFunction*& original);
+
+// Swaps `owner.name`. With `required_flags`, only if it has that calling convention.
 bool SwapBuiltin(const Object& owner, const char* name, BuiltinFunction* replacement,
                  BuiltinFunction*& original, int required_flags = 0);
 

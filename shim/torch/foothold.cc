@@ -5,6 +5,7 @@
 
 #include "shim/core/complaint.h"
 #include "shim/core/real_symbol.h"
+#include "shim/core/step_clock.h"
 #include "shim/core/thread.h"
 #include "shim/libc/waits.h"
 #include "shim/nvtx/injection.h"
@@ -13,7 +14,7 @@
 #include "shim/torch/api.h"
 #include "shim/torch/builtin_hooks.h"
 #include "shim/torch/missing_hooks.h"
-#include "shim/torch/scopes.h"
+#include "shim/torch/scope_hooks.h"
 
 namespace stallwatch::shim {
 namespace {
@@ -54,6 +55,7 @@ void StartWatchingTorch() {
     return;
   }
   if (!StartSession()) return;
+  PrepareStepClock();
   BecomeSteppingThread(reinterpret_cast<uint64_t>(py.PyGILState_GetThisThreadState()));
   py.Py_AtExit(FinishSessionSoon);
   RecogniseGilWaits(reinterpret_cast<void*>(py.PyGILState_Ensure));

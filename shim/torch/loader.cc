@@ -86,7 +86,7 @@ LoaderRecord Describe(const Object& iterator) {
           .persistent_workers = iterator.Attribute("_persistent_workers").IsTrue()};
 }
 
-[[gnu::noinline]] void RecordLoader() {
+STALLWATCH_COLD void RecordLoader() {
   PyObject* const iterator = FindIterator();
   if (iterator == nullptr) return;
   const int gil = py.PyGILState_Ensure();

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "shim/core/host_records.h"
+#include "shim/python/in_place.h"
 #include "shim/python/own_stack.h"
 #include "shim/torch/builtin_swap.h"
 
@@ -56,7 +57,10 @@ bool IsPlainTensor(const Object& tensor) {
          !Object::Module("torch._C").Call("_is_torch_function_mode_enabled").IsTrue();
 }
 
-bool UsesGpu() { return shared_process->cuda.last_launches.launched.load(std::memory_order_relaxed) > 0; }
+bool UsesGpu() {
+  return follows_gpu.load(std::memory_order_relaxed) &&
+         shared_process->cuda.last_launches.launched.load(std::memory_order_relaxed) > 0;
+}
 
 void Remember(PyObject*& reference, const Object& tensor) {
   Object::Own(std::exchange(reference, Object::Own(py.PyWeakref_NewRef(tensor.get(), nullptr)).Release()));
@@ -101,6 +105,20 @@ PyObject* Float(void* self, void* b, void* c, void* d) {
   return AfterScalarRead(self, real_float(self, b, c, d));
 }
 
+STALLWATCH_COLD void LookAtLoss(PyObject* arguments, uint64_t now_ns) {
+  PyObject* const root = TupleItem(TupleItem(arguments, 0), 0);
+  if (root == nullptr) return;
+  const Object loss = Object::Borrow(root);
+  if (UsesGpu()) {
+    if (last_read != nullptr && Recall(last_read).get() == loss.get()) Record(last_read_kind);
+    Object::Own(std::exchange(last_read, nullptr));
+    Remember(last_root, loss);
+  }
+  if (now_ns < next_ns) return;
+  next_ns = now_ns + kInterval;
+  if (IsPlainTensor(loss)) ReadOnHost(loss);
+}
+
 }  // namespace
 
 bool HookScalarReads() {
@@ -110,19 +128,8 @@ bool HookScalarReads() {
   return SwapBuiltin(tensor_type ? tensor_type : older_type, "item", Item, real_item);
 }
 
-void WatchLoss(PyObject* roots, uint64_t now_ns) {
-  if ((now_ns < next_ns && !UsesGpu()) || roots == nullptr || roots->type != py.PyTuple_Type ||
-      py.PyTuple_Size(roots) == 0)
-    return;
-  const Object loss = Object::Borrow(py.PyTuple_GetItem(roots, 0));
-  if (UsesGpu()) {
-    if (last_read != nullptr && Recall(last_read).get() == loss.get()) Record(last_read_kind);
-    Object::Own(std::exchange(last_read, nullptr));
-    Remember(last_root, loss);
-  }
-  if (now_ns < next_ns) return;
-  next_ns = now_ns + kInterval;
-  if (IsPlainTensor(loss)) ReadOnHost(loss);
+void WatchLoss(PyObject* arguments, uint64_t now_ns) {
+  if (now_ns >= next_ns || UsesGpu()) LookAtLoss(arguments, now_ns);
 }
 
 void ResetLossAfterFork() { written.reset(); }

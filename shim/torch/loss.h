@@ -11,8 +11,8 @@ namespace stallwatch::shim {
 // Returns whether a loss on a GPU can be seen.
 bool HookScalarReads();
 
-// `roots` is the tuple of tensors that a backward pass is about to start from.
-void WatchLoss(PyObject* roots, uint64_t now_ns);
+// `arguments` are those of a backward pass that is about to run.
+void WatchLoss(PyObject* arguments, uint64_t now_ns);
 
 void ResetLossAfterFork();
 

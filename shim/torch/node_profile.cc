@@ -30,7 +30,6 @@ struct Profile {
   std::atomic<bool> locked;  // backward runs on a thread for each device
   std::atomic<bool> running;
   uint32_t number;
-  uint32_t passes_taken;
   uint64_t backward_begin_ns;
   uint64_t backward_ns;
   uint32_t votes[kCandidateWords];
@@ -41,6 +40,7 @@ struct Profile {
 };
 
 constinit Profile profile = {};
+constinit uint32_t passes_taken = 0;  // apart, since every step reads it
 
 struct ThreadProfile {
   ThreadCallback operators;
@@ -162,7 +162,7 @@ void OnNodeEnd(const RecordFunction&, void*) {
   if (profile.running) ChargeLastNode(NowNs());
 }
 
-void Start() {
+STALLWATCH_COLD void Start() {
   const ProfileLock lock;
   std::ranges::fill(profile.groups, NodeGroup{});
   profile.origin_count = 0;
@@ -190,32 +190,39 @@ void WriteCostliestGroups() {
   }
 }
 
-}  // namespace
-
-void BeforeBackwardProfileNodes() {
-  if (!on_thread.nodes.added()) return;
+STALLWATCH_COLD void BeginPass() {
   const ProfileLock lock;
   ++profile.number;
   profile.sequence_word = std::ranges::max_element(profile.votes) - profile.votes;
   profile.backward_begin_ns = NowNs();
 }
 
+STALLWATCH_COLD void EndPass(uint32_t wanted) {
+  profile.backward_ns += NowNs() - profile.backward_begin_ns;
+  if (++passes_taken < wanted) return;
+  Stop();
+  WriteCostliestGroups();
+}
+
+}  // namespace
+
+void BeforeBackwardProfileNodes() {
+  if (on_thread.nodes.added()) BeginPass();
+}
+
 void AfterBackwardProfileNodes() {
   if (shared_process == nullptr) return;  // forked during this pass, and not watched
   const uint32_t wanted = shared_process->node_profiles_wanted.load(std::memory_order_relaxed);
   if (on_thread.nodes.added()) {
-    profile.backward_ns += NowNs() - profile.backward_begin_ns;
-    if (++profile.passes_taken < wanted) return;
-    Stop();
-    WriteCostliestGroups();
-  } else if (profile.passes_taken < wanted && !profile.running && torch.has_callbacks) {
+    EndPass(wanted);
+  } else if (passes_taken < wanted && !profile.running && torch.has_callbacks) {
     Start();
   }
 }
 
 void ResetNodeProfileAfterFork() {
   profile.locked = false;
-  profile.passes_taken = 0;
+  passes_taken = 0;
   if (profile.running) Stop();
 }
 

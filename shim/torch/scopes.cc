@@ -1,68 +1,42 @@
 #include "shim/torch/scopes.h"
 
 #include <bit>
-#include <cstring>
 
 #include "shim/python/api.h"
 #include "shim/python/own_stack.h"
-#include "shim/torch/api.h"
 #include "shim/torch/boundaries.h"
 #include "shim/torch/loader.h"
 
 namespace stallwatch::shim {
-namespace {
 
 struct Scope {
-  std::string_view prefix;
   wire::Flag flag;
   wire::Event begin;
   wire::Event end;
 };
 
-constexpr Scope kScopes[] = {
-    {"enumerate(DataLoader)#", wire::kInData, wire::Event::kDataBegin, wire::Event::kDataEnd},
-    {"Optimizer.step#", wire::kInOptimizer, wire::Event::kOptimizerBegin, wire::Event::kOptimizerEnd},
-    {"Optimizer.zero_grad#", wire::kInZeroGrad, wire::Event::kZeroGradBegin, wire::Event::kZeroGradEnd},
-};
+namespace {
 
-STALLWATCH_THREAD_LOCAL ThreadCallback callback;
+constexpr Scope kData{wire::kInData, wire::Event::kDataBegin, wire::Event::kDataEnd};
+constexpr Scope kUpdate{wire::kInOptimizer, wire::Event::kOptimizerBegin, wire::Event::kOptimizerEnd};
+constexpr Scope kZeroGrad{wire::kInZeroGrad, wire::Event::kZeroGradBegin, wire::Event::kZeroGradEnd};
 
-const Scope* Recognise(const RecordFunction& function) {
-  const char* name = torch.name(&function);
-  if (name == nullptr) return nullptr;
-  for (const Scope& scope : kScopes) {
-    if (std::strncmp(name, scope.prefix.data(), scope.prefix.size()) == 0) return &scope;
-  }
-  return nullptr;
+// Of a constant size, so that it is a few comparisons and no call.
+template <size_t size>
+[[gnu::always_inline]] inline bool BeginsWith(std::string_view text, const char (&prefix)[size]) {
+  return text.size() >= size - 1 && __builtin_memcmp(text.data(), prefix, size - 1) == 0;
 }
 
 // The scope's name gives only the class, and a GAN has two of one class. The object is `self` in the
 // wrapper that PyTorch puts around every `step`.
 uint64_t IdentifyOptimizer() {
-  PythonFrame frames[4];
-  for (const PythonFrame& frame : WalkOwnStack(frames)) {
-    if (FunctionIs(frame, "wrapper")) return FirstStarArgument(frame);
-  }
-  return 0;
-}
-
-STALLWATCH_HOT NoContext OnScopeBegin(const RecordFunction& function) {
-  const Scope* scope = IsSteppingThread() ? Recognise(function) : nullptr;
-  if (scope == nullptr) return {};
-  const bool is_outermost = !IsInScope(scope->flag);
-  EnterScope(scope->flag, scope->begin);
-  if (scope->flag == wire::kInData && is_outermost) DescribeLoaderNowAndThen(LastBoundaryNs());
-  return {};
-}
-
-STALLWATCH_HOT void OnScopeEnd(const RecordFunction& function, void*) {
-  const Scope* scope = Recognise(function);
-  if (scope == nullptr) return;
-  LeaveScope(scope->flag, scope->end, 0, scope->flag == wire::kInOptimizer ? IdentifyOptimizer() : 0);
+  static constinit LastingFunction wrapper("wrapper");
+  const uint64_t frame = wrapper.FindFrame(LastingFunction::kDeepest);
+  return frame != 0 ? FirstStarArgument(frame) : 0;
 }
 
 // An optimizer's constructor wraps its class's `step` and marks it.
-[[gnu::noinline]] bool HasInstantiatedSubclass(const Object& type) {
+STALLWATCH_COLD bool HasInstantiatedSubclass(const Object& type) {
   if (type.Attribute("step").Attribute("hooked").IsTrue()) return true;
   const Object subclasses =
       type ? Object::Own(py.PyObject_CallMethod(type.get(), "__subclasses__", nullptr)) : Object();
@@ -72,19 +46,33 @@ STALLWATCH_HOT void OnScopeEnd(const RecordFunction& function, void*) {
   return false;
 }
 
+STALLWATCH_COLD bool SearchOptimizers() {
+  return HasInstantiatedSubclass(Object::Module("torch.optim").Attribute("Optimizer"));
+}
+
 }  // namespace
 
-void WatchScopes() { callback.Add(RecordScope::kUser, OnScopeBegin, OnScopeEnd); }
+STALLWATCH_HOT const Scope* RecogniseScope(std::string_view name) {
+  if (BeginsWith(name, "enumerate(DataLoader)#")) return &kData;
+  if (BeginsWith(name, "Optimizer.step#")) return &kUpdate;
+  return BeginsWith(name, "Optimizer.zero_grad#") ? &kZeroGrad : nullptr;
+}
 
-void StopWatchingScopes() { callback.Remove(); }
+STALLWATCH_HOT void BeginScope(const Scope& scope) {
+  const bool is_outermost = !IsInScope(scope.flag);
+  EnterScope(scope.flag, scope.begin);
+  if (&scope == &kData && is_outermost) DescribeLoaderNowAndThen(LastBoundaryNs());
+}
+
+STALLWATCH_HOT void EndScope(const Scope& scope) {
+  LeaveScope(scope.flag, scope.end, 0, &scope == &kUpdate ? IdentifyOptimizer() : 0);
+}
 
 bool HasOptimizer() {
   static constinit bool found = false;
   static constinit uint64_t calls = 0;
   // Ever more rarely, for the sake of loops that have none.
-  if (!found && std::has_single_bit(++calls)) {
-    found = HasInstantiatedSubclass(Object::Module("torch.optim").Attribute("Optimizer"));
-  }
+  if (!found && std::has_single_bit(++calls)) found = SearchOptimizers();
   return found;
 }
 

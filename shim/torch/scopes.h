@@ -1,12 +1,19 @@
-// Sees the scopes that PyTorch opens for profilers around DataLoader, Optimizer.step and zero_grad.
+// The scopes that PyTorch opens for profilers around DataLoader, Optimizer.step and zero_grad.
 #pragma once
+
+#include <string_view>
 
 namespace stallwatch::shim {
 
-// Both are for the calling thread. While any callback is registered, PyTorch rebuilds a cache for every
-// autograd node, so the backward hook stops watching for its duration.
-void WatchScopes();
-void StopWatchingScopes();
+struct Scope;
+
+// Null for any other.
+const Scope* RecogniseScope(std::string_view name);
+
+// For the stepping thread.
+void BeginScope(const Scope& scope);
+// For the thread that began it.
+void EndScope(const Scope& scope);
 
 // Whether the job has made an optimizer, so that backward passes without an update are accumulation.
 // Needs the GIL.

@@ -65,7 +65,7 @@ void RecordGuardFailure() {
   }
 }
 
-[[gnu::noinline]] void RecordStatus() {
+STALLWATCH_COLD void RecordStatus() {
   CheckOnCollector();
   const Object core = Object::Module("torch._C");
   const char* blocking = std::getenv("CUDA_LAUNCH_BLOCKING");

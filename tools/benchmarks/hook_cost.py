@@ -1,54 +1,51 @@
 """Measures what the hooks add to a step, on the smallest one that passes them all: a batch, a module, backward,
 `zero_grad` and an update.
 
-Two processes differ by several percent for their memory layout alone, which is more than the hooks. So this starts
-them many times, on one core, and takes from each a low quantile of its short blocks: one that nothing interrupted.
+Two processes differ by more than that for their memory layout alone. So hook_switch.py compares short blocks of steps
+within one process, with the hooks in and out, and this gives the mean over several such processes.
 """
 
 from __future__ import annotations
 
 import argparse
+import json
 import os
-import random
 import statistics
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
-from trainer import Trainer
-
+HERE = Path(__file__).resolve().parent
 BUDGET_US = 3
-WATCHERS = ("bare", "bare again", "stallwatch")
 
 
-def measure(build: Path) -> dict[str, float]:
-    trainers = {watcher: Trainer(watcher, build) for watcher in WATCHERS}
-    blocks: dict[str, list[float]] = {watcher: [] for watcher in WATCHERS}
-    for trainer in trainers.values():
-        os.sched_setaffinity(trainer.pid, {max(os.sched_getaffinity(0))})
-    for _ in range(150):
-        for watcher in random.sample(WATCHERS, len(WATCHERS)):
-            trainers[watcher].run("one weight", 5)  # warms the caches
-            blocks[watcher].append(trainers[watcher].run("one weight", 20))
-    for trainer in trainers.values():
-        trainer.finish()
-    return {watcher: statistics.quantiles(times, n=10)[0] * 1e6 for watcher, times in blocks.items()}
+def run_switch(arguments: list[str], variables: dict[str, str], given: str = "") -> str:
+    environment = {**os.environ, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", **variables}
+    command = [sys.executable, str(HERE / "hook_switch.py"), *arguments]
+    done = subprocess.run(command, env=environment, input=given, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"hook_switch.py failed:\n{done.stderr}")
+    return done.stdout
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=lambda path: Path(path).resolve(), required=True)
-    parser.add_argument("--generations", type=int, default=15, help="of processes")
+    parser.add_argument("--processes", type=int, default=8)
     options = parser.parse_args()
-    generations = []
-    for _ in range(max(options.generations, 2)):
-        generations.append(measure(options.build))
-        print(", ".join(f"{watcher} {step_us:.1f} us" for watcher, step_us in generations[-1].items()), flush=True)
-    again = [times["bare again"] - times["bare"] for times in generations]
-    added = [times["stallwatch"] - (times["bare"] + times["bare again"]) / 2 for times in generations]
-    for name, differences in (("bare again", again), ("stallwatch", added)):
-        error = statistics.stdev(differences) / len(differences) ** 0.5
-        print(f"{name}: {statistics.mean(differences):+.1f} us a step (standard error {error:.1f})")
-    return 0 if statistics.mean(added) <= BUDGET_US else 1
+    originals = run_switch(["originals"], {})
+    results: list[dict[str, float]] = []
+    for _ in range(max(options.processes, 2)):
+        with tempfile.TemporaryDirectory() as runs:
+            variables = {"LD_PRELOAD": str(options.build / "libstallwatch.so"), "STALLWATCH_DIR": runs}
+            results.append(json.loads(run_switch(["compare"], variables, originals)))
+        print("a step of {step:.0f} us: hooks in {in:+.2f} us, out again {out again:+.2f} us".format(**results[-1]))
+    for arm in ("out again", "in"):
+        added = [result[arm] for result in results]
+        error = statistics.stdev(added) / len(added) ** 0.5
+        print(f"hooks {arm}: {statistics.mean(added):+.2f} us a step (standard error {error:.2f})")
+    return 0 if statistics.mean(result["in"] for result in results) <= BUDGET_US else 1
 
 
 if __name__ == "__main__":

@@ -1,0 +1,97 @@
+"""After a few steps the shim sees loaders and optimizers through `record_function`'s builtins, not a callback.
+Each case disturbs a loop once that has happened, and its steps and phases must stay right.
+"""
+
+import pytest
+from harness import train
+from timed_job import OPTIMIZER, TIMED, assert_split
+
+LOOP = """
+def loop(steps):
+    for x in DataLoader(Batches(steps)):
+        optimizer.zero_grad()
+        model(x).sum().backward()
+        optimizer.step()
+
+loop(8)
+"""
+
+DISTURBANCES = {
+    "Ctrl-C as a scope opens": """
+for name in ("enumerate(DataLoader)#next", "Optimizer.step#SGD.step"):
+    torch.profiler.record_function(name).__enter__()
+    model(x).sum().backward()
+    optimizer.step()
+loop(4)
+""",
+    "an error in the loader": """
+try:
+    next(iter(DataLoader([None])))
+except TypeError:
+    loop(6)
+""",
+    "the job's own scopes": """
+import contextlib
+with contextlib.ExitStack() as scopes:
+    for name in ["époque", "", "step"] * 4:
+        scopes.enter_context(torch.profiler.record_function(name))
+    loop(6)
+""",
+    "a function mode": """
+class Plain(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        return function(*args, **kwargs or {})
+with Plain():
+    loop(3)
+loop(3)
+""",
+    "a dispatch mode": """
+from torch.utils._python_dispatch import TorchDispatchMode
+class Plain(TorchDispatchMode):
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        return function(*args, **kwargs or {})
+with Plain():
+    loop(3)
+loop(3)
+""",
+    "another thread takes over": """
+import threading
+def later():
+    nn.Linear(1, 1)(torch.ones(1)).backward()
+    loop(6)
+thread = threading.Thread(target=later)
+thread.start()
+thread.join()
+""",
+}
+
+
+@pytest.mark.versions
+@pytest.mark.parametrize("name", DISTURBANCES)
+def test_phases_stay_right(tmp_path, name):
+    run = train(tmp_path, TIMED, OPTIMIZER, LOOP, DISTURBANCES[name])
+    assert run.rank["steps"] == 14
+    assert_split(run)
+
+
+@pytest.mark.versions
+def test_profiler_still_sees_every_scope(tmp_path):
+    profiled = """
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        loop(6)
+    names = [event.name.split("#")[0] for event in profile.events()]
+    assert names.count("Optimizer.zero_grad") == 6 and names.count("enumerate(DataLoader)") == 7
+    """
+    assert train(tmp_path, TIMED, OPTIMIZER, LOOP, profiled).rank["steps"] == 14
+
+
+@pytest.mark.versions
+def test_handles_are_not_leaked(tmp_path):
+    counted = """
+    def references(name):
+        with torch.profiler.record_function(name) as scope:
+            pass
+        return sys.getrefcount(scope.record if hasattr(scope, "record") else scope.handle)
+    assert references("Optimizer.zero_grad#SGD.zero_grad") == references("other")
+    """
+    train(tmp_path, TIMED, OPTIMIZER, LOOP, counted)
