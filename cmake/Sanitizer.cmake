@@ -19,6 +19,8 @@ endif()
 # Unoptimised, so that no faulty access is optimised away, and the build takes a third of the time.
 add_compile_options(${sanitizer_flags} -O0 -gline-tables-only -fno-omit-frame-pointer)
 add_link_options(${sanitizer_flags})
+# Clang finds libstdc++ 12's stable_sort calling a deprecated function, and says so at length.
+add_compile_options(-Wno-deprecated-declarations)
 
 # These headers are much of each file's compile time, and ccache has nothing for a first sanitized build.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/precompiled.cc CONTENT "")

@@ -10,10 +10,12 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
-#include <ctime>
+#include <span>
 
+#include "proto/clock.h"
 #include "proto/python_layout.h"
 #include "proto/ring.h"
 #include "proto/shared_gpu.h"
@@ -51,6 +53,11 @@ struct SharedProcess {
   static constexpr uint32_t kMaxThreads = 32;
 
   std::atomic<uint32_t>& HolderWord() { return *reinterpret_cast<std::atomic<uint32_t>*>(&held_while_alive); }
+  // A broken job may have overwritten the count.
+  std::span<SharedThread> UsedThreads() { return {threads, std::min(threads_used.load(), kMaxThreads)}; }
+  std::span<const SharedThread> UsedThreads() const {
+    return {threads, std::min(threads_used.load(), kMaxThreads)};
+  }
 
   // Written by the process.
   std::atomic<Life> life;            // also a futex
@@ -77,16 +84,5 @@ struct SharedProcess {
 
 static_assert(sizeof(SharedProcess) ==
               192 + SharedProcess::kMaxThreads * (320 + sizeof(Ring)) + sizeof(SharedProcess::cuda));
-
-inline constexpr uint64_t kMicrosecond = 1000;
-inline constexpr uint64_t kMillisecond = 1000 * kMicrosecond;
-inline constexpr uint64_t kSecond = 1000 * kMillisecond;
-
-// The clock of every record.
-inline uint64_t NowNs() {
-  timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * kSecond + now.tv_nsec;
-}
 
 }  // namespace stallwatch

@@ -94,4 +94,6 @@ enum class CollectiveKind : uint32_t {
   kOther,
 };
 
+inline constexpr uint32_t kAnyPeer = UINT32_MAX;
+
 }  // namespace stallwatch::wire

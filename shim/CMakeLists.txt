@@ -12,7 +12,7 @@ add_library(shim SHARED
   cupti/activity.cc cupti/api.cc cupti/launch_times.cc cupti/timing.cc
   nvtx/injection.cc nvtx/phase_ranges.cc
   libc/waits.cc
-  python/api.cc python/exceptions.cc python/garbage.cc python/imports.cc python/own_stack.cc
+  python/api.cc python/audit_hook.cc python/exceptions.cc python/garbage.cc python/imports.cc python/own_stack.cc
   ranks/gloo.cc ranks/gloo_group_id.cc ranks/groups.cc ranks/nccl.cc ranks/nccl_events.cc ranks/nccl_groups.cc
   torch/api.cc torch/boundaries.cc torch/builtin_hooks.cc torch/builtin_swap.cc torch/foothold.cc
   torch/loader.cc torch/loss.cc torch/missing_hooks.cc torch/node_profile.cc torch/scope_hooks.cc

@@ -1,4 +1,4 @@
-# The steps that tools/demo, tools/test and tools/lint share. Each does nothing where it has been done.
+# The steps that the scripts in tools/ share. Each does nothing where it has been done.
 # shellcheck shell=bash
 set -euo pipefail
 

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <string_view>
 
+#include "collector/common/numbers.h"
 #include "proto/records.pb.h"
 #include "proto/shared_memory.h"
 
@@ -65,11 +66,16 @@ inline uint64_t Total(const PhaseTimes& times) {
   return std::accumulate(times.begin(), times.end(), uint64_t{0});
 }
 
-inline double Seconds(double nanoseconds) { return nanoseconds / kSecond; }
+// Validation and compiling are no part of a step's time.
+inline bool IsTraining(int phase) { return phase != pb::PHASE_EVAL && phase != pb::PHASE_COMPILE; }
 
-// Never negative: two clock readings can arrive out of order.
-inline uint64_t Excess(uint64_t value, uint64_t base) { return value > base ? value - base : 0; }
+inline uint64_t TrainingTotal(const PhaseTimes& times) {
+  return Total(times) - times[pb::PHASE_EVAL] - times[pb::PHASE_COMPILE];
+}
 
-inline double Share(double part, double whole) { return whole > 0 ? part / whole : 0; }
+// On a GPU, waiting for a peer shows as waiting for the GPU.
+inline bool IsPeerWait(uint32_t counter) {
+  return counter == pb::WAIT_COLLECTIVE || counter == pb::WAIT_NCCL || counter == pb::WAIT_GPU;
+}
 
 }  // namespace stallwatch

@@ -4,11 +4,14 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
+#include <cxxabi.h>
 
 #include <algorithm>
 #include <cmath>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
+#include <memory>
 
 namespace stallwatch {
 namespace {
@@ -113,6 +116,25 @@ std::string Printable(std::string_view text) {
     text.remove_prefix(length == 0 ? 1 : length);
   }
   return safe;
+}
+
+std::string FormatFineDuration(double seconds) {
+  if (seconds >= 100) return FormatDuration(seconds);
+  if (seconds <= 0) return "0";
+  const auto [value, unit] = seconds >= 0.9995      ? std::pair(seconds, "s")
+                             : seconds >= 0.9995e-3 ? std::pair(seconds * 1e3, "ms")
+                                                    : std::pair(seconds * 1e6, "us");
+  return absl::StrFormat("%.*f %s", value < 9.995 ? 2 : value < 99.95 ? 1 : 0, value, unit);
+}
+
+std::string FormatMib(double mebibytes) { return FormatBytes(mebibytes * (1 << 20)); }
+
+std::string Demangle(const std::string& symbol) {
+  // The demangler would take a plain name such as "f" for a type.
+  if (!symbol.starts_with("_Z")) return symbol;
+  const std::unique_ptr<char, void (*)(void*)> name(
+      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
+  return name != nullptr ? name.get() : symbol;
 }
 
 }  // namespace stallwatch

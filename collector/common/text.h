@@ -8,14 +8,19 @@
 
 namespace stallwatch {
 
-std::string FormatDuration(double seconds);                       // "35 ms", "8.9 s", "1 h 40 min"
-std::string FormatCount(uint64_t count);                          // "8,192"
-std::string FormatCount(uint64_t count, std::string_view noun);   // "1 step", "8,192 steps"
-std::string FormatPercent(double share);                          // "94%"
-std::string FormatFactor(double factor);                          // "1.4x", "24x"
-std::string FormatBytes(double bytes);                            // "512 B", "8.0 MiB"
+std::string FormatDuration(double seconds);                      // "35 ms", "8.9 s", "1 h 40 min"
+std::string FormatFineDuration(double seconds);                  // "12.3 ms", so that close times differ
+std::string FormatCount(uint64_t count);                         // "8,192"
+std::string FormatCount(uint64_t count, std::string_view noun);  // "1 step", "8,192 steps"
+std::string FormatPercent(double share);                         // "94%"
+std::string FormatFactor(double factor);                         // "1.4x", "24x"
+std::string FormatBytes(double bytes);                           // "512 B", "8.0 MiB"
+std::string FormatMib(double mebibytes);
 std::string FormatRanks(std::span<const uint32_t> sorted_ranks);  // "rank 3", "ranks 0-5, 7"
 std::string SignalName(uint32_t signal);                          // "SIGKILL"
+
+// Unchanged unless it is a C++ symbol.
+std::string Demangle(const std::string& symbol);
 
 // At most `limit` bytes, and "..." for the rest.
 std::string Shorten(std::string_view text, size_t limit);

@@ -33,8 +33,6 @@ struct Loss {
 };
 
 struct Cost {
-  double LostPerStep() const { return Seconds(stretch->PerStep(lost_ns)); }
-
   const Stretch* stretch;
   uint64_t lost_ns;
   Severity severity;

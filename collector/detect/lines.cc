@@ -22,7 +22,6 @@ std::vector<Line> TopLines(const Stacks& stacks, const Stretch& stretch, SpotFil
     auto& [line, heaviest] = by_frame[frame];
     line.frame = frame;
     line.weight.Add(weight);
-    line.computing_ns += spot.Computes() ? weight.ns : 0;
     if (order(spot, weight) > order(line.heaviest, heaviest))
       std::tie(line.heaviest, heaviest) = std::pair(spot, weight);
   }

@@ -15,7 +15,6 @@ namespace stallwatch {
 struct Line {
   const pb::Frame* frame = nullptr;  // null: no stack could be read
   Weight weight;
-  uint64_t computing_ns = 0;
   Spot heaviest;
 };
 
@@ -46,7 +45,7 @@ inline bool IsSampleOf(const Spot& spot, pb::Phase phase) {
 }
 
 inline bool IsTrainingSample(const Spot& spot) {
-  return spot.source == Spot::kSample && spot.phase != pb::PHASE_EVAL && spot.phase != pb::PHASE_COMPILE;
+  return spot.source == Spot::kSample && IsTraining(spot.phase);
 }
 
 }  // namespace stallwatch

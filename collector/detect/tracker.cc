@@ -182,7 +182,8 @@ void Tracker::Announce(const Timeline& timeline, bool conclusive) {
     if (!entry.confirmed || (finding.severity == Severity::kNote && finding.kind != Kind::kFleeting))
       continue;
     if (!finding.open) {
-      if (std::exchange(entry.alerted_as_open, false)) notices_.push_back({Notice::kEnded, finding});
+      if (std::exchange(entry.alerted_as_open, false) && !entry.was_told_by_cause)
+        notices_.push_back({Notice::kEnded, finding});
       continue;
     }
     const bool is_worse = entry.alerted_as_open && entry.intensity > kMuchWorse * entry.alerted_intensity;
@@ -190,12 +191,12 @@ void Tracker::Announce(const Timeline& timeline, bool conclusive) {
     if (!conclusive && MayTurnOutStraggler(timeline, finding) &&
         entry.checkups_held++ < kCheckupsToAwaitStraggler)
       continue;
-    const bool was_told = !is_worse && HasAlertedCauseOfLateness(entry);
+    entry.was_told_by_cause = !is_worse && HasAlertedCauseOfLateness(entry);
     entry.alerted_as_open = true;
     entry.alerted_step = finding.last_step;
     entry.alerted_intensity = entry.intensity;
     if (is_worse) worsened.push_back(finding.number);
-    if (!was_told) news.push_back(WithEffects(timeline, entry));
+    if (!entry.was_told_by_cause) news.push_back(WithEffects(timeline, entry));
   }
   SortFindings(news);
   for (Finding& finding : news) {

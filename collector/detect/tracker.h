@@ -43,6 +43,7 @@ class Tracker {
     double alerted_intensity = -1;  // negative: never alerted
     uint64_t alerted_step = 0;
     bool alerted_as_open = false;
+    bool was_told_by_cause = false;  // so it had no alert of its own, and has no end
     int checkups_held = 0;
   };
 

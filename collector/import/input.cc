@@ -6,6 +6,8 @@
 
 #include "collector/common/file.h"
 #include "collector/trace/format.h"
+#include "collector/trace/job_traces.h"
+#include "collector/trace/merge.h"
 #include "collector/trace/run_folder.h"
 
 namespace stallwatch {

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "collector/trace/job_traces.h"
+#include "collector/trace/merge.h"
 #include "proto/records.pb.h"
 
 namespace stallwatch {

@@ -151,12 +151,18 @@ void Collector::TakePulse(WatchedProcess& rank, bool was_suspended, uint64_t col
   pulse.set_suspended(pulse.suspended() || was_suspended);
   pulse.set_collector_cpu_ns(collector_cpu_ns);
   Add(record);
-  if (!rank.sampler().IsDenied()) return;
-  const char* const denied =
-      "the job's memory cannot be read here, so there are no stack samples and few findings have a line";
-  if (std::ranges::count(recorder_.timeline().blind_spots(), denied) > 0) return;
-  record.mutable_blind_spot()->set_what(denied);
-  Add(record);
+  const auto say_once = [&](const std::string& what) {
+    if (std::ranges::count(recorder_.timeline().blind_spots(), what) > 0) return;
+    record.mutable_blind_spot()->set_what(what);
+    Add(record);
+  };
+  if (rank.sampler().IsDenied())
+    say_once(
+        "the job's memory cannot be read here, so there are no stack samples and few findings have a line");
+  if (rank.shared().calls_without_thread.load() > 0) {
+    say_once("more than " + std::to_string(SharedProcess::kMaxThreads) +
+             " threads made watched calls at once, and those of the rest are not counted");
+  }
 }
 
 void Collector::Checkup() {

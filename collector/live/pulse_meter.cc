@@ -13,8 +13,7 @@ constexpr uint64_t kRestAfterMeasuring = 400;
 
 uint64_t CountGpuCalls(const SharedProcess& shared) {
   uint64_t calls = 0;
-  for (const SharedThread& thread :
-       std::span(shared.threads, std::min(shared.threads_used.load(), SharedProcess::kMaxThreads))) {
+  for (const SharedThread& thread : shared.UsedThreads()) {
     for (const wire::Counter counter :
          {wire::kLaunches, wire::kAllocations, wire::kCopies, wire::kCollectives}) {
       calls += thread.counters[counter].load(std::memory_order_relaxed);

@@ -37,8 +37,7 @@ PythonStacks* Sampler::Python() {
 pb::WaitKind Sampler::SteppingWait() const {
   const pb::WaitKind own = WaitOf(stepping_thread());
   if (own != pb::WAIT_LOCK) return own;
-  for (const SharedThread& thread :
-       std::span(shared_.threads, std::min(shared_.threads_used.load(), SharedProcess::kMaxThreads))) {
+  for (const SharedThread& thread : shared_.UsedThreads()) {
     const pb::WaitKind wait = WaitOf(thread);
     if (wait == pb::WAIT_GPU || wait == pb::WAIT_LAUNCH || wait == pb::WAIT_GPU_MEMORY ||
         wait == pb::WAIT_NCCL)

@@ -22,13 +22,9 @@ bool IsFact(const Record& record) {
          record.has_blind_spot();
 }
 
-std::span<SharedThread> UsedThreads(SharedProcess& shared) {
-  return {shared.threads, std::min(shared.threads_used.load(), SharedProcess::kMaxThreads)};
-}
-
 std::array<uint64_t, wire::kCounterEnd> CountCalls(SharedProcess& shared) {
   std::array<uint64_t, wire::kCounterEnd> totals{};
-  for (const SharedThread& thread : UsedThreads(shared)) {
+  for (const SharedThread& thread : shared.UsedThreads()) {
     for (uint32_t counter = wire::kFirstCallCounter; counter < wire::kCounterEnd; ++counter) {
       totals[counter] += thread.counters[counter].load();
     }
@@ -126,7 +122,7 @@ void WatchedProcess::Poll(uint64_t sample_weight_ns, std::optional<pb::Phase> ra
   // It takes its place among the boundaries by its time, and so gets the phase that it was taken in.
   std::optional<Sampler::Reading> reading = sample_weight_ns > 0 ? sampler_.Read() : std::nullopt;
   Record record;
-  for (SharedThread& thread : UsedThreads(*shared_)) {
+  for (SharedThread& thread : shared_->UsedThreads()) {
     const bool is_whole = DrainRing(thread.ring, [&](std::string_view bytes) {
       if (!record.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
         ++corrupt_records_;
@@ -194,7 +190,7 @@ bool WatchedProcess::acts_as_rank() const {
 
 uint64_t WatchedProcess::dropped_records() const {
   uint64_t dropped = corrupt_records_;
-  for (const SharedThread& thread : UsedThreads(*shared_)) dropped += thread.ring.dropped.load();
+  for (const SharedThread& thread : shared_->UsedThreads()) dropped += thread.ring.dropped.load();
   return dropped;
 }
 

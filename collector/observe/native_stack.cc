@@ -3,12 +3,13 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
-#include <cxxabi.h>
 #include <libunwind-ptrace.h>
 
 #include <cstdlib>
 #include <filesystem>
 #include <optional>
+
+#include "collector/common/text.h"
 
 namespace stallwatch {
 namespace {
@@ -68,9 +69,7 @@ std::string FunctionName(unw_cursor_t& cursor, uint64_t address) {
       address - offset < function.start_ip) {
     return "?";
   }
-  char* demangled = abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr);
-  const std::string name = demangled != nullptr && symbol[0] == '_' ? demangled : symbol;
-  std::free(demangled);
+  const std::string name = Demangle(symbol);
   return name.substr(0, std::min(name.find('(', 1), kLongestName));
 }
 

@@ -96,10 +96,10 @@ std::string Verdict(const std::vector<const Rank*>& ranks, const std::vector<Fin
 }
 
 std::string SplitText(const PhaseTimes& times, uint64_t steps) {
-  const uint64_t total_ns = Total(times) - times[pb::PHASE_EVAL] - times[pb::PHASE_COMPILE];
+  const uint64_t total_ns = TrainingTotal(times);
   std::vector<std::string> parts;
   for (const pb::Phase phase : kPhases) {
-    if (phase == pb::PHASE_EVAL || phase == pb::PHASE_COMPILE) continue;
+    if (!IsTraining(phase)) continue;
     parts.push_back(absl::StrFormat("%s %s", PhaseName(phase), FormatPercent(Share(times[phase], total_ns))));
   }
   return absl::StrFormat("%s a step: %s", FormatDuration(Seconds(Share(total_ns, steps))),

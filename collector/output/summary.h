@@ -15,7 +15,7 @@ std::vector<const Rank*> RanksToReport(const std::vector<const Rank*>& ranks,
 // "nothing is wrong", "2 warnings", or why there is no telling.
 std::string Verdict(const std::vector<const Rank*>& ranks, const std::vector<Finding>& findings);
 
-// "data 1.0 ms (2%), forward 15 ms (30%), ...": of an average one of `steps`.
+// "50 ms a step: data 2%, forward 30%, ...": of an average one of `steps`.
 std::string SplitText(const PhaseTimes& times, uint64_t steps);
 
 // What lies outside the split or is hidden in it: start-up, validation, compiling, recomputation. May be "".
@@ -30,7 +30,7 @@ std::vector<std::string> EndingLines(const Timeline& timeline, const Rank& rank)
 // What the run could not see, lost records included.
 std::vector<std::string> BlindSpots(const Timeline& timeline);
 
-// "steps take 5.2 s, ...", for the time that a rank has run so far.
+// "training runs, at 5.2 s a step: ...", for the time that a rank has run so far.
 std::string PaceText(const Rank& rank);
 
 // Of the job's latest attempt; "" if it has nothing to report. `folder` may be "".

@@ -257,7 +257,7 @@ std::string MemoryChart(const Rank& rank) {
                             kBottom - kPlotHeight * (point.*mib) / most_mib);
     }
     svg += R"("></polyline>)";
-    keys += Key(name, absl::StrFormat("%s, up to %s", name, FormatBytes(peak_mib * 1048576.0)));
+    keys += Key(name, absl::StrFormat("%s, up to %s", name, FormatMib(peak_mib)));
   }
   return Svg(kBottom + kAxisHeight, "Memory by step", svg + axis.Labels(kBottom)) + "<p class=keys>" + keys +
          "</p>";

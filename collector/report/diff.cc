@@ -103,7 +103,7 @@ Section PhasesSection(const RunData& before, const RunData& after) {
                                                          : "faster"});
   };
   for (const pb::Phase phase : kPhases) {
-    if (phase != pb::PHASE_EVAL && phase != pb::PHASE_COMPILE) add(PhaseName(phase), {before, after, phase});
+    if (IsTraining(phase)) add(PhaseName(phase), {before, after, phase});
   }
   add("step", {before, after});
   return section;

@@ -49,7 +49,7 @@ std::string FindingCard(const Timeline& timeline, const Finding& finding, size_t
 std::string FlameGraphs(const Timeline& timeline, const Rank& rank) {
   // Validation and compiling are mostly outside the steady steps.
   const auto steps_of = [&](pb::Phase phase) -> const Stretch& {
-    return phase == pb::PHASE_EVAL || phase == pb::PHASE_COMPILE ? rank.history.whole() : TypicalSteps(rank);
+    return IsTraining(phase) ? TypicalSteps(rank) : rank.history.whole();
   };
   const auto time_ns = [&](pb::Phase phase) { return steps_of(phase).phase_ns[phase]; };
   const pb::Phase longest = std::ranges::max(kPhases, {}, time_ns);

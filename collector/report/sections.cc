@@ -186,21 +186,12 @@ Section RanksSection(const RunData& run) {
 
 std::string DescribeGpu(const pb::GpuDevice& gpu) {
   std::string text = gpu.name();
-  if (gpu.memory_mib() > 0) text += ", " + FormatBytes(gpu.memory_mib() * 1048576.0);
+  if (gpu.memory_mib() > 0) text += ", " + FormatMib(gpu.memory_mib());
   if (gpu.capability() > 0) absl::StrAppendFormat(&text, ", sm_%d", gpu.capability());
   return gpu.driver().empty() ? text : text + ", driver " + gpu.driver();
 }
 
 }  // namespace
-
-std::string FormatFineDuration(double seconds) {
-  if (seconds >= 100) return FormatDuration(seconds);
-  if (seconds <= 0) return "0";
-  const auto [value, unit] = seconds >= 0.9995      ? std::pair(seconds, "s")
-                             : seconds >= 0.9995e-3 ? std::pair(seconds * 1e3, "ms")
-                                                    : std::pair(seconds * 1e6, "us");
-  return absl::StrFormat("%.*f %s", value < 9.995 ? 2 : value < 99.95 ? 1 : 0, value, unit);
-}
 
 Section OverviewSection(const RunData& run) {
   Section section{"", run.shortfalls()};

@@ -19,7 +19,4 @@ std::vector<Section> DetailSections(const RunData& run);
 // Names and values. Only what the trace holds, which is nothing of the job's variables or command line.
 std::vector<std::pair<std::string, std::string>> Environment(const RunData& run);
 
-// With a third figure, so that close times differ: "12.3 ms".
-std::string FormatFineDuration(double seconds);
-
 }  // namespace stallwatch

@@ -38,10 +38,7 @@ void StepSeries::Add(uint64_t number, const pb::Step& step, bool is_steady, bool
   Bucket one{.steps = 1, .phase_ns = ToPhaseTimes(step.phase_ns())};
   one.longest_ns = Total(one.phase_ns);
   for (const pb::Count& count : step.counts()) {
-    const uint32_t kind = count.counter();
-    // On a GPU, waiting for a peer shows as waiting for the GPU.
-    const bool waits = kind == pb::WAIT_COLLECTIVE || kind == pb::WAIT_NCCL || kind == pb::WAIT_GPU;
-    if (waits && has_peers) one.peer_wait_ns += count.value();
+    if (has_peers && IsPeerWait(count.counter())) one.peer_wait_ns += count.value();
   }
   if (is_steady) {
     one.steady_steps = 1;

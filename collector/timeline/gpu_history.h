@@ -35,6 +35,14 @@ struct GpuTotals {
   KernelWeights top_kernels;
 };
 
+inline constexpr int kNoKernelImage = 209;
+inline constexpr int kPtxTooNew = 222;
+
+// A launch that fails so is `wrong-arch`'s.
+inline bool LacksCode(const pb::CudaError& error) {
+  return !error.is_nccl() && (error.code() == kNoKernelImage || error.code() == kPtxTooNew);
+}
+
 struct TimedCudaError {
   pb::CudaError error;
   uint64_t step;

@@ -42,8 +42,6 @@ struct LossHistory {
   bool seen = false;
   pb::Loss latest;
   uint64_t since_step = 0;
-  uint64_t since_ns = 0;
-  Occasions nonfinite;
 };
 
 // Ctrl-C, a scheduler or a closed terminal.
@@ -94,7 +92,6 @@ struct Rank {
   std::optional<pb::Loader> loader;
   std::vector<pb::FailedImport> failed_imports;
   std::optional<pb::NodeProfile> node_profile;
-  uint64_t node_profiles = 0;
   std::vector<pb::CudaQuery> cuda_queries;
   pb::Status status;
   std::optional<pb::GuardFailure> guard_failure;
@@ -107,6 +104,7 @@ struct Rank {
   uint64_t last_transfer_step = 0;  // with a send or a receive
 
   std::optional<pb::Exception> exception;
+  uint64_t exception_ns = 0;
   std::optional<pb::Exit> exit;
   std::optional<Death> dead_worker;  // the first that a signal ended, or that failed
   // The first whose end may have been none of those: its status was lost, or the rank's end was seen first.

@@ -16,7 +16,6 @@ constexpr size_t kFewestRecentSlices = 48;
 constexpr size_t kMostTrendPieces = 32;
 constexpr uint64_t kFewestStepsInPiece = 3;
 constexpr size_t kMostWaitingSpots = 16384;
-constexpr size_t kMostRecompileTimes = 16;
 
 }  // namespace
 
@@ -71,7 +70,7 @@ Stretch& StepHistory::TrendPiece() {
   return trend_.emplace_back();
 }
 
-void StepHistory::NoteOccasions(uint64_t time_ns, const pb::Step& step, const PhaseTimes& times) {
+void StepHistory::NoteOccasions(const pb::Step& step, const PhaseTimes& times) {
   skipped_in_a_row_ = step.skipped_update() ? skipped_in_a_row_ + 1 : 0;
   if (step.starts_training()) {
     if (start_up_ns_ == 0) start_up_ns_ = Total(times);
@@ -81,8 +80,6 @@ void StepHistory::NoteOccasions(uint64_t time_ns, const pb::Step& step, const Ph
     recent_ns_ = 0;
   } else if (times[pb::PHASE_COMPILE] > 0) {
     recompiles_.Add(steps_, times[pb::PHASE_COMPILE]);
-    recompile_times_ns_.push_back(time_ns);
-    if (recompile_times_ns_.size() > kMostRecompileTimes) recompile_times_ns_.pop_front();
   } else if (started_workers_ && !suspended_) {
     const uint64_t usual_ns = steady_.PerStep(Excess(steady_.phase_ns[pb::PHASE_DATA], worker_restarts_.ns));
     worker_restarts_.Add(steps_, Excess(times[pb::PHASE_DATA], usual_ns));
@@ -104,7 +101,7 @@ bool StepHistory::AddStep(uint64_t time_ns, const pb::Step& step) {
   const PhaseTimes times = ToPhaseTimes(step.phase_ns());
   if (!step.unfinished()) {
     ++steps_;
-    NoteOccasions(time_ns, step, times);
+    NoteOccasions(step, times);
   }
   const bool is_steady =
       !step.unfinished() && !step.starts_training() && times[pb::PHASE_COMPILE] == 0 && !suspended_;

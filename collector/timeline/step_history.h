@@ -61,7 +61,6 @@ class StepHistory {
   const Occasions& worker_restarts() const { return worker_restarts_; }
   // Steps that compiled, after the first.
   const Occasions& recompiles() const { return recompiles_; }
-  const std::deque<uint64_t>& recompile_times_ns() const { return recompile_times_ns_; }
   uint64_t start_up_ns() const { return start_up_ns_; }
   uint64_t skipped_in_a_row() const { return skipped_in_a_row_; }
   bool has_optimizer() const { return whole_.phase_ns[pb::PHASE_OPTIMIZER] > 0; }
@@ -75,7 +74,7 @@ class StepHistory {
 
   Slice& SliceFor(uint64_t training_ns);
   Stretch& TrendPiece();
-  void NoteOccasions(uint64_t time_ns, const pb::Step& step, const PhaseTimes& times);
+  void NoteOccasions(const pb::Step& step, const PhaseTimes& times);
   void ForgetOldSlices();
 
   uint64_t steps_ = 0;
@@ -93,7 +92,6 @@ class StepHistory {
   bool started_workers_ = false;
   Occasions worker_restarts_;
   Occasions recompiles_;
-  std::deque<uint64_t> recompile_times_ns_;
   uint64_t start_up_ns_ = 0;
   uint64_t skipped_in_a_row_ = 0;
 };

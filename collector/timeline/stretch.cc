@@ -8,14 +8,11 @@ namespace {
 // Keeps memory flat. By then a job's costly stacks have all been seen.
 constexpr size_t kMostSpots = 8192;
 
-bool Trains(pb::Phase phase) { return phase != pb::PHASE_EVAL && phase != pb::PHASE_COMPILE; }
-
 }  // namespace
 
 void Usage::Add(const Usage& more) {
   wall_ns += more.wall_ns;
   cpu_ns += more.cpu_ns;
-  worker_cpu_ns += more.worker_cpu_ns;
   run_queue_ns += more.run_queue_ns;
   throttled_ns += more.throttled_ns;
   major_faults += more.major_faults;
@@ -39,13 +36,13 @@ void Stretch::AddStep(uint64_t number, const pb::Step& step) {
   const PhaseTimes times = ToPhaseTimes(step.phase_ns());
   AddTimes(phase_ns, times);
   for (const pb::Phase phase : kPhases) phase_peaks[phase].Add(times[phase]);
-  step_peaks.Add(Total(times) - times[pb::PHASE_EVAL] - times[pb::PHASE_COMPILE]);
+  step_peaks.Add(TrainingTotal(times));
   uint64_t gc_ns = 0;
   for (const pb::Count& count : step.counts()) {
     if (count.counter() >= pb::Counter_ARRAYSIZE) continue;
     const pb::Phase phase = KnownPhase(count.phase());
     counts[phase][count.counter()] += count.value();
-    if (count.counter() == pb::WAIT_GC && Trains(phase)) gc_ns += count.value();
+    if (count.counter() == pb::WAIT_GC && IsTraining(phase)) gc_ns += count.value();
   }
   gc_peaks.Add(gc_ns);
   batches += step.batches();
@@ -90,7 +87,7 @@ void Stretch::AddSpot(const Spot& spot, const Weight& weight) {
 
 uint64_t Stretch::Count(int counter) const {
   uint64_t total = 0;
-  for (const pb::Phase phase : kPhases) total += Trains(phase) ? counts[phase][counter] : 0;
+  for (const pb::Phase phase : kPhases) total += IsTraining(phase) ? counts[phase][counter] : 0;
   return total;
 }
 

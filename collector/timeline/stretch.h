@@ -51,7 +51,6 @@ struct Usage {
 
   uint64_t wall_ns = 0;
   uint64_t cpu_ns = 0;
-  uint64_t worker_cpu_ns = 0;
   uint64_t run_queue_ns = 0;
   uint64_t throttled_ns = 0;
   uint64_t major_faults = 0;
@@ -73,10 +72,7 @@ struct Stretch {
   void Add(const Stretch& later);
   void AddSpot(const Spot& spot, const Weight& weight);
 
-  // Without validation and compiling.
-  uint64_t TrainingNs() const {
-    return Total(phase_ns) - phase_ns[pb::PHASE_EVAL] - phase_ns[pb::PHASE_COMPILE];
-  }
+  uint64_t TrainingNs() const { return TrainingTotal(phase_ns); }
   double StepSeconds() const { return Seconds(PerStep(TrainingNs())); }
   double PerStep(double total) const { return Share(total, steps); }
 

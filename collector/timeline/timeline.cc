@@ -51,8 +51,7 @@ void AddPeerStep(Rank& rank, const pb::Step& step) {
   PeerStep peer{.step = rank.history.steps(), .duration_ns = Total(times)};
   for (const pb::Count& count : step.counts()) {
     const uint32_t kind = count.counter();
-    if (kind == pb::WAIT_COLLECTIVE || kind == pb::WAIT_NCCL || kind == pb::WAIT_GPU)
-      peer.blocked_ns += count.value();
+    if (IsPeerWait(kind)) peer.blocked_ns += count.value();
     if (kind == pb::COUNTER_GLOO_NS) peer.gloo_ns += count.value();
   }
   std::deque<PeerStep>& steps = rank.peer_steps;
@@ -68,11 +67,7 @@ void AddLoss(Rank& rank, const Record& record) {
   LossHistory& loss = rank.loss;
   const bool was_finite = loss.latest.kind() == pb::Loss::FINITE;
   const bool is_finite = record.loss().kind() == pb::Loss::FINITE;
-  if (was_finite != is_finite) {
-    loss.since_step = rank.current_step();
-    loss.since_ns = record.time_ns();
-    if (!is_finite) loss.nonfinite.Add(rank.current_step(), 0);
-  }
+  if (was_finite != is_finite) loss.since_step = rank.current_step();
   loss.seen = true;
   loss.latest = record.loss();
 }
@@ -151,7 +146,8 @@ void Timeline::AddFromWorker(Rank& rank, const pb::Process& worker, const Record
 void Timeline::AddStep(Rank& rank, const Record& record) {
   const pb::Step& step = record.step();
   if (!range_.Contains(rank.current_step())) return rank.history.SkipStep(record.time_ns(), step);
-  if (!step.unfinished()) rank.exception.reset();  // at a prompt, life goes on after one
+  // At a prompt, life goes on after one. A step may be known to have ended only once the job has.
+  if (!step.unfinished() && record.time_ns() > rank.exception_ns) rank.exception.reset();
   if (step.starts_training()) {
     rank.memory.clear();
     rank.memory_interval_ns = 0;
@@ -170,8 +166,8 @@ void Timeline::AddPulse(Rank& rank, const Record& record) {
   if (pulse.has_gpu()) rank.gpu.device = pulse.gpu();
   rank.silence.AddPulse(record.time_ns(), interval_ns, pulse, activities, rank.history.steps() > 0);
   if (AwaitsUser(pulse, activities)) rank.history.NoteSuspended();
-  rank.history.AddUsage({interval_ns, pulse.cpu_ns(), pulse.worker_cpu_ns(), pulse.run_queue_ns(),
-                         pulse.throttled_ns(), pulse.major_faults()});
+  rank.history.AddUsage(
+      {interval_ns, pulse.cpu_ns(), pulse.run_queue_ns(), pulse.throttled_ns(), pulse.major_faults()});
   // The second step still allocates: the optimizer's state is new.
   const uint64_t steps = rank.history.steps();
   if (steps >= 2 && range_.Contains(steps) && (rank.memory.empty() || rank.memory.back().step != steps)) {
@@ -225,7 +221,6 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
       return Keep(rank.failed_imports, record.failed_import());
     case Record::kNodeProfile:
       rank.node_profile = record.node_profile();
-      ++rank.node_profiles;
       return;
     case Record::kCudaQuery:
       return Keep(rank.cuda_queries, record.cuda_query());
@@ -268,6 +263,7 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
       return;
     case Record::kException:
       rank.exception = record.exception();
+      rank.exception_ns = time_ns;
       return;
     case Record::kExit:
       rank.exit = record.exit();

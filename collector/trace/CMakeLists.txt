@@ -1,6 +1,6 @@
 add_library(trace STATIC
   chunk_file.cc
-  job_traces.cc
+  job_traces.cc merge.cc
   renumbering.cc
   run_folder.cc
   trace_head.cc

@@ -1,27 +1,16 @@
 #include "collector/trace/job_traces.h"
 
 #include <absl/container/btree_map.h>
-#include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
-#include <deque>
-#include <queue>
 
-#include "collector/common/phases.h"
-#include "collector/trace/renumbering.h"
 #include "collector/trace/run_folder.h"
 #include "collector/trace/trace_head.h"
-#include "collector/trace/trace_reader.h"
 
 namespace stallwatch {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Clocks drift apart by less than one part in this. More is a rank that is really late.
-constexpr int64_t kSlowestDrift = 1000;
-constexpr uint64_t kRememberedSteps = 4096;
-constexpr uint64_t kRecordsBetweenReports = 4096;
 
 // The runs that one host made with the same ranks, oldest first by its own clock.
 using Series = std::vector<TraceHead>;
@@ -82,81 +71,6 @@ std::vector<const TraceHead*> ChooseHosts(const TraceHead& own, const std::vecto
   return WithDistinctRanks(nearest);
 }
 
-// Puts a host's times on the job's clock, on which all hosts end a step at about the same time.
-class HostClock {
- public:
-  using StepEnds = absl::flat_hash_map<uint64_t, int64_t>;
-
-  explicit HostClock(int64_t offset_ns = 0) : offset_ns_(offset_ns) {}
-
-  // Never goes back, so that a host's records keep their order.
-  int64_t Advance(const pb::Record& record) {
-    if (record.time_ns() != 0)
-      now_ns_ = std::max(now_ns_, static_cast<int64_t>(record.time_ns() + offset_ns_));
-    return now_ns_;
-  }
-
-  // `ends` has when the first host ended each recent step.
-  void AddStep(const pb::Record& record, StepEnds& ends) {
-    const uint64_t steps = ++steps_by_process_[record.process()];
-    if (steps <= steps_) return;
-    steps_ = steps;
-    const uint64_t end_ns = record.time_ns() + offset_ns_;
-    const uint64_t first_end_ns = ends.try_emplace(steps, end_ns).first->second;
-    const uint64_t most_ns = Total(ToPhaseTimes(record.step().phase_ns())) / kSlowestDrift;
-    const auto late_ns = static_cast<int64_t>(end_ns - first_end_ns);
-    if (late_ns > 0) offset_ns_ -= std::min<uint64_t>(late_ns, most_ns);
-    ends.erase(steps - kRememberedSteps);
-  }
-
-  int64_t offset_ns() const { return static_cast<int64_t>(offset_ns_); }
-
- private:
-  uint64_t offset_ns_;  // wraps around
-  int64_t now_ns_ = INT64_MIN;
-  absl::flat_hash_map<uint32_t, uint64_t> steps_by_process_;
-  uint64_t steps_ = 0;
-};
-
-int64_t ClockOffset(const TraceHead& first, const TraceHead& other) {
-  const bool by_step = first.first_step_ns && other.first_step_ns;
-  return static_cast<int64_t>(by_step ? *first.first_step_ns - *other.first_step_ns
-                                      : first.start_ns - other.start_ns);
-}
-
-struct Host {
-  TraceReader reader;
-  HostClock clock;
-  pb::Record* next = nullptr;
-};
-
-void Merge(std::deque<Host>& hosts, absl::FunctionRef<void(const pb::Record&)> take) {
-  using Turn = std::pair<int64_t, uint32_t>;
-  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns;
-  const auto queue = [&](uint32_t number) {
-    Host& host = hosts[number];
-    host.next = host.reader.Next();
-    if (host.next != nullptr)
-      turns.emplace(host.next->has_run() ? INT64_MIN : host.clock.Advance(*host.next), number);
-  };
-  for (uint32_t number = 0; number < hosts.size(); ++number) queue(number);
-
-  Renumbering renumbering;
-  HostClock::StepEnds step_ends;
-  uint32_t leader = 0;  // the first host that has records left: only its checkups count
-  while (!turns.empty()) {
-    const uint32_t number = turns.top().second;
-    turns.pop();
-    Host& host = hosts[number];
-    pb::Record& record = *host.next;
-    while (hosts[leader].next == nullptr) ++leader;
-    if (record.has_step() && !record.step().unfinished()) host.clock.AddStep(record, step_ends);
-    if (record.has_process_info()) record.mutable_process_info()->set_clock_offset_ns(host.clock.offset_ns());
-    if (renumbering.Rewrite(number, record) && (!record.has_checkup() || number == leader)) take(record);
-    queue(number);
-  }
-}
-
 }  // namespace
 
 std::vector<fs::path> FindJobTraces(const fs::path& trace) {
@@ -174,47 +88,6 @@ std::vector<fs::path> FindJobTraces(const fs::path& trace) {
   traces.reserve(heads.size());
   for (const TraceHead* head : heads) traces.push_back(head->path == path ? trace : head->path);
   return traces;
-}
-
-absl::StatusOr<std::vector<std::string>> ReadJobTraces(std::span<const fs::path> traces,
-                                                       absl::FunctionRef<void(const pb::Record&)> take,
-                                                       const ProgressSink& progress) {
-  std::deque<Host> hosts;
-  double size = 0;
-  for (const fs::path& path : traces) {
-    if (absl::Status status = hosts.emplace_back().reader.Open(path); !status.ok()) return status;
-    std::error_code error;
-    const uint64_t bytes = fs::file_size(path, error);
-    size += error ? 0 : bytes;
-  }
-  uint64_t records = 0;
-  const auto take_and_report = [&](const pb::Record& record) {
-    take(record);
-    if (++records % kRecordsBetweenReports != 0 || !progress) return;
-    double read = 0;
-    for (const Host& host : hosts) read += host.reader.bytes_read();
-    progress(std::min(Share(read, size), 1.0));
-  };
-
-  if (hosts.size() == 1) {
-    while (const pb::Record* record = hosts[0].reader.Next()) take_and_report(*record);
-  } else {
-    std::optional<TraceHead> first;
-    for (size_t number = 0; number < hosts.size(); ++number) {
-      const TraceHead head = ReadTraceHead(traces[number], HeadDepth::kFirstStep).value_or(TraceHead());
-      if (!first) first = head;
-      hosts[number].clock = HostClock(ClockOffset(*first, head));
-    }
-    Merge(hosts, take_and_report);
-  }
-
-  std::vector<std::string> shortfalls;
-  for (size_t number = 0; number < hosts.size(); ++number) {
-    const std::string shortfall = hosts[number].reader.Shortfall();
-    const std::string where = hosts.size() > 1 ? traces[number].parent_path().filename().string() + ": " : "";
-    if (!shortfall.empty()) shortfalls.push_back(where + shortfall);
-  }
-  return shortfalls;
 }
 
 }  // namespace stallwatch

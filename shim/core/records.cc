@@ -15,8 +15,7 @@ enum RecordField : uint32_t {
   kFailedImport,
   kNodeProfile,
   kCudaQuery,
-  kCudaError,
-  kBlindSpot,
+  kBlindSpot = 14,
   kVersions,
 };
 
@@ -124,15 +123,6 @@ void RecordWriter::CudaQuery(uint64_t stack, uint32_t devices) {
   Write(kCudaQuery, Priority::kEssential, [&](Message& body, const Buffer&) {
     body.add_uint64(1, stack);
     body.add_uint32(2, devices);
-  });
-}
-
-void RecordWriter::CudaError(std::string_view call, int32_t code, uint64_t stack, bool is_nccl) {
-  Write(kCudaError, Priority::kEssential, [&](Message& body, const Buffer&) {
-    AddText(body, 1, call);
-    body.add_int32(2, code);
-    body.add_uint64(3, stack);
-    body.add_bool(4, is_nccl);
   });
 }
 

@@ -52,7 +52,6 @@ class RecordWriter {
   void FailedImport(std::string_view module, const FrameText& place);
   void NodeProfile(std::span<const NodeGroup> groups, uint64_t backward_ns);
   void CudaQuery(uint64_t stack, uint32_t devices);
-  void CudaError(std::string_view call, int32_t code, uint64_t stack, bool is_nccl);
   void BlindSpot(std::string_view what);
   void Versions(std::string_view python, std::string_view torch, std::string_view torch_folder,
                 bool built_with_cuda);

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "proto/shared_memory.h"
+#include "proto/clock.h"
 
 namespace stallwatch::shim {
 

@@ -25,7 +25,7 @@
 
 #include "shim/core/real_symbol.h"
 #include "shim/core/wait.h"
-#include "shim/python/imports.h"
+#include "shim/python/audit_hook.h"
 #include "shim/ranks/gloo.h"
 
 namespace stallwatch::shim {
@@ -96,7 +96,7 @@ void RecogniseGilWaits(const void* interpreter_function) {
     va_start(rest, flags);                                                    \
     const mode_t mode = OpenTakesMode(flags) ? va_arg(rest, mode_t) : 0;      \
     va_end(rest);                                                             \
-    WatchImportsOncePythonRuns();                                             \
+    AddAuditHookOncePythonRuns();                                             \
     return Wait(kIo, kNoFile, [&] { return real.Get()(path, flags, mode); }); \
   }
 // NOLINTEND(bugprone-macro-parentheses)

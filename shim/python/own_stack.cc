@@ -129,7 +129,8 @@ STALLWATCH_HOT [[gnu::noinline]] uint64_t LastingFunction::FindFrame(size_t dept
   // From 3.12, a call from C puts a frame of its own between two of Python's.
   for (size_t left = 2 * depth - 1; left > 0 && frame != 0;
        --left, frame = Word(frame + layout.frame_previous)) {
-    if ((Word(frame + layout.frame_code) & ~kReferenceTags) == code) [[likely]] {
+    if ((Word(frame + layout.frame_code) & ~kReferenceTags) == code &&
+        Word(code + layout.code_name) == name_address_.load(std::memory_order_relaxed)) [[likely]] {
       return frame;
     }
   }
@@ -139,7 +140,8 @@ STALLWATCH_HOT [[gnu::noinline]] uint64_t LastingFunction::FindFrame(size_t dept
 STALLWATCH_COLD uint64_t LastingFunction::FindFrameByName(size_t depth) {
   PythonFrame frames[kDeepest];
   for (const PythonFrame& frame : WalkOwnStack(std::span(frames).first(depth))) {
-    if (!FunctionIs(frame, name_)) continue;
+    if (!FunctionIs(frame, name_) || !FileContains(frame, file_part_)) continue;
+    name_address_.store(frame.name, std::memory_order_relaxed);
     code_.store(Word(frame.address + python_runtime.layout.frame_code) & ~kReferenceTags,
                 std::memory_order_relaxed);
     return frame.address;

@@ -26,9 +26,10 @@ bool FileContains(const PythonFrame& frame, std::string_view part);
 // A function that is never freed. Once found, it is known by the address of its code, which is cheaper.
 class LastingFunction {
  public:
-  static constexpr size_t kDeepest = 4;
+  static constexpr size_t kDeepest = 12;
 
-  explicit constexpr LastingFunction(std::string_view name) : name_(name) {}
+  constexpr LastingFunction(std::string_view file_part, std::string_view name)
+      : file_part_(file_part), name_(name) {}
 
   // The address of its frame among the `depth` innermost, or 0. Not during finalisation without the GIL.
   uint64_t FindFrame(size_t depth);
@@ -36,8 +37,10 @@ class LastingFunction {
  private:
   uint64_t FindFrameByName(size_t depth);
 
+  std::string_view file_part_;
   std::string_view name_;
-  std::atomic<uint64_t> code_ = 1;  // no address
+  std::atomic<uint64_t> code_ = 1;          // no address
+  std::atomic<uint64_t> name_address_ = 0;  // since Dynamo makes copies of code, and may free them
 };
 
 // For a function that takes only `*args`: the address of the first of them, or 0.

@@ -8,7 +8,7 @@
 
 namespace stallwatch::shim {
 
-inline constexpr uint32_t kAnyPeer = UINT32_MAX;
+using wire::kAnyPeer;
 
 struct GroupRecord {
   uint64_t id = 0;

@@ -41,10 +41,10 @@ std::span<const uint64_t> TakeCounts(std::span<uint64_t, wire::kCounterEnd> coun
     any |= counts[counter] = total - std::exchange(reported_waits[this_thread.index][counter], total);
   }
   // Backward launches on PyTorch's own threads.
-  const uint32_t threads = shared_process->threads_used.load(std::memory_order_relaxed);
+  const std::span<const SharedThread> threads = shared_process->UsedThreads();
   for (uint32_t counter = wire::kFirstCallCounter; counter < wire::kCounterEnd; ++counter) {
     uint64_t total = 0;
-    for (const SharedThread& thread : std::span(shared_process->threads, threads)) {
+    for (const SharedThread& thread : threads) {
       total += thread.counters[counter].load(std::memory_order_relaxed);
     }
     any |= counts[counter] = total - reported_gpu_calls[counter].load(std::memory_order_relaxed);
@@ -115,8 +115,6 @@ bool IsInScope(wire::Flag scope) { return (position.scopes & scope) != 0; }
 
 uint64_t LastBoundaryNs() { return position.time_ns; }
 
-uint64_t NodesAtLastBoundary() { return position.sequence_number; }
-
 STALLWATCH_HOT void NoteModuleCall() {
   if (position.forward == Forward::kMarked) return;
   // Modules called there are transforms, or recomputation.
@@ -124,7 +122,7 @@ STALLWATCH_HOT void NoteModuleCall() {
   const bool with_grad = torch.grad_enabled();
   if (!with_grad && position.forward == Forward::kMarkedWithoutGrad) return;
   // `len(tensor)` and others ask the same question.
-  static constinit LastingFunction module_call("_call_impl");
+  static constinit LastingFunction module_call("", "_call_impl");
   if (module_call.FindFrame(1) == 0 && HasPythonCaller()) return;
   if (!with_grad && IsInScope(wire::kInCompiled) && IsGraphModuleCall()) return;
   MarkBoundary(with_grad ? wire::Event::kForward : wire::Event::kForwardNoGrad);

@@ -13,9 +13,8 @@ void EnterScope(wire::Flag scope, wire::Event event, uint32_t flags = 0);
 void LeaveScope(wire::Flag scope, wire::Event event, uint32_t flags = 0, uint64_t optimizer = 0);
 void MarkBoundary(wire::Event event, uint32_t flags = 0, uint64_t optimizer = 0);
 bool IsInScope(wire::Flag scope);
-// Of this thread. They save a reading of the clock, and of the autograd nodes' sequence number.
+// Of this thread. It saves a reading of the clock.
 uint64_t LastBoundaryNs();
-uint64_t NodesAtLastBoundary();
 
 // Runs for every module call, on any thread, and so does next to nothing after the first of a forward pass.
 void NoteModuleCall();

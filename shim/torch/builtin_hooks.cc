@@ -112,7 +112,7 @@ STALLWATCH_HOT PyObject* RunBackward(void* engine, void* arguments, void* keywor
   PyObject* const result = real_run_backward(engine, arguments, keywords, unused);
 
   AfterBackwardProfileNodes();
-  AfterBackwardResumeScopes();
+  AfterBackwardResumeScopes(/*has_raised=*/result == nullptr);
   LeaveScope(wire::kInBackward, wire::Event::kBackwardEnd, flags);
   backward_running.store(false, std::memory_order_release);
   return result;

@@ -9,7 +9,8 @@
 #include "shim/core/thread.h"
 #include "shim/libc/waits.h"
 #include "shim/nvtx/injection.h"
-#include "shim/python/imports.h"
+#include "shim/python/api.h"
+#include "shim/python/audit_hook.h"
 #include "shim/python/own_stack.h"
 #include "shim/torch/api.h"
 #include "shim/torch/builtin_hooks.h"
@@ -59,7 +60,7 @@ void StartWatchingTorch() {
   BecomeSteppingThread(reinterpret_cast<uint64_t>(py.PyGILState_GetThisThreadState()));
   py.Py_AtExit(FinishSessionSoon);
   RecogniseGilWaits(reinterpret_cast<void*>(py.PyGILState_Ensure));
-  WatchImports();
+  AddAuditHook();
   RecordEnvironment(module, version.Text());
   HookOtherBuiltins();
   WatchScopes();

@@ -103,6 +103,8 @@ STALLWATCH_HOT PyObject* Enter(void* self, void* arguments, void* count, void* n
     return CallInTrial(enter_builtin, self, arguments, count, names);
   PyObject* const handle = enter_builtin.real(self, arguments, count, names);
   if (handle == nullptr || !IsSteppingThread() || IsInScope(wire::kInBackward)) return handle;
+  // A function mode makes the call again from within.
+  if (on_thread.open_count > 0 && on_thread.open[on_thread.open_count - 1].handle == handle) return handle;
   EndAbandonedScopes();
   const Scope* scope = RecogniseScope(TextInPlace(enter_builtin.FirstArgument(arguments, count)));
   if (scope == nullptr || on_thread.open_count == std::size(on_thread.open)) return handle;
@@ -154,12 +156,17 @@ void BeginTrial() {
   passes_in_stage = 0;
 }
 
-STALLWATCH_COLD void ConsiderBuiltins() {
+void ConsiderBuiltins() {
   ++passes_in_stage;
   // Ever more rarely, for the sake of loops that open no scope.
   if (stage == Stage::kCallback && std::has_single_bit(passes_in_stage)) BeginTrial();
   if (stage == Stage::kTrial && passes_in_stage >= kLeastTrial && builtins_have_served)
     stage = Stage::kBuiltins;
+}
+
+STALLWATCH_COLD void ResumeCallback(bool has_raised) {
+  // Asking Python anything would lose the pending exception.
+  if (!has_raised) ConsiderBuiltins();
   if (stage != Stage::kBuiltins) WatchScopes();
 }
 
@@ -169,8 +176,8 @@ void WatchScopes() { on_thread.callback.Add(RecordScope::kUser, OnScopeBegin, On
 
 STALLWATCH_HOT void BeforeBackwardPauseScopes() { on_thread.callback.Remove(); }
 
-STALLWATCH_HOT void AfterBackwardResumeScopes() {
-  if (stage.load(std::memory_order_relaxed) != Stage::kBuiltins) ConsiderBuiltins();
+STALLWATCH_HOT void AfterBackwardResumeScopes(bool has_raised) {
+  if (stage.load(std::memory_order_relaxed) != Stage::kBuiltins) ResumeCallback(has_raised);
 }
 
 STALLWATCH_HOT void EndAbandonedScopes() {

@@ -13,7 +13,7 @@ void WatchScopes();
 // While any callback is registered, PyTorch rebuilds a cache for every autograd node, so scopes are not
 // watched during backward. These are for the stepping thread, and need the GIL.
 void BeforeBackwardPauseScopes();
-void AfterBackwardResumeScopes();
+void AfterBackwardResumeScopes(bool has_raised);
 
 // Ends the scopes whose `with` an exception, such as Ctrl-C, cut short. Needs the GIL.
 void EndAbandonedScopes();

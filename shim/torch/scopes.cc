@@ -30,7 +30,7 @@ template <size_t size>
 // The scope's name gives only the class, and a GAN has two of one class. The object is `self` in the
 // wrapper that PyTorch puts around every `step`.
 uint64_t IdentifyOptimizer() {
-  static constinit LastingFunction wrapper("wrapper");
+  static constinit LastingFunction wrapper("/optim/optimizer.py", "wrapper");
   const uint64_t frame = wrapper.FindFrame(LastingFunction::kDeepest);
   return frame != 0 ? FirstStarArgument(frame) : 0;
 }

@@ -152,6 +152,11 @@ def test_exception_is_an_ordinary_ending_with_the_same_traceback(tmp_path):
     assert watched.startswith(train(tmp_path, script, status=1, watched=False).stderr)
 
 
+def test_exception_between_the_first_backward_pass_and_its_update(tmp_path):
+    run = train(tmp_path, "mlp(8)(torch.ones(8)).sum().backward()\nraise ValueError('no good')", status=1)
+    assert "ended by an uncaught ValueError at train.py:" in run.stderr and "nothing is wrong" not in run.stderr
+
+
 @pytest.mark.parametrize("steps", ["", STEPS])
 def test_name_error_gets_the_swallowed_import(tmp_path, steps):
     script = """

@@ -167,3 +167,16 @@ def test_wrappers_pass_on_the_real_runtime_errors(tmp_path):
     watched = printed(train(tmp_path / "watched", script))
     assert bare[0].startswith("libcudart") and watched[0] == "libstallwatch.so"
     assert watched[1:] == bare[1:] and all(bare[1][:3])
+
+
+def test_more_threads_than_slots_is_a_blind_spot(tmp_path):
+    script = """
+        import threading
+        together = threading.Barrier(40)
+        threads = [threading.Thread(target=lambda: (x + 1, together.wait())) for _ in range(together.parties)]
+        for thread in threads:
+            thread.start()
+        for _ in running(seconds=1.5):
+            update(model, optimizer, x)
+    """
+    assert "more than 32 threads" in blind_spots(train(tmp_path, GPU_MODEL, script, gpu={}))

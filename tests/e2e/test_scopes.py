@@ -3,7 +3,7 @@ Each case disturbs a loop once that has happened, and its steps and phases must 
 """
 
 import pytest
-from harness import train
+from harness import need, train
 from timed_job import OPTIMIZER, TIMED, assert_split
 
 LOOP = """
@@ -72,6 +72,51 @@ def test_phases_stay_right(tmp_path, name):
     run = train(tmp_path, TIMED, OPTIMIZER, LOOP, DISTURBANCES[name])
     assert run.rank["steps"] == 14
     assert_split(run)
+
+
+@pytest.mark.versions
+def test_scope_that_is_cut_short_under_a_function_mode(tmp_path):
+    need("compile")  # which came with `set_default_device`
+    cut_short = DISTURBANCES["Ctrl-C as a scope opens"]
+    run = train(tmp_path, TIMED, OPTIMIZER, "torch.set_default_device('cpu')\n", LOOP, cut_short)
+    assert run.rank["steps"] == 14
+    assert_split(run)
+
+
+def test_two_optimizers_are_told_apart_throughout_under_a_function_mode(tmp_path):
+    script = """
+    torch.set_default_device("cpu")
+    models = [mlp(8), mlp(8)]
+    optimizers = [torch.optim.SGD(model.parameters(), lr=0.01) for model in models]
+    for _ in range(20):
+        for model, optimizer in zip(models, optimizers):
+            update(model, optimizer, torch.ones(8))
+    """
+    assert train(tmp_path, script).rank["steps"] == 20
+
+
+@pytest.mark.versions
+def test_errors_in_backward_reach_the_job_at_every_stage(tmp_path):
+    script = """
+    model, x = mlp(8), torch.ones(8)
+    def fail(gradient):
+        raise MemoryError("the job's own")
+    def passes(count):
+        for _ in range(count):
+            loss = model(x).sum()
+            loss.register_hook(fail)
+            try:
+                loss.backward()
+            except MemoryError:
+                continue
+            sys.exit("the error was lost")
+    passes(9)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for _ in range(24):
+        passes(1)
+        update(model, optimizer, x)
+    """
+    assert train(tmp_path, script).rank["steps"] >= 24
 
 
 @pytest.mark.versions

@@ -2,6 +2,7 @@
 
 After its first steps, a job reaches the hooks only through builtins whose C function the shim has swapped.
 `originals`, run bare, prints where those functions are. `compare`, run under the preload, reads that.
+Each is followed by a workload's name.
 """
 
 from __future__ import annotations
@@ -67,7 +68,7 @@ def compare(loop: Loop, originals: dict[str, int]) -> dict[str, float]:
 
 
 def main() -> None:
-    loop = Loop("one weight", contextlib.nullcontext)
+    loop = Loop(sys.argv[2], contextlib.nullcontext)
     if sys.argv[1] == "originals":
         base = mappings("libtorch_python.so")[0].start
         print(json.dumps({name: slot.value - base for name, slot in torch_functions().items()}))

@@ -31,6 +31,7 @@ def stack(blocks: int, width: int) -> nn.Module:
 
 WORKLOADS: dict[str, Callable[[], tuple[nn.Module, Tensor]]] = {
     "one weight": lambda: (nn.Linear(1, 1, bias=False), torch.ones(1, 1)),
+    "one weight on a GPU": lambda: (nn.Linear(1, 1, bias=False).cuda(), torch.ones(1, 1).cuda()),
     "tiny MLP": lambda: (stack(2, 32), torch.randn(16, 32)),
     "200 modules": lambda: (stack(100, 16), torch.randn(8, 16)),
     "small transformer": lambda: (nn.TransformerEncoderLayer(128, 4, 512, batch_first=True), torch.randn(8, 64, 128)),

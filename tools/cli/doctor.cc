@@ -12,7 +12,8 @@ namespace {
 
 int Doctor(const Arguments& arguments) {
   constexpr uint32_t kMostSeconds = 3600;
-  doctor::Options options{.python = arguments.Get("--python"), .json = arguments.Has("--json")};
+  doctor::Options options{
+      .python = arguments.Get("--python"), .json = arguments.Has("--json"), .library = PreloadPath()};
   if (arguments.Has("--ranks") &&
       (!absl::SimpleAtoi(arguments.Get("--ranks"), &options.ranks) || options.ranks == 0)) {
     return Fail("--ranks needs a whole number, 1 or more");
@@ -24,7 +25,6 @@ int Doctor(const Arguments& arguments) {
       return Fail(std::string(name) + " needs a number from 0 to " + std::to_string(kMostSeconds));
     }
   }
-  options.library = PreloadPath().value_or("");
   options.probe = FindHelperProgram("stallwatch-probe").value_or("");
   return doctor::Run(options, std::cout);
 }

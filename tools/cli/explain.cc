@@ -10,11 +10,13 @@ namespace stallwatch {
 namespace {
 
 constexpr const char* kLastingSlowness =
-    "A lasting slowness is a warning once it costs a fifth (`STALLWATCH_WARN_PERCENT`) of the last 10 s of "
-    "steps, and "
-    "at least 5 steps and 2 s have run. Start-up, validation and the two worst steps do not count. From half "
-    "that "
-    "share it is a note, which appears in the summary and the report but not while the job runs.";
+    "A lasting slowness is a warning once it costs a fifth (`STALLWATCH_WARN_PERCENT`) of the last 10 s or "
+    "16 "
+    "steps, whichever is longer, and at least 5 steps and 2 s have run. Start-up, validation and the two "
+    "worst "
+    "steps (one of fewer than 10) do not count. From half that share it is a note, which appears in the "
+    "summary "
+    "and the report but not while the job runs.";
 
 std::string Wrap(std::string_view paragraph, size_t width) {
   std::string text;

@@ -23,14 +23,12 @@ absl::StatusOr<fs::path> Find(const std::string& name, const char* from_bin) {
 
 }  // namespace
 
-absl::StatusOr<fs::path> FindShim() { return Find("libstallwatch.so", STALLWATCH_LIB_FROM_BIN); }
-
 absl::StatusOr<fs::path> FindHelperProgram(const std::string& name) {
   return Find(name, STALLWATCH_LIBEXEC_FROM_BIN);
 }
 
 absl::StatusOr<std::string> PreloadPath() {
-  const absl::StatusOr<fs::path> shim = FindShim();
+  const absl::StatusOr<fs::path> shim = Find("libstallwatch.so", STALLWATCH_LIB_FROM_BIN);
   if (!shim.ok()) return shim.status();
   if (shim->string().find_first_of(" :$") == std::string::npos) return shim->string();
 

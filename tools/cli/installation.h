@@ -8,7 +8,6 @@
 
 namespace stallwatch {
 
-absl::StatusOr<std::filesystem::path> FindShim();
 // One of those under libexec.
 absl::StatusOr<std::filesystem::path> FindHelperProgram(const std::string& name);
 

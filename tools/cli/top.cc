@@ -7,6 +7,7 @@
 
 #include "collector/import/input.h"
 #include "collector/report/top_view.h"
+#include "collector/trace/job_traces.h"
 #include "tools/cli/commands.h"
 
 namespace stallwatch {

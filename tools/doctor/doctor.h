@@ -1,6 +1,8 @@
 // `stallwatch doctor`: says, before a long run, whether this Python can train on this machine.
 #pragma once
 
+#include <absl/status/statusor.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <ostream>
@@ -14,8 +16,8 @@ struct Options {
   double probe_seconds = 10;
   double python_seconds = 120;  // a first import from a network file system is slow
   bool json = false;
-  std::filesystem::path library;  // libstallwatch.so
-  std::filesystem::path probe;    // stallwatch-probe, which a build without nvcc lacks
+  absl::StatusOr<std::string> library;  // libstallwatch.so, as LD_PRELOAD takes it
+  std::filesystem::path probe;          // stallwatch-probe, which a build without nvcc lacks
 };
 
 // Returns the exit status: 1 if a check found an error, else 0.

@@ -57,7 +57,7 @@ Checks Try(const Options& options, const Environment& environment, const fs::pat
   const bool on_gpu = environment.HasWorkingGpu();
   const Outcome outcome =
       RunProgram({environment.python, "-c", kTrialScript, on_gpu ? "cuda" : "cpu"}, options.python_seconds,
-                 {{"LD_PRELOAD", options.library}, {"STALLWATCH_DIR", runs}, {"STALLWATCH_GPU", "always"}});
+                 {{"LD_PRELOAD", *options.library}, {"STALLWATCH_DIR", runs}, {"STALLWATCH_GPU", "always"}});
   if (!outcome.failure.empty()) return {{kError, "hooks", "a short watched run " + outcome.failure}};
   Timeline timeline;
   if (const absl::StatusOr<fs::path> trace = FindTrace(runs); trace.ok()) {
@@ -75,10 +75,8 @@ Checks Try(const Options& options, const Environment& environment, const fs::pat
 
 Checks CheckHooks(const Options& options, const Environment& environment) {
   if (environment.torch_version.empty()) return {{kSkipped, "hooks", "there is no PyTorch to watch"}};
+  if (!options.library.ok()) return {{kError, "hooks", std::string(options.library.status().message())}};
   std::error_code error;
-  if (!fs::exists(options.library, error)) {
-    return {{kError, "hooks", "libstallwatch.so is missing", "install it with this command"}};
-  }
   std::string runs = fs::temp_directory_path(error) / "stallwatch-doctor-XXXXXX";
   if (error || mkdtemp(runs.data()) == nullptr) {
     return {{kSkipped, "hooks", "there is no temporary folder for a trial run", "set TMPDIR"}};

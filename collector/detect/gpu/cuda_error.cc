@@ -46,11 +46,6 @@ const KnownError* Sticky(const pb::CudaError& error) {
   return found != std::end(kStickyErrors) && !error.is_nccl() ? found : nullptr;
 }
 
-// A launch that fails so is `wrong-arch`'s.
-bool LacksCode(const pb::CudaError& error) {
-  return !error.is_nccl() && (error.code() == 209 || error.code() == 222);
-}
-
 std::string InPhase(pb::Phase phase) {
   return phase == pb::PHASE_OTHER ? "" : absl::StrFormat(" in %s", PhaseName(phase));
 }
@@ -98,14 +93,14 @@ std::string DescribeXid(uint32_t xid) {
 void AddGrowth(Finding& finding, const Rank& rank) {
   if (const auto& states = rank.gpu.states; !states.empty() && states.back().other_mib() > 0) {
     finding.notes.push_back(
-        absl::StrFormat("other processes hold %s of it", FormatBytes(states.back().other_mib() * 1048576.0)));
+        absl::StrFormat("other processes hold %s of it", FormatMib(states.back().other_mib())));
   }
   if (rank.memory.size() < 2) return;
   const MemoryPoint& first = rank.memory.front();
   const MemoryPoint& last = rank.memory.back();
   finding.notes.push_back(absl::StrFormat("tensors held %s at step %s, and %s at step %s",
-                                          FormatBytes(first.gpu_mib * 1048576.0), FormatCount(first.step),
-                                          FormatBytes(last.gpu_mib * 1048576.0), FormatCount(last.step)));
+                                          FormatMib(first.gpu_mib), FormatCount(first.step),
+                                          FormatMib(last.gpu_mib), FormatCount(last.step)));
 }
 
 }  // namespace

@@ -80,8 +80,7 @@ Finding DescribeTenant(const Cost& cost, const pb::GpuState& state) {
     finding.notes.emplace_back("the driver does not say whether others compute on it");
   }
   if (state.other_mib() > 0) {
-    finding.notes.push_back(
-        absl::StrFormat("they hold %s of its memory", FormatBytes(state.other_mib() * 1048576.0)));
+    finding.notes.push_back(absl::StrFormat("they hold %s of its memory", FormatMib(state.other_mib())));
   }
   finding.help = "see `nvidia-smi`, and choose a free GPU with CUDA_VISIBLE_DEVICES";
   return finding;

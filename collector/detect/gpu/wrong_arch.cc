@@ -11,12 +11,8 @@
 namespace stallwatch {
 
 std::optional<Finding> DetectWrongArch(const Inquiry& inquiry) {
-  constexpr int kNoKernelImage = 209;
-  constexpr int kPtxTooNew = 222;
   const Rank& rank = inquiry.rank;
-  const auto first = std::ranges::find_if(rank.gpu.errors, [](const TimedCudaError& each) {
-    return !each.error.is_nccl() && (each.error.code() == kNoKernelImage || each.error.code() == kPtxTooNew);
-  });
+  const auto first = std::ranges::find_if(rank.gpu.errors, LacksCode, &TimedCudaError::error);
   if (first == rank.gpu.errors.end()) return std::nullopt;
   const pb::CudaError& error = first->error;
   const std::string& library = inquiry.timeline.Kernel(error.kernel()).library();

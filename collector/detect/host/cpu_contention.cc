@@ -54,7 +54,7 @@ std::optional<Finding> DetectSwap(const Inquiry& inquiry) {
   finding.subject = "swap";
   finding.message = "waiting for swapped-out memory takes " + DescribeShareOfStep(window, cost->lost_ns);
   finding.notes.push_back(absl::StrFormat("%s is in swap, and %.0f pages a second are read back",
-                                          FormatBytes(inquiry.rank.pulse.swap_mib() * 1048576.0), faults));
+                                          FormatMib(inquiry.rank.pulse.swap_mib()), faults));
   Advise(finding, inquiry, *cost, "use less memory (fewer workers, smaller caches), or ask for more");
   return finding;
 }

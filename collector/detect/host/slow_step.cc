@@ -37,7 +37,7 @@ double UsualStepNs(Slices::const_iterator begin, Slices::const_iterator end, con
 
 Finding Describe(const Inquiry& inquiry, const Stretch& step, const Stretch& earlier, double usual_ns) {
   const auto growth = [&](pb::Phase phase) {
-    const bool trains = phase != pb::PHASE_EVAL && phase != pb::PHASE_COMPILE;
+    const bool trains = IsTraining(phase);
     return trains ? step.phase_ns[phase] - earlier.PerStep(earlier.phase_ns[phase]) : 0;
   };
   const pb::Phase phase = std::ranges::max(kPhases, {}, growth);

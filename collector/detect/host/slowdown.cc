@@ -40,14 +40,14 @@ std::span<const Stretch> LatePieces(std::span<const Stretch> pieces) {
   return pieces.last(count);
 }
 
-// With each line's weight replaced by its growth in a step. `computing_ns` becomes what it took before.
+// With each line's weight replaced by its growth in a step.
 std::vector<Line> GrownLines(const Stacks& stacks, const Stretch& early, const Stretch& late) {
   const std::vector<Line> before = TopLines(stacks, early, IsTrainingSample);
   std::vector<Line> lines = TopLines(stacks, late, IsTrainingSample);
   for (Line& line : lines) {
     const auto same = std::ranges::find(before, line.frame, &Line::frame);
-    line.computing_ns = same != before.end() ? early.PerStep(same->weight.ns) : 0;
-    line.weight.ns = Excess(late.PerStep(line.weight.ns), line.computing_ns);
+    const uint64_t early_ns = same != before.end() ? early.PerStep(same->weight.ns) : 0;
+    line.weight.ns = Excess(late.PerStep(line.weight.ns), early_ns);
   }
   std::ranges::stable_sort(lines, std::ranges::greater(), [](const Line& line) { return line.weight.ns; });
   return lines;

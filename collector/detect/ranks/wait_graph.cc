@@ -9,7 +9,7 @@ namespace {
 
 using Call = pb::Collective;
 
-constexpr uint32_t kAnyPeer = UINT32_MAX;
+using wire::kAnyPeer;
 constexpr uint64_t kShortestWait = kSecond / 2;
 
 bool IsTransfer(const Call& call) { return call.kind() == Call::SEND || call.kind() == Call::RECEIVE; }

@@ -1,10 +1,5 @@
 #include "collector/live/gpu/kernel_table.h"
 
-#include <cxxabi.h>
-
-#include <cstdlib>
-#include <memory>
-
 #include "collector/common/text.h"
 
 namespace stallwatch {
@@ -14,14 +9,6 @@ namespace {
 constexpr size_t kMostKernels = 1 << 14;
 // What tells kernels apart comes early; the rest is argument types.
 constexpr size_t kLongestName = 600;
-
-std::string Demangle(const std::string& symbol) {
-  // The demangler would take a plain name such as "f" for a type.
-  if (!symbol.starts_with("_Z")) return symbol;
-  const std::unique_ptr<char, void (*)(void*)> name(
-      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
-  return name != nullptr ? name.get() : symbol;
-}
 
 }  // namespace
 

@@ -27,7 +27,7 @@ uint32_t LaunchMeter::TraceId(uint32_t own_id) const {
 pb::Launches LaunchMeter::Take(bool is_last) {
   absl::btree_map<std::pair<uint32_t, pb::Phase>, uint64_t> totals;
   // Reading the table of an unused slot would make its page take memory.
-  const uint32_t slots = std::min(shared_.threads_used.load(), SharedProcess::kMaxThreads);
+  const size_t slots = shared_.UsedThreads().size();
   for (uint32_t slot = 0; slot < slots; ++slot) {
     const LaunchTable& table = shared_.cuda.launches[slot];
     const uint32_t last_row = std::min(table.last_row.load(), LaunchTable::kRows - 1);

@@ -6,6 +6,7 @@
 
 #include "collector/ingest/record_sink.h"
 #include "collector/timeline/timeline.h"
+#include "collector/trace/merge.h"
 #include "collector/trace/run_folder.h"
 #include "collector/trace/trace_writer.h"
 #include "tests/unit/catch.h"

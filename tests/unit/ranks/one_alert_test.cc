@@ -56,6 +56,7 @@ TEST_CASE("a straggler whose cause has been alerted leads the report, and is not
   CHECK(job.AlertsIn(20, {own}) == Ids{"loop-overhead"});
   CHECK(job.AlertsIn(20, {own, Warning(id::kStraggler, {1})}).empty());
   CHECK(job.FirstInReport() == "straggler");
+  CHECK(job.AlertsIn(20, {}) == Ids{"loop-overhead"});  // its end
 }
 
 TEST_CASE("a finding about all ranks does not wait, and does not silence a later straggler") {

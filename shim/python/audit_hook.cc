@@ -1,0 +1,37 @@
+#include "shim/python/audit_hook.h"
+
+#include <cerrno>
+#include <cstring>
+
+#include "shim/python/exceptions.h"
+#include "shim/python/imports.h"
+#include "shim/torch/foothold.h"
+
+namespace stallwatch::shim {
+
+constinit bool has_audit_hook = false;
+
+namespace {
+
+int OnAuditEvent(const char* event, PyObject* arguments, void*) {
+  if (event[0] == 's' && std::strcmp(event, "sys.excepthook") == 0) RecordUncaughtException(arguments);
+  if (event[0] != 'i' || std::strcmp(event, "import") != 0 || py.PyTuple_Size(arguments) < 2) return 0;
+  // An extension's own second event has a file, and may name it without its package.
+  if (py.PyTuple_GetItem(arguments, 1) != py._Py_NoneStruct) return 0;
+  Object module = Object::Borrow(py.PyTuple_GetItem(arguments, 0));
+  // For a PyTorch that lacks the usual foothold. By now torch._C is built.
+  if (module.Text().starts_with("torch.optim")) StartWatchingTorch();
+  RememberImport(std::move(module));
+  return 0;
+}
+
+}  // namespace
+
+void AddAuditHook() {
+  if (std::exchange(has_audit_hook, true)) return;
+  const int saved_errno = errno;
+  if (LoadPythonApi() == nullptr) py.PySys_AddAuditHook(OnAuditEvent, nullptr);
+  errno = saved_errno;
+}
+
+}  // namespace stallwatch::shim
