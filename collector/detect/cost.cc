@@ -45,7 +45,8 @@ uint64_t ExposedNs(const Rank& rank, const Stretch& stretch, pb::Phase phase, ui
   const uint64_t at_least_ns = drained_ns + Excess(host_ns - drained_ns, stretch.Count(pb::WAIT_GPU));
   if (rank.gpu.recent.empty()) return at_least_ns;
   const GpuTotals gpu = rank.gpu.Window();
-  const uint64_t idle_ns = std::min<uint64_t>(host_ns, Share(gpu.idle_ns[phase], gpu.steps) * stretch.steps);
+  const uint64_t idle_ns =
+      std::min<uint64_t>(host_ns, Whole(Share(gpu.idle_ns[phase], gpu.steps) * stretch.steps));
   // Kernel times are taken now and then, and may be older than the trouble.
   const bool is_current = rank.gpu.recent.front().step() >= stretch.first_step;
   return is_current ? idle_ns : std::max(idle_ns, at_least_ns);
@@ -54,7 +55,7 @@ uint64_t ExposedNs(const Rank& rank, const Stretch& stretch, pb::Phase phase, ui
 uint64_t AccidentNs(const Stretch& stretch, uint64_t total_ns, const Peaks& peaks) {
   const int count = stretch.steps >= 2 * kFewestSteps ? 2 : 1;
   const double usual_ns = Share(Excess(total_ns, peaks.Sum(count)), Excess(stretch.steps, count));
-  return Excess(peaks.Sum(count), usual_ns * count);
+  return Excess(peaks.Sum(count), Whole(usual_ns * count));
 }
 
 uint64_t AccidentNs(const Stretch& stretch, pb::Phase phase) {
@@ -99,7 +100,7 @@ std::string DescribeShareOfStep(const Stretch& stretch, uint64_t part_ns) {
 std::optional<double> EpochSeconds(const Rank& rank, const Stretch& stretch) {
   if (!rank.loader || rank.loader->batches() == 0 || stretch.batches == 0) return std::nullopt;
   // A step may take several batches, and a loader's last call gives none.
-  const double batches_a_step = std::max<uint64_t>(stretch.PerStep(stretch.batches), 1);
+  const double batches_a_step = std::max<uint64_t>(Whole(stretch.PerStep(stretch.batches)), 1);
   return stretch.StepSeconds() * rank.loader->batches() / batches_a_step;
 }
 

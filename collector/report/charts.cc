@@ -61,7 +61,8 @@ struct StepAxis {
     std::string svg = Label(kLeft - 24, y + 19, "end", "step");
     const double start = std::ceil(first / interval) * interval;
     for (int tick = 0; tick < 10 && start + tick * interval <= last; ++tick) {
-      svg += Label(X(start + tick * interval + 0.5), y + 19, "middle", FormatCount(start + tick * interval));
+      svg += Label(X(start + tick * interval + 0.5), y + 19, "middle",
+                   FormatCount(Whole(start + tick * interval)));
     }
     return svg;
   }

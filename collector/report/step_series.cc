@@ -62,7 +62,7 @@ void StepSeries::AddSteady(uint64_t number, const PhaseTimes& times) {
 uint64_t StepSeries::PercentileNs(double share) const {
   if (slowest_.empty()) return 0;
   const uint64_t longest_ns = Total(slowest_.front().phase_ns);
-  const auto wanted = static_cast<uint64_t>(std::ceil(share * steady_steps_));
+  const auto wanted = Whole(std::ceil(share * steady_steps_));
   uint64_t seen = 0;
   for (const auto& [time_ns, steps] : steps_by_time_) {
     seen += steps;

@@ -81,7 +81,8 @@ void StepHistory::NoteOccasions(const pb::Step& step, const PhaseTimes& times) {
   } else if (times[pb::PHASE_COMPILE] > 0) {
     recompiles_.Add(steps_, times[pb::PHASE_COMPILE]);
   } else if (started_workers_ && !suspended_) {
-    const uint64_t usual_ns = steady_.PerStep(Excess(steady_.phase_ns[pb::PHASE_DATA], worker_restarts_.ns));
+    const uint64_t usual_ns =
+        Whole(steady_.PerStep(Excess(steady_.phase_ns[pb::PHASE_DATA], worker_restarts_.ns)));
     worker_restarts_.Add(steps_, Excess(times[pb::PHASE_DATA], usual_ns));
   }
 }

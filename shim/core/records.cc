@@ -1,5 +1,7 @@
 #include "shim/core/records.h"
 
+#include <algorithm>
+
 #include "shim/core/export.h"
 #include "shim/core/record_encoding.h"
 
@@ -36,38 +38,48 @@ template <int size>
   return out;
 }
 
+constexpr size_t kBoundaryBytes = 32;
+
+[[gnu::always_inline]] inline char* AddEvent(char* out, const BoundaryRecord& boundary) {
+  return AddPadded<5>(AddPadded<1>(out, 1, static_cast<uint32_t>(boundary.event)), 2, boundary.flags);
+}
+
 }  // namespace
 
-// There are nine in a step, so one without counts has a fixed layout.
+// There are nine in a step, so these have a fixed layout, and do without protozero's nested writers.
 STALLWATCH_HOT [[gnu::flatten]] void RecordWriter::Boundary(const BoundaryRecord& boundary) {
   if (!boundary.counts.empty()) [[unlikely]] {
     return BoundaryWithCounts(boundary);
   }
-  char bytes[32];
-  char* end = AddPadded<9>(bytes, kTimeField, time_ns_);
-  *end++ = Tag(kBoundary, protozero::pbf_wire_type::length_delimited);
-  char* const length = end++;
-  end = AddPadded<5>(AddPadded<1>(end, 1, static_cast<uint32_t>(boundary.event)), 2, boundary.flags);
-  const auto push = [&](const char* last) {
-    *length = static_cast<char>(last - length - 1);
-    ring_.Push({bytes, last}, Priority::kEssential);
+  char bytes[kBoundaryBytes];
+  char* const length = AddPadded<9>(bytes, kTimeField, time_ns_) + 1;
+  length[-1] = Tag(kBoundary, protozero::pbf_wire_type::length_delimited);
+  const auto push = [&](const char* end) {
+    *length = static_cast<char>(end - length - 1);
+    ring_.Push({bytes, end}, Priority::kEssential);
   };
+  char* const end = AddEvent(length + 1, boundary);
   if (boundary.optimizer == 0) return push(end);
   push(AddPadded<10>(end, 3, boundary.optimizer));
 }
 
-[[gnu::noinline]] void RecordWriter::BoundaryWithCounts(const BoundaryRecord& boundary) {
-  Write(kBoundary, Priority::kEssential, [&](Message& body, const Buffer&) {
-    body.add_uint32(1, static_cast<uint32_t>(boundary.event));
-    body.add_uint32(2, boundary.flags);
-    if (boundary.optimizer != 0) body.add_uint64(3, boundary.optimizer);
-    for (uint32_t counter = 0; counter < boundary.counts.size(); ++counter) {
-      if (boundary.counts[counter] == 0) continue;
-      Message count(body, 4);
-      count.add_uint32(1, counter);
-      count.add_uint64(2, boundary.counts[counter]);
-    }
-  });
+STALLWATCH_HOT [[gnu::noinline]] void RecordWriter::BoundaryWithCounts(const BoundaryRecord& boundary) {
+  constexpr size_t kCountBytes = 15;
+  constexpr size_t kLengthBytes = 3;  // with its tag
+  char bytes[kBoundaryBytes + kLengthBytes + wire::kCounterEnd * kCountBytes];
+  char* const length = AddPadded<9>(bytes, kTimeField, time_ns_);
+  char* end = AddEvent(length + kLengthBytes, boundary);
+  if (boundary.optimizer != 0) end = AddPadded<10>(end, 3, boundary.optimizer);
+  for (uint32_t counter = 0; counter < std::min<size_t>(boundary.counts.size(), wire::kCounterEnd);
+       ++counter) {
+    if (boundary.counts[counter] == 0) continue;
+    *end++ = Tag(4, protozero::pbf_wire_type::length_delimited);
+    *end++ = kCountBytes - 2;
+    end = AddPadded<10>(AddPadded<1>(end, 1, counter), 2, boundary.counts[counter]);
+  }
+  AddPadded<2>(length, 0, end - length - kLengthBytes);
+  *length = Tag(kBoundary, protozero::pbf_wire_type::length_delimited);
+  ring_.Push({bytes, end}, Priority::kEssential);
 }
 
 void RecordWriter::Wait(wire::WaitKind kind, uint64_t stack, uint64_t duration_ns) {

@@ -59,8 +59,8 @@ std::optional<Finding> DetectCpuOperator(const Inquiry& inquiry) {
     // Its gradient takes the same way, and is taken to have the same share of backward.
     const double share = std::min(1.0, Share(Sum(between).ns, OwnNs(window, pb::PHASE_FORWARD)));
     const bool goes_back = window.Count(pb::COUNTER_BYTES_TO_HOST, pb::PHASE_BACKWARD) > 0;
-    const uint64_t lost_ns =
-        share * (OwnNs(window, pb::PHASE_FORWARD) + (goes_back ? OwnNs(window, pb::PHASE_BACKWARD) : 0));
+    const uint64_t lost_ns = Whole(
+        share * (OwnNs(window, pb::PHASE_FORWARD) + (goes_back ? OwnNs(window, pb::PHASE_BACKWARD) : 0)));
     const std::optional<Cost> cost = Judge(inquiry, window, {lost_ns});
     if (!cost) continue;
     Finding finding = LastingFinding(id::kCpuFallback, *cost);

@@ -50,7 +50,7 @@ double ShareLostToTenant(const pb::GpuState& state) {
 }
 
 std::optional<Cost> JudgeShare(const Inquiry& inquiry, double (*share)(const pb::GpuState&)) {
-  return Judge(inquiry, inquiry.window(), {static_cast<uint64_t>(BusyNs(inquiry) * Lately(inquiry, share))});
+  return Judge(inquiry, inquiry.window(), {Whole(BusyNs(inquiry) * Lately(inquiry, share))});
 }
 
 Finding DescribeClock(const Inquiry& inquiry, const Cost& cost, const pb::GpuState& state) {

@@ -35,13 +35,13 @@ double HostSlowness(const Stretch& window) {
 }
 
 uint64_t RoundTripsNs(const Stretch& window, uint64_t calls) {
-  return calls * kRoundTripNs * HostSlowness(window);
+  return Whole(calls * kRoundTripNs * HostSlowness(window));
 }
 
 uint64_t WaitedInLaunchesNs(const Stretch& window) {
   const uint64_t in_launches_ns =
       Sum(window, [](const Spot& spot) { return IsTrainingSample(spot) && spot.wait == pb::WAIT_LAUNCH; }).ns;
-  return Excess(in_launches_ns, window.Count(pb::COUNTER_LAUNCHES) * kLaunchNs * HostSlowness(window));
+  return Excess(in_launches_ns, Whole(window.Count(pb::COUNTER_LAUNCHES) * kLaunchNs * HostSlowness(window)));
 }
 
 uint64_t WaitedNs(const Stretch& window) {
@@ -54,7 +54,7 @@ uint64_t BusyNs(const Inquiry& inquiry) {
   const GpuTotals gpu = CurrentTimes(inquiry);
   // A collective that waits for a peer is no work.
   const double share = Share(Excess(gpu.busy_ns, gpu.exposed_comm_ns), gpu.span_ns);
-  return gpu.steps > 0 ? share * window.TrainingNs() : WaitedNs(window);
+  return gpu.steps > 0 ? Whole(share * window.TrainingNs()) : WaitedNs(window);
 }
 
 std::string DescribeLastKernels(const Timeline& timeline,

@@ -45,24 +45,24 @@ std::optional<Finding> DetectHostSync(const Inquiry& inquiry) {
       }).ns;
   // A synchronisation that takes more than a round trip waits for a GPU that works, which is no loss.
   uint64_t lost_ns = std::min<uint64_t>(Excess(at_lines_ns, Excess(waiting_ns, round_trips_ns)),
-                                        kMostRoundTripsForSync * round_trips_ns);
+                                        Whole(kMostRoundTripsForSync * round_trips_ns));
   if (const GpuTotals gpu = CurrentTimes(inquiry); gpu.steps > 0) {
     // Time outside the passes is `loop-overhead`'s, whatever came before it.
     const double after_syncs =
         Share(Excess(gpu.idle_after_sync_ns, gpu.idle_ns[pb::PHASE_OTHER]), gpu.span_ns);
-    lost_ns = std::min<double>(std::max<double>(lost_ns, after_syncs * window.TrainingNs()),
-                               gpu.IdleShare() * window.TrainingNs());
+    lost_ns = Whole(std::min<double>(std::max<double>(lost_ns, after_syncs * window.TrainingNs()),
+                                     gpu.IdleShare() * window.TrainingNs()));
   }
   const std::optional<Cost> cost = Judge(inquiry, window, {lost_ns});
   if (!cost) return std::nullopt;
 
   Finding finding = LastingFinding(id::kHostSync, *cost);
-  finding.message = absl::StrFormat("the GPU idles behind %s synchronisations for %s", FormatCount(syncs),
-                                    DescribeShareOfStep(window, cost->lost_ns));
+  finding.message = absl::StrFormat("the GPU idles behind %s synchronisations for %s",
+                                    FormatCount(Whole(syncs)), DescribeShareOfStep(window, cost->lost_ns));
   finding.location = FirstPlace(lines);
   if (!lines.empty()) {
     finding.notes.push_back(absl::StrFormat("that line waits for the GPU %s times a step",
-                                            FormatCount(window.PerStep(lines.front().weight.count))));
+                                            FormatCount(Whole(window.PerStep(lines.front().weight.count)))));
   }
   Advise(finding, inquiry, *cost,
          "compute with tensors (`sum`, `where`) in place of `.item()` and `if tensor`, or read them all at "

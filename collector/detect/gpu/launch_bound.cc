@@ -33,7 +33,7 @@ std::optional<Finding> DetectLaunchBound(const Inquiry& inquiry) {
   uint64_t idle_ns = 0;
   for (const pb::Phase phase : kLaunchingPhases) {
     host_ns += OwnNs(window, phase);
-    idle_ns += Share(gpu.idle_ns[phase], gpu.steps) * window.steps;
+    idle_ns += Whole(Share(gpu.idle_ns[phase], gpu.steps) * window.steps);
   }
   const double kernel_ns = Share(Excess(gpu.busy_ns, gpu.exposed_comm_ns), gpu.kernels);
   if (gpu.steps > 0) {
@@ -43,14 +43,14 @@ std::optional<Finding> DetectLaunchBound(const Inquiry& inquiry) {
     if (window.PerStep(host_ns) / launches > kMostHostNsForLaunch * HostSlowness(window)) return std::nullopt;
     if (Share(WaitedNs(window), window.TrainingNs()) > kMostWaitForIdleGpu) return std::nullopt;
     if (!states.empty() && states.back().utilisation_percent() >= kUtilisationOfBusyGpu) return std::nullopt;
-    idle_ns = host_ns * kShareOfIdleGpu;
+    idle_ns = Whole(host_ns * kShareOfIdleGpu);
   }
   const std::optional<Cost> cost = Judge(inquiry, window, {idle_ns});
   if (!cost) return std::nullopt;
 
   Finding finding = LastingFinding(id::kLaunchBound, *cost);
   finding.message = absl::StrFormat("the GPU waits for the host, which launches %s kernels in a %s step",
-                                    FormatCount(launches), FormatDuration(window.StepSeconds()));
+                                    FormatCount(Whole(launches)), FormatDuration(window.StepSeconds()));
   const std::vector<Line> lines = TopLines(
       inquiry.stacks(), window,
       [](const Spot& spot) {

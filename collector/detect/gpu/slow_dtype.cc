@@ -61,7 +61,7 @@ std::optional<Finding> DetectSlowDtype(const Inquiry& inquiry) {
         matching += amount;
     }
     const double share = Share(matching, all);
-    const std::optional<Cost> cost = Judge(inquiry, window, {static_cast<uint64_t>(on_gpu_ns * share)});
+    const std::optional<Cost> cost = Judge(inquiry, window, {Whole(on_gpu_ns * share)});
     if (share < kShareOfKernels || !cost) continue;
     Finding finding = LastingFinding(id::kSlowDtype, *cost);
     finding.message = absl::StrFormat(

@@ -68,7 +68,7 @@ std::optional<Finding> DetectCpuContention(const Inquiry& inquiry) {
   const pb::Process& info = inquiry.rank.info;
   const double waiting = std::min(1.0, Share(usage.run_queue_ns, usage.wall_ns));
   const uint64_t waiting_ns =
-      ExposedNs(inquiry.rank, window, pb::PHASE_FORWARD, waiting * window.TrainingNs());
+      ExposedNs(inquiry.rank, window, pb::PHASE_FORWARD, Whole(waiting * window.TrainingNs()));
   const std::optional<Cost> cost = Judge(inquiry, window, {waiting_ns});
   if (!cost || info.cores() <= 0) return std::nullopt;
 

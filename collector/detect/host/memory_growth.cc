@@ -85,12 +85,12 @@ Finding Describe(const Rank& rank, const Pool& pool, const Growth& growth) {
                                              FormatBytes(mib_a_step * kMib), FormatBytes(now_mib * kMib)),
                   .help = pool.help};
   if (room_mib > 0) {
-    finding.notes.push_back(absl::StrFormat("at this rate it reaches %s limit in %s, at about step %s",
-                                            on_gpu                           ? "the GPU's"
-                                            : rank.pulse.limited_by_cgroup() ? "the cgroup's"
-                                                                             : "the machine's",
-                                            FormatDuration(seconds_left),
-                                            FormatCount(finding.last_step + Share(room_mib, mib_a_step))));
+    finding.notes.push_back(absl::StrFormat(
+        "at this rate it reaches %s limit in %s, at about step %s",
+        on_gpu                           ? "the GPU's"
+        : rank.pulse.limited_by_cgroup() ? "the cgroup's"
+                                         : "the machine's",
+        FormatDuration(seconds_left), FormatCount(finding.last_step + Whole(Share(room_mib, mib_a_step)))));
   }
   return finding;
 }

@@ -38,18 +38,16 @@ Passes MeasurePasses(const Inquiry& inquiry) {
   const double passes = std::max(1.0, Share(window.backward_passes, window.forward_passes));
   if (const GpuTotals gpu = CurrentTimes(inquiry); gpu.steps > 0 && gpu.IdleShare() < kIdleShareOfBusyGpu) {
     const double scale = Share(window.TrainingNs(), gpu.span_ns);
-    const uint64_t forward_ns = gpu.phase_ns[pb::PHASE_FORWARD] * scale;
-    const uint64_t backward_ns = gpu.phase_ns[pb::PHASE_BACKWARD] * scale;
+    const uint64_t forward_ns = Whole(gpu.phase_ns[pb::PHASE_FORWARD] * scale);
+    const uint64_t backward_ns = Whole(gpu.phase_ns[pb::PHASE_BACKWARD] * scale);
     // Recomputation is at most one more forward pass, and a pass that makes a graph doubles what there is.
     const double work = passes * (window.graph_backward_ns > 0 ? 2 : 1);
-    return {static_cast<uint64_t>(forward_ns * work),
-            Excess(backward_ns, window.recompute_ns > 0 ? forward_ns : 0), true};
+    return {Whole(forward_ns * work), Excess(backward_ns, window.recompute_ns > 0 ? forward_ns : 0), true};
   }
   // A pass that makes a graph is differentiated in turn, as forward is.
   const uint64_t backward_ns =
       Excess(OwnNs(window, pb::PHASE_BACKWARD), window.recompute_ns + window.graph_backward_ns);
-  return {static_cast<uint64_t>(OwnNs(window, pb::PHASE_FORWARD) * passes) + window.graph_backward_ns,
-          backward_ns};
+  return {Whole(OwnNs(window, pb::PHASE_FORWARD) * passes) + window.graph_backward_ns, backward_ns};
 }
 
 bool IsAnyOf(const std::string& node, std::initializer_list<const char*> prefixes) {
@@ -224,8 +222,8 @@ std::optional<Finding> DetectSlowBackward(const Inquiry& inquiry) {
       inquiry.thresholds().backward_factor) {
     return std::nullopt;
   }
-  const std::optional<Cost> cost =
-      Judge(inquiry, window, {Excess(passes.backward_ns, kUsualFactor * passes.forward_ns), accident_ns});
+  const std::optional<Cost> cost = Judge(
+      inquiry, window, {Excess(passes.backward_ns, Whole(kUsualFactor * passes.forward_ns)), accident_ns});
   if (!cost) return std::nullopt;
 
   Finding finding = LastingFinding(id::kSlowBackward, *cost);

@@ -46,8 +46,8 @@ std::vector<Line> GrownLines(const Stacks& stacks, const Stretch& early, const S
   std::vector<Line> lines = TopLines(stacks, late, IsTrainingSample);
   for (Line& line : lines) {
     const auto same = std::ranges::find(before, line.frame, &Line::frame);
-    const uint64_t early_ns = same != before.end() ? early.PerStep(same->weight.ns) : 0;
-    line.weight.ns = Excess(late.PerStep(line.weight.ns), early_ns);
+    const uint64_t early_ns = same != before.end() ? Whole(early.PerStep(same->weight.ns)) : 0;
+    line.weight.ns = Excess(Whole(late.PerStep(line.weight.ns)), early_ns);
   }
   std::ranges::stable_sort(lines, std::ranges::greater(), [](const Line& line) { return line.weight.ns; });
   return lines;
@@ -94,8 +94,7 @@ std::optional<Finding> DetectSlowdown(const Inquiry& inquiry) {
   auto since = whole_pieces.end() - late_pieces.size();
   while (since != whole_pieces.begin() && step_ns(*(since - 1)) > before_ns + (now_ns - before_ns) / 4)
     --since;
-  const Cost cost{&late, static_cast<uint64_t>(growth_ns * late.steps),
-                  is_clear ? Severity::kWarning : Severity::kNote};
+  const Cost cost{&late, Whole(growth_ns * late.steps), is_clear ? Severity::kWarning : Severity::kNote};
   Finding finding = LastingFinding(id::kSlowdown, cost);
   finding.phase = phase;
   finding.message = absl::StrFormat("steps have grown from %s to %s since about step %s",

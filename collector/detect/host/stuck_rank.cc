@@ -159,7 +159,7 @@ std::optional<Finding> StillWorking(const Inquiry& inquiry) {
 uint64_t SilenceLimitNs(const Inquiry& inquiry) {
   const Rank& rank = inquiry.rank;
   const uint64_t least_ns =
-      inquiry.thresholds().stuck_s * kSecond * (rank.history.steps() == 0 ? kStartUpFactor : 1);
+      Whole(inquiry.thresholds().stuck_s * kSecond * (rank.history.steps() == 0 ? kStartUpFactor : 1));
   return std::max(least_ns,
                   std::min(kFactorOfLongestSilence * rank.silence.longest_ended_ns(), kLongestPatience));
 }

@@ -112,7 +112,7 @@ std::optional<PeerWindow> PeerWindow::OfCommunication(const Timeline& timeline) 
 std::optional<Cost> PeerWindow::JudgeLoss(const Timeline& timeline, double lost_ns, double excused_ns) const {
   const Inquiry inquiry{timeline, *ranks.front()};
   const auto scaled = [&](double ns) -> uint64_t {
-    return std::clamp(ns / step_ns, 0.0, 1.0) * inquiry.window().TrainingNs();
+    return Whole(std::clamp(ns / step_ns, 0.0, 1.0) * inquiry.window().TrainingNs());
   };
   return Judge(inquiry, inquiry.window(), {scaled(lost_ns), scaled(excused_ns)});
 }

@@ -122,7 +122,7 @@ void AddHostCause(Finding& finding, const Inquiry& late, const Inquiry& typical,
   if (!moves) {
     absl::flat_hash_map<const pb::Frame*, uint64_t> usual_ns;
     for (const Line& line : lines_of(typical))
-      usual_ns[line.frame] = typical.window().PerStep(line.weight.ns) * late.window().steps;
+      usual_ns[line.frame] = Whole(typical.window().PerStep(line.weight.ns) * late.window().steps);
     for (Line& line : lines) line.weight.ns = Excess(line.weight.ns, usual_ns[line.frame]);
     std::ranges::stable_sort(lines, std::greater(), [](const Line& line) { return line.weight.ns; });
     finding.notes.push_back(absl::StrFormat(

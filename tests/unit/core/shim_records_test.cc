@@ -133,6 +133,12 @@ TEST_CASE("the records of the training loop follow the schema") {
   REQUIRE(boundary.counts_size() == 1);
   CHECK(Text(boundary.counts(0).counter(), boundary.counts(0).value()) == Text(2, kBig));
 
+  const std::vector<uint64_t> all_counts(wire::kCounterEnd, UINT64_MAX);
+  written.Writer().Boundary({wire::Event::kOptimizerEnd, UINT32_MAX, UINT64_MAX, all_counts});
+  const pb::Boundary fullest = written.Take().boundary();
+  REQUIRE(fullest.counts_size() == wire::kCounterEnd);
+  CHECK(Text(fullest.flags(), fullest.counts().rbegin()->value()) == Text(UINT32_MAX, UINT64_MAX));
+
   written.Writer().Boundary({wire::Event::kOptimizerEnd, UINT32_MAX, UINT64_MAX});
   const pb::Boundary plain = written.Take().boundary();
   CHECK(Text(plain.event(), plain.flags(), plain.optimizer(), plain.counts_size()) ==
