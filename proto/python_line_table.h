@@ -1,4 +1,5 @@
 // Decodes CPython's three line table formats. `next_byte()` gives the table's bytes, then -1.
+// Lines are unsigned on the way, so that garbage may wrap.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +8,7 @@ namespace stallwatch {
 namespace line_table {
 
 // Up to 3.9: pairs of (bytes until the line changes, change of line).
-int FindInLnotab(int line, int instruction, auto& next_byte) {
+uint32_t FindInLnotab(uint32_t line, int instruction, auto& next_byte) {
   for (int address = 0;;) {
     const int length = next_byte();
     const int change = next_byte();
@@ -18,7 +19,7 @@ int FindInLnotab(int line, int instruction, auto& next_byte) {
 }
 
 // 3.10: pairs of (length of a range, change of line at its start).
-int FindInRanges(int line, int instruction, auto& next_byte) {
+uint32_t FindInRanges(uint32_t line, int instruction, auto& next_byte) {
   constexpr int8_t kNoLine = -128;
   for (int end = 0; end <= instruction;) {
     const int length = next_byte();
@@ -43,11 +44,10 @@ int ReadSignedVarint(auto& next_byte) {
 }
 
 // From 3.11: entries whose first byte alone has its top bit set, and holds a form and a length.
-int FindInLocations(int first_line, int instruction, auto& next_byte) {
+uint32_t FindInLocations(uint32_t line, int instruction, auto& next_byte) {
   constexpr int kFirstOneLineForm = 10;
   constexpr int kNoColumnsForm = 13;
   constexpr int kLongForm = 14;
-  auto line = static_cast<uint32_t>(first_line);  // unsigned, so that garbage may wrap
   for (int end = 0; end <= instruction;) {
     const int byte = next_byte();
     if (byte < 0) break;
@@ -60,15 +60,16 @@ int FindInLocations(int first_line, int instruction, auto& next_byte) {
     }
     end += 2 * ((byte & 7) + 1);
   }
-  return static_cast<int>(line);
+  return line;
 }
 
 }  // namespace line_table
 
 int FindLine(int minor_version, int first_line, int instruction, auto& next_byte) {
-  if (minor_version >= 11) return line_table::FindInLocations(first_line, instruction, next_byte);
-  if (minor_version == 10) return line_table::FindInRanges(first_line, instruction, next_byte);
-  return line_table::FindInLnotab(first_line, instruction, next_byte);
+  return static_cast<int>(
+      minor_version >= 11   ? line_table::FindInLocations(first_line, instruction, next_byte)
+      : minor_version == 10 ? line_table::FindInRanges(first_line, instruction, next_byte)
+                            : line_table::FindInLnotab(first_line, instruction, next_byte));
 }
 
 }  // namespace stallwatch
