@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 
 #include "collector/common/code_places.h"
 #include "collector/observe/native_stack.h"
@@ -12,6 +14,8 @@ namespace {
 
 // Torn reads do not come so many in a row.
 constexpr uint64_t kFailuresOfDenial = 8;
+constexpr int kMostLooks = 4;
+constexpr std::chrono::microseconds kPauseBetweenLooks{500};
 
 pb::WaitKind WaitOf(const SharedThread& thread) {
   const auto kind = static_cast<int>(thread.wait.load(std::memory_order_relaxed));
@@ -80,33 +84,53 @@ bool Sampler::ReadsStdin() const {
   return at_prompt || stacks_.AsksForInput(latest_.stack);
 }
 
-void Sampler::AddThread(pb::Snapshot& snapshot, const PythonStacks::Thread& python_thread, bool is_main) {
-  const uint64_t stack =
-      Python() != nullptr && python_thread.state != 0 ? Python()->Read(python_thread.state).value_or(0) : 0;
-  if (stack == 0 && !is_main) return;
-  pb::Snapshot::Thread& thread = *snapshot.add_threads();
-  thread.set_pid(pid_);
-  thread.set_is_main(is_main);
-  thread.set_stack(stack);
-  thread.set_tid(python_thread.tid);
-  thread.set_state(StatFile(pid_, python_thread.tid).Read().value_or(ProcStat{.state = 'S'}).ThreadState());
-  for (std::string& frame : NativeStack(pid_, python_thread.tid, memory_))
-    thread.add_native_frames(std::move(frame));
-  if (!is_main) return;
-  thread.set_wait(SteppingWait());
-  if (const int descriptor = stepping_thread().wait_descriptor.load();
-      thread.wait() != pb::WAIT_NONE && descriptor >= 0) {
-    thread.set_waits_for(DescribeDescriptor(pid_, descriptor));
-    thread.set_writes(IsOpenForWriting(pid_, descriptor));
+uint64_t Sampler::StackOf(const PythonStacks::Thread& thread) {
+  return Python() != nullptr && thread.state != 0 ? Python()->Read(thread.state).value_or(0) : 0;
+}
+
+pb::ThreadState Sampler::StateOf(const PythonStacks::Thread& thread) const {
+  return StatFile(pid_, thread.tid).Read().value_or(ProcStat{.state = 'S'}).ThreadState();
+}
+
+pb::Snapshot::Thread Sampler::Describe(const PythonStacks::Thread& thread, uint64_t stack) {
+  pb::Snapshot::Thread described;
+  described.set_pid(pid_);
+  described.set_stack(stack);
+  described.set_tid(thread.tid);
+  described.set_state(StateOf(thread));
+  if (described.state() == pb::THREAD_RUNNING) return described;
+  for (std::string& frame : NativeStack(pid_, thread.tid, memory_))
+    described.add_native_frames(std::move(frame));
+  return described;
+}
+
+// A thread that polls may wake between two reads, and its line would then not be that of its wait.
+pb::Snapshot::Thread Sampler::DescribeStepping(const PythonStacks::Thread& thread) {
+  for (int look = 1;; ++look) {
+    pb::Snapshot::Thread described = Describe(thread, StackOf(thread));
+    described.set_is_main(true);
+    described.set_wait(SteppingWait());
+    if (const int descriptor = stepping_thread().wait_descriptor.load();
+        described.wait() != pb::WAIT_NONE && descriptor >= 0) {
+      described.set_waits_for(DescribeDescriptor(pid_, descriptor));
+      described.set_writes(IsOpenForWriting(pid_, descriptor));
+    }
+    const bool has_moved = StackOf(thread) != described.stack();
+    if (has_moved) described.clear_native_frames();
+    const bool has_rested =
+        !has_moved && described.state() != pb::THREAD_RUNNING && StateOf(thread) == described.state();
+    if (has_rested || look == kMostLooks) return described;
+    std::this_thread::sleep_for(kPauseBetweenLooks);
   }
 }
 
 void Sampler::AddThreads(pb::Snapshot& snapshot) {
   const PythonStacks::Thread main{stepping_thread().python_thread.load(), stepping_thread().tid.load()};
-  AddThread(snapshot, main, /*is_main=*/true);
+  *snapshot.add_threads() = DescribeStepping(main);
   if (Python() == nullptr || main.state == 0) return;
-  for (const PythonStacks::Thread& other : Python()->Siblings(main.state))
-    AddThread(snapshot, other, /*is_main=*/false);
+  for (const PythonStacks::Thread& other : Python()->Siblings(main.state)) {
+    if (const uint64_t stack = StackOf(other); stack != 0) *snapshot.add_threads() = Describe(other, stack);
+  }
 }
 
 bool Sampler::IsGone() const {

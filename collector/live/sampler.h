@@ -47,7 +47,10 @@ class Sampler {
  private:
   PythonStacks* Python();
   pb::WaitKind SteppingWait() const;
-  void AddThread(pb::Snapshot& snapshot, const PythonStacks::Thread& thread, bool is_main);
+  uint64_t StackOf(const PythonStacks::Thread& thread);
+  pb::ThreadState StateOf(const PythonStacks::Thread& thread) const;
+  pb::Snapshot::Thread Describe(const PythonStacks::Thread& thread, uint64_t stack);
+  pb::Snapshot::Thread DescribeStepping(const PythonStacks::Thread& thread);
 
   int pid_;
   SharedProcess& shared_;

@@ -11,10 +11,9 @@ void Stacks::Add(const pb::Stack& definition) {
   Stack& stack = stacks_.emplace_back();
   for (const uint32_t index : definition.frame_indexes()) {
     if (index >= frames_.size()) break;
-    stack.frames.push_back(index);
+    // A forked worker still has the frames in which its parent started it. They say only that it was forked.
+    if ((stack.activities & kLoaderWorker) == 0) stack.frames.push_back(index);
     stack.activities = AddOuterFrame(stack.activities, frame_activities_[index]);
-    // A forked worker still has the frames in which its parent started it.
-    if ((stack.activities & kLoaderWorker) != 0) break;
   }
 }
 

@@ -14,7 +14,7 @@ class Samples(Dataset):
 
 if __name__ == "__main__":
     model = mlp(64)
-    model.register_forward_hook(lambda *_: compute(0.02))
+    model.register_forward_hook(lambda *_: compute(%s))
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
     loader = DataLoader(Samples(), %s)
     for epoch in range(%d):
@@ -30,8 +30,8 @@ def compute(seconds):
 """
 
 
-def run_loader(folder, fetch, batches=40, options="", epochs=1, **run_options):
-    return train(folder, COMPUTE, fetch, LOOP % (batches, options, epochs), **run_options)
+def run_loader(folder, fetch, batches=40, step_s=0.02, options="", epochs=1, **run_options):
+    return train(folder, COMPUTE, fetch, LOOP % (batches, step_s, options, epochs), **run_options)
 
 
 @pytest.mark.parametrize("start", [pytest.param("fork", marks=pytest.mark.versions), "spawn"])
@@ -75,10 +75,15 @@ def test_worker_start_up_in_every_epoch(tmp_path):
     run.assert_first("data-starved", "workers to start", "persistent_workers=True")
 
 
+# On a crowded virtual machine, handing a batch over takes several milliseconds. That must stay a small share.
+LONG_STEP_S = 0.08
+
+
 def test_persistent_workers_start_once(tmp_path):
     options = "num_workers=1, worker_init_fn=start, persistent_workers=True"
-    run_loader(tmp_path, SLOW_START, batches=30, options=options, epochs=5).assert_healthy()
+    run_loader(tmp_path, SLOW_START, batches=10, step_s=LONG_STEP_S, options=options, epochs=6).assert_healthy()
 
 
 def test_slow_samples_that_workers_hide_are_healthy(tmp_path):
-    run_loader(tmp_path, "def fetch():\n    time.sleep(0.02)\n", batches=150, options="num_workers=2").assert_healthy()
+    fetch = f"def fetch():\n    time.sleep({LONG_STEP_S})\n"
+    run_loader(tmp_path, fetch, batches=50, step_s=LONG_STEP_S, options="num_workers=2").assert_healthy()

@@ -164,6 +164,21 @@ def test_kill_stuck_ends_the_job_after_its_report(tmp_path, handler, status):
     assert "ended by stallwatch" in run.stderr
 
 
+def test_a_polling_thread_is_shown_at_one_moment(tmp_path):
+    script = """
+        print("ready", flush=True)
+        while True:
+            sum(range(5000))
+            time.sleep(0.0002)
+    """
+    with Run(tmp_path, STEPS, script) as run:
+        run.wait_for("ready")
+        shown = [stallwatch("stacks", run.runs).stdout for _ in range(40)]
+    asleep = [stacks for stacks in shown if "nanosleep" in stacks]
+    assert asleep
+    assert [stacks for stacks in asleep if "time.sleep(" not in stacks] == []
+
+
 def test_stacks_command_groups_equal_stacks(tmp_path):
     script = """
         import threading
