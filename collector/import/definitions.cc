@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <optional>
+#include <vector>
 
 namespace stallwatch {
 namespace {
@@ -53,26 +54,21 @@ std::optional<pb::Frame> ParseFrame(std::string_view text) {
 }  // namespace
 
 uint64_t Definitions::Stack(std::span<const std::string_view> frames) {
-  pb::Record record;
   std::vector<uint32_t> indexes;
   for (const std::string_view text : frames) {
     auto known = frames_.find(absl::string_view(text.data(), text.size()));
     if (known == frames_.end()) {
-      std::optional<pb::Frame> frame = ParseFrame(text);
+      const std::optional<pb::Frame> frame = ParseFrame(text);
       if (!frame) continue;
-      *record.mutable_stack()->add_frames() = *std::move(frame);
-      known = frames_.try_emplace(std::string(text), frames_.size()).first;
+      known = frames_.try_emplace(std::string(text), numbering_.AddFrame(*frame).index).first;
     }
     indexes.push_back(known->second);
   }
   if (indexes.empty()) return 0;
-  const auto [known, is_new] = stacks_.try_emplace(indexes, stacks_.size() + 1);
-  if (is_new) {
-    record.mutable_stack()->set_id(known->second);
-    record.mutable_stack()->mutable_frame_indexes()->Add(indexes.begin(), indexes.end());
-    sink_(record);
-  }
-  return known->second;
+  pb::Record record;
+  const auto [id, is_new] = numbering_.AddStack(indexes, *record.mutable_stack());
+  if (is_new) sink_(record);
+  return id;
 }
 
 uint32_t Definitions::Kernel(std::string_view name) {

@@ -8,8 +8,8 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include "collector/common/stack_numbering.h"
 #include "collector/ingest/record_sink.h"
 
 namespace stallwatch {
@@ -26,8 +26,8 @@ class Definitions {
 
  private:
   RecordSink sink_;
-  absl::flat_hash_map<std::string, uint32_t> frames_;
-  absl::flat_hash_map<std::vector<uint32_t>, uint64_t> stacks_;
+  StackNumbering numbering_;
+  absl::flat_hash_map<std::string, uint32_t> frames_;  // by their text, so that each is parsed once
   std::deque<std::string> kernel_names_;
   absl::flat_hash_map<std::string_view, uint32_t> kernels_;
 };

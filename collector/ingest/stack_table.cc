@@ -44,32 +44,27 @@ void StackTable::AddSource(pb::Frame& frame, int pid) {
 
 uint64_t StackTable::Intern(const pb::Stack& stack, int pid) {
   if (stack.frames().empty()) return 0;
-  pb::Record record;
-  pb::Stack& definition = *record.mutable_stack();
   std::vector<uint32_t> indexes;
   uint32_t activities = 0;
   for (const pb::Frame& frame : stack.frames()) {
-    const auto [known, is_new] =
-        frames_.try_emplace({frame.file(), frame.function(), frame.line()}, frames_.size());
-    if (is_new) {
-      pb::Frame& defined = *definition.add_frames() = frame;
-      AddSource(defined, pid);
-      if (Calls(defined.source(), "input(") || Calls(defined.source(), "getpass("))
-        prompting_frames_.insert(known->second);
+    const auto [index, definition] = numbering_.AddFrame(frame);
+    if (definition != nullptr) {
+      AddSource(*definition, pid);
+      if (Calls(definition->source(), "input(") || Calls(definition->source(), "getpass("))
+        prompting_frames_.insert(index);
       frame_activities_.push_back(FrameActivities(frame.file(), frame.function()));
     }
-    indexes.push_back(known->second);
-    activities = AddOuterFrame(activities, frame_activities_[known->second]);
+    indexes.push_back(index);
+    activities = AddOuterFrame(activities, frame_activities_[index]);
   }
-  const auto [known, is_new] = stacks_.try_emplace(indexes, activities_.size());
+  pb::Record record;
+  const auto [id, is_new] = numbering_.AddStack(indexes, *record.mutable_stack());
   if (is_new) {
     activities_.push_back(activities);
-    if (prompting_frames_.contains(indexes.front())) prompts_.insert(known->second);
-    definition.set_id(known->second);
-    definition.mutable_frame_indexes()->Add(indexes.begin(), indexes.end());
+    if (prompting_frames_.contains(indexes.front())) prompts_.insert(id);
     sink_(record);
   }
-  return known->second;
+  return id;
 }
 
 }  // namespace stallwatch

@@ -6,9 +6,9 @@
 
 #include <cstdint>
 #include <string>
-#include <tuple>
 #include <vector>
 
+#include "collector/common/stack_numbering.h"
 #include "collector/ingest/record_sink.h"
 
 namespace stallwatch {
@@ -30,8 +30,7 @@ class StackTable {
 
  private:
   RecordSink sink_;
-  absl::flat_hash_map<std::tuple<std::string, std::string, uint32_t>, uint32_t> frames_;
-  absl::flat_hash_map<std::vector<uint32_t>, uint64_t> stacks_;
+  StackNumbering numbering_;
   std::vector<uint32_t> frame_activities_;
   std::vector<uint32_t> activities_ = {0};
   absl::flat_hash_set<uint32_t> prompting_frames_;

@@ -58,26 +58,15 @@ std::vector<uint32_t> Renumbering::ProcessesOf(uint32_t host) const {
 
 bool Renumbering::DefineStack(Host& host, pb::Stack& stack) {
   if (stack.id() != host.stacks.size()) return false;
-  for (const pb::Frame& frame : stack.frames()) {
-    const auto [known, is_new] =
-        frames_.try_emplace({frame.file(), frame.function(), frame.line()}, frames_.size());
-    if (is_new) unwritten_frames_.push_back(frame);
-    host.frames.push_back(known->second);
-  }
+  for (const pb::Frame& frame : stack.frames()) host.frames.push_back(numbering_.AddFrame(frame).index);
   std::vector<uint32_t> indexes;
   for (const uint32_t index : stack.frame_indexes()) {
     if (index >= host.frames.size()) break;
     indexes.push_back(host.frames[index]);
   }
-  const auto [known, is_new] = stacks_.try_emplace(indexes, stacks_.size() + 1);
-  host.stacks.push_back(known->second);
-  if (!is_new) return false;
-  stack.Clear();
-  stack.set_id(known->second);
-  stack.mutable_frames()->Add(unwritten_frames_.begin(), unwritten_frames_.end());
-  stack.mutable_frame_indexes()->Add(indexes.begin(), indexes.end());
-  unwritten_frames_.clear();
-  return true;
+  const auto [id, is_new] = numbering_.AddStack(indexes, stack);
+  host.stacks.push_back(id);
+  return is_new;
 }
 
 bool Renumbering::DefineKernel(Host& host, pb::KernelName& kernel) {

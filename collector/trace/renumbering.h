@@ -7,10 +7,10 @@
 
 #include <cstdint>
 #include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
+#include "collector/common/stack_numbering.h"
 #include "proto/records.pb.h"
 
 namespace stallwatch {
@@ -41,9 +41,7 @@ class Renumbering {
   static void RewriteReferences(const Host& host, pb::Record& record);
 
   absl::flat_hash_map<uint32_t, Host> hosts_;
-  absl::flat_hash_map<std::tuple<std::string, std::string, uint32_t>, uint32_t> frames_;
-  std::vector<pb::Frame> unwritten_frames_;
-  absl::flat_hash_map<std::vector<uint32_t>, uint64_t> stacks_;
+  StackNumbering numbering_;
   absl::flat_hash_map<std::pair<std::string, std::string>, uint32_t> kernels_;
   uint32_t last_process_ = 0;
   uint32_t last_finding_ = 0;
