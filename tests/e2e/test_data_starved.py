@@ -42,12 +42,14 @@ def test_names_the_line_inside_the_worker(tmp_path, start):
     assert run.rank["steps"] == 20
 
 
+@pytest.mark.long
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs a spare core")
 def test_too_few_workers(tmp_path):
     fetch = "def fetch():\n    sum(range(3_000_000))  # culprit\n"
     run_loader(tmp_path, fetch, batches=80).assert_first("data-starved", "too few workers", "set `num_workers=")
 
 
+@pytest.mark.long
 def test_more_workers_are_not_advised_without_cores_for_them(tmp_path):
     fetch = (
         "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\ndef fetch():\n    sum(range(3_000_000))  # culprit\n"
@@ -56,6 +58,7 @@ def test_more_workers_are_not_advised_without_cores_for_them(tmp_path):
     assert "set `num_workers" not in finding["help"]
 
 
+@pytest.mark.long
 def test_slow_storage(tmp_path):
     """A pipe that fills slowly stands in for a network file system."""
     fetch = """
@@ -70,6 +73,7 @@ def test_slow_storage(tmp_path):
 SLOW_START = "def fetch():\n    pass\ndef start(_):\n    time.sleep(0.7)\n"
 
 
+@pytest.mark.long
 def test_worker_start_up_in_every_epoch(tmp_path):
     run = run_loader(tmp_path, SLOW_START, batches=8, options="num_workers=1, worker_init_fn=start", epochs=6)
     run.assert_first("data-starved", "workers to start", "persistent_workers=True")
@@ -79,6 +83,7 @@ def test_worker_start_up_in_every_epoch(tmp_path):
 LONG_STEP_S = 0.08
 
 
+@pytest.mark.long
 def test_persistent_workers_start_once(tmp_path):
     options = "num_workers=1, worker_init_fn=start, persistent_workers=True"
     run_loader(tmp_path, SLOW_START, batches=10, step_s=LONG_STEP_S, options=options, epochs=6).assert_healthy()

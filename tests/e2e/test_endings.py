@@ -61,6 +61,7 @@ def small_cgroup():
     pytest.skip("cannot make a cgroup with a memory limit")
 
 
+@pytest.mark.long
 def test_out_of_memory(tmp_path, small_cgroup):
     script = f"""
         open("{small_cgroup}/cgroup.procs", "w").write(str(os.getpid()))
@@ -91,11 +92,13 @@ def test_worker_that_crashes(tmp_path):
     run.assert_first("process-died", "loader worker", "SIGSEGV")
 
 
+@pytest.mark.long
 def test_worker_that_exits(tmp_path):
     run = train(tmp_path, MODEL, WORKER % "time.sleep(1.5), os._exit(3)  # culprit", status=1)
     run.assert_first("process-died", "loader worker", "exited with status 3")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kernel", ["new", "old"])
 def test_worker_that_dies_while_the_collector_is_not_looking(tmp_path, kernel):
     """The collector then finds the worker and the rank both gone, and has no sample of the worker."""
@@ -112,6 +115,7 @@ def test_worker_that_dies_while_the_collector_is_not_looking(tmp_path, kernel):
         run.finish(1).assert_first("process-died", "loader worker")
 
 
+@pytest.mark.long
 def test_descriptors_run_out_in_a_worker(tmp_path):
     script = """
         import resource
@@ -128,6 +132,7 @@ def test_descriptors_run_out_in_a_worker(tmp_path):
     train(tmp_path, MODEL, script, status=1).assert_first("process-died", "file descriptors", "limit is 100")
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not can_mount(), reason="needs a mount namespace")
 def test_worker_gets_sigbus_on_a_full_shared_memory(tmp_path):
     fill = (
@@ -138,6 +143,7 @@ def test_worker_gets_sigbus_on_a_full_shared_memory(tmp_path):
     run.assert_first("process-died", "SIGBUS", "/dev/shm", "--shm-size")
 
 
+@pytest.mark.long
 def test_descriptors_run_out(tmp_path):
     script = "files = [open(os.devnull) for _ in range(1000)]  # culprit"
     limit = "import resource\nresource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))\n"
@@ -152,11 +158,13 @@ def test_exception_is_an_ordinary_ending_with_the_same_traceback(tmp_path):
     assert watched.startswith(train(tmp_path, script, status=1, watched=False).stderr)
 
 
+@pytest.mark.long
 def test_exception_between_the_first_backward_pass_and_its_update(tmp_path):
     run = train(tmp_path, "mlp(8)(torch.ones(8)).sum().backward()\nraise ValueError('no good')", status=1)
     assert "ended by an uncaught ValueError at train.py:" in run.stderr and "nothing is wrong" not in run.stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("steps", ["", STEPS])
 def test_name_error_gets_the_swallowed_import(tmp_path, steps):
     script = """
@@ -173,6 +181,7 @@ def test_name_error_gets_the_swallowed_import(tmp_path, steps):
     assert "`import fused_ops` had failed unseen at train.py:" in run.stderr
 
 
+@pytest.mark.long
 def test_a_mistyped_name_gets_no_import(tmp_path):
     run = train(tmp_path, "try:\n    import fused_ops\nexcept ImportError:\n    pass\n", STEPS, "acuracy", status=1)
     assert "uncaught NameError" in run.stderr and "fused_ops" not in run.stderr
@@ -190,6 +199,7 @@ def test_request_to_end_is_no_death(tmp_path, number, said):
     assert f"ended by {said}" in run.stderr
 
 
+@pytest.mark.long
 def test_handler_of_the_job_runs_and_sets_the_status(tmp_path):
     script = (
         "import signal\nsignal.signal(signal.SIGTERM, lambda *_: sys.exit(7))\nos.kill(os.getpid(), 15)\ntime.sleep(9)"
@@ -198,6 +208,7 @@ def test_handler_of_the_job_runs_and_sets_the_status(tmp_path):
     assert run.rank["ending"] == ["ended with status 7"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("ending", ["sys.exit('fatal')", "os._exit(1)"])
 def test_a_job_that_fails_is_not_told_that_nothing_is_wrong(tmp_path, ending):
     run = train(tmp_path, STEPS, ending, status=1).assert_healthy()

@@ -88,6 +88,7 @@ def test_gpu_time_goes_to_the_phase_that_launched_it(logged):
     assert sum(gpu["idle_s"].values()) == pytest.approx(gpu["span_s"] - gpu["busy_s"], abs=1e-6)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("gpu_mode", ["auto", "always"])
 def test_a_replay_of_a_whole_step_is_a_step(tmp_path, gpu_mode):
     script = """
@@ -110,6 +111,7 @@ def test_a_replay_of_a_whole_step_is_a_step(tmp_path, gpu_mode):
         assert run.rank["gpu"] is None and "CUDA graph" in blind_spots(run)
 
 
+@pytest.mark.long
 def test_data_parallel_loses_no_launch_of_its_threads(tmp_path):
     script = """
         model = nn.DataParallel(model)
@@ -169,6 +171,7 @@ def test_wrappers_pass_on_the_real_runtime_errors(tmp_path):
     assert watched[1:] == bare[1:] and all(bare[1][:3])
 
 
+@pytest.mark.long
 def test_more_threads_than_slots_is_a_blind_spot(tmp_path):
     script = """
         import threading

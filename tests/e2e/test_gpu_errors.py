@@ -1,5 +1,6 @@
 """Kernels that fault, hang or cannot be launched, and memory that runs out."""
 
+import pytest
 from gpu_job import GPU_MODEL, KERNELS, finding_ids, mode, needs_nvcc
 from harness import Run, train
 
@@ -33,6 +34,7 @@ def test_the_first_error_is_reported_with_the_kernels_before_it(tmp_path):
     assert "backward" not in first["notes"][0]  # those were before the last good synchronisation
 
 
+@pytest.mark.long
 def test_an_error_that_only_cublas_sees(tmp_path):
     script = """
         for step in range(5):
@@ -94,6 +96,7 @@ def test_a_library_without_code_for_one_gpu_of_data_parallel(tmp_path):
     assert finding_ids(run) == ["wrong-arch"]
 
 
+@pytest.mark.long
 def test_a_kernel_that_never_ends_is_named_while_it_hangs(tmp_path):
     script = """
         while True:

@@ -87,6 +87,7 @@ def test_a_model_left_on_the_cpu(tmp_path):
     assert run.rank["device"] == "cpu"
 
 
+@pytest.mark.long
 def test_an_operator_that_hops_to_the_cpu(tmp_path):
     script = """
         basis, x = torch.ones(64, 4096), torch.ones(2048, 64, device="cuda")
@@ -182,6 +183,7 @@ def test_a_slow_backward_is_found_by_gpu_time_and_not_blamed_on_the_item(tmp_pat
     assert finding_ids(run) == ["slow-backward"]
 
 
+@pytest.mark.long
 def test_launch_blocking_that_was_left_on(tmp_path):
     run = train(tmp_path, GPU_MODEL, LOOP, gpu=BUSY, env={"CUDA_LAUNCH_BLOCKING": 1})
     run.assert_first("debug-mode", "CUDA_LAUNCH_BLOCKING")

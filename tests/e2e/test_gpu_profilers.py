@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from gpu_job import BUSY, GPU_MODEL, LOGGED, blind_spots, mode, printed, truth
 from harness import BUILD, stallwatch, train
 
@@ -48,6 +49,7 @@ def test_nsight_keeps_cupti_and_nvtx_and_is_shown_the_phases(tmp_path):
     assert run.rank["gpu"] is None and "a profiler holds CUPTI" in blind_spots(run)
 
 
+@pytest.mark.long
 def test_own_ranges_are_recorded_and_what_is_broken_is_named(tmp_path):
     script = """
         for _ in range(3):
@@ -66,6 +68,7 @@ def test_own_ranges_are_recorded_and_what_is_broken_is_named(tmp_path):
     assert run.rank["steps"] == 3 and run.rank["calls"]["launches"] > 0
 
 
+@pytest.mark.long
 def test_auto_stops_for_good_once_cupti_has_slowed_the_steps(tmp_path):
     script = """
         for _ in range(30):
@@ -77,6 +80,7 @@ def test_auto_stops_for_good_once_cupti_has_slowed_the_steps(tmp_path):
     assert run.rank["gpu"]["timed_steps"] < 15
 
 
+@pytest.mark.long
 def test_forked_workers_and_a_sudden_exit_with_kernels_in_flight(tmp_path):
     script = """
         steps(2)

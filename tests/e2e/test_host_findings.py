@@ -17,6 +17,7 @@ def test_one_slow_step(tmp_path):
     assert finding["first_step"] == 22
 
 
+@pytest.mark.long
 def test_one_checkpoint_is_a_note(tmp_path):
     before = "class Big:\n    def __reduce__(self):\n        time.sleep(2)\n        return int, ()"
     run = train(tmp_path, loop("if step == 20: torch.save(Big(), 'last.pt')", before, steps=30)).assert_healthy()
@@ -37,6 +38,7 @@ def test_slowdown_names_the_line_that_grew(tmp_path):
     train(tmp_path, script).assert_first("slowdown", "forward grew most")
 
 
+@pytest.mark.long
 def test_steps_of_uneven_length_are_no_slowdown(tmp_path):
     script = MODEL + "for _ in running(9):\n    update(model, optimizer, x[: torch.randint(32, 512, ())])"
     train(tmp_path, script).assert_healthy()
@@ -47,6 +49,7 @@ def test_saving_in_every_step(tmp_path):
     train(tmp_path, script).assert_first("loop-overhead", "saving takes")
 
 
+@pytest.mark.long
 def test_loader_of_ones_own_gets_its_line(tmp_path):
     before = "def batches():\n    while True:\n        time.sleep(0.1)  # culprit\n        yield x\nsource = batches()"
     train(tmp_path, loop("next(source)", before)).assert_first("loop-overhead", "time.sleep(0.1)")
@@ -70,6 +73,7 @@ def test_collecting_garbage_in_every_step(tmp_path):
     assert run.alerts == ["gc-pause"]
 
 
+@pytest.mark.long
 def test_collecting_garbage_twice_is_healthy(tmp_path):
     train(tmp_path, loop("if step in (10, 20): gc.collect()", HEAP, steps=30)).assert_healthy()
 
@@ -99,6 +103,7 @@ def test_anomaly_detection_left_on(tmp_path):
     train(tmp_path, loop(before="torch.autograd.set_detect_anomaly(True)  # culprit")).assert_first("debug-mode")
 
 
+@pytest.mark.long
 def test_anomaly_detection_for_one_step(tmp_path):
     before = "with torch.autograd.detect_anomaly():\n    update(model, optimizer, x)"
     train(tmp_path, loop(before=before)).assert_healthy()
@@ -116,6 +121,7 @@ def test_more_threads_than_the_affinity_allows(tmp_path):
     run.assert_first("cpu-contention", "affinity", "OMP_NUM_THREADS=1")
 
 
+@pytest.mark.long
 def test_one_thread_on_one_core_is_healthy(tmp_path):
     train(tmp_path, ONE_CORE, loop()).assert_healthy()
 
@@ -135,6 +141,7 @@ def test_kept_tensors(tmp_path):
     train(tmp_path, script, env=GROWTH).assert_first("memory-growth", "training process", "limit in")
 
 
+@pytest.mark.long
 def test_growth_in_a_worker(tmp_path):
     script = """
         class Caching(Dataset):
@@ -153,6 +160,7 @@ def test_growth_in_a_worker(tmp_path):
     )
 
 
+@pytest.mark.long
 def test_cache_that_fills_at_once_is_no_growth(tmp_path):
     body = "update(model, optimizer, x)\n    if 40 <= step < 44: kept.append(torch.ones(1 << 24))"
     train(tmp_path, PACED + f"for step in running(5, 100):\n    {body}", env=GROWTH).assert_healthy()
@@ -170,11 +178,13 @@ def test_loss_that_turns_nan(tmp_path, dtype):
     assert train(tmp_path, MODEL, script).assert_first("nonfinite-loss", "NaN")["first_step"] == 11
 
 
+@pytest.mark.long
 def test_nan_metric_and_one_bad_batch_are_healthy(tmp_path):
     body = "(loss * float('nan')).item()\n    if step == 5: (loss.detach().requires_grad_() / 0).backward()"
     train(tmp_path, loop(body, seconds=1, steps=15)).assert_healthy()
 
 
+@pytest.mark.long
 def test_scaler_that_skips_every_update(tmp_path):
     need("cpu_scaler")
     script = """

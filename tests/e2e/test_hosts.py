@@ -82,6 +82,7 @@ while not os.path.exists("end"):
 """
 
 
+@pytest.mark.long
 def test_a_frozen_server_holds_back_no_alert(tmp_path):
     with Server(tmp_path / "server", "--listen", 0) as server:
         server.process.send_signal(signal.SIGSTOP)

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from harness import CLI, MODEL, PRELUDE, PYTHON, need_package, train
 
 # The client is not watched. A number among the cells is a pause in which the user thinks.
@@ -59,6 +60,7 @@ def test_time_between_cells_is_no_stall_no_slow_step_and_no_overhead(tmp_path):
     assert phases["other"] > 6 and phases["forward"] + phases["eval"] < phases["backward"] + 2
 
 
+@pytest.mark.long
 def test_alert_appears_under_the_cell_and_names_its_line(tmp_path):
     run = run_notebook(tmp_path, steps(10), "import ctypes\nctypes.CDLL(None).sleep(6)")
     assert "stallwatch: error[stuck-step]" in run.stdout, run.stderr

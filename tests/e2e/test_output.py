@@ -26,11 +26,13 @@ def test_healthy_run_is_told_so_before_the_process_ends(tmp_path):
     assert stallwatch("report", run.runs).stdout.count("nothing is wrong") == 1
 
 
+@pytest.mark.long
 def test_split_every_n_steps(tmp_path):
     run = train(tmp_path, STEPS, env={"STALLWATCH_STEPS": 5})
     assert re.findall(r"stallwatch: step (\d+): .* a step: data", run.stderr) == ["5", "10"]
 
 
+@pytest.mark.long
 def test_slow_steps_get_the_pace_and_the_epoch(tmp_path):
     script = """
         for _, batch in zip(range(3), DataLoader(range(7200))):
@@ -42,11 +44,13 @@ def test_slow_steps_get_the_pace_and_the_epoch(tmp_path):
     )
 
 
+@pytest.mark.long
 def test_alert_begins_a_fresh_line_after_a_progress_bar(tmp_path):
     run = train(tmp_path, "sys.stderr.write('\\r 42%|###'), sys.stderr.flush()\n", NAN)
     assert run.stderr.startswith("\r 42%|###\nstallwatch: error[nonfinite-loss]")
 
 
+@pytest.mark.long
 def test_colour_only_on_a_terminal(tmp_path):
     ours, theirs = pty.openpty()
     train(tmp_path, NAN, stderr=theirs, env={"TERM": "xterm", "NO_COLOR": None})
@@ -68,6 +72,7 @@ def test_text_of_the_job_cannot_steer_a_terminal_or_a_shell(tmp_path):
     assert "$(touch pwned)" in alert["location"]["source"] and not (tmp_path / "pwned").exists()
 
 
+@pytest.mark.long
 def test_ignored_finding_is_nowhere(tmp_path):
     train(tmp_path, NAN, env={"STALLWATCH_IGNORE": "slow-step,nonfinite-loss"}).assert_healthy()
 
@@ -93,12 +98,14 @@ def test_bad_input_gets_one_line_and_the_job_is_still_watched(tmp_path, name):
     assert said in complaint and "12 steps" in summary
 
 
+@pytest.mark.long
 def test_missing_collector_gets_one_line(tmp_path):
     run = train(tmp_path, STEPS, "print('done')", env={"LD_PRELOAD": shutil.copy(SHIM, tmp_path)})
     assert run.stdout == "done\n"
     assert run.stderr.count("\n") == 1 and "stallwatch-collector is missing" in run.stderr
 
 
+@pytest.mark.long
 def test_unknown_pytorch_gets_one_line(tmp_path):
     (tmp_path / "torch/optim").mkdir(parents=True)
     (tmp_path / "torch/__init__.py").write_text("__version__ = '99.0'\nimport torch.optim")

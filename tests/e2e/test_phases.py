@@ -130,6 +130,7 @@ def test_loop(tmp_path, name):
     assert_split(run)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_recomputation_is_backward_time_and_shown_apart(tmp_path, reentrant):
     run = train(
@@ -151,6 +152,7 @@ def test_recomputation_is_backward_time_and_shown_apart(tmp_path, reentrant):
     run.assert_healthy()
 
 
+@pytest.mark.long
 def test_waits_are_charged_to_their_phase(tmp_path):
     run = train(
         tmp_path,
@@ -174,6 +176,7 @@ def test_waits_are_charged_to_their_phase(tmp_path):
     assert min(waits["other"][kind] for kind in ("lock", "poll", "io")) >= 0.05
 
 
+@pytest.mark.long
 def test_waiting_for_the_gil_is_seen(tmp_path):
     run = train(
         tmp_path,
@@ -193,6 +196,7 @@ def test_waiting_for_the_gil_is_seen(tmp_path):
     assert run.rank["waits_s"]["forward"]["gil"] > 0.004
 
 
+@pytest.mark.long
 @pytest.mark.versions
 def test_compiling_changes_nothing_and_is_no_stall(tmp_path):
     need("compile")
@@ -215,6 +219,7 @@ def test_compiling_changes_nothing_and_is_no_stall(tmp_path):
     assert min(run.rank["phases_s"][phase] for phase in ("compile", "forward", "backward", "optimizer")) > 0
 
 
+@pytest.mark.long
 def test_lightning_runs_forward_and_backward_inside_the_optimizer(tmp_path):
     need_package("lightning")
     run = train(
@@ -263,6 +268,7 @@ def test_trainer_with_accumulation_evaluation_and_checkpoints_is_healthy(tmp_pat
     assert run.rank["phases_s"]["eval"] > 0
 
 
+@pytest.mark.long
 def test_validation_with_neither_a_loader_nor_no_grad_is_no_warning(tmp_path):
     script = """
         for step in range(40):

@@ -2,6 +2,7 @@
 
 import socket
 
+import pytest
 from harness import ONE_HOST, Run, need_package, train
 from ranks_job import END, GLOO, SET_UP, steps
 
@@ -42,6 +43,7 @@ def test_spawn(tmp_path):
     assert_one_report_of_a_late_rank(train(tmp_path, SET_UP, script))
 
 
+@pytest.mark.long
 def test_lightning_which_starts_its_own_ranks(tmp_path):
     need_package("lightning")
     script = """
@@ -65,6 +67,7 @@ def test_lightning_which_starts_its_own_ranks(tmp_path):
     assert_one_report_of_a_late_rank(train(tmp_path, SET_UP, script))
 
 
+@pytest.mark.long
 def test_accelerate(tmp_path):
     need_package("accelerate")
     script = """
@@ -76,12 +79,14 @@ def test_accelerate(tmp_path):
     assert_one_report_of_a_late_rank(train(tmp_path, SET_UP, script, LATE, END, ranks=2))
 
 
+@pytest.mark.long
 def test_mpirun(tmp_path):
     mpirun = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", 2]
     env = {"RANK_VARIABLE": "OMPI_COMM_WORLD_RANK", "STORE": tmp_path / "store"}
     assert_one_report_of_a_late_rank(train(tmp_path, SET_UP, BY_FILE, LATE, END, prefix=mpirun, env=env))
 
 
+@pytest.mark.long
 def test_the_variables_that_srun_sets(tmp_path):
     tasks = ["sh", "-c", 'SLURM_PROCID=0 "$@" & SLURM_PROCID=1 "$@"; wait', "sh"]
     env = {"SLURM_JOB_ID": free_port(), "SLURM_STEP_ID": 0, "SLURM_STEP_NUM_TASKS": 2}
@@ -89,6 +94,7 @@ def test_the_variables_that_srun_sets(tmp_path):
     assert_one_report_of_a_late_rank(train(tmp_path, SET_UP, BY_FILE, LATE, END, prefix=tasks, env=env))
 
 
+@pytest.mark.long
 def test_two_jobs_on_one_host_do_not_mix(tmp_path):
     def start(name, loop):
         tasks = ["sh", "-c", 'RANK=0 "$@" & RANK=1 "$@"; wait', "sh"]
@@ -100,6 +106,7 @@ def test_two_jobs_on_one_host_do_not_mix(tmp_path):
         assert [rank["steps"] for rank in even.finish().assert_healthy().report["ranks"]] == [70, 70]
 
 
+@pytest.mark.long
 def test_a_restart_is_a_new_attempt_of_the_same_run(tmp_path):
     script = """
         attempt = os.environ["TORCHELASTIC_RESTART_COUNT"]

@@ -36,6 +36,7 @@ def test_a_straggler_has_its_own_cause_and_line_and_one_alert(tmp_path):
     assert run.read_report("--reanalyse")["findings"] == run.report["findings"]
 
 
+@pytest.mark.long
 def test_a_straggler_with_no_finding_of_its_own_still_has_its_line(tmp_path):
     script = """
         def longer_input(*_):
@@ -48,6 +49,7 @@ def test_a_straggler_with_no_finding_of_its_own_still_has_its_line(tmp_path):
     assert run.assert_first("straggler", "in forward")["ranks"] == [1]
 
 
+@pytest.mark.long
 def test_a_straggler_that_moves_between_ranks(tmp_path):
     script = "model.module.register_forward_hook(lambda *_: time.sleep(0.25 * (step % 2 == rank)))  # culprit\n"
     run = train(tmp_path, GLOO, script, steps(16), END, ranks=2)
@@ -72,6 +74,7 @@ def test_accumulation_without_no_sync_on_gloo(tmp_path):
     run.assert_first("redundant-allreduce", "4 times for each update", "no_sync")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("gpu_mode", ["auto", "off"])
 def test_a_late_host_under_nccl_is_blamed_and_not_the_rank_that_waits_in_item(tmp_path, gpu_mode):
     loop = steps(45, "loss.item()", "if rank == 0:", "    time.sleep(0.08)  # culprit")
@@ -89,6 +92,7 @@ def test_a_slow_gpu_is_found_by_its_short_nccl_kernels(tmp_path):
     assert len({rank["gpu"]["timed_steps"] for rank in run.report["ranks"]}) == 1
 
 
+@pytest.mark.long
 def test_host_work_that_a_busy_gpu_hides_makes_no_straggler(tmp_path):
     loop = steps(35, "if rank == 0:", "    time.sleep(0.04)", "loss.item()")
     run = train(tmp_path, NCCL_DDP, loop, END, ranks=2, gpu=BUSY).assert_healthy()
@@ -98,6 +102,7 @@ def test_host_work_that_a_busy_gpu_hides_makes_no_straggler(tmp_path):
 SLOW_LINK = {"kernel_us": "gemm=4000", "link_gb_s": 0.1}
 
 
+@pytest.mark.long
 def test_a_rank_that_runs_ahead_of_its_gpu_while_another_logs_is_not_late(tmp_path):
     loop = steps(150, "if rank == 0:", "    loss.item()") + "torch.cuda.synchronize()\n"
     train(tmp_path, NCCL_DDP, loop, END, ranks=2, gpu={"kernel_us": "gemm=6000"}).assert_healthy()
@@ -114,6 +119,7 @@ def test_a_slow_link_is_comm_bound_with_its_bandwidth(tmp_path):
         assert moving_s == pytest.approx(4.2e6 / 0.1e9, rel=0.1)
 
 
+@pytest.mark.long
 def test_accumulation_without_no_sync_on_nccl_explains_the_slow_link(tmp_path):
     script = """
         for step in range(24):
@@ -143,6 +149,7 @@ FSDP = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", FSDP)
 def test_a_straggler_under_fsdp(tmp_path, kind):
     rest = 'optimizer, x = torch.optim.SGD(model.parameters(), lr=1e-3), torch.ones(32, 64, device="cuda")\n'

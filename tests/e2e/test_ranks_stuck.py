@@ -1,5 +1,6 @@
 """Jobs of several ranks that hang: the root is named once, and those that wait for it are not blamed."""
 
+import pytest
 from harness import Run, train
 from ranks_job import END, GLOO, NCCL, NCCL_DDP, QUICK, hang, steps
 
@@ -31,6 +32,7 @@ def test_the_root_of_a_chain_of_waits_across_two_kinds_of_group(tmp_path):
     assert (finding["ranks"], run.alerts, len(run.warnings)) == ([3], ["stuck-step"], 1)
 
 
+@pytest.mark.long
 def test_the_stuck_stage_of_a_pipeline(tmp_path):
     script = """
         for step in range(10):
@@ -46,6 +48,7 @@ def test_the_stuck_stage_of_a_pipeline(tmp_path):
     assert run.assert_first("stuck-step", "ranks 1, 2 wait in receive")["ranks"] == [0]
 
 
+@pytest.mark.long
 def test_uneven_data_with_the_default_threshold(tmp_path):
     loop = "for _ in range(11 - rank):\n    update(model, optimizer, x)\ndist.barrier()  # culprit\n"
     run = hang(tmp_path, GLOO, loop, env={"STALLWATCH_STUCK_AFTER": None})
@@ -54,6 +57,7 @@ def test_uneven_data_with_the_default_threshold(tmp_path):
     assert 10 <= finding["lost_s"] < 13
 
 
+@pytest.mark.long
 def test_a_rank_that_ends_early_is_named_and_not_the_one_that_fails(tmp_path):
     loop = "for _ in range(11 - rank):\n    update(model, optimizer, x)\n"
     run = train(tmp_path, GLOO, loop, ranks=2, status=1, rendezvous=("--standalone", "--monitor_interval=3"))
@@ -72,6 +76,7 @@ def test_a_busy_rank_gets_a_note_and_is_not_stuck(tmp_path):
     assert "rank 0 is still busy, not stuck, and rank 1 has waited" in run.stderr
 
 
+@pytest.mark.long
 def test_a_rank_that_a_signal_has_stopped(tmp_path):
     run = hang(tmp_path, GLOO, steps(10, "if (rank, step) == (1, 5):", "    os.kill(os.getpid(), 19)"))
     assert run.assert_first("stuck-step", "rank 1 is stopped", "kill -CONT")["ranks"] == [1]
@@ -83,12 +88,14 @@ def test_nccl_calls_of_different_sizes(tmp_path):
     run.assert_first("rank-mismatch", "all_reduce of 4.0 KiB", "all_reduce of 8.0 KiB")
 
 
+@pytest.mark.long
 def test_a_stuck_rank_under_nccl_and_not_the_one_that_waits_for_its_gpu(tmp_path):
     loop = steps(10, "loss.item()", "if (rank, step) == (1, 5):", "    forever.wait()  # culprit")
     run = hang(tmp_path, FOREVER, NCCL_DDP, loop, gpu={})
     assert run.assert_first("stuck-step", "rank 0 waits in all_reduce", "NCCL group of 2")["ranks"] == [1]
 
 
+@pytest.mark.long
 def test_a_mismatch_while_a_rank_spins_in_launches_that_no_wrapper_sees(tmp_path):
     script = """
         if rank == 0:
@@ -101,6 +108,7 @@ def test_a_mismatch_while_a_rank_spins_in_launches_that_no_wrapper_sees(tmp_path
     run.assert_first("rank-mismatch", "broadcast")
 
 
+@pytest.mark.long
 def test_a_send_that_is_queued_behind_another_groups_collective(tmp_path):
     script = """
         data_group = [dist.new_group(ranks) for ranks in ([0, 1], [2, 3])][rank // 2]
@@ -123,6 +131,7 @@ def test_a_send_that_is_queued_behind_another_groups_collective(tmp_path):
     assert (run.assert_first("stuck-step")["ranks"], run.alerts) == ([3], ["stuck-step"])
 
 
+@pytest.mark.long
 def test_a_stuck_rank_and_not_the_one_that_waits_in_a_graphs_replay(tmp_path):
     script = """
         model, x = mlp(8).cuda(), torch.ones(4, 8, device="cuda")
@@ -143,6 +152,7 @@ def test_a_stuck_rank_and_not_the_one_that_waits_in_a_graphs_replay(tmp_path):
     assert hang(tmp_path, FOREVER, NCCL, script, gpu={}).assert_first("stuck-step")["ranks"] == [1]
 
 
+@pytest.mark.long
 def test_a_collective_that_all_have_reached_is_the_interconnect(tmp_path):
     run = hang(tmp_path, NCCL_DDP, steps(20, "loss.item()"), gpu={"hang": "AllReduce@8"})
     finding = run.assert_first("stuck-step", "all ranks of a group have come to all_reduce", "NCCL_P2P_DISABLE")

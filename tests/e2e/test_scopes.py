@@ -66,6 +66,7 @@ thread.join()
 }
 
 
+@pytest.mark.long
 @pytest.mark.versions
 @pytest.mark.parametrize("name", DISTURBANCES)
 def test_phases_stay_right(tmp_path, name):
@@ -74,6 +75,7 @@ def test_phases_stay_right(tmp_path, name):
     assert_split(run)
 
 
+@pytest.mark.long
 @pytest.mark.versions
 def test_scope_that_is_cut_short_under_a_function_mode(tmp_path):
     need("compile")  # which came with `set_default_device`
@@ -83,6 +85,7 @@ def test_scope_that_is_cut_short_under_a_function_mode(tmp_path):
     assert_split(run)
 
 
+@pytest.mark.long
 def test_two_optimizers_are_told_apart_throughout_under_a_function_mode(tmp_path):
     script = """
     torch.set_default_device("cpu")
@@ -119,6 +122,7 @@ def test_errors_in_backward_reach_the_job_at_every_stage(tmp_path):
     assert train(tmp_path, script).rank["steps"] >= 24
 
 
+@pytest.mark.long
 @pytest.mark.versions
 def test_profiler_still_sees_every_scope(tmp_path):
     profiled = """

@@ -37,6 +37,7 @@ def test_the_same_loop_over_unbind_is_healthy(tmp_path):
     train(tmp_path, RECURRENCE % loop).assert_healthy()
 
 
+@pytest.mark.long
 def test_slow_hook_is_blamed_and_not_the_forward_line(tmp_path):
     train(
         tmp_path,
@@ -53,6 +54,7 @@ def test_slow_hook_is_blamed_and_not_the_forward_line(tmp_path):
     ).assert_first("slow-backward", "inside backward")
 
 
+@pytest.mark.long
 def test_wide_layers_on_one_sample_are_healthy(tmp_path):
     """Their backward writes whole gradients, and takes many times forward."""
     train(
@@ -66,6 +68,7 @@ def test_wide_layers_on_one_sample_are_healthy(tmp_path):
     ).assert_healthy()
 
 
+@pytest.mark.long
 def test_mamba_without_its_kernels_is_blamed_in_the_library(tmp_path):
     need_package("transformers")
     finding = train(

@@ -76,6 +76,7 @@ HANGS_BEFORE_TRAINING = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", HANGS_BEFORE_TRAINING)
 def test_hang_before_training(tmp_path, name):
     script, mention = HANGS_BEFORE_TRAINING[name]
@@ -112,6 +113,7 @@ def test_pause_that_advances_is_not_stuck(tmp_path, name):
     train(tmp_path, STEPS, PAUSES[name], env=QUICK).assert_healthy()
 
 
+@pytest.mark.long
 def test_silence_that_computes_gets_a_note(tmp_path):
     with Run(tmp_path, STEPS, "while not os.path.exists('go'): sum(range(10**7))", env=QUICK) as run:
         run.wait_for("still working on")
@@ -119,12 +121,14 @@ def test_silence_that_computes_gets_a_note(tmp_path):
         run.finish().assert_healthy()
 
 
+@pytest.mark.long
 def test_program_that_never_trains_may_idle(tmp_path):
     run = train(tmp_path, "time.sleep(5)", env={"STALLWATCH_STUCK_AFTER": 1})
     assert run.stderr == ""
     assert not run.runs.exists()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("prompt", ["breakpoint()", "input()"])
 def test_prompt_is_neither_stuck_nor_a_slow_step(tmp_path, prompt):
     script = f"print('asking', flush=True)\n{prompt}\n"
@@ -135,6 +139,7 @@ def test_prompt_is_neither_stuck_nor_a_slow_step(tmp_path, prompt):
         run.finish().assert_healthy()
 
 
+@pytest.mark.long
 def test_suspended_job_is_neither_stuck_nor_a_slow_step(tmp_path):
     script = "print('stopping', flush=True)\nos.kill(os.getpid(), 19)\n"
     with Run(tmp_path, STEPS, script, STEPS.replace(MODEL, ""), env=QUICK) as run:
@@ -144,6 +149,7 @@ def test_suspended_job_is_neither_stuck_nor_a_slow_step(tmp_path):
         run.finish().assert_healthy()
 
 
+@pytest.mark.long
 def test_hang_that_ends_is_said_to_and_is_not_also_a_slow_step(tmp_path):
     script = (
         "while not os.path.exists('go'):\n    time.sleep(0.2)\nfor _ in running(2):\n    update(model, optimizer, x)\n"
@@ -156,6 +162,7 @@ def test_hang_that_ends_is_said_to_and_is_not_also_a_slow_step(tmp_path):
     assert [(finding["id"], finding["open"]) for finding in run.warnings] == [("stuck-step", False)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("handler,status", [("SIG_DFL", -signal.SIGTERM), ("SIG_IGN", -signal.SIGKILL)])
 def test_kill_stuck_ends_the_job_after_its_report(tmp_path, handler, status):
     script = f"import signal\nsignal.signal(signal.SIGTERM, signal.{handler})\ntime.sleep(1000)  # culprit"
@@ -164,6 +171,7 @@ def test_kill_stuck_ends_the_job_after_its_report(tmp_path, handler, status):
     assert "ended by stallwatch" in run.stderr
 
 
+@pytest.mark.long
 def test_a_polling_thread_is_shown_at_one_moment(tmp_path):
     script = """
         print("ready", flush=True)
