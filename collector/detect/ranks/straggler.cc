@@ -154,7 +154,9 @@ std::optional<Finding> Examine(const Timeline& timeline, const std::optional<Pee
                                    FormatRanks(late.ranks), late.ranks.size() == 1 ? "comes" : "come", share);
   const Inquiry latest{timeline, *window->ranks[late.latest]};
   const Inquiry typical{timeline, *window->ranks[late.typical]};
-  if (const std::string& host = latest.rank.info.host(); !late.moves && host != typical.rank.info.host())
+  const std::string& host = latest.rank.info.host();
+  const auto is_elsewhere = [&](const Rank* rank) { return rank->info.host() != host; };
+  if (!late.moves && std::ranges::any_of(window->ranks, is_elsewhere))
     finding.notes.push_back(absl::StrFormat("rank %d is on %s", latest.rank.number(), host));
   const bool has_slow_gpu = !late.moves && AddSlowGpu(finding, latest, typical, lost_ns);
   if (!has_slow_gpu) AddHostCause(finding, latest, typical, late.moves);
