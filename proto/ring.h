@@ -21,6 +21,11 @@ struct Ring {
   static constexpr size_t kReservedBytes = kBytes / 4;
   using Length = uint32_t;
 
+  // A stack is defined once, and then named by its hash until another one takes its place in a table of this
+  // size. Both sides keep such a table, so the reader needs no more than that.
+  static constexpr size_t kKnownStacks = 2048;
+  static constexpr size_t PlaceOfStack(uint64_t hash) { return (hash >> 32) % kKnownStacks; }
+
   bool Push(std::string_view record, Priority priority) {
     const uint64_t end = written.load(std::memory_order_relaxed);
     const uint64_t used = end - read.load(std::memory_order_acquire);  // pairs with DrainRing's release

@@ -1,14 +1,14 @@
 // All that one watched process shares with its collector.
 //
-// Joining: the process connects to the collector's socket, sends a Hello with two descriptors, and closes all
-// three. The first is a sealed memfd that holds a SharedProcess, zero at first. The second, its own
-// /proc/self/mem, lets the collector read stacks without the right to trace; it may be missing.
+// Joining: the process connects to the collector's socket, sends a Hello with the descriptors that its
+// `attached` names, and closes them all.
 //
 // Leaving: `life` goes from kRunning to kExiting in the process, then to kReported in the collector once the
 // summary is out. A process that is gone while kRunning did not end by itself.
 #pragma once
 
 #include <pthread.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <atomic>
@@ -24,17 +24,36 @@
 namespace stallwatch {
 
 // Raise it with any change to this file or to those that it includes.
-inline constexpr uint32_t kSharedMemoryVersion = 1;
+inline constexpr uint32_t kSharedMemoryVersion = 2;
 // Where the collector finds its listening socket.
 inline constexpr int kListenerDescriptor = 3;
 inline constexpr int32_t kNoRank = -1;
 
 struct Hello {
+  // The descriptors that may come with it, in this order.
+  enum Attachment : uint32_t {
+    kSharedMemory,  // a sealed memfd that holds a SharedProcess, zero at first
+    kMemory,        // /proc/self/mem, so that the collector can read stacks without the right to trace
+    kStderr,        // from a rank that has no watched ancestor, and did not start the collector
+    kRankClaim,     // a bound socket, whose name no other job can take for as long as the collector holds it
+    kListener,      // a socket on which such a rank's descendants join
+    kAttachments,
+  };
+
   uint32_t version = kSharedMemoryVersion;
-  int32_t rank = kNoRank;  // from the launcher's variables
+  uint32_t attached = 0;   // a bit for each Attachment
+  int32_t pid = 0;         // SO_PEERCRED will not do: gVisor has answered it with other numbers
   int32_t parent_pid = 0;  // if it was forked from a watched process
+  int32_t rank = kNoRank;  // from the launcher's variables
+  uint64_t pid_namespace = 0;
   uint64_t time_ns = 0;
 };
+
+// A pid means the same to two processes only if they agree on this. 0 where the kernel does not tell.
+inline uint64_t OwnPidNamespace() {
+  struct stat status{};
+  return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
 
 // Written by the owning thread alone, and kept for the next owner when that thread ends.
 struct SharedThread {
@@ -71,6 +90,8 @@ struct SharedProcess {
   std::atomic<int32_t> gpu;               // where the stepping thread last launched, if it has
   std::atomic<uint32_t> stderr_mid_line;  // the collector clears it when it ends that line
   std::atomic<uint64_t> calls_without_thread;
+  std::atomic<uint64_t> bytes_sent;   // by any thread's `send`, which /proc/PID/io leaves out
+  std::atomic<int32_t> training_tid;  // the last stepping thread to begin a backward pass
   // Robust, and held for life. The kernel clears the holder from its first word, and wakes who waits on that.
   pthread_mutex_t held_while_alive;
 
@@ -78,11 +99,14 @@ struct SharedProcess {
   std::atomic<int32_t> collector_pid;
   std::atomic<uint32_t> node_profiles_wanted;  // in backward passes, since the start
 
+  // The boundaries of all threads but the stepping one. They need no slot for it, and take turns by a lock.
+  Ring untimed_boundaries;
   SharedThread threads[kMaxThreads];
   SharedGpu<kMaxThreads> cuda;
 };
 
-static_assert(sizeof(SharedProcess) ==
-              192 + SharedProcess::kMaxThreads * (320 + sizeof(Ring)) + sizeof(SharedProcess::cuda));
+static_assert(sizeof(SharedProcess) == 192 + sizeof(Ring) +
+                                           SharedProcess::kMaxThreads * (320 + sizeof(Ring)) +
+                                           sizeof(SharedProcess::cuda));
 
 }  // namespace stallwatch

@@ -57,6 +57,7 @@ enum class Event : uint32_t {
   kCompiledEnd,
   kScalerUpdate,
   kStepReplay,
+  kTakesOver,
 };
 
 enum Flag : uint32_t {
@@ -70,6 +71,10 @@ enum Flag : uint32_t {
   kHasOptimizer = 128,
   kCapturing = 256,
   kGpuDrained = 512,
+  kReturnsGradients = 1024,
+  kWeightsChanged = 2048,
+  kWeightsSame = 4096,
+  kWeightsUnseen = 8192,
 };
 
 enum class Phase : uint32_t { kOther, kData, kForward, kBackward, kOptimizer, kEval, kCount };

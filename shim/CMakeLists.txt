@@ -5,18 +5,20 @@ target_include_directories(shim_records SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(shim_records PRIVATE NDEBUG)
 
 add_library(shim SHARED
-  core/complaint.cc core/join.cc core/real_symbol.cc core/session.cc core/spawn.cc core/step_clock.cc
+  core/complaint.cc core/join.cc core/meeting_place.cc core/real_symbol.cc core/session.cc core/spawn.cc
+  core/step_clock.cc
   core/thread.cc core/wait.cc
   cuda/call.cc cuda/call_sites.cc cuda/graphs.cc cuda/kernel_names.cc cuda/launches.cc cuda/phase.cc
   cuda/runtime.cc
   cupti/activity.cc cupti/api.cc cupti/launch_times.cc cupti/timing.cc
   nvtx/injection.cc nvtx/phase_ranges.cc
-  libc/waits.cc
+  libc/children.cc libc/sanitizer.cc libc/waits.cc
   python/api.cc python/audit_hook.cc python/exceptions.cc python/garbage.cc python/imports.cc python/own_stack.cc
   ranks/gloo.cc ranks/gloo_group_id.cc ranks/groups.cc ranks/nccl.cc ranks/nccl_events.cc ranks/nccl_groups.cc
-  torch/api.cc torch/boundaries.cc torch/builtin_hooks.cc torch/builtin_swap.cc torch/foothold.cc
-  torch/loader.cc torch/loss.cc torch/missing_hooks.cc torch/node_profile.cc torch/scope_hooks.cc
-  torch/scopes.cc torch/status.cc)
+  torch/api.cc torch/boundaries.cc torch/builtin_hooks.cc torch/builtin_swap.cc torch/epoch_length.cc
+  torch/foothold.cc torch/loader.cc torch/loss.cc torch/missing_hooks.cc torch/module_calls.cc
+  torch/node_profile.cc torch/scope_hooks.cc torch/scopes.cc torch/status.cc torch/tensors.cc
+  torch/training_threads.cc torch/weights.cc)
 set_target_properties(shim PROPERTIES OUTPUT_NAME stallwatch LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
 set_target_properties(shim shim_records PROPERTIES

@@ -1,5 +1,6 @@
 #include "collector/common/code_places.h"
 
+#include <algorithm>
 #include <optional>
 
 namespace stallwatch {
@@ -61,7 +62,33 @@ constexpr Place kPlaces[] = {
     {"/amp/grad_scaler.py", "", kTendingWeights},
     {"/torch/optim/swa_utils.py", "", kTendingWeights},
     {"/torch/nn/modules/module.py", "zero_grad", kTendingWeights},
+    {"/concurrent/futures/process.py", "_process_worker", kAwaitingWork},
+    {"/concurrent/futures/thread.py", "_worker", kAwaitingWork},
+    {"/multiprocessing/pool.py", "worker", kAwaitingWork},
+    {"/multiprocess/pool.py", "worker", kAwaitingWork},
+    {"/loky/process_executor.py", "_process_worker", kAwaitingWork},
+    {"/billiard/pool.py", "workloop", kAwaitingWork},
+    {"/ray/_private/worker.py", "main_loop", kAwaitingWork},
+    {"/distributed/threadpoolexecutor.py", "_worker", kAwaitingWork},
+    {"/anyio/_backends/_asyncio.py", "run", kAwaitingWork},
+    {"/socketserver.py", "serve_forever", kAwaitingWork},
+    {"/http/server.py", "handle_one_request", kAwaitingWork},
+    {"/socket.py", "accept", kAwaitingWork},
+    {"/grpc/_server.py", "wait_for_termination", kAwaitingWork},
+    {"/gradio/blocks.py", "block_thread", kAwaitingWork},
+    {"/gunicorn/workers/", "", kAwaitingWork},
+    {"/waitress/", "", kAwaitingWork},
+    {"/asyncio/base_events.py", "run_forever", kInEventLoop},
+    {"/asyncio/runners.py", "run", kInEventLoop},
+    {"/queue.py", "get", kReadingQueue},
+    {"/multiprocessing/queues.py", "get", kReadingQueue},
+    {"/multiprocessing/connection.py", "recv", kReadingQueue},
+    {"/multiprocessing/process.py", "_bootstrap", kInChildProcess},
 };
+
+// Besides the standard library, these are what an idle worker or server has inside its loop.
+constexpr std::string_view kPlumbing[] = {"/loky/", "/billiard/", "/multiprocess/",
+                                          "/grpc/", "/gunicorn/", "/waitress/"};
 
 bool Contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
@@ -83,8 +110,11 @@ bool IsBelow(std::string_view file, std::string_view folder) {
 }  // namespace
 
 uint32_t FrameActivities(std::string_view file, std::string_view function) {
-  uint32_t activities = 0;
-  if (function == "<module>") return activities;  // it is only being imported
+  if (function == "<module>") return kInScript | kDoingWork;  // a library's is only being imported
+  const bool is_plumbing =
+      OwnerOfFile(file, "") == Owner::kPython ||
+      std::ranges::any_of(kPlumbing, [&](std::string_view part) { return Contains(file, part); });
+  uint32_t activities = is_plumbing ? 0U : kDoingWork;
   for (const Place& place : kPlaces) {
     if ((place.function.empty() || place.function == function) && Contains(file, place.file_part)) {
       activities |= place.activity;
@@ -96,6 +126,7 @@ uint32_t FrameActivities(std::string_view file, std::string_view function) {
 uint32_t AddOuterFrame(uint32_t inner_activities, uint32_t frame_activities) {
   // A forked worker still has the frames in which its parent started it.
   if ((inner_activities & kLoaderWorker) != 0) return inner_activities | (frame_activities & kForked);
+  if ((inner_activities & kDoingWork) != 0) frame_activities &= ~(kAwaitingWork | kInEventLoop);
   // A re-entrant checkpoint's backward first recomputes, and then differentiates.
   const bool recomputes =
       (frame_activities & kReentrantCheckpoint) != 0 && (inner_activities & kDifferentiating) == 0;

@@ -27,6 +27,12 @@ enum Activity : uint32_t {
   kRecordingTraceback = 1 << 16,  // as anomaly detection does for every operator
   kLoading = 1 << 17,             // anywhere in a DataLoader
   kForked = 1 << 18,              // by multiprocessing
+  kAwaitingWork = 1 << 19,        // in a pool's or a server's own loop, which is running no task
+  kInEventLoop = 1 << 20,         // in asyncio's own loop, which is running no coroutine
+  kReadingQueue = 1 << 21,
+  kInChildProcess = 1 << 22,  // that multiprocessing started
+  kInScript = 1 << 23,        // below the top level of a script or a module
+  kDoingWork = 1 << 24,       // any code but the standard library's, a pool's or a server's
 };
 
 uint32_t FrameActivities(std::string_view file, std::string_view function);

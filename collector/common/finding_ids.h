@@ -20,6 +20,7 @@ namespace stallwatch::id {
   X(kCpuContention, "cpu-contention")           \
   X(kMemoryGrowth, "memory-growth")             \
   X(kNonfiniteLoss, "nonfinite-loss")           \
+  X(kNoUpdates, "no-updates")                   \
   X(kProcessDied, "process-died")               \
   X(kLaunchBound, "launch-bound")               \
   X(kHostSync, "host-sync")                     \

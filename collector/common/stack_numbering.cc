@@ -4,6 +4,16 @@
 
 namespace stallwatch {
 
+std::optional<uint32_t> StackNumbering::FindFrame(const pb::Frame& frame) const {
+  const auto known = frames_.find({frame.file(), frame.function(), frame.line()});
+  return known != frames_.end() ? std::optional(known->second) : std::nullopt;
+}
+
+uint64_t StackNumbering::FindStack(const std::vector<uint32_t>& frame_indexes) const {
+  const auto known = stacks_.find(frame_indexes);
+  return known != stacks_.end() ? known->second : 0;
+}
+
 StackNumbering::NumberedFrame StackNumbering::AddFrame(const pb::Frame& frame) {
   const auto [known, is_new] =
       frames_.try_emplace({frame.file(), frame.function(), frame.line()}, frames_.size());

@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -23,6 +24,10 @@ class StackNumbering {
     uint64_t id = 0;
     bool is_new = false;
   };
+
+  std::optional<uint32_t> FindFrame(const pb::Frame& frame) const;
+  // 0 if it has no number yet.
+  uint64_t FindStack(const std::vector<uint32_t>& frame_indexes) const;
 
   NumberedFrame AddFrame(const pb::Frame& frame);
   // Ids begin at 1. For a new stack, replaces `definition` with what the trace must hold.

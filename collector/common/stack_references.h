@@ -16,7 +16,11 @@ void RewriteStackReferences(pb::Record& record, NewId new_id) {
     case Record::kSample:
       return one(record.mutable_sample());
     case Record::kPulse:
+      if (record.pulse().has_unused_passes()) one(record.mutable_pulse()->mutable_unused_passes());
+      record.mutable_pulse()->set_training_stack(new_id(record.pulse().training_stack()));
       return one(record.mutable_pulse());
+    case Record::kModuleCall:
+      return one(record.mutable_module_call());
     case Record::kWait:
       return one(record.mutable_wait());
     case Record::kLoader:

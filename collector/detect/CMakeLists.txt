@@ -20,6 +20,7 @@ add_library(detect STATIC
   host/gc_pause.cc
   host/loop_overhead.cc
   host/memory_growth.cc
+  host/no_updates.cc
   host/nonfinite_loss.cc
   host/process_died.cc
   host/recompile.cc

@@ -12,6 +12,7 @@ constexpr Detector kDetectors[] = {
     {kUrgent, nullptr, DetectSilentHost},
     {kUrgent, DetectProcessDied},
     {kUrgent, DetectNonfiniteLoss},
+    {kUrgent, DetectNoUpdates},
     {kUrgent, DetectWrongArch},
     {kUrgent, DetectCudaError},
     {kDeliberate, DetectSlowBackward},

@@ -15,7 +15,7 @@ using JobDetector = std::vector<Finding>(const Timeline&);
 
 RankDetector DetectSlowBackward, DetectDataStarved, DetectSlowStep, DetectSlowdown, DetectCpuFallback;
 RankDetector DetectLoopOverhead, DetectGcPause, DetectRecompile, DetectDebugMode, DetectCpuContention;
-RankDetector DetectMemoryGrowth, DetectNonfiniteLoss, DetectProcessDied;
+RankDetector DetectMemoryGrowth, DetectNonfiniteLoss, DetectNoUpdates, DetectProcessDied;
 RankDetector DetectCpuOperator, DetectLaunchBound, DetectHostSync, DetectAllocatorThrash, DetectSlowDtype;
 RankDetector DetectGpuThrottled, DetectWrongArch, DetectCudaError;
 JobDetector DetectStuckStep, DetectRankMismatch, DetectDuplicateGpu, DetectSilentHost;

@@ -3,8 +3,14 @@ add_library(ingest STATIC
   group_watcher.cc
   listener.cc
   phase_splitter.cc
+  ring_merger.cc
   ring_reader.cc
+  ring_stacks.cc
+  source_lines.cc
   stack_table.cc
   step_assembler.cc
-  step_totals.cc)
+  step_candidates.cc
+  step_totals.cc
+  training_threads.cc
+  update_watch.cc)
 target_link_libraries(ingest PUBLIC common)

@@ -1,18 +1,27 @@
 #include "collector/ingest/stack_table.h"
 
+#include <absl/hash/hash.h>
 #include <absl/strings/ascii.h>
-#include <absl/strings/str_cat.h>
-#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <utility>
 
 #include "collector/common/code_places.h"
-#include "collector/common/file.h"
 
 namespace stallwatch {
 namespace {
 
-constexpr size_t kLargestSourceFile = 2 << 20;
-constexpr size_t kMostCachedSourceBytes = 4 << 20;
-constexpr size_t kLongestSourceLine = 200;
+// Some ten thousand stacks of a real model.
+constexpr size_t kBudgetBytes = 6 << 20;
+// With each such amount beyond the budget, a stack must recur twice as often.
+constexpr size_t kBytesForEachDoubling = 256 << 10;
+constexpr uint64_t kFewestSightings = 3;
+constexpr size_t kMostSightings = 4096;
+constexpr size_t kMostShortenedStacks = 1024;
+constexpr size_t kDeepestStack = 128;
+// About what the collector's tables take for each, beyond its text and its indexes.
+constexpr size_t kBytesOfFrame = 350;
+constexpr size_t kBytesOfStack = 300;
 
 bool Calls(const std::string& source, std::string_view call) {
   const size_t start = source.find(call);
@@ -22,49 +31,79 @@ bool Calls(const std::string& source, std::string_view call) {
 
 }  // namespace
 
-void StackTable::AddSource(pb::Frame& frame, int pid) {
-  if (frame.file().empty() || frame.file().starts_with('<')) return;
-  if (source_bytes_ > kMostCachedSourceBytes) {
-    sources_.clear();
-    source_bytes_ = 0;
-  }
-  const auto [source, is_new] = sources_.try_emplace(frame.file());
-  if (is_new) {
-    const std::string folder = frame.file().starts_with('/') ? "" : absl::StrCat("/proc/", pid, "/cwd/");
-    source->second = ReadRegularFile(folder + frame.file(), kLargestSourceFile).value_or("");
-    source_bytes_ += source->second.size();
-  }
-  uint32_t number = 0;
-  for (const absl::string_view line : absl::StrSplit(source->second, '\n')) {
-    if (++number != frame.line()) continue;
-    frame.set_source(std::string(absl::StripAsciiWhitespace(line).substr(0, kLongestSourceLine)));
-    return;
-  }
+bool StackTable::HasRecurredEnough(const pb::Stack& stack) {
+  uint64_t hash = 0;
+  for (const pb::Frame& frame : stack.frames())
+    hash = absl::HashOf(hash, frame.file(), frame.function(), frame.line());
+  sightings_.resize(kMostSightings);
+  Sighting& sighting = sightings_[hash % kMostSightings];
+  if (sighting.hash != hash) sighting = {.hash = hash};
+  ++sighting.count;
+  const size_t doublings = std::min<size_t>((used_bytes_ - kBudgetBytes) / kBytesForEachDoubling, 32);
+  return sighting.count >= kFewestSightings << doublings;
 }
 
-uint64_t StackTable::Intern(const pb::Stack& stack, int pid) {
-  if (stack.frames().empty()) return 0;
-  std::vector<uint32_t> indexes;
-  uint32_t activities = 0;
-  for (const pb::Frame& frame : stack.frames()) {
-    const auto [index, definition] = numbering_.AddFrame(frame);
-    if (definition != nullptr) {
-      AddSource(*definition, pid);
-      if (Calls(definition->source(), "input(") || Calls(definition->source(), "getpass("))
-        prompting_frames_.insert(index);
-      frame_activities_.push_back(FrameActivities(frame.file(), frame.function()));
-    }
-    indexes.push_back(index);
-    activities = AddOuterFrame(activities, frame_activities_[index]);
-  }
+uint32_t StackTable::AddFrame(const pb::Frame& frame, int pid) {
+  const auto [index, definition] = numbering_.AddFrame(frame);
+  if (definition == nullptr) return index;
+  AddSource(*definition, pid);
+  if (Calls(definition->source(), "input(") || Calls(definition->source(), "getpass("))
+    prompting_frames_.insert(index);
+  frame_activities_.push_back(FrameActivities(frame.file(), frame.function()));
+  used_bytes_ += kBytesOfFrame + 2 * definition->ByteSizeLong();
+  return index;
+}
+
+uint64_t StackTable::AddStack(const std::vector<uint32_t>& indexes) {
   pb::Record record;
   const auto [id, is_new] = numbering_.AddStack(indexes, *record.mutable_stack());
-  if (is_new) {
-    activities_.push_back(activities);
-    if (prompting_frames_.contains(indexes.front())) prompts_.insert(id);
-    sink_(record);
-  }
+  if (!is_new) return id;
+  uint32_t activities = 0;
+  for (const uint32_t index : indexes) activities = AddOuterFrame(activities, frame_activities_[index]);
+  // The outer frames of so deep a stack have been left out.
+  if (indexes.size() >= kDeepestStack) activities |= kInScript;
+  activities_.push_back(activities);
+  if (prompting_frames_.contains(indexes.front())) prompts_.insert(id);
+  sink_(record);
   return id;
+}
+
+// Keeps the innermost known frame, and those that say what the thread is doing.
+uint64_t StackTable::AddShortened(const std::vector<uint32_t>& known_indexes) {
+  has_shortened_ = true;
+  std::vector<uint32_t> kept;
+  uint32_t shown = 0;
+  for (const uint32_t index : known_indexes) {
+    if (kept.empty() || (frame_activities_[index] & ~shown) != 0) kept.push_back(index);
+    shown |= frame_activities_[index];
+  }
+  // The frames that are left out were at work, so this must not pass for an idle worker's stack.
+  const auto shows_idling = [&](uint32_t index) {
+    return (frame_activities_[index] & (kAwaitingWork | kInEventLoop)) != 0;
+  };
+  std::erase_if(kept, shows_idling);
+  const uint64_t known = numbering_.FindStack(kept);
+  if (known != 0 || kept.empty() || shortened_stacks_ == kMostShortenedStacks) return known;
+  ++shortened_stacks_;
+  return AddStack(kept);
+}
+
+StackTable::Entry StackTable::Intern(const pb::Stack& stack, int pid, Need need) {
+  if (stack.frames().empty()) return {};
+  std::vector<uint32_t> indexes;
+  for (const pb::Frame& frame : stack.frames()) {
+    if (const std::optional<uint32_t> index = numbering_.FindFrame(frame)) indexes.push_back(*index);
+  }
+  const uint64_t known =
+      std::cmp_equal(indexes.size(), stack.frames_size()) ? numbering_.FindStack(indexes) : 0;
+  if (known != 0) return {.id = known};
+  if (used_bytes_ >= kBudgetBytes && need != Need::kWhole && !HasRecurredEnough(stack))
+    return {.id = AddShortened(indexes), .is_whole = false};
+
+  indexes.clear();
+  for (const pb::Frame& frame : stack.frames()) indexes.push_back(AddFrame(frame, pid));
+  used_bytes_ += kBytesOfStack + 2 * sizeof(uint32_t) * indexes.size();
+  return {.id = AddStack(indexes)};
 }
 
 }  // namespace stallwatch

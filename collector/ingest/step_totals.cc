@@ -28,6 +28,19 @@ void StepTotals::Add(const StepTotals& later) {
   skipped_update |= later.skipped_update;
 }
 
+void StepTotals::CountAsValidation() {
+  const auto renamed = [](pb::Phase phase) {
+    const bool is_pass = phase == pb::PHASE_DATA || phase == pb::PHASE_FORWARD || phase == pb::PHASE_BACKWARD;
+    return is_pass ? pb::PHASE_EVAL : phase;
+  };
+  StepTotals validation{.end_ns = end_ns};
+  for (const pb::Phase phase : kPhases) validation.phase_ns[renamed(phase)] += phase_ns[phase];
+  for (const auto& [key, value] : counts) validation.counts[{renamed(key.first), key.second}] += value;
+  validation.spans = std::move(spans);
+  for (PhaseSpan& span : validation.spans) span.phase = renamed(span.phase);
+  *this = std::move(validation);
+}
+
 pb::Step StepTotals::ToStep() const {
   pb::Step step;
   step.mutable_phase_ns()->Add(phase_ns.begin(), phase_ns.end());

@@ -16,6 +16,8 @@ struct StepTotals {
 
   void AddSpan(const PhaseSpan& span);
   void Add(const StepTotals& later);
+  // For passes that turn out to have been validation, though they went backward.
+  void CountAsValidation();
   pb::Step ToStep() const;
 
   uint64_t end_ns = 0;

@@ -4,11 +4,14 @@ add_library(live STATIC
   alert_hooks.cc
   collector.cc
   console.cc
+  consoles.cc
   evidence.cc
+  freeze_watch.cc
   job.cc
   pulse_meter.cc
   recorder.cc
   reporter.cc
+  run_files.cc
   sampler.cc
   stuck_killer.cc
   uplink/job_alerts.cc

@@ -1,12 +1,9 @@
 #include "collector/live/collector.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <csignal>
 
 #include "collector/output/stacks_text.h"
-#include "collector/trace/format.h"
 
 namespace stallwatch {
 namespace {
@@ -18,8 +15,11 @@ constexpr uint64_t kUsualTick = 50 * kMillisecond;
 constexpr uint64_t kTickBeforeTraining = 100 * kMillisecond;
 constexpr uint64_t kHeaviestSample = 250 * kMillisecond;
 constexpr uint64_t kCheckupInterval = 500 * kMillisecond;
-// After so long a gap the collector was frozen, and the job with it.
-constexpr uint64_t kGapOfSuspension = 5 * kSecond;
+// For the trace, before an alert or a summary. An exiting process waits for a second in all.
+constexpr uint64_t kPatienceForTrace = 400 * kMillisecond;
+// Once the job has gone, nothing else waits for the collector.
+constexpr uint64_t kLastPatienceForTrace = 600 * kSecond;
+constexpr uint64_t kLongestUsualWrite = 5 * kSecond;
 constexpr size_t kWorkersInTick = 2;
 // A scheduler signals every process of a job at once, and the job's ending is worth waiting for.
 constexpr uint64_t kPatienceWhenAskedToEnd = 10 * kSecond;
@@ -53,20 +53,28 @@ uint64_t Collector::TickNs() {
   return std::uniform_int_distribution<uint64_t>(mean_ns / 2, mean_ns * 3 / 2)(jitter_);
 }
 
+void Collector::Admit(uint64_t timeout_ns) {
+  for (JoinedProcess& joined : listener_.Wait(timeout_ns)) {
+    Descriptor standard_error = std::move(joined.standard_error);
+    const uint32_t root = job_.Add(std::move(joined)).root();
+    reporter_.consoles().Add(root, std::move(standard_error));
+  }
+}
+
 void Collector::Run(const std::atomic<bool>& asked_to_end) {
   uint64_t next_tick_ns = NowNs();
   std::optional<uint64_t> deadline_ns;
   do {
-    for (JoinedProcess& joined : listener_.Wait(Excess(next_tick_ns, NowNs()))) job_.Add(std::move(joined));
+    Admit(Excess(next_tick_ns, NowNs()));
     if (NowNs() < next_tick_ns) continue;
     Tick();
     if (NowNs() - last_checkup_ns_ >= kCheckupInterval) Checkup();
-    next_tick_ns = NowNs() + TickNs();
+    recorder_.SaveNowAndThen();
+    rest_ns_ = TickNs();
+    next_tick_ns = NowNs() + rest_ns_;
     if (asked_to_end && !deadline_ns) deadline_ns = NowNs() + kPatienceWhenAskedToEnd;
     // A daemon's child may be knocking while its parent leaves.
-    if (job_.empty()) {
-      for (JoinedProcess& joined : listener_.Wait(0)) job_.Add(std::move(joined));
-    }
+    if (job_.empty()) Admit(0);
   } while (!job_.empty() && NowNs() < deadline_ns.value_or(UINT64_MAX));
 
   if (!job_.empty() && recorder_.has_opened()) {
@@ -75,7 +83,10 @@ void Collector::Run(const std::atomic<bool>& asked_to_end) {
     reporter_.Summarise(server_.Findings());
     for (WatchedProcess* process : job_.processes()) process->Dismiss();
   }
+  listener_.Close();
   reporter_.Drain();
+  reporter_.consoles().ReleaseAll();
+  recorder_.files().SaveAndWait(kLastPatienceForTrace);
 }
 
 // Workers matter only while their rank waits, but each is looked at once, to learn what it is.
@@ -106,7 +117,12 @@ void Collector::Tick() {
     if (is_sampled) PollWorkers(*process, weight_ns);
   }
   job_.AssignRoles();
-  for (WatchedProcess* process : job_.processes()) process->Release(sink_);
+  // After the rings have been read, so that no step that spans a freeze gets out before that is known.
+  const Gap gap = gaps_.Take(rest_ns_);
+  for (WatchedProcess* process : job_.processes()) {
+    process->freezes().AddGap(gap, process->sampler().latest().cpu_ns);
+    process->Release(sink_);
+  }
   if (!recorder_.has_opened() && std::ranges::any_of(job_.ranks(), &WatchedProcess::trains)) OpenRun();
   if (!ended.empty()) End(ended);
   server_.Tick();
@@ -117,7 +133,7 @@ void Collector::End(const std::vector<WatchedProcess*>& ended) {
   for (WatchedProcess* process : ended) {
     rank_has_ended |= process->is_rank();
     // Else one that ends within a pulse would not be known to have trained.
-    if (process->is_rank()) TakePulse(*process, /*was_suspended=*/false, 0);
+    if (process->is_rank()) TakePulse(*process, 0);
     pb::Record record = NewRecord(process->number(), NowNs());
     pb::Exit& exit = *record.mutable_exit() = process->Finish(sink_);
     exit.set_killed_as_stuck(killer_.HasSignalled(*process));
@@ -143,12 +159,12 @@ void Collector::End(const std::vector<WatchedProcess*>& ended) {
   }
 }
 
-void Collector::TakePulse(WatchedProcess& rank, bool was_suspended, uint64_t collector_cpu_ns) {
+void Collector::TakePulse(WatchedProcess& rank, uint64_t collector_cpu_ns) {
   rank.ReleaseSums(sink_);
   pb::Record record = NewRecord(rank.number(), NowNs());
   pb::Pulse& pulse = *record.mutable_pulse() =
       meters_.try_emplace(rank.number(), rank.pid()).first->second.Take(rank, job_);
-  pulse.set_suspended(pulse.suspended() || was_suspended);
+
   pulse.set_collector_cpu_ns(collector_cpu_ns);
   Add(record);
   const auto say_once = [&](const std::string& what) {
@@ -159,6 +175,15 @@ void Collector::TakePulse(WatchedProcess& rank, bool was_suspended, uint64_t col
   if (rank.sampler().IsDenied())
     say_once(
         "the job's memory cannot be read here, so there are no stack samples and few findings have a line");
+  if (!missing_kernel_figures_.empty()) say_once(missing_kernel_figures_);
+  if (job_.stacks().has_shortened())
+    say_once(
+        "the job showed too many different stacks to keep, so those that were rare have lost their inner "
+        "lines");
+  if (rank.assembler().has_assumed_updates())
+    say_once(
+        "backward passes went on without the optimizer, and are counted as steps though no update could be "
+        "seen");
   if (rank.shared().calls_without_thread.load() > 0) {
     say_once("more than " + std::to_string(SharedProcess::kMaxThreads) +
              " threads made watched calls at once, and those of the rest are not counted");
@@ -166,25 +191,24 @@ void Collector::TakePulse(WatchedProcess& rank, bool was_suspended, uint64_t col
 }
 
 void Collector::Checkup() {
-  const uint64_t now_ns = NowNs();
-  const bool was_suspended = now_ns - std::exchange(last_checkup_ns_, now_ns) > kGapOfSuspension;
+  last_checkup_ns_ = NowNs();
   const uint64_t cpu_ns = OwnCpuNs();
   const uint64_t used_ns = cpu_ns - std::exchange(cpu_ns_, cpu_ns);
   memory_kills_[1] = std::exchange(memory_kills_[0], CountMemoryKills());
   const std::vector<WatchedProcess*> ranks = job_.ranks();
   for (WatchedProcess* process : job_.processes()) {
     if (process->is_rank()) {
-      TakePulse(*process, was_suspended, used_ns / ranks.size());
+      TakePulse(*process, used_ns / ranks.size());
     } else {
       process->ReleaseSums(sink_);
     }
   }
-  if (!job_.empty()) reporter_.ReleaseAbandonedStderr();
+  if (!job_.empty()) reporter_.consoles().ReleaseAbandoned(job_);
   if (ranks.empty()) return;
   SnapshotSilentRanks(job_, recorder_.timeline(), sink_);
   Conclude(/*conclusive=*/false);
   node_profiles_.Consider(job_, recorder_.timeline());
-  if (killer_.is_armed()) killer_.Consider(job_, server_.Findings());
+  if (killer_.is_armed()) killer_.Consider(job_, recorder_.timeline(), server_.Findings());
   AnswerStacksRequest();
 }
 
@@ -194,9 +218,10 @@ void Collector::Conclude(bool conclusive) {
   Add(record);
   std::vector<Notice> notices = recorder_.analysis().TakeNotices();
   if (!recorder_.has_opened() && !notices.empty()) OpenRun();
-  // The trace first: whoever acts on an alert will read it.
-  reporter_.Complain(recorder_.Save(/*now=*/conclusive || !notices.empty()),
-                     "; alerts go on, but the trace ends here");
+  if (recorder_.has_opened()) recorder_.AddChangedFindings();
+  // The trace first, if it does not take long: whoever acts on an alert will read it.
+  if (conclusive || !notices.empty()) recorder_.files().SaveAndWait(kPatienceForTrace);
+  ComplainOfTrace();
   server_.Checkup(std::move(notices), /*has_ended=*/conclusive);
 }
 
@@ -204,18 +229,23 @@ void Collector::OpenRun() {
   opened_ns_ = NowNs();
   for (const std::string& problem : problems_) reporter_.Complain(absl::InvalidArgumentError(problem));
   const std::vector<WatchedProcess*> ranks = job_.ranks();
-  reporter_.Complain(recorder_.Open(ranks.empty() ? 0 : ranks.back()->pid()),
-                     "; alerts go on, but no trace is kept");
+  recorder_.Open(ranks.empty() ? 0 : ranks.back()->pid());
+}
+
+void Collector::ComplainOfTrace() {
+  const RunFiles& files = recorder_.files();
+  reporter_.Complain(files.status(), files.folder().empty() ? "; alerts go on, but no trace is kept"
+                                                            : "; alerts go on, but the trace ends here");
+  if (files.BlockedNs() >= kLongestUsualWrite) {
+    reporter_.Complain(absl::UnavailableError("the file system of " + settings_.folder + " does not answer"),
+                       "; alerts go on, and the trace waits in memory");
+  }
 }
 
 void Collector::AnswerStacksRequest() {
-  if (recorder_.folder().empty()) return;
-  const std::filesystem::path request = recorder_.folder() / kStacksRequestName;
-  const Descriptor file(open(request.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
-  if (!file) return;
+  if (!recorder_.files().TakeStacksRequest()) return;
   SnapshotAllRanks(job_, sink_);
-  WriteAll(file.get(), StacksText(recorder_.timeline()));
-  unlink(request.c_str());
+  recorder_.files().AnswerStacksRequest(StacksText(recorder_.timeline()));
 }
 
 }  // namespace stallwatch

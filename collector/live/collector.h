@@ -27,14 +27,16 @@ class Collector {
 
  private:
   void Add(const pb::Record& record);
+  void Admit(uint64_t timeout_ns);
   uint64_t TickNs();
   void Tick();
   void PollWorkers(WatchedProcess& rank, uint64_t weight_ns);
   void End(const std::vector<WatchedProcess*>& ended);
-  void TakePulse(WatchedProcess& rank, bool was_suspended, uint64_t collector_cpu_ns);
+  void TakePulse(WatchedProcess& rank, uint64_t collector_cpu_ns);
   void Checkup();
   void Conclude(bool conclusive);
   void OpenRun();
+  void ComplainOfTrace();
   void AnswerStacksRequest();
 
   Settings settings_;
@@ -51,6 +53,9 @@ class Collector {
   std::minstd_rand jitter_{static_cast<uint32_t>(NowNs())};
   uint64_t last_tick_ns_ = NowNs();
   uint64_t last_checkup_ns_ = NowNs();
+  GapMeter gaps_;
+  std::string missing_kernel_figures_ = DescribeMissingKernelFigures();
+  uint64_t rest_ns_ = 0;  // before this tick
   uint64_t opened_ns_ = 0;
   uint64_t cpu_ns_ = 0;
   uint64_t memory_kills_[2];  // at the last checkup, and at the one before

@@ -1,48 +1,38 @@
 #include "collector/live/console.h"
 
-#include <unistd.h>
-
-#include <chrono>
-#include <condition_variable>
-#include <mutex>
-#include <thread>
-
-#include "collector/common/file.h"
+#include <fcntl.h>
+#include <sys/socket.h>
 
 namespace stallwatch {
+namespace {
 
-struct Console::Queue {
-  std::mutex mutex;
-  std::condition_variable changed;
-  std::string waiting;
-  bool writing = false;
-};
+// Without `fstat`, which asks the file system of a log file.
+bool IsPipeOrSocket(int descriptor) {
+  int type = 0;
+  socklen_t size = sizeof(type);
+  return fcntl(descriptor, F_GETPIPE_SZ) >= 0 ||
+         getsockopt(descriptor, SOL_SOCKET, SO_TYPE, &type, &size) == 0;
+}
 
-Console::Console() : queue_(std::make_shared<Queue>()) {
-  std::thread([queue = queue_] {
-    for (std::unique_lock lock(queue->mutex);; queue->changed.notify_all()) {
-      queue->changed.wait(lock, [&] { return !queue->waiting.empty(); });
-      const std::string text = std::exchange(queue->waiting, {});
-      queue->writing = true;
-      lock.unlock();
-      WriteAll(STDERR_FILENO, text);
-      lock.lock();
-      queue->writing = false;
-    }
-  }).detach();
+}  // namespace
+
+Console::Console(Descriptor descriptor)
+    : stream_(std::make_shared<Stream>(std::move(descriptor))),
+      has_reader_(IsPipeOrSocket(stream_->descriptor.get())),
+      colour_(ColourFor(stream_->descriptor.get())) {}
+
+Console::~Console() {
+  thread_.Post([stream = std::move(stream_)] {});
 }
 
 void Console::Write(const std::string& text) {
   constexpr size_t kMostWaitingBytes = 1 << 20;
-  const std::lock_guard lock(queue_->mutex);
-  if (queue_->waiting.size() < kMostWaitingBytes) queue_->waiting += text;
-  queue_->changed.notify_all();
-}
-
-void Console::Drain(uint64_t timeout_ns) {
-  std::unique_lock lock(queue_->mutex);
-  queue_->changed.wait_for(lock, std::chrono::nanoseconds(timeout_ns),
-                           [&] { return queue_->waiting.empty() && !queue_->writing; });
+  if (stream_->waiting_bytes >= kMostWaitingBytes) return;
+  stream_->waiting_bytes += text.size();
+  thread_.Post([stream = stream_, text] {
+    WriteAll(stream->descriptor.get(), text);
+    stream->waiting_bytes -= text.size();
+  });
 }
 
 }  // namespace stallwatch

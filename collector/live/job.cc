@@ -34,7 +34,7 @@ const WatchedProcess* Job::NearestWatchedAncestor(int pid) const {
   return nullptr;
 }
 
-void Job::Add(JoinedProcess joined) {
+const WatchedProcess& Job::Add(JoinedProcess joined) {
   const WatchedProcess* parent = NearestWatchedAncestor(joined.pid);
   // One that is gone already can say who forked it only by its hello.
   for (const auto& [number, process] : processes_) {
@@ -43,6 +43,13 @@ void Job::Add(JoinedProcess joined) {
   ++last_number_;
   processes_[last_number_] =
       std::make_unique<WatchedProcess>(last_number_, std::move(joined), parent, stacks_, gpus_);
+  return *processes_[last_number_];
+}
+
+bool Job::IsBelow(const WatchedProcess& process, const WatchedProcess& ancestor) const {
+  const WatchedProcess* above = Find(process.parent());
+  while (above != nullptr && above != &ancestor) above = Find(above->parent());
+  return above != nullptr;
 }
 
 void Job::Remove(const WatchedProcess& process) {

@@ -17,7 +17,7 @@ class Job {
   Job(std::string host, GpuTimingMode gpu_timing, RecordSink sink)
       : host_(std::move(host)), sink_(std::move(sink)), stacks_(sink_), gpus_(gpu_timing, sink_) {}
 
-  void Add(JoinedProcess joined);
+  const WatchedProcess& Add(JoinedProcess joined);
   void Remove(const WatchedProcess& process);
   // Writes a Process record for each one whose role has changed.
   void AssignRoles();
@@ -28,11 +28,13 @@ class Job {
   std::vector<WatchedProcess*> processes() const;
   std::vector<WatchedProcess*> ranks() const;
   std::vector<WatchedProcess*> WorkersOf(const WatchedProcess& rank) const;
+  // Null if there is none, or it has ended.
+  WatchedProcess* Find(uint32_t number) const;
+  bool IsBelow(const WatchedProcess& process, const WatchedProcess& ancestor) const;
   bool empty() const { return processes_.empty(); }
   const StackTable& stacks() const { return stacks_; }
 
  private:
-  WatchedProcess* Find(uint32_t number) const;
   const WatchedProcess* NearestWatchedAncestor(int pid) const;
   pb::Process DescribeRank(WatchedProcess& process);
 

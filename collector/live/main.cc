@@ -1,5 +1,6 @@
 // stallwatch-collector. The shim starts it, with the socket on which the job's processes join.
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -16,10 +17,11 @@ namespace {
 
 std::atomic<bool> asked_to_end = false;
 
+// Not by SO_ACCEPTCONN, which older releases of gVisor answer wrongly for these sockets.
 bool HasListener() {
-  int listens = 0;
-  socklen_t size = sizeof(listens);
-  return getsockopt(kListenerDescriptor, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size) == 0 && listens != 0;
+  int type = 0;
+  socklen_t size = sizeof(type);
+  return getsockopt(kListenerDescriptor, SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type == SOCK_SEQPACKET;
 }
 
 // Whatever else we held of the job's would keep its pipes from closing and its locks from being released.
@@ -68,6 +70,8 @@ int main() {
   KeepOnlyStderrAndListener();
   AllowAllDescriptors();
   SetUpSignals();
+  // The helper threads allocate little, and an arena for each would only hold on to memory.
+  mallopt(M_ARENA_MAX, 1);
   std::vector<std::string> problems;
   Settings settings = SettingsFromEnvironment(problems);
   Collector collector(Descriptor(kListenerDescriptor), std::move(settings), std::move(problems));

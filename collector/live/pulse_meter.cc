@@ -10,6 +10,8 @@ namespace {
 constexpr int kMibShift = 20;
 // Keeps the walking of workers' page tables below 0.3% of a core, however large they are.
 constexpr uint64_t kRestAfterMeasuring = 400;
+constexpr uint64_t kPulsesForEachListing = 4;
+constexpr size_t kMostProcessesListed = 32;
 
 uint64_t CountGpuCalls(const SharedProcess& shared) {
   uint64_t calls = 0;
@@ -22,7 +24,42 @@ uint64_t CountGpuCalls(const SharedProcess& shared) {
   return calls;
 }
 
+bool HasBusyChildRank(const WatchedProcess& rank, const Job& job) {
+  return std::ranges::any_of(job.ranks(), [&](WatchedProcess* other) {
+    constexpr uint32_t kAtRest = kAwaitingWork | kReadingQueue;
+    return job.IsBelow(*other, rank) &&
+           (job.stacks().Activities(other->sampler().latest().stack) & kAtRest) == 0;
+  });
+}
+
+// A launcher is not sampled, so this asks its wrappers.
+bool ParentWaits(const WatchedProcess& rank, const Job& job) {
+  WatchedProcess* const parent = job.Find(rank.parent());
+  if (parent == nullptr) return false;
+  using enum wire::WaitKind;
+  const wire::WaitKind wait = parent->sampler().stepping_thread().wait.load();
+  return wait == kLock || wait == kPoll || wait == kChild || wait == kIo;
+}
+
 }  // namespace
+
+// Listing sockets is too costly for every pulse, and matters only in a silence of many seconds.
+void PulseMeter::AddNetwork(pb::Pulse& pulse, WatchedProcess& rank, const Job& job,
+                            std::span<const int> others) {
+  const uint64_t sent_bytes = sent_.Take(rank.shared().bytes_sent.load());
+  if (silent_pulses_ == 0) return;
+  SocketMeter::Reading sockets{.listens = listens_};
+  const bool awaits_work = (job.stacks().Activities(rank.sampler().latest().stack) & kAwaitingWork) != 0;
+  if (silent_pulses_ % kPulsesForEachListing == 2 && rank.trains() && !awaits_work) {
+    std::vector<int> pids = {rank.pid()};
+    std::ranges::copy(others.first(std::min(others.size(), kMostProcessesListed)), std::back_inserter(pids));
+    sockets = sockets_.Take(pids);
+  }
+  listens_ = sockets.listens;
+  pulse.set_listens(listens_);
+  pulse.set_sent_bytes(std::max(sent_bytes, sockets.traffic.sent_bytes));
+  pulse.set_downloaded_bytes(sockets.traffic.received_bytes);
+}
 
 void PulseMeter::AddActivity(pb::Pulse& pulse, WatchedProcess& rank, const Job& job) {
   const bool is_silent =
@@ -38,7 +75,17 @@ void PulseMeter::AddActivity(pb::Pulse& pulse, WatchedProcess& rank, const Job& 
     std::vector<int> peers;
     for (const WatchedProcess* peer : job.ranks()) peers.push_back(peer->pid());
     std::ranges::copy(Descendants(rank.pid(), peers), std::back_inserter(others));
+    pulse.set_trainer_has_ended(rank.sampler().HasTrainerEnded());
+    pulse.set_script_has_ended(rank.sampler().HasScriptEnded());
+    pulse.set_has_busy_child_rank(HasBusyChildRank(rank, job));
+    pulse.set_parent_waits(ParentWaits(rank, job));
+    pulse.set_training_stack(rank.updates().training_stack());
+    ++silent_pulses_;
+  } else {
+    silent_pulses_ = 0;
+    sockets_ = {};
   }
+  AddNetwork(pulse, rank, job, others);
   const int pid = rank.pid();
   const UsageMeter::Usage own = own_usage_.Take({&pid, 1});
   const UsageMeter::Usage theirs = others_usage_.Take(others);
@@ -87,7 +134,10 @@ pb::Pulse PulseMeter::Take(WatchedProcess& rank, const Job& job) {
   pb::Pulse pulse;
   pulse.set_phase(rank.assembler().splitter().CurrentPhase());
   pulse.set_built_graph(rank.assembler().splitter().built_graph());
-  pulse.set_last_boundary_ns(rank.assembler().last_boundary_ns());
+  pulse.set_last_boundary_ns(rank.last_boundary_ns());
+  pulse.set_frozen_ns(rank.freezes().TakeFrozenNs());
+  if (const std::optional<pb::UnusedPasses> unused = rank.updates().Unused())
+    *pulse.mutable_unused_passes() = *unused;
   pulse.set_gpu_calls(gpu_calls_.Take(CountGpuCalls(rank.shared())));
   if (rank.shared().cuda.last_launches.launched.load() > 0)
     pulse.set_gpu(std::max(rank.shared().gpu.load(), 0));

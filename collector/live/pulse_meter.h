@@ -8,6 +8,7 @@
 
 #include "collector/live/job.h"
 #include "collector/observe/resources.h"
+#include "collector/observe/sockets.h"
 
 namespace stallwatch {
 
@@ -30,6 +31,7 @@ class PulseMeter {
   };
 
   void AddActivity(pb::Pulse& pulse, WatchedProcess& rank, const Job& job);
+  void AddNetwork(pb::Pulse& pulse, WatchedProcess& rank, const Job& job, std::span<const int> others);
   void AddMemory(pb::Pulse& pulse, int pid, std::span<WatchedProcess* const> workers);
 
   Cgroups cgroups_;
@@ -38,10 +40,14 @@ class PulseMeter {
   UsageMeter others_usage_;
   Growth gpu_calls_;
   Growth received_;
+  Growth sent_;
   Growth run_queue_;
   Growth throttled_;
   Growth major_faults_;
   uint64_t last_boundary_ns_ = 0;
+  uint64_t silent_pulses_ = 0;
+  SocketMeter sockets_;
+  bool listens_ = false;
   // What each worker still shares is costly to learn and changes slowly, unlike its total.
   absl::flat_hash_map<uint32_t, uint64_t> shared_bytes_;
   size_t workers_measured_ = 0;

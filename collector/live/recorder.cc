@@ -12,7 +12,8 @@
 namespace stallwatch {
 namespace {
 
-constexpr uint64_t kSaveInterval = 2 * kSecond;
+// With the ticks before and after, a job that is killed with its collector loses under half a second.
+constexpr uint64_t kSaveInterval = 250 * kMillisecond;
 
 pb::Record DescribeRun(const Settings& settings) {
   pb::Record record = NewRecord(0, NowNs());
@@ -31,9 +32,11 @@ pb::Record DescribeRun(const Settings& settings) {
 // The same on every host of a job.
 std::string JobId(int rank_pid) {
   const auto variable = [&](const char* name) { return EnvironmentVariable(rank_pid, name); };
+  if (variable("WORLD_SIZE") == "1") return "";
   if (!variable("MASTER_ADDR").empty() && variable("WORLD_SIZE") != variable("LOCAL_WORLD_SIZE")) {
     return absl::StrCat(variable("MASTER_ADDR"), ":", variable("MASTER_PORT"), "/",
-                        variable("TORCHELASTIC_RUN_ID"));
+                        variable("TORCHELASTIC_RUN_ID"),
+                        variable("SLURM_JOB_ID").empty() ? "" : "/" + variable("SLURM_JOB_ID"));
   }
   if (!variable("SLURM_STEP_ID").empty() && variable("SLURM_NTASKS") != "1") {
     return absl::StrCat("slurm/", variable("SLURM_JOB_ID"), ".", variable("SLURM_STEP_ID"));
@@ -44,13 +47,13 @@ std::string JobId(int rank_pid) {
 }  // namespace
 
 Recorder::Recorder(const Settings& settings)
-    : settings_(settings), run_(DescribeRun(settings)), writer_(settings.trace_mib) {
+    : settings_(settings), run_(DescribeRun(settings)), files_(settings) {
   analysis_.Add(run_);
 }
 
 void Recorder::Add(const pb::Record& record) {
   analysis_.Add(record);
-  writer_.Add(record);
+  files_.Add(record);
 }
 
 const pb::Record& Recorder::RunRecord(int rank_pid) {
@@ -59,18 +62,9 @@ const pb::Record& Recorder::RunRecord(int rank_pid) {
   return run_;
 }
 
-absl::Status Recorder::Open(int rank_pid) {
+void Recorder::Open(int rank_pid) {
   has_opened_ = true;
-  writer_.AddFirst(RunRecord(rank_pid));
-  const absl::StatusOr<std::filesystem::path> trace = CreateRunFolder(settings_.folder, run_.run());
-  const absl::Status status = trace.ok() ? writer_.Open(*trace) : trace.status();
-  if (!status.ok()) {
-    writer_.Abandon();
-    return status;
-  }
-  folder_ = trace->parent_path();
-  if (settings_.folder_is_default) RemoveOldRuns(settings_.folder);
-  return status;
+  files_.Open(RunRecord(rank_pid));
 }
 
 void Recorder::AddChangedFindings() {
@@ -79,22 +73,21 @@ void Recorder::AddChangedFindings() {
   for (const Finding& finding : analysis_.Findings()) {
     *record.mutable_finding() = finding.ToRecord();
     const std::string& bytes = written_findings_[finding.number] = record.finding().SerializeAsString();
-    if (before[finding.number] != bytes) writer_.Add(record);
+    if (before[finding.number] != bytes) files_.Add(record);
     before.erase(finding.number);
   }
   for (const auto& [number, bytes] : before) {
     record.mutable_finding()->Clear();
     record.mutable_finding()->set_number(number);
     record.mutable_finding()->set_withdrawn(true);
-    writer_.Add(record);
+    files_.Add(record);
   }
 }
 
-absl::Status Recorder::Save(bool now) {
-  if (!has_opened_ || (!now && NowNs() < next_save_ns_)) return absl::OkStatus();
+void Recorder::SaveNowAndThen() {
+  if (NowNs() < next_save_ns_) return;
   next_save_ns_ = NowNs() + kSaveInterval;
-  AddChangedFindings();
-  return writer_.Flush();
+  files_.Save();
 }
 
 }  // namespace stallwatch

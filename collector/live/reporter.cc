@@ -1,13 +1,9 @@
 #include "collector/live/reporter.h"
 
 #include <absl/strings/str_format.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "collector/common/text.h"
 #include "collector/live/alert_hooks.h"
-#include "collector/observe/proc.h"
 #include "collector/output/json_report.h"
 #include "collector/output/summary.h"
 
@@ -17,24 +13,29 @@ namespace {
 // With steps this long, a job that logs every hundred is silent for minutes.
 constexpr double kStepThatLooksLikeHang = 1;
 // Well within the second for which an exiting process waits.
-constexpr uint64_t kLongestWaitForStderr = 400 * kMillisecond;
+constexpr uint64_t kLongestWaitForOutput = 400 * kMillisecond;
 
 }  // namespace
 
-void Reporter::Say(const std::string& text) {
+void Reporter::Say(const std::string& text, Console& console) {
   if (text.empty()) return;
-  console_.Write(job_.TakeOpenLine() ? "\n" + text : text);
+  console.Write(job_.TakeOpenLine() ? "\n" + text : text);
 }
 
-void Reporter::Drain() { console_.Drain(kLongestWaitForStderr); }
+void Reporter::Drain() { consoles_.Drain(kLongestWaitForOutput); }
 
-void Reporter::ReleaseAbandonedStderr() {
-  struct stat status{};
-  if (fstat(STDERR_FILENO, &status) != 0 || !(S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode))) return;
-  for (const WatchedProcess* process : job_.processes()) {
-    if (MayShare(process->pid(), STDERR_FILENO)) return;
+Console& Reporter::ConsoleFor(const Finding& finding) {
+  for (const WatchedProcess* rank : job_.ranks()) {
+    if (std::ranges::count(finding.ranks, rank->info()->rank()) > 0) return consoles_.Of(*rank);
   }
-  dup2(Descriptor(open("/dev/null", O_WRONLY | O_CLOEXEC)).get(), STDERR_FILENO);
+  return consoles_.Main();
+}
+
+// The line is still written, in its turn, if the file system answers later.
+void Reporter::AppendToAlertsFile(const std::string& json) {
+  const auto status = std::make_shared<absl::Status>();
+  alerts_file_.Post([status, file = settings_.alerts_file, json] { *status = AppendAlert(file, json); });
+  if (alerts_file_.Await(kLongestWaitForOutput)) Complain(*status);
 }
 
 void Reporter::Complain(const absl::Status& problem, std::string_view consequence) {
@@ -64,16 +65,17 @@ void Reporter::AddStep(const pb::Record& record) {
 }
 
 void Reporter::Alert(const Notice& notice) {
-  Say(NoticeText(recorder_.timeline(), notice, colour_));
+  Console& console = ConsoleFor(notice.finding);
+  Say(NoticeText(recorder_.timeline(), notice, console.colour()), console);
   if (notice.finding.severity == Severity::kNote) return;
   const std::string json = NoticeJson(recorder_.timeline(), notice, recorder_.folder().string());
-  if (!settings_.alerts_file.empty()) Complain(AppendAlert(settings_.alerts_file, json));
+  if (!settings_.alerts_file.empty()) AppendToAlertsFile(json);
   if (!settings_.on_alert.empty() && notice.change != Notice::kEnded)
     Complain(RunAlertCommand(settings_.on_alert, json));
 }
 
 void Reporter::Summarise(const std::vector<Finding>& findings) {
-  Say(ExitSummary(recorder_.timeline(), findings, recorder_.folder().string(), colour_));
+  Say(ExitSummary(recorder_.timeline(), findings, recorder_.folder().string(), consoles_.Main().colour()));
 }
 
 }  // namespace stallwatch

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "collector/live/console.h"
+#include "collector/live/consoles.h"
 #include "collector/live/job.h"
 #include "collector/live/recorder.h"
 #include "collector/output/finding_text.h"
@@ -25,18 +25,22 @@ class Reporter {
   void Complain(const absl::Status& problem, std::string_view consequence = "");
   void Summarise(const std::vector<Finding>& findings);
   // Whole lines, begun on a fresh one.
-  void Say(const std::string& text);
+  void Say(const std::string& text) { Say(text, consoles_.Main()); }
   // Waits a little for what has been said to be written.
   void Drain();
-  // Closes a pipe that the job has closed, as a daemon does. Its reader is waiting for the end of it.
-  void ReleaseAbandonedStderr();
+  Consoles& consoles() { return consoles_; }
 
  private:
+  void Say(const std::string& text, Console& console);
+  // That of the first rank at fault that is still here.
+  Console& ConsoleFor(const Finding& finding);
+  void AppendToAlertsFile(const std::string& json);
+
   const Settings& settings_;
   Recorder& recorder_;
   Job& job_;
-  Console console_;
-  Colour colour_ = ColourFor(2);
+  Consoles consoles_;
+  BackgroundThread alerts_file_;
   absl::flat_hash_set<std::string> complaints_;
   PhaseTimes split_{};
   uint64_t split_steps_ = 0;

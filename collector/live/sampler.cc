@@ -57,7 +57,7 @@ std::optional<Sampler::Reading> Sampler::Read() {
   const uint64_t state = thread.python_thread.load();
   Reading reading{.time_ns = NowNs(), .wait = SteppingWait()};
   if (Python() != nullptr && state != 0) {
-    const std::optional<uint64_t> stack = Python()->Read(state);
+    const std::optional<uint64_t> stack = Python()->Read(state, StackTable::Need::kWithinBudget);
     failures_in_a_row_ = stack ? 0 : failures_in_a_row_ + 1;
     has_read_stack_ |= stack.has_value();
     if (!stack && !IsDenied()) return std::nullopt;
@@ -66,14 +66,26 @@ std::optional<Sampler::Reading> Sampler::Read() {
   const std::optional<ProcStat> stat = thread_stat_.Read();
   if (!stat || stat->is_exiting) return std::nullopt;
   reading.state = stat->ThreadState();
+  reading.cpu_ns = stat->cpu_ns;
   meter_.Add(reading.stack);
   const uint32_t activities = stacks_.Activities(reading.stack);
   is_loader_worker_ |= (activities & kLoaderWorker) != 0;
   has_sought_peers_ |= (activities & kRendezvous) != 0;
+  has_seen_script_ |= (activities & kInScript) != 0;
   return latest_ = reading;
 }
 
 bool Sampler::IsDenied() const { return !has_read_stack_ && failures_in_a_row_ >= kFailuresOfDenial; }
+
+bool Sampler::HasTrainerEnded() const {
+  const int trainer = shared_.training_tid.load();
+  return trainer != 0 && trainer != stepping_thread().tid.load();
+}
+
+bool Sampler::HasScriptEnded() const {
+  return has_seen_script_ && stepping_thread().tid.load() == pid_ && latest_.stack != 0 &&
+         (stacks_.Activities(latest_.stack) & kInScript) == 0;
+}
 
 bool Sampler::ReadsStdin() const {
   if (latest_.state != pb::THREAD_SLEEPING) return false;
@@ -85,7 +97,9 @@ bool Sampler::ReadsStdin() const {
 }
 
 uint64_t Sampler::StackOf(const PythonStacks::Thread& thread) {
-  return Python() != nullptr && thread.state != 0 ? Python()->Read(thread.state).value_or(0) : 0;
+  return Python() != nullptr && thread.state != 0
+             ? Python()->Read(thread.state, StackTable::Need::kWhole).value_or(0)
+             : 0;
 }
 
 pb::ThreadState Sampler::StateOf(const PythonStacks::Thread& thread) const {

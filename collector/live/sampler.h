@@ -18,6 +18,7 @@ class Sampler {
     uint64_t stack = 0;
     pb::WaitKind wait = pb::WAIT_NONE;
     pb::ThreadState state = pb::THREAD_RUNNING;
+    uint64_t cpu_ns = 0;  // that the thread has used so far
   };
 
   Sampler(int pid, SharedProcess& shared, Descriptor memory, StackTable& stacks)
@@ -33,6 +34,10 @@ class Sampler {
   const Reading& latest() const { return latest_; }
   StackMeter& meter() { return meter_; }
   bool ReadsStdin() const;
+  // The thread that trained has ended, and the main thread is sampled in its place.
+  bool HasTrainerEnded() const;
+  // The main thread runs exit handlers, or waits for the other threads.
+  bool HasScriptEnded() const;
   // Whether its memory is closed to us, so that no sample has a stack.
   bool IsDenied() const;
 
@@ -66,6 +71,7 @@ class Sampler {
   bool has_read_stack_ = false;
   bool is_loader_worker_ = false;
   bool has_sought_peers_ = false;
+  bool has_seen_script_ = false;
 };
 
 }  // namespace stallwatch

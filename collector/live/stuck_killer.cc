@@ -3,38 +3,73 @@
 #include <algorithm>
 #include <csignal>
 
+#include "collector/detect/ranks/wait_graph.h"
+
 namespace stallwatch {
 namespace {
 
 // For a handler of SIGTERM to save what it can. One that is stuck in C never runs.
 constexpr uint64_t kGrace = 5 * kSecond;
 
+bool ShowsHang(const Finding& finding) {
+  const bool is_hang =
+      finding.id == id::kStuckStep || finding.id == id::kRankMismatch || finding.id == id::kHostSilent;
+  return is_hang && finding.severity == Severity::kError && finding.open;
+}
+
+void Signal(const WatchedProcess& process, int signal) {
+  // To `kill`, 0 and less mean whole groups of processes.
+  if (process.pid() > 0 && !process.HasEnded()) kill(process.pid(), signal);
+}
+
 }  // namespace
 
-void StuckKiller::Consider(const Job& job, const std::vector<Finding>& findings) {
-  if (job.ranks().empty()) return;
-  int signal = SIGKILL;
-  if (!deadline_ns_) {
-    const uint32_t attempt = job.ranks().back()->info()->attempt();
-    const auto calls_for_it = [&](const Finding& finding) {
-      const bool hangs =
-          finding.id == id::kStuckStep || finding.id == id::kRankMismatch || finding.id == id::kHostSilent;
-      return hangs && finding.severity == Severity::kError && finding.open && finding.attempt == attempt &&
-             finding.lost_s >= after_s_;
-    };
-    if (std::ranges::none_of(findings, calls_for_it)) return;
-    deadline_ns_ = NowNs() + kGrace;
-    last_signalled_ = job.processes().back()->number();
-    signal = SIGTERM;
-  } else if (NowNs() < *deadline_ns_) {
-    return;
-  } else {
-    deadline_ns_.reset();
+std::vector<const Rank*> RanksToEnd(const Timeline& timeline, const std::vector<Finding>& findings,
+                                    double after_s) {
+  const Ranks ranks = timeline.CurrentRanks();
+  Ranks roots;
+  bool has_root_elsewhere = false;
+  for (const Finding& finding : findings) {
+    if (ranks.empty() || !ShowsHang(finding) || finding.attempt != ranks.front()->info.attempt() ||
+        finding.lost_s < after_s)
+      continue;
+    for (const uint32_t number : finding.ranks) {
+      const auto rank = std::ranges::find(ranks, number, &Rank::number);
+      if (rank == ranks.end()) {
+        has_root_elsewhere = true;
+      } else if (!(*rank)->groups.empty() || (*rank)->exit || (*rank)->pulse.suspended() ||
+                 Seconds((*rank)->silence.duration_ns()) >= after_s) {
+        // One finding names all the ranks that hang, and those that share no group each get their own time.
+        roots.push_back(*rank);
+      }
+    }
   }
-  // A launcher is left to see its ranks fail, and to restart them or end.
-  for (WatchedProcess* process : job.processes()) {
-    if (HasSignalled(*process) && process->info()->role() != pb::Process::LAUNCHER && !process->HasEnded())
-      kill(process->pid(), signal);
+  if (roots.empty() && !has_root_elsewhere) return {};
+  const WaitGraph graph(timeline);
+  Ranks ended = roots;
+  for (const Waiter& waiter : graph.Behind(roots)) ended.push_back(waiter.rank);
+  if (has_root_elsewhere)
+    std::ranges::copy_if(ranks, std::back_inserter(ended),
+                         [&](const Rank* rank) { return graph.Waits(rank); });
+  return ended;
+}
+
+void StuckKiller::AskToEnd(const WatchedProcess& process) {
+  if (HasSignalled(process)) return;
+  deadlines_ns_[process.number()] = NowNs() + kGrace;
+  Signal(process, SIGTERM);
+}
+
+void StuckKiller::Consider(const Job& job, const Timeline& timeline, const std::vector<Finding>& findings) {
+  absl::erase_if(deadlines_ns_, [&](const auto& entry) { return job.Find(entry.first) == nullptr; });
+  for (const auto& [number, deadline_ns] : deadlines_ns_) {
+    if (NowNs() >= deadline_ns) Signal(*job.Find(number), SIGKILL);
+  }
+  for (const Rank* rank : RanksToEnd(timeline, findings, after_s_)) {
+    const WatchedProcess* const process = job.Find(rank->process);
+    if (process == nullptr) continue;
+    AskToEnd(*process);
+    for (const WatchedProcess* worker : job.WorkersOf(*process)) AskToEnd(*worker);
   }
 }
 

@@ -1,13 +1,23 @@
-// Ends a job that has been reported stuck, where STALLWATCH_KILL_STUCK asks for that.
+// Ends the ranks that have been shown to be stuck, and those that wait for them, where STALLWATCH_KILL_STUCK
+// asks for that. Other ranks go on, as the other trials of a sweep do. A launcher is left to see its ranks
+// fail, and to restart them or end.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <cstdint>
-#include <optional>
+#include <vector>
 
 #include "collector/detect/finding.h"
 #include "collector/live/job.h"
+#include "collector/timeline/timeline.h"
 
 namespace stallwatch {
+
+// Of the ranks in this timeline, those that a finding has shown to hang for `after_s`, and those that wait
+// for them.
+std::vector<const Rank*> RanksToEnd(const Timeline& timeline, const std::vector<Finding>& findings,
+                                    double after_s);
 
 class StuckKiller {
  public:
@@ -15,13 +25,14 @@ class StuckKiller {
 
   bool is_armed() const { return after_s_ > 0; }
   // At each checkup, after its alerts have been written.
-  void Consider(const Job& job, const std::vector<Finding>& findings);
-  bool HasSignalled(const WatchedProcess& process) const { return process.number() <= last_signalled_; }
+  void Consider(const Job& job, const Timeline& timeline, const std::vector<Finding>& findings);
+  bool HasSignalled(const WatchedProcess& process) const { return deadlines_ns_.contains(process.number()); }
 
  private:
+  void AskToEnd(const WatchedProcess& process);
+
   double after_s_;
-  uint32_t last_signalled_ = 0;
-  std::optional<uint64_t> deadline_ns_;
+  absl::flat_hash_map<uint32_t, uint64_t> deadlines_ns_;  // by process
 };
 
 }  // namespace stallwatch

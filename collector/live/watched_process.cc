@@ -6,9 +6,6 @@
 
 #include <algorithm>
 
-#include "collector/common/stack_references.h"
-#include "collector/ingest/ring_reader.h"
-
 namespace stallwatch {
 namespace {
 
@@ -39,6 +36,8 @@ WatchedProcess::WatchedProcess(uint32_t number, JoinedProcess joined, const Watc
     : number_(number),
       pid_(joined.pid),
       parent_(parent != nullptr ? parent->number_ : 0),
+      root_(parent != nullptr ? parent->root_ : number),
+      rank_claim_(std::move(joined.rank_claim)),
       launcher_rank_(joined.hello.rank),
       has_own_launcher_rank_(launcher_rank_ != kNoRank &&
                              (parent == nullptr || parent->launcher_rank_ != launcher_rank_)),
@@ -46,6 +45,7 @@ WatchedProcess::WatchedProcess(uint32_t number, JoinedProcess joined, const Watc
       stacks_(stacks),
       death_watch_(pid_, shared_),
       sampler_(pid_, *shared_, std::move(joined.memory), stacks),
+      ring_stacks_(stacks, pid_),
       assembler_(number, joined.hello.time_ns,
                  [this](const Record& record) {
                    pending_.push_back(record);
@@ -83,20 +83,28 @@ void WatchedProcess::AddToSum(Record& record) {
   sum.set_bytes(bytes);
 }
 
-void WatchedProcess::Take(Record& record) {
+void WatchedProcess::AddBoundary(const Record& record, uint32_t ring) {
+  if (sampler_.is_loader_worker()) return;
+  updates_.AddBoundary(record.time_ns(), record.boundary());
+  if (ring == RingMerger::kUntimedRing) return threads_.AddUntimed(record.time_ns(), record.boundary());
+  threads_.AddTimed(record.time_ns(), record.boundary());
+}
+
+void WatchedProcess::AddUntimedSteps(uint64_t time_ns) {
+  if (threads_.untimed_steps() == written_untimed_steps_ || !is_rank()) return;
+  written_untimed_steps_ = threads_.untimed_steps();
+  pending_.emplace_back(NewRecord(number_, time_ns)).set_untimed_steps(written_untimed_steps_);
+}
+
+void WatchedProcess::Take(Record& record, uint32_t ring) {
   record.set_process(number_);
-  if (record.has_boundary()) {
-    if (!sampler_.is_loader_worker()) assembler_.AddBoundary(record.time_ns(), record.boundary());
-    return;
+  if (record.has_boundary()) return AddBoundary(record, ring);
+  if (record.has_stack()) return ring_stacks_.Define(record.stack(), ring);
+  ring_stacks_.Resolve(record);
+  if (record.has_module_call()) {
+    assembler_.AddModuleCall(record.module_call());
+    return updates_.AddModuleCall(record.time_ns(), record.module_call());
   }
-  if (record.has_stack()) {
-    stack_ids_[record.stack().id()] = stacks_.Intern(record.stack(), pid_);
-    return;
-  }
-  RewriteStackReferences(record, [&](uint64_t hash) {
-    const auto known = stack_ids_.find(hash);
-    return known != stack_ids_.end() ? known->second : 0;
-  });
   has_joined_group_ |= record.has_group();
   if (record.has_loader()) return assembler_.AddLoader(record.loader());
   if (record.has_wait() || record.has_gpu_call()) return AddToSum(record);
@@ -121,26 +129,20 @@ void WatchedProcess::AddSample(const Sampler::Reading& reading, uint64_t weight_
 void WatchedProcess::Poll(uint64_t sample_weight_ns, std::optional<pb::Phase> rank_phase) {
   // It takes its place among the boundaries by its time, and so gets the phase that it was taken in.
   std::optional<Sampler::Reading> reading = sample_weight_ns > 0 ? sampler_.Read() : std::nullopt;
-  Record record;
-  for (SharedThread& thread : shared_->UsedThreads()) {
-    const bool is_whole = DrainRing(thread.ring, [&](std::string_view bytes) {
-      if (!record.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
-        ++corrupt_records_;
-        return;
-      }
-      if (reading && record.has_boundary() && record.time_ns() > reading->time_ns) {
-        AddSample(*std::exchange(reading, std::nullopt), sample_weight_ns, rank_phase);
-      }
-      Take(record);
-    });
-    corrupt_records_ += is_whole ? 0 : 1;
-  }
+  rings_.Read(*shared_, [&](Record& record, uint32_t ring) {
+    if (reading && record.has_boundary() && record.time_ns() > reading->time_ns) {
+      AddSample(*std::exchange(reading, std::nullopt), sample_weight_ns, rank_phase);
+    }
+    Take(record, ring);
+  });
+  AddUntimedSteps(NowNs());
   if (reading) AddSample(*reading, sample_weight_ns, rank_phase);
 }
 
 void WatchedProcess::Release(const RecordSink& sink) {
   const bool is_worker = info_ && info_->role() == pb::Process::WORKER;
-  for (const Record& record : pending_) {
+  for (Record& record : pending_) {
+    freezes_.Mark(record);
     if (IsFact(record) && facts_->size() < kMostFacts) facts_->push_back(record);
     if (is_rank() || (is_worker && record.has_sample())) sink(record);
   }
@@ -189,7 +191,7 @@ bool WatchedProcess::acts_as_rank() const {
 }
 
 uint64_t WatchedProcess::dropped_records() const {
-  uint64_t dropped = corrupt_records_;
+  uint64_t dropped = rings_.corrupt_records() + shared_->untimed_boundaries.dropped.load();
   for (const SharedThread& thread : shared_->UsedThreads()) dropped += thread.ring.dropped.load();
   return dropped;
 }
@@ -211,6 +213,8 @@ pb::Exit WatchedProcess::Finish(const RecordSink& sink) {
   if (is_rank()) {
     const uint64_t now_ns = NowNs();
     assembler_.Finish(now_ns, exit.clean(), CountCalls(*shared_));
+    threads_.Finish(now_ns, exit.clean());
+    AddUntimedSteps(now_ns);
     gpu_.Finish(now_ns);
     groups_.Finish(now_ns);
   }

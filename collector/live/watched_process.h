@@ -2,7 +2,6 @@
 #pragma once
 
 #include <absl/container/btree_map.h>
-#include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
 #include <memory>
@@ -13,7 +12,12 @@
 #include "collector/common/settings.h"
 #include "collector/ingest/group_watcher.h"
 #include "collector/ingest/listener.h"
+#include "collector/ingest/ring_merger.h"
+#include "collector/ingest/ring_stacks.h"
 #include "collector/ingest/step_assembler.h"
+#include "collector/ingest/training_threads.h"
+#include "collector/ingest/update_watch.h"
+#include "collector/live/freeze_watch.h"
 #include "collector/live/gpu/gpu_watcher.h"
 #include "collector/live/sampler.h"
 #include "collector/observe/death_watch.h"
@@ -46,6 +50,8 @@ class WatchedProcess {
   uint32_t number() const { return number_; }
   int pid() const { return pid_; }
   uint32_t parent() const { return parent_; }
+  // Its furthest watched ancestor, or itself.
+  uint32_t root() const { return root_; }
   int32_t launcher_rank() const { return launcher_rank_; }
   bool has_own_launcher_rank() const { return has_own_launcher_rank_; }
   uint64_t joined_ns() const { return joined_ns_; }
@@ -58,6 +64,10 @@ class WatchedProcess {
 
   SharedProcess& shared() const { return *shared_; }
   StepAssembler& assembler() { return assembler_; }
+  const UpdateWatch& updates() const { return updates_; }
+  // Of any thread.
+  uint64_t last_boundary_ns() const { return threads_.last_boundary_ns(); }
+  FreezeWatch& freezes() { return freezes_; }
   Sampler& sampler() { return sampler_; }
   GpuWatcher& gpu() { return gpu_; }
   GroupWatcher& groups() { return groups_; }
@@ -67,7 +77,9 @@ class WatchedProcess {
   // The kind of record, the kind of wait or call, the phase and the stack.
   using SumKey = std::tuple<int, int, pb::Phase, uint64_t>;
 
-  void Take(pb::Record& record);
+  void Take(pb::Record& record, uint32_t ring);
+  void AddBoundary(const pb::Record& record, uint32_t ring);
+  void AddUntimedSteps(uint64_t time_ns);
   void AddToSum(pb::Record& record);
   void AddSample(const Sampler::Reading& reading, uint64_t weight_ns, std::optional<pb::Phase> rank_phase);
   RecordSink Pending();
@@ -75,6 +87,8 @@ class WatchedProcess {
   uint32_t number_;
   int pid_;
   uint32_t parent_;
+  uint32_t root_;
+  Descriptor rank_claim_;  // held so that no other job's process joins as this rank
   int32_t launcher_rank_;
   bool has_own_launcher_rank_;
   uint64_t joined_ns_ = NowNs();
@@ -82,17 +96,22 @@ class WatchedProcess {
   StackTable& stacks_;
   DeathWatch death_watch_;
   Sampler sampler_;
+  RingMerger rings_;
+  RingStacks ring_stacks_;
   StepAssembler assembler_;
+  TrainingThreads threads_{assembler_};
+  UpdateWatch updates_;
+  FreezeWatch freezes_;
   GpuWatcher gpu_;
   GroupWatcher groups_;
   std::optional<pb::Process> info_;
-  absl::flat_hash_map<uint64_t, uint64_t> stack_ids_;  // by the hash that its rings use
+
   Records pending_;
   absl::btree_map<SumKey, pb::Record> sums_;
   // Facts that it states once. A forked process has those of its parent.
   std::shared_ptr<Records> facts_ = std::make_shared<Records>();
   std::shared_ptr<const Records> parents_facts_;
-  uint64_t corrupt_records_ = 0;
+  uint64_t written_untimed_steps_ = 0;
   bool has_joined_group_ = false;
 };
 

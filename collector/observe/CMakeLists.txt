@@ -6,5 +6,6 @@ add_library(observe STATIC
   proc.cc
   process_memory.cc
   python_stacks.cc
-  resources.cc)
+  resources.cc
+  sockets.cc)
 target_link_libraries(observe PUBLIC ingest PRIVATE PkgConfig::unwind Threads::Threads)

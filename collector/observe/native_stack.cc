@@ -9,7 +9,9 @@
 #include <filesystem>
 #include <optional>
 
+#include "collector/common/background_thread.h"
 #include "collector/common/text.h"
+#include "proto/clock.h"
 
 namespace stallwatch {
 namespace {
@@ -89,9 +91,7 @@ std::vector<std::string> Unwind(unw_cursor_t& cursor, const std::string& maps) {
   return frames;
 }
 
-}  // namespace
-
-std::vector<std::string> NativeStack(int pid, int tid, ProcessMemory& memory) {
+std::vector<std::string> ReadNativeStack(int pid, int tid, ProcessMemory& memory) {
   constexpr size_t kLargestMaps = 16 << 20;
   const std::optional<Target> found = ReadRegisters(pid, tid, memory);
   if (!found) return {};
@@ -112,6 +112,17 @@ std::vector<std::string> NativeStack(int pid, int tid, ProcessMemory& memory) {
   if (space != nullptr) unw_destroy_addr_space(space);
   target = nullptr;
   return frames;
+}
+
+}  // namespace
+
+std::vector<std::string> NativeStack(int pid, int tid, const ProcessMemory& memory) {
+  // Unwinding reads the job's libraries, which may lie on the file system that has hung it.
+  constexpr uint64_t kPatience = 2 * kSecond;
+  static BackgroundThread unwinder;
+  const auto own_memory = std::make_shared<ProcessMemory>(memory.Clone());
+  return unwinder.Try(kPatience, [=] { return ReadNativeStack(pid, tid, *own_memory); })
+      .value_or(std::vector<std::string>());
 }
 
 }  // namespace stallwatch

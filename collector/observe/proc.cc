@@ -92,7 +92,7 @@ std::string EnvironmentVariable(int pid, std::string_view name) {
 
 bool MayShare(int pid, int descriptor) {
   const std::string ours = DescribeDescriptor(getpid(), descriptor);
-  if (DescribeDescriptor(pid, descriptor) == ours) return true;
+  if (DescribeDescriptor(pid, STDERR_FILENO) == ours) return true;
   std::error_code error;
   bool has_any = false;  // a process that is ending has none
   for (fs::directory_iterator entry(ProcPath(pid, "fd"), error), end; !error && entry != end;
@@ -102,6 +102,18 @@ bool MayShare(int pid, int descriptor) {
     has_any = true;
   }
   return error || !has_any;
+}
+
+std::vector<uint64_t> SocketInodes(int pid) {
+  constexpr std::string_view kPrefix = "socket:[";
+  std::vector<uint64_t> inodes;
+  for (const fs::path& descriptor : ListFolder(ProcPath(pid, "fd"))) {
+    std::error_code closed;
+    const std::string target = fs::read_symlink(descriptor, closed).string();
+    if (target.starts_with(kPrefix))
+      inodes.push_back(std::strtoull(target.c_str() + kPrefix.size(), nullptr, 10));
+  }
+  return inodes;
 }
 
 bool IsOpenForWriting(int pid, int descriptor) {

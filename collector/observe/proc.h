@@ -52,6 +52,8 @@ std::string EnvironmentVariable(int pid, std::string_view name);
 // Whether the process has the pipe or socket open that is our `descriptor`. Also true if that cannot be seen.
 bool MayShare(int pid, int descriptor);
 
+std::vector<uint64_t> SocketInodes(int pid);
+
 bool IsOpenForWriting(int pid, int descriptor);
 
 // The path or kind of what a descriptor refers to; empty if unknown.

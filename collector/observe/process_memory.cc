@@ -1,5 +1,6 @@
 #include "collector/observe/process_memory.h"
 
+#include <fcntl.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -7,6 +8,10 @@
 #include <cstring>
 
 namespace stallwatch {
+
+ProcessMemory ProcessMemory::Clone() const {
+  return {pid_, Descriptor(fcntl(file_.get(), F_DUPFD_CLOEXEC, 0))};
+}
 
 bool ProcessMemory::Fetch(uint64_t address, Block& block) const {
   const iovec local{block.bytes, kBlockSize};

@@ -14,6 +14,9 @@ class ProcessMemory {
   // `file` is the process's /proc/self/mem. Without it, reading needs the right to trace.
   ProcessMemory(int pid, Descriptor file) : pid_(pid), file_(std::move(file)) {}
 
+  // For another thread.
+  ProcessMemory Clone() const;
+
   // Neighbouring reads share one system call, until Forget.
   bool Read(uint64_t address, void* out, size_t size);
   void Forget();

@@ -8,11 +8,11 @@ namespace {
 constexpr int kAttempts = 4;
 constexpr size_t kMostFrames = 128;
 constexpr size_t kMostThreads = 256;
-constexpr size_t kMostKnownHashes = 1 << 16;
+constexpr size_t kMostKnownHashes = 1 << 13;
 
 }  // namespace
 
-std::optional<uint64_t> PythonStacks::ReadOnce(uint64_t thread_state) {
+std::optional<uint64_t> PythonStacks::ReadOnce(uint64_t thread_state, StackTable::Need need) {
   memory_.Forget();
   PythonReader reader(runtime_, memory_);
   PythonFrame storage[kMostFrames];
@@ -32,12 +32,15 @@ std::optional<uint64_t> PythonStacks::ReadOnce(uint64_t thread_state) {
     if (described.function().empty()) return std::nullopt;  // its code was freed meanwhile
   }
   if (ids_by_hash_.size() >= kMostKnownHashes) ids_by_hash_.clear();
-  return ids_by_hash_[hash] = table_.Intern(stack, pid_);
+  const StackTable::Entry entry = table_.Intern(stack, pid_, need);
+  // The table must see a shortened stack again, to learn that it recurs.
+  if (entry.is_whole) ids_by_hash_[hash] = entry.id;
+  return entry.id;
 }
 
-std::optional<uint64_t> PythonStacks::Read(uint64_t thread_state) {
+std::optional<uint64_t> PythonStacks::Read(uint64_t thread_state, StackTable::Need need) {
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    if (const std::optional<uint64_t> id = ReadOnce(thread_state)) return id;
+    if (const std::optional<uint64_t> id = ReadOnce(thread_state, need)) return id;
   }
   return std::nullopt;
 }

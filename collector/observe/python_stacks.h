@@ -24,13 +24,13 @@ class PythonStacks {
       : pid_(pid), runtime_(runtime), memory_(memory), table_(table) {}
 
   // The stack's id in the table; nothing if every attempt was torn.
-  std::optional<uint64_t> Read(uint64_t thread_state);
+  std::optional<uint64_t> Read(uint64_t thread_state, StackTable::Need need);
 
   // The other threads of the interpreter that `thread_state` belongs to.
   std::vector<Thread> Siblings(uint64_t thread_state);
 
  private:
-  std::optional<uint64_t> ReadOnce(uint64_t thread_state);
+  std::optional<uint64_t> ReadOnce(uint64_t thread_state, StackTable::Need need);
 
   int pid_;
   PythonRuntime runtime_;

@@ -1,6 +1,7 @@
 #include "collector/observe/resources.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -9,6 +10,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "collector/common/file.h"
 #include "collector/common/phases.h"
 #include "collector/observe/kernel_files.h"
 
@@ -101,9 +103,24 @@ uint64_t RunQueueNs(int pid, int tid) {
   return words.size() >= 2 ? ToNumber(words[1]) : 0;
 }
 
-ProcessMemoryUse ReadMemoryUse(int pid) {
-  const Figures status(ProcPath(pid, "status"));
-  return {(status["RssAnon:"] + status["RssShmem:"] + status["VmSwap:"]) * kKib, status["VmSwap:"] * kKib};
+ProcessMemoryUse ReadMemoryUse(int pid, const std::filesystem::path& proc) {
+  const Figures status(proc / std::to_string(pid) / "status");
+  // gVisor gives only the total, with the mapped files in it.
+  const uint64_t resident =
+      status["RssAnon:"] > 0 ? status["RssAnon:"] + status["RssShmem:"] : status["VmRSS:"];
+  return {(resident + status["VmSwap:"]) * kKib, status["VmSwap:"] * kKib};
+}
+
+std::string DescribeMissingKernelFigures(const std::filesystem::path& proc) {
+  constexpr std::pair<const char*, const char*> kFiles[] = {
+      {"self/schedstat", "waits for a core (so there is no `cpu-contention`)"},
+      {"self/smaps_rollup", "the memory of loader workers"},
+      {"vmstat", "kills for lack of memory (so a death may lack its cause)"}};
+  std::vector<std::string> missing;
+  for (const auto& [file, what] : kFiles) {
+    if (ReadRegularFile(proc / file).value_or("").empty()) missing.emplace_back(what);
+  }
+  return missing.empty() ? "" : "this kernel does not show " + absl::StrJoin(missing, ", nor ");
 }
 
 uint64_t PrivateBytes(int pid) { return Figures(ProcPath(pid, "smaps_rollup"))["Private_Dirty:"] * kKib; }

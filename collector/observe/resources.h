@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace stallwatch {
@@ -35,7 +36,10 @@ struct ProcessMemoryUse {
   uint64_t swap_bytes = 0;
 };
 
-ProcessMemoryUse ReadMemoryUse(int pid);
+// A blind spot for a kernel that lacks some of these figures, as gVisor does, or else "".
+std::string DescribeMissingKernelFigures(const std::filesystem::path& proc = "/proc");
+
+ProcessMemoryUse ReadMemoryUse(int pid, const std::filesystem::path& proc = "/proc");
 // What a forked process no longer shares with its parent. It walks the page tables, so use it sparingly.
 uint64_t PrivateBytes(int pid);
 uint64_t MachineAvailableBytes();

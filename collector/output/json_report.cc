@@ -130,7 +130,7 @@ Json RankJson(const Timeline& timeline, const Rank& rank, const std::optional<Pe
           {"host", rank.info.host()},
           {"pid", rank.info.pid()},
           {"device", rank.UsesGpu() ? "cuda:" + std::to_string(rank.gpu.device.value_or(0)) : "cpu"},
-          {"steps", whole.steps},
+          {"steps", StepsToReport(rank)},
           {"step_s", rank.history.steady().StepSeconds()},
           {"start_up_s", Seconds(rank.history.start_up_ns())},
           {"dropped_records", rank.dropped_records},

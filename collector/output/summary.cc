@@ -75,6 +75,11 @@ std::vector<const Rank*> RanksToReport(const std::vector<const Rank*>& ranks,
   return reported;
 }
 
+uint64_t StepsToReport(const Rank& rank) {
+  const uint64_t timed = rank.history.whole().steps;
+  return timed == rank.history.steps() ? rank.AllSteps() : timed;
+}
+
 std::string Verdict(const std::vector<const Rank*>& ranks, const std::vector<Finding>& findings) {
   std::vector<std::string> counts;
   for (const Severity severity : {Severity::kError, Severity::kWarning}) {
@@ -90,6 +95,9 @@ std::string Verdict(const std::vector<const Rank*>& ranks, const std::vector<Fin
   }
   if (any([](const Rank* rank) { return rank->exit && rank->exit->status() != 0; }))
     return "no stall before it ended with an error";
+  if (ranks.empty()) return "unknown, since no step was seen";
+  if (any([](const Rank* rank) { return !rank->exit; }))
+    return "unknown, since the trace ends before the job did; no stall up to there";
   return any([](const Rank* rank) { return IsLongEnough(rank->history.steady()); })
              ? "nothing is wrong"
              : "nothing is wrong so far as so short a run can show";
@@ -178,6 +186,13 @@ std::vector<std::string> BlindSpots(const Timeline& timeline) {
       })) {
     spots.emplace_back("the loss was never read from the GPU with `.item()`, so a NaN in it would go unseen");
   }
+  uint64_t untimed_steps = 0;
+  for (const Rank* rank : timeline.ranks()) untimed_steps += rank->untimed_steps;
+  if (untimed_steps > 0) {
+    spots.push_back(absl::StrFormat(
+        "threads trained at once, and one at a time is judged; %s of the others are only counted",
+        FormatCount(untimed_steps, "step")));
+  }
   const size_t seen = timeline.CurrentRanks().size();
   if (seen < timeline.WorldSize()) {
     spots.push_back(absl::StrFormat("this trace has %s of the job's %s", FormatCount(seen),
@@ -214,10 +229,10 @@ std::string ExitSummary(const Timeline& timeline, const std::vector<Finding>& al
     return has_hint ? "stallwatch: " + EndingLines(timeline, *current.front()).back() + "\n" : "";
   }
   const Rank& first = *ranks.front();
-  std::string text = absl::StrFormat(
-      "stallwatch: %s in %s%s: %s\n", FormatCount(first.history.steps(), "step"),
-      FormatDuration(Seconds(Total(first.history.whole().phase_ns))),
-      ranks.size() > 1 ? " on " + FormatCount(ranks.size(), "rank") : "", Verdict(ranks, findings));
+  std::string text = absl::StrFormat("stallwatch: %s in %s%s: %s\n", FormatCount(first.AllSteps(), "step"),
+                                     FormatDuration(Seconds(Total(first.history.whole().phase_ns))),
+                                     ranks.size() > 1 ? " on " + FormatCount(ranks.size(), "rank") : "",
+                                     Verdict(ranks, findings));
   for (const Rank* rank : std::span(ranks).first(std::min(ranks.size(), kMostRanksInSummary))) {
     AddRankLines(text, timeline, *rank, ranks.size() > 1);
   }

@@ -15,6 +15,9 @@ std::vector<const Rank*> RanksToReport(const std::vector<const Rank*>& ranks,
 // "nothing is wrong", "2 warnings", or why there is no telling.
 std::string Verdict(const std::vector<const Rank*>& ranks, const std::vector<Finding>& findings);
 
+// Those of all its threads, unless a range of steps was chosen: only the timed ones have numbers.
+uint64_t StepsToReport(const Rank& rank);
+
 // "50 ms a step: data 2%, forward 30%, ...": of an average one of `steps`.
 std::string SplitText(const PhaseTimes& times, uint64_t steps);
 

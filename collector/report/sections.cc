@@ -169,8 +169,7 @@ Section RanksSection(const RunData& run) {
     const Stretch& steps = TypicalSteps(*rank);
     const GpuTotals& gpu = rank->gpu.whole;
     std::vector<std::string>& row = section.table.rows.emplace_back();
-    row = {run.RankLabel(*rank), FormatCount(rank->history.whole().steps),
-           FormatFineDuration(steps.StepSeconds())};
+    row = {run.RankLabel(*rank), FormatCount(StepsToReport(*rank)), FormatFineDuration(steps.StepSeconds())};
     for (const pb::Phase phase : kTrainingPhases)
       row.push_back(FormatNs(steps.PerStep(steps.phase_ns[phase])));
     const std::string& host = rank->info.host().empty() ? run.timeline().run().host() : rank->info.host();
@@ -203,7 +202,7 @@ Section OverviewSection(const RunData& run) {
   const uint32_t world_size = run.focus()->info.world_size();
   const size_t ranks = std::ranges::count(run.ranks(), run.focus()->info.attempt(),
                                           [](const Rank* rank) { return rank->info.attempt(); });
-  std::string size = FormatCount(whole.steps, "step");
+  std::string size = FormatCount(StepsToReport(*run.focus()), "step");
   if (whole.steps > 0 && whole.steps != run.focus()->history.steps()) {
     size = absl::StrFormat("steps %s-%s of %s", FormatCount(whole.first_step), FormatCount(whole.last_step),
                            FormatCount(run.focus()->history.steps()));

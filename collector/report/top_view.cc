@@ -29,7 +29,7 @@ std::vector<std::string> RankRow(const Timeline& timeline, const Rank& rank) {
   };
   const pb::Frame* line = rank.exit ? nullptr : timeline.stacks().LineToBlame(rank.pulse.stack());
   return {std::to_string(rank.number()),
-          FormatCount(rank.exit ? rank.history.steps() : rank.current_step()),
+          FormatCount(rank.AllSteps() + (rank.exit ? 0 : 1)),
           window.steps > 0 ? FormatFineDuration(window.StepSeconds()) : "-",
           share(pb::PHASE_DATA),
           share(pb::PHASE_FORWARD),

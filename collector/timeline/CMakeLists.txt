@@ -1,2 +1,2 @@
-add_library(timeline STATIC gpu_history.cc silence.cc stacks.cc step_history.cc stretch.cc timeline.cc)
+add_library(timeline STATIC gpu_history.cc idle.cc silence.cc stacks.cc step_history.cc stretch.cc timeline.cc)
 target_link_libraries(timeline PUBLIC common)

@@ -58,6 +58,7 @@ struct Death {
 struct Rank {
   uint32_t number() const { return info.rank(); }
   uint64_t current_step() const { return history.steps() + 1; }
+  uint64_t AllSteps() const { return history.steps() + untimed_steps; }
   bool UsesGpu() const { return history.whole().Count(pb::COUNTER_LAUNCHES) > 0 || gpu.whole.kernels > 0; }
   bool UsesNccl() const {
     return std::ranges::any_of(groups, [](const auto& entry) { return entry.second.group.is_nccl(); });
@@ -79,6 +80,7 @@ struct Rank {
   uint64_t now_ns = 0;  // on its own host's clock
 
   StepHistory history;
+  uint64_t untimed_steps = 0;  // by threads that trained beside the stepping one
   Silence silence;
   pb::Pulse pulse;  // the latest
   uint64_t pulse_ns = 0;

@@ -12,9 +12,25 @@ namespace {
 constexpr uint64_t kIoBytesInPulse = 32 << 10;
 // What the stepping thread itself receives adds up, so that a slow download advances.
 constexpr uint64_t kOwnInputBytes = 4 << 10;
+// An upload advances once it has sent so much more than a trickle. Metrics and heartbeats send less than
+// that.
+struct TransferLimits {
+  uint64_t bytes;
+  uint64_t trickle_bytes_per_second;
+};
+constexpr TransferLimits kDuringScript{32 << 10, 4 << 10};
+// Once the script has ended, a transfer is all that is left to wait for.
+constexpr TransferLimits kAtExit{2 << 10, 256};
 // More than polling loops and watchdogs use.
 constexpr double kComputingCores = 0.2;
 constexpr double kWeightOfLatestPulse = 0.3;
+
+// A parent may train a baseline, and then wait for a sweep. If a trial hangs, that rank is reported.
+bool AwaitsChildRank(const pb::Pulse& pulse) {
+  const pb::Phase phase = pulse.phase();
+  return pulse.has_busy_child_rank() && phase != pb::PHASE_DATA && phase != pb::PHASE_BACKWARD &&
+         phase != pb::PHASE_OPTIMIZER;
+}
 
 }  // namespace
 
@@ -23,26 +39,46 @@ bool AwaitsUser(const pb::Pulse& pulse, uint32_t activities) {
   return pulse.suspended() || pulse.reads_stdin() || idle_notebook || (activities & kAwaitingUser) != 0;
 }
 
-void Silence::AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& pulse, uint32_t activities,
-                       bool has_stepped) {
+bool Silence::Transfers(uint64_t interval_ns, const pb::Pulse& pulse, const Context& context) {
+  const TransferLimits& limits = pulse.script_has_ended() ? kAtExit : kDuringScript;
+  if (pulse.script_has_ended()) {
+    transferred_bytes_ += std::max(pulse.sent_bytes() + pulse.downloaded_bytes(), pulse.io_bytes());
+  } else if (!context.has_peers && (context.activities & kRendezvous) == 0) {  // ranks poll their store
+    transferred_bytes_ += pulse.sent_bytes();
+  }
+  transferred_bytes_ =
+      Excess(transferred_bytes_, Whole(Seconds(interval_ns) * limits.trickle_bytes_per_second));
+  if (transferred_bytes_ < limits.bytes) return false;
+  transferred_bytes_ = 0;
+  return true;
+}
+
+void Silence::AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& pulse,
+                       const Context& context) {
   const bool is_first = now_ns_ == 0;
   time_ns = std::max(time_ns, now_ns_);
+  const uint64_t frozen_ns = std::min(pulse.frozen_ns(), time_ns - now_ns_);
+  for (uint64_t* moment : {&now_ns_, &since_ns_, &boundary_ns_, &idle_ns_}) *moment += frozen_ns;
   const bool passed_boundary =
       std::exchange(last_boundary_seen_ns_, pulse.last_boundary_ns()) != pulse.last_boundary_ns();
-  const bool excused = is_first || AwaitsUser(pulse, activities);
+  const bool excused = is_first || AwaitsUser(pulse, context.activities) || AwaitsChildRank(pulse);
+  const bool transfers = Transfers(Excess(interval_ns, frozen_ns), pulse, context);
   input_bytes_ += pulse.own_input_bytes();
 
+  // An hour of rest must not make an hour's hang seem usual.
+  if (context.is_idle) began_after_start_up_ = false;
   if (passed_boundary && began_after_start_up_)
     longest_span_ns_ = std::max(longest_span_ns_, without_boundary_ns());
-  if (passed_boundary || excused) boundary_ns_ = time_ns;
-  if (passed_boundary || excused || pulse.gpu_calls() > 0 || pulse.stack_changed() ||
+  if (passed_boundary || excused || context.is_idle) boundary_ns_ = time_ns;
+  if (passed_boundary || excused || transfers || pulse.gpu_calls() > 0 || pulse.stack_changed() ||
       pulse.io_bytes() >= kIoBytesInPulse || input_bytes_ >= kOwnInputBytes) {
     if (began_after_start_up_) longest_ended_ns_ = std::max(longest_ended_ns_, duration_ns());
-    began_after_start_up_ = has_stepped;
+    began_after_start_up_ = context.has_stepped;
     since_ns_ = time_ns;
     input_bytes_ = 0;
   }
   now_ns_ = time_ns;
+  if (context.is_idle) idle_ns_ = time_ns;
 
   const pb::WaitKind wait = pulse.wait();
   const bool spins = wait == pb::WAIT_GPU || wait == pb::WAIT_NCCL || wait == pb::WAIT_GPU_MEMORY ||

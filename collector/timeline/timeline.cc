@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "collector/timeline/idle.h"
+
 namespace stallwatch {
 namespace {
 
@@ -148,6 +150,7 @@ void Timeline::AddStep(Rank& rank, const Record& record) {
   if (!range_.Contains(rank.current_step())) return rank.history.SkipStep(record.time_ns(), step);
   // At a prompt, life goes on after one. A step may be known to have ended only once the job has.
   if (!step.unfinished() && record.time_ns() > rank.exception_ns) rank.exception.reset();
+  if (step.frozen()) rank.history.NoteSuspended();
   if (step.starts_training()) {
     rank.memory.clear();
     rank.memory_interval_ns = 0;
@@ -164,8 +167,19 @@ void Timeline::AddPulse(Rank& rank, const Record& record) {
   rank.dropped_records = pulse.dropped_records();
   rank.collector_cpu_ns += pulse.collector_cpu_ns();
   if (pulse.has_gpu()) rank.gpu.device = pulse.gpu();
-  rank.silence.AddPulse(record.time_ns(), interval_ns, pulse, activities, rank.history.steps() > 0);
-  if (AwaitsUser(pulse, activities)) rank.history.NoteSuspended();
+  const bool has_peers = !rank.groups.empty();
+  const bool other_rank_advances =
+      (activities & kReadingQueue) != 0 && std::ranges::any_of(ranks_, [&](const Rank* other) {
+        return other != &rank && other->Trains() && !other->exit &&
+               (stacks_.Activities(other->pulse.stack()) & kReadingQueue) == 0 &&
+               Seconds(other->silence.duration_ns()) < thresholds_.stuck_s;
+      });
+  const bool is_idle = IsIdle(pulse, stacks_, {has_peers, other_rank_advances});
+  rank.silence.AddPulse(record.time_ns(), interval_ns, pulse,
+                        {activities, rank.history.steps() > 0, has_peers, is_idle});
+  // A loop that reads its batches from a queue rests in every step, and that is its own time.
+  const bool has_rested = is_idle && rank.silence.duration_ns() > 0;
+  if (AwaitsUser(pulse, activities) || has_rested) rank.history.NoteSuspended();
   rank.history.AddUsage(
       {interval_ns, pulse.cpu_ns(), pulse.run_queue_ns(), pulse.throttled_ns(), pulse.major_faults()});
   // The second step still allocates: the optimizer's state is new.
@@ -184,6 +198,9 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
       return AddStep(rank, record);
     case Record::kEarlierSteps:
       return rank.history.SkipTo(record.earlier_steps());
+    case Record::kUntimedSteps:
+      rank.untimed_steps = record.untimed_steps();
+      return;
     case Record::kPulse:
       return AddPulse(rank, record);
     case Record::kSample:

@@ -90,6 +90,13 @@ void TraceWriter::AddFirst(const Record& record) {
   for (HeldChunk& chunk : later) held_.push_back(std::move(chunk));
 }
 
+void TraceWriter::TakeHeld(TraceWriter& other) {
+  ranks_.insert(other.ranks_.begin(), other.ranks_.end());
+  for (HeldChunk& chunk : std::exchange(other.held_, {})) {
+    if (!abandoned_) held_.push_back(std::move(chunk));
+  }
+}
+
 void TraceWriter::DropOldHeldDetail() {
   if (held_.size() <= kDetailedChunksBeforeOpen) return;
   const auto old = held_.end() - kDetailedChunksBeforeOpen - 1;

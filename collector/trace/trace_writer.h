@@ -28,6 +28,9 @@ class TraceWriter {
   // Before Open: puts a record ahead of all others.
   void AddFirst(const pb::Record& record);
 
+  // Takes over what an unopened writer holds, so that one thread can add records while another writes.
+  void TakeHeld(TraceWriter& other);
+
   absl::Status Open(const std::filesystem::path& path);
 
   // Writes what is held. After one error the writer discards everything and reports no more.

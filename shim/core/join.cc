@@ -3,75 +3,67 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
-#include <cstddef>
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
 #include "proto/shared_memory.h"
 #include "shim/core/complaint.h"
+#include "shim/core/meeting_place.h"
 #include "shim/core/spawn.h"
 
 namespace stallwatch::shim {
 namespace {
 
-// A name in the abstract namespace, which leaves no file behind.
-struct Address {
-  template <typename... Arguments>
-  static Address Named(const char* format, Arguments... arguments) {
-    Address address;
-    char* name = address.storage.sun_path + 1;
-    const size_t room = sizeof(address.storage.sun_path) - 1;
-    const int prefix = std::snprintf(name, room, "stallwatch-%u-%u-", kSharedMemoryVersion, geteuid());
-    std::snprintf(name + prefix, room - prefix, format, arguments...);
-    address.size = offsetof(sockaddr_un, sun_path) + 1 + std::strlen(name);
-    return address;
-  }
-  const sockaddr* Get() const { return reinterpret_cast<const sockaddr*>(&storage); }
+// Of jobs that run at once with the same launcher's variables.
+constexpr int kMostGenerations = 256;
 
-  sockaddr_un storage{.sun_family = AF_UNIX, .sun_path = {}};
-  socklen_t size = 0;
-};
+// By Hello::Attachment. -1: not attached.
+using Attachments = std::array<int, Hello::kAttachments>;
 
 constinit Address joined_address;
 constinit Hello hello;
 
-struct Ancestor {
-  int parent = 0;
-  Address address;
-};
-
-// The start time is in the name, so that a reused pid cannot lead to another job.
-Ancestor Describe(int pid) {
-  char text[1024];
-  std::snprintf(text, sizeof(text), "/proc/%d/stat", pid);
-  const int file = open(text, O_RDONLY | O_CLOEXEC);
-  const ssize_t size = file < 0 ? 0 : read(file, text, sizeof(text) - 1);
-  if (file >= 0) close(file);
-  text[size > 0 ? size : 0] = '\0';
-
-  constexpr int kParentField = 4;
-  constexpr int kStartTimeField = 22;
-  int parent = 0;
-  const char* field = std::strrchr(text, ')');
-  for (int number = 3; field != nullptr && number <= kStartTimeField; ++number) {
-    field = std::strchr(field + 1, ' ');
-    if (field != nullptr && number == kParentField)
-      parent = static_cast<int>(std::strtol(field, nullptr, 10));
-  }
-  return {parent, Address::Named("%d-%llu", pid, field != nullptr ? std::strtoull(field, nullptr, 10) : 0)};
-}
-
 int OpenSocket() { return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); }
 
-bool SendHello(int connection, int shared_memory) {
-  const int descriptors[] = {shared_memory, open("/proc/self/mem", O_RDONLY | O_CLOEXEC)};
-  const size_t bytes = sizeof(int) * (descriptors[1] >= 0 ? 2 : 1);
+// Keeps errno, which says why something else failed.
+void Close(int descriptor) {
+  const int saved_errno = errno;
+  if (descriptor >= 0) close(descriptor);
+  errno = saved_errno;
+}
+
+// -1 if the name is taken.
+int Bind(const Address& address) {
+  const int bound = OpenSocket();
+  if (bound < 0 || bind(bound, address.Get(), address.size) == 0) return bound;
+  Close(bound);
+  return -1;
+}
+
+Attachments OnlySharedMemory(int shared_memory) {
+  Attachments attachments;
+  attachments.fill(-1);
+  attachments[Hello::kSharedMemory] = shared_memory;
+  return attachments;
+}
+
+bool SendHello(int connection, Attachments attachments) {
+  attachments[Hello::kMemory] = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
+  int descriptors[Hello::kAttachments];
+  size_t count = 0;
+  hello.attached = 0;
+  for (uint32_t kind = 0; kind < Hello::kAttachments; ++kind) {
+    if (attachments[kind] < 0) continue;
+    descriptors[count++] = attachments[kind];
+    hello.attached |= 1U << kind;
+  }
+  const size_t bytes = sizeof(int) * count;
+  hello.pid = getpid();
   hello.time_ns = NowNs();
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(descriptors))] = {};
   iovec body{&hello, sizeof(hello)};
@@ -86,7 +78,7 @@ bool SendHello(int connection, int shared_memory) {
   header->cmsg_len = CMSG_LEN(bytes);
   std::memcpy(CMSG_DATA(header), descriptors, bytes);
   const bool sent = sendmsg(connection, &message, MSG_NOSIGNAL) == sizeof(hello);
-  if (descriptors[1] >= 0) close(descriptors[1]);
+  Close(attachments[Hello::kMemory]);
   return sent;
 }
 
@@ -99,12 +91,12 @@ bool IsSameUser(int connection) {
   return peer.uid == geteuid();
 }
 
-bool Join(const Address& address, int shared_memory) {
+bool Join(const Address& address, const Attachments& attachments) {
   const int connection = OpenSocket();
   if (connection < 0) return false;
   const bool joined = connect(connection, address.Get(), address.size) == 0 && IsSameUser(connection) &&
-                      SendHello(connection, shared_memory);
-  close(connection);
+                      SendHello(connection, attachments);
+  Close(connection);
   if (joined) joined_address = address;
   return joined;
 }
@@ -118,64 +110,75 @@ int Backlog() {
 }
 
 // We listen and the collector inherits the socket, so nobody waits for it to start.
-bool StartAndJoin(const Address& address, int shared_memory) {
-  const int listener = OpenSocket();
-  if (listener < 0) return false;
-  bool joined = false;
-  if (bind(listener, address.Get(), address.size) == 0) {
-    joined = listen(listener, Backlog()) == 0 && Join(address, shared_memory) && SpawnCollector(listener);
-  } else {
-    // Another rank has just bound it, and is about to listen.
-    for (int attempt = 0; attempt < 50 && !(joined = Join(address, shared_memory)); ++attempt) usleep(1000);
+bool StartOrJoin(const Address& address, Attachments attachments) {
+  if (const int listener = Bind(address); listener >= 0) {
+    const bool joined =
+        listen(listener, Backlog()) == 0 && Join(address, attachments) && SpawnCollector(listener);
+    Close(listener);
+    return joined;
   }
-  close(listener);
-  return joined;
+  if (errno != EADDRINUSE) return false;
+  // A file that took the number of a closed stderr is the job's data, and Python opens those close-on-exec.
+  if (fcntl(STDERR_FILENO, F_GETFD) == 0) attachments[Hello::kStderr] = STDERR_FILENO;
+  // Another rank may have only just bound it, and be about to listen.
+  for (int attempt = 0; attempt < 50; ++attempt) {
+    if (Join(address, attachments)) return true;
+    usleep(1000);
+  }
+  return false;
 }
 
-int32_t RankFromLauncher() {
-  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "LOCAL_RANK", "SLURM_PROCID"}) {
-    const char* value = std::getenv(name);
-    char* end = nullptr;
-    const int64_t rank = value != nullptr ? std::strtol(value, &end, 10) : kNoRank;
-    if (rank >= 0 && rank <= INT32_MAX && end != value && *end == '\0') return static_cast<int32_t>(rank);
+// If this rank's number is taken, the processes that have met there are another job.
+bool JoinPeers(uint64_t key, const Address& own_address, Attachments attachments) {
+  for (int generation = 0; generation < kMostGenerations; ++generation) {
+    const int claim = Bind(RankAddress(key, generation, hello.rank));
+    if (claim < 0 && errno == EADDRINUSE) continue;
+    // Its own descendants inherit its number, and must find it by descent instead.
+    const int listener = Bind(own_address);
+    attachments[Hello::kRankClaim] = claim;
+    if (listener >= 0 && listen(listener, Backlog()) == 0) attachments[Hello::kListener] = listener;
+    const bool joined = StartOrJoin(JobAddress(key, generation), attachments);
+    Close(claim);
+    Close(listener);
+    return joined;
   }
-  return kNoRank;
+  return StartOrJoin(own_address, attachments);
 }
 
-// Under srun or mpirun the ranks have no watched ancestor, so they meet at a name that only their job has.
-Address MeetingPlace(const Ancestor& self) {
-  if (hello.rank == kNoRank) return self.address;
-  const char* host = std::getenv("MASTER_ADDR");
-  const char* port = std::getenv("MASTER_PORT");
-  if (host != nullptr && port != nullptr) return Address::Named("%s@%s", port, host);
-  // A step of one task is a shell, in which several jobs may run.
-  const char* tasks = std::getenv("SLURM_STEP_NUM_TASKS");
-  const char* job = std::getenv("SLURM_JOB_ID");
-  const char* step = std::getenv("SLURM_STEP_ID");
-  if (const char* name = std::getenv("PMIX_NAMESPACE")) return Address::Named("pmix-%s", name);
-  if (std::getenv("PMI_RANK") != nullptr) return Describe(self.parent).address;
-  if (tasks != nullptr && job != nullptr && step != nullptr && std::strcmp(tasks, "1") != 0)
-    return Address::Named("slurm-%s.%s", job, step);
-  return self.address;
+// With the /proc of another PID namespace, the collector would look at strangers, and could signal them.
+bool HasOwnProc() {
+  char name[16] = {};
+  return readlink("/proc/self", name, sizeof(name) - 1) < 0 || std::strtol(name, nullptr, 10) == getpid();
 }
 
 }  // namespace
 
 bool JoinCollector(int shared_memory) {
+  if (!HasOwnProc()) {
+    HoldComplaint("not watching: /proc shows another PID namespace than the job's; mount one of its own");
+    return false;
+  }
   hello.rank = RankFromLauncher();
-  const Ancestor self = Describe(getpid());
-  for (Ancestor ancestor = self;; ancestor = Describe(ancestor.parent)) {
-    if (Join(ancestor.address, shared_memory)) return true;
+  hello.pid_namespace = OwnPidNamespace();
+  const Attachments attachments = OnlySharedMemory(shared_memory);
+  const Ancestor self = DescribeProcess(getpid());
+  for (Ancestor ancestor = self;; ancestor = DescribeProcess(ancestor.parent)) {
+    if (Join(ancestor.address, attachments)) return true;
     if (ancestor.parent <= 0) break;
   }
-  if (StartAndJoin(MeetingPlace(self), shared_memory)) return true;
+  const std::optional<uint64_t> key = JobKey(self.parent);
+  if (key ? JoinPeers(*key, self.address, attachments) : StartOrJoin(self.address, attachments)) return true;
   HoldComplaint("not watching: cannot reach the collector: %s", std::strerror(errno));
   return false;
 }
 
 bool RejoinCollector(int shared_memory) {
+  if (OwnPidNamespace() != hello.pid_namespace) {
+    HoldComplaint("not watching this forked process: it is in a PID namespace of its own");
+    return false;
+  }
   hello.parent_pid = getppid();
-  if (Join(joined_address, shared_memory)) return true;
+  if (Join(joined_address, OnlySharedMemory(shared_memory))) return true;
   HoldComplaint("not watching this forked process: the collector has ended or does not answer");
   return false;
 }

@@ -19,6 +19,7 @@ enum RecordField : uint32_t {
   kCudaQuery,
   kBlindSpot = 14,
   kVersions,
+  kModuleCall = 39,
 };
 
 // Two paths' worth, so that a stack is cut short rather than lost.
@@ -80,6 +81,24 @@ STALLWATCH_HOT [[gnu::noinline]] void RecordWriter::BoundaryWithCounts(const Bou
   AddPadded<2>(length, 0, end - length - kLengthBytes);
   *length = Tag(kBoundary, protozero::pbf_wire_type::length_delimited);
   ring_.Push({bytes, end}, Priority::kEssential);
+}
+
+void RecordWriter::BoundaryOfThread(const BoundaryRecord& boundary, uint32_t thread) {
+  Write(kBoundary, Priority::kEssential, [&](Message& body) {
+    body.add_uint32(1, static_cast<uint32_t>(boundary.event));
+    body.add_uint32(2, boundary.flags);
+    body.add_uint64(3, boundary.optimizer);
+    body.add_uint32(5, thread);
+  });
+}
+
+void RecordWriter::ModuleCall(uint64_t stack, bool training, uint64_t calls, bool has_optimizer) {
+  Write(kModuleCall, Priority::kDetail, [&](Message& body) {
+    body.add_uint64(1, stack);
+    body.add_bool(2, training);
+    body.add_uint64(3, calls);
+    body.add_bool(4, has_optimizer);
+  });
 }
 
 void RecordWriter::Wait(wire::WaitKind kind, uint64_t stack, uint64_t duration_ns) {

@@ -45,6 +45,9 @@ class RecordWriter {
       : ring_(ring), buffer_(buffer), time_ns_(time_ns) {}
 
   void Boundary(const BoundaryRecord& boundary);
+  // With the thread's number, and without counts.
+  void BoundaryOfThread(const BoundaryRecord& boundary, uint32_t thread);
+  void ModuleCall(uint64_t stack, bool training, uint64_t calls, bool has_optimizer);
   void Wait(wire::WaitKind kind, uint64_t stack, uint64_t duration_ns);
   // `frame_at` gives the frames, innermost first. Returns whether the record was written.
   bool Stack(uint64_t id, int depth, FrameText (*frame_at)(int index));

@@ -15,6 +15,7 @@
 #include <cstring>
 #include <span>
 #include <string_view>
+#include <tuple>
 
 #include "proto/shared_memory.h"
 #include "shim/core/complaint.h"
@@ -27,7 +28,13 @@ constexpr char kCollectorName[] = "stallwatch-collector";
 // Resolved at load, because LD_PRELOAD may be relative and the job may change directory.
 constinit char library_path[PATH_MAX] = {};
 
-[[gnu::constructor]] void RememberLibraryPath() {
+// A relative folder for runs is relative to where the job was started, whatever it does before `import
+// torch`.
+constinit char starting_folder[PATH_MAX] = {};
+constinit pid_t spawned_collector = 0;
+
+[[gnu::constructor]] void RememberPaths() {
+  if (getcwd(starting_folder, sizeof(starting_folder)) == nullptr) starting_folder[0] = '\0';
   Dl_info library;
   if (dladdr(library_path, &library) == 0) return;
   if (library.dli_fname[0] == '/' || realpath(library.dli_fname, library_path) == nullptr) {
@@ -70,9 +77,10 @@ struct Launch {
 int SpawnAndExit(void* data) {
   auto& launch = *static_cast<Launch*>(data);
   char* arguments[] = {launch.path, nullptr};
-  pid_t pid = 0;
-  launch.error =
-      posix_spawn(&pid, launch.path, &launch.descriptors, &launch.attributes, arguments, launch.environment);
+  // The go-between has a working folder of its own. If the starting one is gone, the present one serves.
+  std::ignore = chdir(starting_folder);
+  launch.error = posix_spawn(&spawned_collector, launch.path, &launch.descriptors, &launch.attributes,
+                             arguments, launch.environment);
   return 0;
 }
 
@@ -94,6 +102,8 @@ void SpawnThroughGoBetween(Launch& launch) {
 }
 
 }  // namespace
+
+pid_t SpawnedCollector() { return spawned_collector; }
 
 bool SpawnCollector(int listener) {
   Launch launch{};

@@ -6,6 +6,7 @@
 
 #include "proto/python_reader.h"
 #include "proto/shared_memory.h"
+#include "shim/core/checked_memory.h"
 #include "shim/core/export.h"
 #include "shim/core/records.h"
 #include "shim/core/session.h"
@@ -14,9 +15,10 @@ namespace stallwatch::shim {
 
 // Working memory that goes with a slot. Some threads have too small a stack for it.
 struct Scratch {
-  uint64_t known_stacks[2048];  // hashes already defined in this slot's ring
+  uint64_t known_stacks[Ring::kKnownStacks];  // hashes already defined in this slot's ring
   PythonFrame frames[128];
   char text[1024];
+  CheckedMemory checked_memory;
   char record[48 << 10];
 };
 
@@ -43,7 +45,7 @@ inline bool ClaimSlot() {
   return this_thread.shared != nullptr || (shared_process != nullptr && ClaimSlotSlowly());
 }
 
-// One thread's time is split into phases: the last one to begin a backward pass.
+// One thread's time is split into phases. torch/training_threads.h says which.
 bool BecomeSteppingThread(uint64_t python_thread);
 
 inline bool IsSteppingThread() {

@@ -12,19 +12,16 @@
 #include <semaphore.h>
 #include <sys/epoll.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdarg>
 #include <cstdio>
 #include <ctime>
 
-#include "shim/core/real_symbol.h"
-#include "shim/core/wait.h"
+#include "shim/libc/wrapper.h"
 #include "shim/python/audit_hook.h"
 #include "shim/ranks/gloo.h"
 
@@ -43,14 +40,6 @@ constexpr const char* kConditionVersion = nullptr;
 #endif
 
 constinit Segment interpreter_code;
-constinit RealFunction<ssize_t(int, const void*, size_t)> real_write("write");
-
-template <typename Call>
-[[gnu::always_inline]] inline auto Wait(wire::WaitKind kind, int descriptor, Call call) {
-  if (!this_thread.times_waits || this_thread.recording) return call();
-  return TimeWait(kind, descriptor, call);
-}
-
 // A download advances though its stack does not change.
 ssize_t NoteReceived(ssize_t size) {
   if (SharedThread* slot = this_thread.shared; slot != nullptr && size > 0) {
@@ -77,27 +66,27 @@ void RecogniseGilWaits(const void* interpreter_function) {
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parameter lists.
 #define STALLWATCH_VERSIONED_WAIT(version, kind, descriptor, Result, name, parameters, arguments) \
+  STALLWATCH_LIBC_FUNCTION(name, Result parameters, version)                                      \
   extern "C" STALLWATCH_EXPORT Result name parameters {                                           \
-    static constinit RealFunction<Result parameters> real(#name, version);                        \
-    return Wait(kind, descriptor, [&] { return real.Get() arguments; });                          \
+    return Wait(kind, descriptor, [&] { return real_##name.Get() arguments; });                   \
   }
 #define STALLWATCH_WAIT(...) STALLWATCH_VERSIONED_WAIT(nullptr, __VA_ARGS__)
 
-#define STALLWATCH_READ(kind, name, parameters, arguments)                    \
-  extern "C" STALLWATCH_EXPORT ssize_t name parameters {                      \
-    static constinit RealFunction<ssize_t parameters> real(#name);            \
-    return NoteReceived(Wait(kind, f, [&] { return real.Get() arguments; })); \
+#define STALLWATCH_READ(kind, name, parameters, arguments)                           \
+  STALLWATCH_LIBC_FUNCTION(name, ssize_t parameters, nullptr)                        \
+  extern "C" STALLWATCH_EXPORT ssize_t name parameters {                             \
+    return NoteReceived(Wait(kind, f, [&] { return real_##name.Get() arguments; })); \
   }
 
-#define STALLWATCH_OPEN(name)                                                 \
-  extern "C" STALLWATCH_EXPORT int name(const char* path, int flags, ...) {   \
-    static constinit RealFunction<int(const char*, int, ...)> real(#name);    \
-    va_list rest;                                                             \
-    va_start(rest, flags);                                                    \
-    const mode_t mode = OpenTakesMode(flags) ? va_arg(rest, mode_t) : 0;      \
-    va_end(rest);                                                             \
-    AddAuditHookOncePythonRuns();                                             \
-    return Wait(kIo, kNoFile, [&] { return real.Get()(path, flags, mode); }); \
+#define STALLWATCH_OPEN(name)                                                        \
+  STALLWATCH_LIBC_FUNCTION(name, int(const char*, int, ...), nullptr)                \
+  extern "C" STALLWATCH_EXPORT int name(const char* path, int flags, ...) {          \
+    va_list rest;                                                                    \
+    va_start(rest, flags);                                                           \
+    const mode_t mode = OpenTakesMode(flags) ? va_arg(rest, mode_t) : 0;             \
+    va_end(rest);                                                                    \
+    AddAuditHookOncePythonRuns();                                                    \
+    return Wait(kIo, kNoFile, [&] { return real_##name.Get()(path, flags, mode); }); \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -146,23 +135,27 @@ STALLWATCH_WAIT(kNetwork, f, int, accept4, (int f, sockaddr* a, socklen_t* n, in
 STALLWATCH_READ(kNetwork, __recv_chk, (int f, void* b, size_t n, size_t s, int g), (f, b, n, s, g))
 STALLWATCH_READ(kNetwork, recv, (int f, void* b, size_t n, int g), (f, b, n, g))
 STALLWATCH_WAIT(kNetwork, f, ssize_t, recvmsg, (int f, msghdr* m, int g), (f, m, g))
-STALLWATCH_WAIT(kNetwork, f, ssize_t, send, (int f, const void* b, size_t n, int g), (f, b, n, g))
-
-STALLWATCH_WAIT(kChild, kNoFile, pid_t, waitpid, (pid_t p, int* s, int o), (p, s, o))
 // clang-format on
 
-extern "C" STALLWATCH_EXPORT int flock(int descriptor, int operation) noexcept {
-  static constinit RealFunction<int(int, int)> real("flock");
-  return Wait(kLock, descriptor, [&] { return real.Get()(descriptor, operation); });
+STALLWATCH_LIBC_FUNCTION(send, ssize_t(int, const void*, size_t, int), nullptr)
+extern "C" STALLWATCH_EXPORT ssize_t send(int descriptor, const void* data, size_t size, int flags) {
+  const ssize_t sent =
+      Wait(kNetwork, descriptor, [&] { return real_send.Get()(descriptor, data, size, flags); });
+  if (shared_process != nullptr && sent > 0)
+    shared_process->bytes_sent.fetch_add(sent, std::memory_order_relaxed);
+  return sent;
 }
 
+STALLWATCH_LIBC_FUNCTION(flock, int(int, int), nullptr)
+extern "C" STALLWATCH_EXPORT int flock(int descriptor, int operation) noexcept {
+  return Wait(kLock, descriptor, [&] { return real_flock.Get()(descriptor, operation); });
+}
+
+STALLWATCH_LIBC_FUNCTION(write, ssize_t(int, const void*, size_t), nullptr)
 extern "C" STALLWATCH_EXPORT ssize_t write(int descriptor, const void* data, size_t size) {
   const ssize_t written = Wait(kIo, descriptor, [&] { return real_write.Get()(descriptor, data, size); });
   NoteOutput(descriptor, data, written);
   return written;
 }
-
-// Signal handlers write, and a lookup is not safe in one.
-[[gnu::constructor]] static void FindWriteEarly() { real_write.Get(); }
 
 }  // namespace stallwatch::shim

@@ -6,6 +6,52 @@ namespace stallwatch::shim {
 
 constinit PythonApi py;
 
+namespace {
+
+// Bits of a type's flags, which are part of the stable ABI.
+constexpr uint64_t kIsTuple = 1 << 26;
+constexpr uint64_t kIsType = uint64_t{1} << 31;
+
+// The start of a traceback's entry, and of Python 3.8's frame.
+struct TracebackEntry {
+  PyObject header;
+  PyObject* next;
+  PyObject* frame;
+};
+struct OldFrame {
+  PyObject header;
+  int64_t size;
+  PyObject* back;
+  PyObject* code;
+};
+
+// Whether reading an attribute that a class defines as `member` stays within C.
+bool IsReadWithoutPython(const PyObject* member) {
+  const PyObject* const type = member->type;
+  return TypeOf(member).descriptor_get == nullptr || type == py.PyGetSetDescr_Type ||
+         type == py.PyMemberDescr_Type || type == py.PyMethodDescr_Type || type == py.PyFunction_Type ||
+         type == py.PyStaticMethod_Type;
+}
+
+// A metaclass is not asked, so `__name__` is the one that `type` itself keeps.
+Object AttributeOfClass(PyObject* type, PyObject* name) {
+  PyObject* const of_all_classes = py._PyType_Lookup(py.PyType_Type, name);
+  if (of_all_classes != nullptr && of_all_classes->type == py.PyGetSetDescr_Type)
+    return Object::Own(TypeOf(of_all_classes).descriptor_get(of_all_classes, type, type->type));
+  return Object::Borrow(py._PyType_Lookup(type, name));
+}
+
+// The generic lookup passes over a class's `__getattribute__` and `__getattr__`.
+Object AttributeOfInstance(PyObject* object, PyObject* name) {
+  const PyObject* const member = py._PyType_Lookup(object->type, name);
+  if (member != nullptr && !IsReadWithoutPython(member)) return {};
+  return Object::Own(py.PyObject_GenericGetAttr(object, name));
+}
+
+Object WithoutNone(Object object) { return object.get() == py._Py_NoneStruct ? Object() : std::move(object); }
+
+}  // namespace
+
 const char* LoadPythonApi() {
 #define STALLWATCH_LOAD(name, Type)                                          \
   py.name = reinterpret_cast<decltype(py.name)>(dlsym(RTLD_DEFAULT, #name)); \
@@ -13,6 +59,10 @@ const char* LoadPythonApi() {
   STALLWATCH_PYTHON_FUNCTIONS(STALLWATCH_LOAD)
   STALLWATCH_PYTHON_DATA(STALLWATCH_LOAD)
 #undef STALLWATCH_LOAD
+  // A free-threaded build keeps an object's type elsewhere.
+  if (py.PyType_Type->type != py.PyType_Type) return "the usual layout of objects";
+  py.frame_code = reinterpret_cast<decltype(py.frame_code)>(dlsym(RTLD_DEFAULT, "PyFrame_GetCode"));
+  if (py.frame_code == nullptr) dlerror();  // or the job's next dlerror would report our miss
   return nullptr;
 }
 
@@ -37,6 +87,8 @@ Object Object::Borrow(PyObject* object) {
 }
 
 Object Object::Module(const char* name) {
+  // Late in finalisation, asking for the modules is a fatal error.
+  if (py.Py_IsInitialized() == 0) return {};
   return Borrow(py.PyDict_GetItemString(py.PyImport_GetModuleDict(), name));
 }
 
@@ -48,24 +100,56 @@ Object::~Object() {
 
 Object Object::Attribute(const char* name) const {
   if (object_ == nullptr) return {};
-  Object value = Own(py.PyObject_GetAttrString(object_, name));
-  return value.object_ == py._Py_NoneStruct ? Object() : std::move(value);
+  const Object key = Own(py.PyUnicode_InternFromString(name));
+  if (!key) return {};
+  const bool is_class = (TypeOf(object_).flags & kIsType) != 0;
+  return WithoutNone(is_class ? AttributeOfClass(object_, key.get())
+                              : AttributeOfInstance(object_, key.get()));
 }
 
 Object Object::Item(const char* key) const {
   return object_ != nullptr ? Borrow(py.PyDict_GetItemString(object_, key)) : Object();
 }
 
+int64_t Object::Size() const {
+  if (HasType(py.PyList_Type)) return py.PyList_Size(object_);
+  return object_ != nullptr && (TypeOf(object_).flags & kIsTuple) != 0 ? py.PyTuple_Size(object_) : 0;
+}
+
+Object Object::Item(int64_t index) const {
+  if (index >= Size()) return {};
+  const auto get_item = HasType(py.PyList_Type) ? py.PyList_GetItem : py.PyTuple_GetItem;
+  return WithoutNone(Borrow(get_item(object_, index)));
+}
+
+Object Object::Code() const {
+  if (HasType(py.PyFunction_Type)) return Borrow(py.PyFunction_GetCode(object_));
+  if (HasType(py.PyTraceBack_Type)) return Borrow(reinterpret_cast<TracebackEntry*>(object_)->frame).Code();
+  if (!HasType(py.PyFrame_Type)) return {};
+  if (py.frame_code != nullptr) return Own(py.frame_code(object_));
+  return Borrow(reinterpret_cast<OldFrame*>(object_)->code);
+}
+
 Object Object::Call(const char* method, PyObject* argument) const {
   const Object function = Attribute(method);
-  return function ? Own(py.PyObject_CallFunctionObjArgs(function.get(), argument, nullptr)) : Object();
+  if (!function.HasType(py.PyCFunction_Type) && !function.HasType(py.PyMethodDescr_Type)) return {};
+  return Own(py.PyObject_CallFunctionObjArgs(function.get(), argument, nullptr));
+}
+
+Object Object::WeakReference() const {
+  return object_ != nullptr ? Own(py.PyWeakref_NewRef(object_, nullptr)) : Object();
+}
+
+Object Object::Referent() const {
+  return object_ != nullptr ? WithoutNone(Own(py.PyObject_CallFunctionObjArgs(object_, nullptr))) : Object();
 }
 
 int64_t Object::Integer() const {
   if (object_ == nullptr || object_->type != py.PyLong_Type) return 0;
   const int64_t value = py.PyLong_AsLongLong(object_);
-  if (value == -1) py.PyErr_Clear();
-  return value;
+  if (value != -1 || py.PyErr_Occurred() == nullptr) return value;
+  py.PyErr_Clear();
+  return 0;
 }
 
 }  // namespace stallwatch::shim

@@ -1,6 +1,11 @@
 // The parts of CPython's C API that the shim uses, found at run time so that one binary serves all versions.
+//
+// The shim must run none of the job's code, and almost any question to a Python object can: a property, a
+// `__getattr__`, a `__len__`, a patched method, an audit hook. So the list below leaves out the calls that
+// dispatch to an object's own methods, and `Object` answers "null" where an answer would take Python code.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 #include <utility>
@@ -12,58 +17,88 @@ struct PyObject {
   PyObject* type;
 };
 
+// Mirrors the start of PyTypeObject, which extensions fill in by position and which so cannot change.
+struct TypeObject {
+  using Visit = int(PyObject* referent, void* data);
+
+  PyObject header;
+  int64_t size;
+  const char* name;
+  void* sizes_and_first_slots[17];
+  uint64_t flags;
+  const char* documentation;
+  int (*traverse)(PyObject* object, Visit* visit, void* data);
+  void* later_slots[10];
+  PyObject* (*descriptor_get)(PyObject* descriptor, PyObject* object, PyObject* type);
+};
+static_assert(offsetof(TypeObject, traverse) == 184 && offsetof(TypeObject, descriptor_get) == 272);
+
+inline const TypeObject& TypeOf(const PyObject* object) {
+  return *reinterpret_cast<const TypeObject*>(object->type);
+}
+
 using AuditHook = int(const char* event, PyObject* arguments, void* data);
 
-#define STALLWATCH_PYTHON_FUNCTIONS(X)                                        \
-  X(PyCFunction_NewEx, PyObject*(void*, PyObject*, PyObject*))                \
-  X(PyDict_Next, int(PyObject*, int64_t*, PyObject**, PyObject**))            \
-  X(PyDict_GetItem, PyObject*(PyObject*, PyObject*))                          \
-  X(PyDict_GetItemString, PyObject*(PyObject*, const char*))                  \
-  X(PyErr_Clear, void())                                                      \
-  X(PyErr_ExceptionMatches, int(PyObject*))                                   \
-  X(PyErr_Fetch, void(PyObject**, PyObject**, PyObject**))                    \
-  X(PyErr_Restore, void(PyObject*, PyObject*, PyObject*))                     \
-  X(PyEval_GetFrame, PyObject*())                                             \
-  X(PyFloat_AsDouble, double(PyObject*))                                      \
-  X(PyFrame_GetLineNumber, int(PyObject*))                                    \
-  X(PyGILState_Ensure, int())                                                 \
-  X(PyGILState_GetThisThreadState, void*())                                   \
-  X(PyGILState_Release, void(int))                                            \
-  X(PyImport_GetModuleDict, PyObject*())                                      \
-  X(PyImport_ImportModule, PyObject*(const char*))                            \
-  X(PyList_GetItem, PyObject*(PyObject*, int64_t))                            \
-  X(PyList_Size, int64_t(PyObject*))                                          \
-  X(PyLong_AsLongLong, int64_t(PyObject*))                                    \
-  X(PyLong_FromLong, PyObject*(int64_t))                                      \
-  X(PyObject_CallFunctionObjArgs, PyObject*(PyObject*, ...))                  \
-  X(PyObject_CallMethod, PyObject*(PyObject*, const char*, const char*, ...)) \
-  X(PyObject_GetAttrString, PyObject*(PyObject*, const char*))                \
-  X(PyObject_Size, int64_t(PyObject*))                                        \
-  X(PySys_AddAuditHook, int(AuditHook*, void*))                               \
-  X(PyTuple_GetItem, PyObject*(PyObject*, int64_t))                           \
-  X(PyTuple_Size, int64_t(PyObject*))                                         \
-  X(PyUnicode_AsUTF8AndSize, const char*(PyObject*, int64_t*))                \
-  X(PyWeakref_NewRef, PyObject*(PyObject*, PyObject*))                        \
-  X(Py_AddPendingCall, int(int (*)(void*), void*))                            \
-  X(Py_AtExit, int(void (*)()))                                               \
-  X(Py_DecRef, void(PyObject*))                                               \
-  X(Py_GetVersion, const char*())                                             \
-  X(Py_IncRef, void(PyObject*))                                               \
-  X(Py_IsInitialized, int())
+#define STALLWATCH_PYTHON_FUNCTIONS(X)                             \
+  X(PyCFunction_NewEx, PyObject*(void*, PyObject*, PyObject*))     \
+  X(PyDict_Next, int(PyObject*, int64_t*, PyObject**, PyObject**)) \
+  X(PyDict_GetItem, PyObject*(PyObject*, PyObject*))               \
+  X(PyDict_GetItemString, PyObject*(PyObject*, const char*))       \
+  X(PyErr_Clear, void())                                           \
+  X(PyErr_GetExcInfo, void(PyObject**, PyObject**, PyObject**))    \
+  X(PyErr_Occurred, PyObject*())                                   \
+  X(PyEval_GetFrame, PyObject*())                                  \
+  X(PyFloat_AsDouble, double(PyObject*))                           \
+  X(PyFrame_GetLineNumber, int(PyObject*))                         \
+  X(PyFunction_GetCode, PyObject*(PyObject*))                      \
+  X(PyGILState_Check, int())                                       \
+  X(PyGILState_Ensure, int())                                      \
+  X(PyGILState_GetThisThreadState, void*())                        \
+  X(PyGILState_Release, void(int))                                 \
+  X(PyImport_GetModuleDict, PyObject*())                           \
+  X(PyList_Append, int(PyObject*, PyObject*))                      \
+  X(PyList_GetItem, PyObject*(PyObject*, int64_t))                 \
+  X(PyList_Size, int64_t(PyObject*))                               \
+  X(PyLong_AsLongLong, int64_t(PyObject*))                         \
+  X(PyLong_FromLong, PyObject*(int64_t))                           \
+  X(PyObject_CallFunctionObjArgs, PyObject*(PyObject*, ...))       \
+  X(PyObject_GenericGetAttr, PyObject*(PyObject*, PyObject*))      \
+  X(PySys_AddAuditHook, int(AuditHook*, void*))                    \
+  X(PyTuple_GetItem, PyObject*(PyObject*, int64_t))                \
+  X(PyTuple_Size, int64_t(PyObject*))                              \
+  X(PyUnicode_AsUTF8AndSize, const char*(PyObject*, int64_t*))     \
+  X(PyUnicode_InternFromString, PyObject*(const char*))            \
+  X(PyWeakref_NewRef, PyObject*(PyObject*, PyObject*))             \
+  X(Py_AtExit, int(void (*)()))                                    \
+  X(Py_DecRef, void(PyObject*))                                    \
+  X(Py_GetVersion, const char*())                                  \
+  X(Py_IncRef, void(PyObject*))                                    \
+  X(Py_IsInitialized, int())                                       \
+  X(_PyType_Lookup, PyObject*(PyObject*, PyObject*))
 
-#define STALLWATCH_PYTHON_DATA(X)         \
-  X(PyCFunction_Type, PyObject)           \
-  X(PyCode_Type, PyObject)                \
-  X(PyExc_AttributeError, PyObject*)      \
-  X(PyExc_NotImplementedError, PyObject*) \
-  X(PyExc_TypeError, PyObject*)           \
-  X(PyFloat_Type, PyObject)               \
-  X(PyList_Type, PyObject)                \
-  X(PyLong_Type, PyObject)                \
-  X(PyMethodDescr_Type, PyObject)         \
-  X(PyTuple_Type, PyObject)               \
-  X(PyUnicode_Type, PyObject)             \
-  X(_Py_NoneStruct, PyObject)             \
+#define STALLWATCH_PYTHON_DATA(X)   \
+  X(PyCFunction_Type, PyObject)     \
+  X(PyCode_Type, PyObject)          \
+  X(PyEnum_Type, PyObject)          \
+  X(PyExc_StopIteration, PyObject*) \
+  X(PyFloat_Type, PyObject)         \
+  X(PyFrame_Type, PyObject)         \
+  X(PyFunction_Type, PyObject)      \
+  X(PyGen_Type, PyObject)           \
+  X(PyGetSetDescr_Type, PyObject)   \
+  X(PyListIter_Type, PyObject)      \
+  X(PyList_Type, PyObject)          \
+  X(PyLong_Type, PyObject)          \
+  X(PyMemberDescr_Type, PyObject)   \
+  X(PyMethodDescr_Type, PyObject)   \
+  X(PyRangeIter_Type, PyObject)     \
+  X(PyStaticMethod_Type, PyObject)  \
+  X(PyTraceBack_Type, PyObject)     \
+  X(PyTuple_Type, PyObject)         \
+  X(PyType_Type, PyObject)          \
+  X(PyUnicode_Type, PyObject)       \
+  X(_Py_FalseStruct, PyObject)      \
+  X(_Py_NoneStruct, PyObject)       \
   X(_Py_TrueStruct, PyObject)
 
 struct PythonApi {
@@ -71,11 +106,12 @@ struct PythonApi {
   STALLWATCH_PYTHON_FUNCTIONS(STALLWATCH_MEMBER)
   STALLWATCH_PYTHON_DATA(STALLWATCH_MEMBER)
 #undef STALLWATCH_MEMBER
+  PyObject* (*frame_code)(PyObject*) = nullptr;  // PyFrame_GetCode, which Python 3.8 lacks
 };
 
 extern constinit PythonApi py;
 
-// Fills `py`. Returns the name of a missing symbol, or null.
+// Fills `py`. Returns what this Python lacks, or null.
 const char* LoadPythonApi();
 
 // Of a str, for as long as that lives; else empty. Needs the GIL.
@@ -101,13 +137,28 @@ class Object {
   PyObject* get() const { return object_; }
   PyObject* Release() { return std::exchange(object_, nullptr); }
 
-  Object Attribute(const char* name) const;  // null for None too
-  Object Item(const char* key) const;        // of a dict
-  // Only for builtins: Python code can run signal handlers, whose exceptions would be lost.
+  // Null for None, and for what only a property or `__getattr__` could give. A class's own attributes come as
+  // they stand in it, unbound.
+  Object Attribute(const char* name) const;
+  Object Item(const char* key) const;  // of a dict
+  Object Item(int64_t index) const;    // of a tuple or a list
+  int64_t Size() const;                // of a tuple or a list; else 0
+  // Of a frame, a traceback's entry or a function. Their attributes would call the job's audit hooks.
+  Object Code() const;
+  // Null unless the method is written in C.
   Object Call(const char* method, PyObject* argument = nullptr) const;
+
+  // Null if its type allows none.
+  Object WeakReference() const;
+  // Of a weak reference. Null once the object has gone.
+  Object Referent() const;
+
+  Object Type() const { return object_ != nullptr ? Borrow(object_->type) : Object(); }
+  bool HasType(const PyObject* type) const { return object_ != nullptr && object_->type == type; }
   std::string_view Text() const { return TextOf(object_); }
-  int64_t Integer() const;  // 0 unless it is an int
+  int64_t Integer() const;  // 0 unless it is an int that fits
   bool IsTrue() const { return object_ == py._Py_TrueStruct; }
+  bool IsFalse() const { return object_ == py._Py_FalseStruct; }
 
  private:
   PyObject* object_ = nullptr;

@@ -19,6 +19,8 @@ int OnAuditEvent(const char* event, PyObject* arguments, void*) {
   // An extension's own second event has a file, and may name it without its package.
   if (py.PyTuple_GetItem(arguments, 1) != py._Py_NoneStruct) return 0;
   Object module = Object::Borrow(py.PyTuple_GetItem(arguments, 0));
+  // Looking up a subclass of str in sys.modules would call its `__hash__`.
+  if (!module.HasType(py.PyUnicode_Type)) return 0;
   // For a PyTorch that lacks the usual foothold. By now torch._C is built.
   if (module.Text().starts_with("torch.optim")) StartWatchingTorch();
   RememberImport(std::move(module));

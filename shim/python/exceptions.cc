@@ -20,7 +20,7 @@ constinit int depth = 0;
 
 FrameText DescribeEntry(int from_innermost) {
   const Object entry = Object::Borrow(entries[(depth - 1 - from_innermost) % kMostFrames]);
-  const Object code = entry.Attribute("tb_frame").Attribute("f_code");
+  const Object code = entry.Code();
   return {code.Attribute("co_filename").Text(), code.Attribute("co_name").Text(),
           static_cast<uint32_t>(entry.Attribute("tb_lineno").Integer())};
 }

@@ -11,8 +11,7 @@ STALLWATCH_THREAD_LOCAL uint64_t began_ns = 0;
 
 PyObject* OnCollection(void*, void* arguments, void*, void*) {
   SharedThread* const slot = this_thread.shared;
-  const bool starts =
-      Object::Borrow(py.PyTuple_GetItem(static_cast<PyObject*>(arguments), 0)).Text() == "start";
+  const bool starts = Object::Borrow(static_cast<PyObject*>(arguments)).Item(int64_t{0}).Text() == "start";
   if (slot != nullptr && this_thread.times_waits) {
     const wire::WaitKind shown = slot->wait.load(std::memory_order_relaxed);
     if (starts && shown == wire::WaitKind::kNone) began_ns = BeginWait(*slot, wire::WaitKind::kGc, -1);
@@ -28,9 +27,12 @@ bool WatchGarbageCollector() {
     MethodDefinition definition{"stallwatch", OnCollection, MethodDefinition::kTuple};
     const char* documentation = nullptr;
   } callback;
-  const Object callbacks = Object::Own(py.PyImport_ImportModule("gc")).Attribute("callbacks");
+  const Object callbacks = Object::Module("gc").Attribute("callbacks");
   const Object function = Object::Own(py.PyCFunction_NewEx(&callback, nullptr, nullptr));
-  return callbacks && function && callbacks.Call("append", function.get());
+  static constinit bool is_watching = false;
+  if (!is_watching && function && callbacks.HasType(py.PyList_Type))
+    is_watching = py.PyList_Append(callbacks.get(), function.get()) == 0;
+  return is_watching;
 }
 
 }  // namespace stallwatch::shim

@@ -59,7 +59,7 @@ STALLWATCH_COLD void RecordFailures() {
 
 void RememberImport(Object module) {
   for (Object frame = Object::CurrentFrame(); frame; frame = frame.Attribute("f_back")) {
-    Object file = frame.Attribute("f_code").Attribute("co_filename");
+    Object file = frame.Code().Attribute("co_filename");
     if (!file || file.Text().starts_with("<frozen importlib")) continue;
     if (attempt_count == std::size(attempts)) return;
     attempts[attempt_count++] = {module.Release(), file.Release(), py.PyFrame_GetLineNumber(frame.get())};

@@ -1,8 +1,5 @@
 #include "shim/python/own_stack.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cstdlib>
 #include <cstring>
 
@@ -24,16 +21,6 @@ struct OwnMemory {
   }
 };
 
-// Through a pipe, a bad address is an error instead of a fault.
-struct CheckedMemory {
-  bool Read(uint64_t address, void* out, size_t size) const {
-    const ssize_t written = write(pipe[1], reinterpret_cast<const void*>(address), size);
-    return written >= 0 && read(pipe[0], out, written) == static_cast<ssize_t>(size);
-  }
-
-  int pipe[2];
-};
-
 constinit OwnMemory own_memory;
 
 PythonReader<OwnMemory> Reader() { return {python_runtime, own_memory}; }
@@ -48,20 +35,46 @@ bool AgreesWithPublicApi(const PythonRuntime& candidate, CheckedMemory& memory) 
   char text[1024];
   if (reader.Walk(OwnThreadState(), frames) <= 0) return false;
   const Object frame = Object::CurrentFrame();
-  const Object code = frame.Attribute("f_code");
+  const Object code = frame.Code();
   return code && reader.Line(frames[0]) == py.PyFrame_GetLineNumber(frame.get()) &&
          reader.Text(frames[0].name, text) == code.Attribute("co_name").Text() &&
          frames[0].file == reinterpret_cast<uint64_t>(code.Attribute("co_filename").get());
 }
 
+OwnMemory& TrustedMemory() { return own_memory; }
+CheckedMemory& ScratchMemory() { return this_thread.scratch->checked_memory; }
+
+template <auto memory>
+std::span<PythonFrame> Walk(std::span<PythonFrame> frames) {
+  // Finalisation frees the frames of daemon threads, but clears this flag first.
+  if (python_runtime.layout.minor_version == 0 || py.Py_IsInitialized() == 0) return {};
+  const uint64_t thread_state = OwnThreadState();
+  const int depth = thread_state != 0 ? PythonReader(python_runtime, memory()).Walk(thread_state, frames) : 0;
+  return frames.first(depth > 0 ? depth : 0);
+}
+
+template <auto memory>
 FrameText DescribeScratchFrame(int index) {
   Scratch& scratch = *this_thread.scratch;
   const PythonFrame& frame = scratch.frames[index];
   const std::span<char> text(scratch.text);
   constexpr size_t kLongestName = 128;
-  return {.file = Reader().Text(frame.file, text.subspan(kLongestName)),
-          .function = Reader().Text(frame.name, text.first(kLongestName)),
-          .line = static_cast<uint32_t>(Reader().Line(frame))};
+  PythonReader reader(python_runtime, memory());
+  return {.file = reader.Text(frame.file, text.subspan(kLongestName)),
+          .function = reader.Text(frame.name, text.first(kLongestName)),
+          .line = static_cast<uint32_t>(reader.Line(frame))};
+}
+
+// The stack is the first `depth` of the scratch's frames.
+template <auto memory>
+uint64_t DefineStack(const Recording& recording, size_t depth) {
+  if (depth == 0) return 0;
+  Scratch& scratch = recording.scratch();
+  const uint64_t id = HashFrames({scratch.frames, depth});
+  uint64_t& known = scratch.known_stacks[Ring::PlaceOfStack(id)];
+  if (known == id) return id;
+  if (!recording.Write().Stack(id, static_cast<int>(depth), DescribeScratchFrame<memory>)) return 0;
+  return known = id;
 }
 
 }  // namespace
@@ -73,35 +86,32 @@ bool EnableStacks() {
     if (version[0] == '3' && std::strtol(version + 2, nullptr, 10) == layout.minor_version)
       candidate.layout = layout;
   }
-  CheckedMemory memory{};
-  if (candidate.layout.minor_version == 0 || pipe2(memory.pipe, O_CLOEXEC | O_NONBLOCK) != 0) return false;
-  const bool agrees = AgreesWithPublicApi(candidate, memory);
-  close(memory.pipe[0]);
-  close(memory.pipe[1]);
-  if (!agrees) return false;
+  const KeptErrno kept;
+  CheckedMemory memory;
+  if (candidate.layout.minor_version == 0 || !AgreesWithPublicApi(candidate, memory)) return false;
   python_runtime = candidate;
   shared_process->python = candidate;
   shared_process->python_known.store(1, std::memory_order_release);  // pairs with the collector's acquire
   return true;
 }
 
-std::span<PythonFrame> WalkOwnStack(std::span<PythonFrame> frames) {
-  // Finalisation frees the frames of daemon threads, but clears this flag first.
-  if (python_runtime.layout.minor_version == 0 || py.Py_IsInitialized() == 0) return {};
-  const uint64_t thread_state = OwnThreadState();
-  const int depth = thread_state != 0 ? Reader().Walk(thread_state, frames) : 0;
-  return frames.first(depth > 0 ? depth : 0);
-}
+std::span<PythonFrame> WalkOwnStack(std::span<PythonFrame> frames) { return Walk<TrustedMemory>(frames); }
 
 uint64_t CaptureStack(const Recording& recording) {
-  Scratch& scratch = recording.scratch();
-  const std::span<PythonFrame> frames = WalkOwnStack(scratch.frames);
-  if (frames.empty()) return 0;
-  const uint64_t id = HashFrames(frames);
-  uint64_t& known = scratch.known_stacks[(id >> 32) % std::size(scratch.known_stacks)];
-  if (known == id) return id;
-  if (!recording.Write().Stack(id, static_cast<int>(frames.size()), DescribeScratchFrame)) return 0;
-  return known = id;
+  return DefineStack<TrustedMemory>(recording, WalkOwnStack(recording.scratch().frames).size());
+}
+
+uint64_t CaptureOuterStack(const Recording& recording, std::span<const PythonFrame> frames) {
+  std::memmove(recording.scratch().frames, frames.data(), frames.size_bytes());
+  return DefineStack<TrustedMemory>(recording, frames.size());
+}
+
+uint64_t CaptureStackFromAnywhere(const Recording& recording) {
+  if (python_runtime.layout.minor_version == 0 || py.Py_IsInitialized() == 0) return 0;
+  // Frames change only under the GIL, so a thread without it cannot have been interrupted in a change.
+  if (py.PyGILState_Check() == 0) return CaptureStack(recording);
+  ScratchMemory() = {};
+  return DefineStack<ScratchMemory>(recording, Walk<ScratchMemory>(recording.scratch().frames).size());
 }
 
 bool FunctionIs(const PythonFrame& frame, std::string_view name) {

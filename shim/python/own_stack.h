@@ -1,4 +1,4 @@
-// The calling thread's Python stack. It needs no GIL: a thread that is in C cannot change its own frames.
+// The calling thread's Python stack. It needs no GIL, since only a thread itself changes its frames.
 #pragma once
 
 #include <atomic>
@@ -16,6 +16,11 @@ bool EnableStacks();
 
 // Returns the stack's id, or 0, and defines that id in the ring if it is new.
 uint64_t CaptureStack(const Recording& recording);
+// The same for the outer part of a walk into the recording's scratch.
+uint64_t CaptureOuterStack(const Recording& recording, std::span<const PythonFrame> frames);
+// The same for code that a signal handler may call. The signal may have come while the interpreter pushed or
+// popped a frame, so each address is checked before it is read.
+uint64_t CaptureStackFromAnywhere(const Recording& recording);
 
 // The innermost frames, as many as fit; none if stacks are not enabled.
 std::span<PythonFrame> WalkOwnStack(std::span<PythonFrame> frames);

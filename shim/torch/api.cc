@@ -61,6 +61,9 @@ void LoadTorchApi() {
     torch.grad_enabled = [] { return true; };
   }
   FindRealFunction("_ZN3c104impl20TorchDispatchModeTLS9stack_lenEv", torch.dispatch_modes);
+  ExpectHook(
+      FindRealFunction("_ZN5torch8autograd32get_current_graph_task_exec_infoEv", torch.current_graph_task),
+      "the autograd engine's state (threads that train at once lose steps)");
 }
 
 void ThreadCallback::Add(RecordScope scope, NoContext (*start)(const RecordFunction&),

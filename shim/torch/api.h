@@ -34,7 +34,8 @@ struct TorchApi {
   const char* (*name)(const RecordFunction*) = nullptr;
   uint64_t (*next_sequence_number)() = nullptr;  // of this thread's autograd nodes
   bool (*grad_enabled)() = nullptr;
-  int64_t (*dispatch_modes)() = nullptr;  // may stay null
+  int64_t (*dispatch_modes)() = nullptr;          // may stay null
+  const void* (*current_graph_task)() = nullptr;  // may stay null; gives null outside the autograd engine
 };
 
 extern constinit TorchApi torch;

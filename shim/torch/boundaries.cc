@@ -10,6 +10,7 @@
 #include "shim/cuda/phase.h"
 #include "shim/python/own_stack.h"
 #include "shim/torch/api.h"
+#include "shim/torch/training_threads.h"
 
 namespace stallwatch::shim {
 namespace {
@@ -82,20 +83,25 @@ STALLWATCH_COLD bool HasPythonCaller() {
 STALLWATCH_HOT [[gnu::noinline, gnu::flatten]] void MarkBoundary(wire::Event event, uint32_t flags,
                                                                  uint64_t optimizer) {
   position.forward = Forward::kUnmarked;
-  if (this_thread.recording || this_thread.shared == nullptr) [[unlikely]] {
+  if (this_thread.recording) [[unlikely]] {
     return;
   }
   const uint64_t sequence_number = torch.next_sequence_number();
   const bool graph_grew = std::exchange(position.sequence_number, sequence_number) != sequence_number;
   flags |= position.scopes | (graph_grew ? wire::kGraphGrew : 0U);
+  if (!IsSteppingThread()) [[unlikely]] {
+    return WriteUntimedBoundary({event, flags, optimizer, {}});
+  }
+  AnnounceSteppingThread();
   // A longjmp out of a wait leaves it shown, and no later wait would be timed.
   this_thread.shared->wait.store(wire::WaitKind::kNone, std::memory_order_relaxed);
   if (has_counted.load(std::memory_order_relaxed) || follows_gpu.load(std::memory_order_relaxed))
       [[unlikely]] {
-    return WriteWithCounts(event, flags, optimizer);
-  }
-  if (const BriefRecording recording; recording)
+    WriteWithCounts(event, flags, optimizer);
+  } else if (const BriefRecording recording; recording) {
     recording.Write(position.time_ns = position.clock.NowNs()).Boundary({event, flags, optimizer, {}});
+  }
+  NoteSteppingBoundary(event, flags, position.time_ns);
 }
 
 void EnterScope(wire::Flag scope, wire::Event event, uint32_t flags) {
@@ -107,8 +113,7 @@ void EnterScope(wire::Flag scope, wire::Event event, uint32_t flags) {
 void LeaveScope(wire::Flag scope, wire::Event event, uint32_t flags, uint64_t optimizer) {
   if (Depth(scope) == 0 || --Depth(scope) != 0) return;
   position.scopes &= ~scope;
-  // Another training thread may have taken over meanwhile.
-  if (IsSteppingThread()) MarkBoundary(event, flags, optimizer);
+  MarkBoundary(event, flags, optimizer);
 }
 
 bool IsInScope(wire::Flag scope) { return (position.scopes & scope) != 0; }

@@ -1,5 +1,4 @@
-// Writes the stepping thread's boundaries. What they mean for phases and steps is the collector's business.
-// All of these are for the stepping thread only.
+// Writes the calling thread's boundaries. What they mean for phases and steps is the collector's business.
 #pragma once
 
 #include <cstdint>

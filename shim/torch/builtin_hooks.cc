@@ -15,10 +15,13 @@
 #include "shim/torch/builtin_swap.h"
 #include "shim/torch/loss.h"
 #include "shim/torch/missing_hooks.h"
+#include "shim/torch/module_calls.h"
 #include "shim/torch/node_profile.h"
 #include "shim/torch/scope_hooks.h"
 #include "shim/torch/scopes.h"
 #include "shim/torch/status.h"
+#include "shim/torch/training_threads.h"
+#include "shim/torch/weights.h"
 
 namespace stallwatch::shim {
 namespace {
@@ -33,9 +36,8 @@ constinit BuiltinFunction* real_set_eval_frame = nullptr;
 constinit BuiltinFunction* real_get_device_count = nullptr;
 constinit BuiltinFunction* real_set_worker_signal_handlers = nullptr;
 
-// A backward pass that begins during another is nested in it, or belongs to a second training thread.
-constinit std::atomic<bool> backward_running{false};
 constinit uint64_t backward_passes = 0;
+constinit bool has_accumulated_gradients = false;
 STALLWATCH_THREAD_LOCAL uint64_t compiled_entry_frame = 0;
 
 // The compiler traces backward passes on fake tensors. A dispatch mode alone may be the user's.
@@ -53,15 +55,24 @@ bool CreatesGraph(PyObject* arguments) {
   return TupleItem(arguments, kCreateGraphPosition) == py._Py_TrueStruct;
 }
 
+// `autograd.grad` hands its gradients back, where `backward` adds them to `.grad`.
+bool ReturnsGradients(PyObject* keywords) {
+  PyObject* name = nullptr;
+  PyObject* value = nullptr;
+  for (int64_t position = 0;
+       keywords != nullptr && py.PyDict_Next(keywords, &position, &name, &value) != 0;) {
+    if (value == py._Py_FalseStruct && TextInPlace(name) == "accumulate_grad") return true;
+  }
+  return false;
+}
+
 // Not at load, when torch.nn is yet to be imported. A hook that is set but never called would fail unseen.
 bool ModuleCallsReachHook() {
-  const Object code = Object::Module("torch.nn.modules.module")
-                          .Attribute("Module")
-                          .Attribute("_call_impl")
-                          .Attribute("__code__");
+  const Object code =
+      Object::Module("torch.nn.modules.module").Attribute("Module").Attribute("_call_impl").Code();
   const Object names = code.Attribute("co_names");
-  for (int64_t index = 0; names && index < py.PyTuple_Size(names.get()); ++index) {
-    const Object name = Object::Borrow(py.PyTuple_GetItem(names.get(), index));
+  for (int64_t index = 0; index < names.Size(); ++index) {
+    const Object name = names.Item(index);
     if (name.Text() == "_is_tracing") return real_is_tracing != nullptr;
     if (name.Text() == "_get_tracing_state") return real_get_tracing_state != nullptr;
   }
@@ -70,18 +81,19 @@ bool ModuleCallsReachHook() {
 
 STALLWATCH_COLD void FinishSelfTest() {
   ExpectHook(ModuleCallsReachHook(), kModuleCalls);
+  ExpectHook(WatchGarbageCollector(), "garbage collections");
   RecordMissingHooks();
 }
 
+// Whether it is a backward pass of the job's own, and not part of another or of making a batch.
 bool BeginBackward() {
   NoteTraining();
   EndAbandonedScopes();
-  if (shared_process == nullptr || IsInScope(wire::kInData)) return false;
+  if (shared_process == nullptr || IsInScope(wire::kInData) || IsInScope(wire::kInBackward)) return false;
+  if (!IsSteppingThread() && IsInsideBackwardPass()) return false;
   if (torch.dispatch_modes != nullptr && torch.dispatch_modes() != 0 && IsCompilerTracing()) return false;
-  if (backward_running.exchange(true, std::memory_order_acquire)) return false;
-  if (BecomeSteppingThread(reinterpret_cast<uint64_t>(py.PyGILState_GetThisThreadState()))) return true;
-  backward_running.store(false, std::memory_order_release);
-  return false;
+  ConsiderTakingOver();
+  return true;
 }
 
 STALLWATCH_HOT void CountLargeGraph() {
@@ -94,18 +106,30 @@ STALLWATCH_HOT void CountLargeGraph() {
     Count(wire::kLargeGraphs, 1);
 }
 
-STALLWATCH_HOT PyObject* RunBackward(void* engine, void* arguments, void* keywords, void* unused) {
-  if (!BeginBackward()) return real_run_backward(engine, arguments, keywords, unused);
+// Returns what it has learned of the weights, as a flag.
+STALLWATCH_HOT uint32_t LookBeforeBackward(PyObject* root, uint32_t flags) {
   if (backward_passes++ == 0) FinishSelfTest();
   RecordFailedImports();
   CountLargeGraph();
-  const bool creates_graph = CreatesGraph(static_cast<PyObject*>(arguments));
   const uint64_t now_ns = LastBoundaryNs();
   RecordStatusNowAndThen(now_ns);
-  if (!creates_graph) WatchLoss(static_cast<PyObject*>(arguments), now_ns);
-  const uint32_t flags = (creates_graph ? wire::kCreatesGraph : 0U) |
-                         (torch.has_callbacks && HasOptimizer() ? wire::kHasOptimizer : 0U);
-  EnterScope(wire::kInBackward, wire::Event::kBackwardBegin, flags);
+  if ((flags & wire::kCreatesGraph) != 0) return 0;
+  // Beside `backward`, `autograd.grad` is for an attack or a saliency map, and its root is no loss.
+  const bool returns_gradients = (flags & wire::kReturnsGradients) != 0;
+  has_accumulated_gradients |= !returns_gradients;
+  if (!returns_gradients || !has_accumulated_gradients) WatchLoss(root, now_ns);
+  return (flags & wire::kHasOptimizer) != 0 ? WatchWeights(root, now_ns) : 0;
+}
+
+STALLWATCH_HOT PyObject* RunBackward(void* engine, void* arguments, void* keywords, void* unused) {
+  if (!BeginBackward()) return real_run_backward(engine, arguments, keywords, unused);
+  uint32_t flags = 0;
+  if (CreatesGraph(static_cast<PyObject*>(arguments))) flags |= wire::kCreatesGraph;
+  if (ReturnsGradients(static_cast<PyObject*>(keywords))) flags |= wire::kReturnsGradients;
+  if (torch.has_callbacks && HasOptimizer()) flags |= wire::kHasOptimizer;
+  PyObject* const root = TupleItem(TupleItem(static_cast<PyObject*>(arguments), 0), 0);
+  const uint32_t of_weights = IsSteppingThread() ? LookBeforeBackward(root, flags) : 0;
+  EnterScope(wire::kInBackward, wire::Event::kBackwardBegin, flags | of_weights);
   BeforeBackwardPauseScopes();
   BeforeBackwardProfileNodes();
 
@@ -114,13 +138,13 @@ STALLWATCH_HOT PyObject* RunBackward(void* engine, void* arguments, void* keywor
   AfterBackwardProfileNodes();
   AfterBackwardResumeScopes(/*has_raised=*/result == nullptr);
   LeaveScope(wire::kInBackward, wire::Event::kBackwardEnd, flags);
-  backward_running.store(false, std::memory_order_release);
   return result;
 }
 
 STALLWATCH_HOT void OnModuleCall() {
   if (IsInScope(wire::kInData)) EndAbandonedScopes();
   NoteModuleCall();
+  SampleModuleCallNowAndThen();
 }
 
 // Every call of an nn.Module asks one of these first, by PyTorch's version.
@@ -137,7 +161,8 @@ STALLWATCH_HOT PyObject* GetTracingState(void* a, void* b, void* c, void* d) {
 // A GradScaler calls this also when it has skipped the optimizer.
 PyObject* UpdateScale(void* a, void* b, void* c, void* d) {
   PyObject* const result = real_update_scale(a, b, c, d);
-  if (IsSteppingThread()) MarkBoundary(wire::Event::kScalerUpdate);
+  MarkBoundary(wire::Event::kScalerUpdate);
+  NoteUpdate();
   return result;
 }
 
@@ -152,7 +177,7 @@ uint64_t FrameThatSetsEvalFrame() {
 // A compiled function sets Dynamo's callback on entry and clears it on exit, from one frame. Other frames
 // clear and restore it in between, around each graph.
 STALLWATCH_COLD void NoteEvalFrame(bool sets) {
-  if (sets && compiled_entry_frame == 0 && IsSteppingThread()) {
+  if (sets && compiled_entry_frame == 0 && (IsSteppingThread() || TrainsUntimed())) {
     compiled_entry_frame = FrameThatSetsEvalFrame();
     if (compiled_entry_frame != 0) EnterScope(wire::kInCompiled, wire::Event::kCompiledBegin);
   } else if (!sets && compiled_entry_frame == FrameThatSetsEvalFrame()) {
@@ -191,10 +216,10 @@ PyObject* SetWorkerSignalHandlers(void* a, void* b, void* c, void* d) {
 }
 
 void AfterForkInChild() {
-  backward_running = false;
   backward_passes = 0;
   compiled_entry_frame = 0;
   ResetBoundariesAfterFork();
+  ResetTrainingThreadsAfterFork();
   ResetScopesAfterFork();
   ResetNodeProfileAfterFork();
   ResetStatusAfterFork();
@@ -224,7 +249,8 @@ void HookOtherBuiltins() {
                            MethodDefinition::kOneArgument),
                "torch.compile (a compiled optimizer's steps are not counted)");
   }
-  ExpectHook(WatchGarbageCollector(), "garbage collections");
+  WatchGarbageCollector();
+  HookTensorData();
   ExpectHook(HookScalarReads(), "`.item()` (a NaN loss on a GPU goes unseen)");
   HookAnomalyMode();
   // Without it, stack samples tell.

@@ -4,7 +4,7 @@
 
 namespace stallwatch::shim {
 
-// Records the length and workers of the DataLoader whose `__next__` has just begun, a few times a second.
+// Records the length and workers of the DataLoader whose `__next__` is ending, a few times a second.
 void DescribeLoaderNowAndThen(uint64_t now_ns);
 
 }  // namespace stallwatch::shim

@@ -1,13 +1,13 @@
 #include "shim/torch/loss.h"
 
+#include <algorithm>
 #include <bit>
-#include <cstring>
 #include <optional>
 
 #include "shim/core/host_records.h"
-#include "shim/python/in_place.h"
 #include "shim/python/own_stack.h"
 #include "shim/torch/builtin_swap.h"
+#include "shim/torch/tensors.h"
 
 namespace stallwatch::shim {
 namespace {
@@ -51,34 +51,49 @@ void Record(LossKind kind) {
   }
 }
 
-// For a subclass, or under a mode, each of our questions would run the job's own code.
-bool IsPlainTensor(const Object& tensor) {
-  return tensor && tensor.get()->type == Object::Module("torch").Attribute("Tensor").get() &&
-         !Object::Module("torch._C").Call("_is_torch_function_mode_enabled").IsTrue();
-}
-
 bool UsesGpu() {
   return follows_gpu.load(std::memory_order_relaxed) &&
          shared_process->cuda.last_launches.launched.load(std::memory_order_relaxed) > 0;
 }
 
 void Remember(PyObject*& reference, const Object& tensor) {
-  Object::Own(std::exchange(reference, Object::Own(py.PyWeakref_NewRef(tensor.get(), nullptr)).Release()));
+  Object::Own(std::exchange(reference, tensor.WeakReference().Release()));
 }
 
-Object Recall(PyObject* reference) { return Object::Borrow(reference).Call("__call__"); }
+Object Recall(PyObject* reference) { return Object::Borrow(reference).Referent(); }
+
+// A root of many elements is a model's output, or a loss for each sample. Some of those may be infinite or
+// NaN on purpose, as masked logits are. Once the weights are lost, all of them are NaN.
+std::optional<LossKind> ClassifyElements(const HostElements& elements, const Format& format) {
+  constexpr int64_t kMostElementsRead = 64;
+  const int64_t reads = std::min(elements.count(), kMostElementsRead);
+  for (int64_t read = 0; read < reads; ++read) {
+    // An odd stride does not keep to one column of a matrix whose width is a power of two.
+    const std::optional<uint64_t> bits =
+        elements.At(read * (elements.count() / reads | 1) % elements.count());
+    if (!bits) return std::nullopt;
+    const LossKind kind = Classify(*bits, format);
+    if (elements.count() == 1) return kind;
+    if (kind != LossKind::kNotANumber) return LossKind::kFinite;
+  }
+  return LossKind::kNotANumber;
+}
 
 void ReadOnHost(const Object& loss) {
-  if (!loss.Attribute("is_cpu").IsTrue() || loss.Call("numel").Integer() < 1) return;
+  const std::optional<HostElements> elements = HostElements::Of(loss);
+  if (!elements) return;
   const Object dtype = loss.Attribute("dtype");
   for (const Format& format : kFormats) {
     if (dtype.get() != Object::Module("torch").Attribute(format.dtype).get()) continue;
-    const auto* address = reinterpret_cast<const void*>(loss.Call("data_ptr").Integer());
-    if (address == nullptr) return;
-    uint64_t bits = 0;
-    std::memcpy(&bits, address, format.bits / 8);
-    return Record(Classify(bits, format));
+    if (const std::optional<LossKind> kind = ClassifyElements(*elements, format)) Record(*kind);
+    return;
   }
+}
+
+bool IsSameScalar(const Object& root, const Object& read) {
+  if (!IsPlainTensor(root) || root.Call("numel").Integer() != 1) return false;
+  const int64_t address = root.Call("data_ptr").Integer();
+  return address != 0 && address == read.Call("data_ptr").Integer();
 }
 
 PyObject* AfterScalarRead(void* self, PyObject* value) {
@@ -87,8 +102,7 @@ PyObject* AfterScalarRead(void* self, PyObject* value) {
   const LossKind kind = Classify(std::bit_cast<uint64_t>(py.PyFloat_AsDouble(value)), kFormats[3]);
   if (kind == written || !IsPlainTensor(tensor)) return value;
   // By its memory, so that `loss.detach().item()` counts. While the loss lives, nothing else has that.
-  const Object root = Recall(last_root);
-  if (IsPlainTensor(root) && root.Call("data_ptr").Integer() == tensor.Call("data_ptr").Integer()) {
+  if (IsSameScalar(Recall(last_root), tensor)) {
     Record(kind);
   } else if (tensor.Attribute("requires_grad").IsTrue()) {
     Remember(last_read, tensor);
@@ -105,8 +119,7 @@ PyObject* Float(void* self, void* b, void* c, void* d) {
   return AfterScalarRead(self, real_float(self, b, c, d));
 }
 
-STALLWATCH_COLD void LookAtLoss(PyObject* arguments, uint64_t now_ns) {
-  PyObject* const root = TupleItem(TupleItem(arguments, 0), 0);
+STALLWATCH_COLD void LookAtLoss(PyObject* root, uint64_t now_ns) {
   if (root == nullptr) return;
   const Object loss = Object::Borrow(root);
   if (UsesGpu()) {
@@ -122,14 +135,12 @@ STALLWATCH_COLD void LookAtLoss(PyObject* arguments, uint64_t now_ns) {
 }  // namespace
 
 bool HookScalarReads() {
-  const Object tensor_type = Object::Module("torch._C").Attribute("TensorBase");
-  const Object older_type = Object::Module("torch._C").Attribute("_TensorBase");
-  SwapBuiltin(tensor_type ? tensor_type : older_type, "__float__", Float, real_float);
-  return SwapBuiltin(tensor_type ? tensor_type : older_type, "item", Item, real_item);
+  SwapBuiltin(TensorBaseType(), "__float__", Float, real_float);
+  return SwapBuiltin(TensorBaseType(), "item", Item, real_item);
 }
 
-void WatchLoss(PyObject* arguments, uint64_t now_ns) {
-  if (now_ns >= next_ns || UsesGpu()) LookAtLoss(arguments, now_ns);
+void WatchLoss(PyObject* root, uint64_t now_ns) {
+  if (now_ns >= next_ns || UsesGpu()) LookAtLoss(root, now_ns);
 }
 
 void ResetLossAfterFork() { written.reset(); }

@@ -11,8 +11,8 @@ namespace stallwatch::shim {
 // Returns whether a loss on a GPU can be seen.
 bool HookScalarReads();
 
-// `arguments` are those of a backward pass that is about to run.
-void WatchLoss(PyObject* arguments, uint64_t now_ns);
+// `root` is the first tensor of a backward pass that is about to run, or null.
+void WatchLoss(PyObject* root, uint64_t now_ns);
 
 void ResetLossAfterFork();
 

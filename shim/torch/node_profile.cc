@@ -215,7 +215,7 @@ void AfterBackwardProfileNodes() {
   const uint32_t wanted = shared_process->node_profiles_wanted.load(std::memory_order_relaxed);
   if (on_thread.nodes.added()) {
     EndPass(wanted);
-  } else if (passes_taken < wanted && !profile.running && torch.has_callbacks) {
+  } else if (passes_taken < wanted && !profile.running && torch.has_callbacks && IsSteppingThread()) {
     Start();
   }
 }

@@ -62,8 +62,10 @@ const Scope* RecogniseInCallback(const RecordFunction& function) {
 
 // Another thread's callback stays until its next backward pass.
 NoContext OnScopeBegin(const RecordFunction& function) {
-  if (stage == Stage::kBuiltins || !IsSteppingThread()) return {};
-  if (const Scope* scope = RecogniseInCallback(function)) BeginScope(*scope);
+  // Another thread may have ended the trial while this one was inside the builtin, which then did not look.
+  if (stage == Stage::kBuiltins && !on_thread.is_in_builtin) return {};
+  const Scope* scope = RecogniseInCallback(function);
+  if (scope != nullptr && ConcernsThisThread(*scope)) BeginScope(*scope);
   return {};
 }
 
@@ -102,12 +104,13 @@ STALLWATCH_HOT PyObject* Enter(void* self, void* arguments, void* count, void* n
   if (stage.load(std::memory_order_relaxed) != Stage::kBuiltins)
     return CallInTrial(enter_builtin, self, arguments, count, names);
   PyObject* const handle = enter_builtin.real(self, arguments, count, names);
-  if (handle == nullptr || !IsSteppingThread() || IsInScope(wire::kInBackward)) return handle;
+  if (handle == nullptr || IsInScope(wire::kInBackward)) return handle;
   // A function mode makes the call again from within.
   if (on_thread.open_count > 0 && on_thread.open[on_thread.open_count - 1].handle == handle) return handle;
   EndAbandonedScopes();
   const Scope* scope = RecogniseScope(TextInPlace(enter_builtin.FirstArgument(arguments, count)));
-  if (scope == nullptr || on_thread.open_count == std::size(on_thread.open)) return handle;
+  if (scope == nullptr || !ConcernsThisThread(*scope) || on_thread.open_count == std::size(on_thread.open))
+    return handle;
   ++handle->references;
   on_thread.open[on_thread.open_count++] = {scope, handle};
   BeginScope(*scope);
@@ -129,11 +132,8 @@ STALLWATCH_HOT PyObject* Exit(void* self, void* arguments, void* count, void* na
   return result;
 }
 
-// Only what the job has used. Asking for more would run Python code, and could swallow a signal's exception.
-Object Cached(const Object& owner, const char* name) { return owner.Attribute("__dict__").Item(name); }
-
 bool Swap(const Object& op, BuiltinFunction* replacement, Builtin& builtin) {
-  MethodDefinition* const definition = DefinitionOf(Cached(op, "_op"));
+  MethodDefinition* const definition = DefinitionOf(op.Attribute("_op"));
   if (definition == nullptr) return false;
   builtin.takes_array = definition->flags == MethodDefinition::kArrayAndKeywords;
   return (builtin.takes_array || definition->flags == MethodDefinition::kTupleAndKeywords) &&
@@ -141,13 +141,14 @@ bool Swap(const Object& op, BuiltinFunction* replacement, Builtin& builtin) {
 }
 
 void BeginTrial() {
-  const Object ops = Cached(Cached(Object::Module("torch"), "ops"), "profiler");
-  Object exit = Cached(ops, "_record_function_exit");
-  Object enter = Cached(ops, "_record_function_enter_new");
+  // PyTorch makes these on first use, so they are there only once the job has opened a scope.
+  const Object ops = Object::Module("torch").Attribute("ops").Attribute("profiler");
+  Object exit = ops.Attribute("_record_function_exit");
+  Object enter = ops.Attribute("_record_function_enter_new");
   if (enter) {
-    exit = Cached(exit, "_RecordFunction");
+    exit = exit.Attribute("_RecordFunction");
   } else {
-    enter = Cached(ops, "_record_function_enter");
+    enter = ops.Attribute("_record_function_enter");
   }
   // Counting references in place needs a known Python.
   if (!enter || !exit || python_runtime.layout.minor_version == 0) return;

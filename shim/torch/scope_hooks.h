@@ -11,7 +11,7 @@ namespace stallwatch::shim {
 void WatchScopes();
 
 // While any callback is registered, PyTorch rebuilds a cache for every autograd node, so scopes are not
-// watched during backward. These are for the stepping thread, and need the GIL.
+// watched during backward. These need the GIL.
 void BeforeBackwardPauseScopes();
 void AfterBackwardResumeScopes(bool has_raised);
 

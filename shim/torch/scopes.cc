@@ -6,6 +6,8 @@
 #include "shim/python/own_stack.h"
 #include "shim/torch/boundaries.h"
 #include "shim/torch/loader.h"
+#include "shim/torch/training_threads.h"
+#include "shim/torch/weights.h"
 
 namespace stallwatch::shim {
 
@@ -38,10 +40,11 @@ uint64_t IdentifyOptimizer() {
 // An optimizer's constructor wraps its class's `step` and marks it.
 STALLWATCH_COLD bool HasInstantiatedSubclass(const Object& type) {
   if (type.Attribute("step").Attribute("hooked").IsTrue()) return true;
+  // Through `type`, since a metaclass may have a `__subclasses__` of its own.
   const Object subclasses =
-      type ? Object::Own(py.PyObject_CallMethod(type.get(), "__subclasses__", nullptr)) : Object();
-  for (int64_t index = 0; subclasses && index < py.PyList_Size(subclasses.get()); ++index) {
-    if (HasInstantiatedSubclass(Object::Borrow(py.PyList_GetItem(subclasses.get(), index)))) return true;
+      type ? Object::Borrow(py.PyType_Type).Call("__subclasses__", type.get()) : Object();
+  for (int64_t index = 0; index < subclasses.Size(); ++index) {
+    if (HasInstantiatedSubclass(subclasses.Item(index))) return true;
   }
   return false;
 }
@@ -58,14 +61,19 @@ STALLWATCH_HOT const Scope* RecogniseScope(std::string_view name) {
   return BeginsWith(name, "Optimizer.zero_grad#") ? &kZeroGrad : nullptr;
 }
 
-STALLWATCH_HOT void BeginScope(const Scope& scope) {
-  const bool is_outermost = !IsInScope(scope.flag);
-  EnterScope(scope.flag, scope.begin);
-  if (&scope == &kData && is_outermost) DescribeLoaderNowAndThen(LastBoundaryNs());
+STALLWATCH_HOT bool ConcernsThisThread(const Scope& scope) {
+  // A prefetching thread's batches are not the training loop's wait for data.
+  return IsSteppingThread() || (&scope != &kData && shared_process != nullptr && !IsInsideBackwardPass());
 }
 
+STALLWATCH_HOT void BeginScope(const Scope& scope) { EnterScope(scope.flag, scope.begin); }
+
 STALLWATCH_HOT void EndScope(const Scope& scope) {
+  if (!IsInScope(scope.flag)) return;
   LeaveScope(scope.flag, scope.end, 0, &scope == &kUpdate ? IdentifyOptimizer() : 0);
+  if (&scope == &kUpdate) NoteUpdate();
+  if (&scope == &kData && !IsInScope(wire::kInData) && IsSteppingThread())
+    DescribeLoaderNowAndThen(LastBoundaryNs());
 }
 
 bool HasOptimizer() {

@@ -10,7 +10,9 @@ struct Scope;
 // Null for any other.
 const Scope* RecogniseScope(std::string_view name);
 
-// For the stepping thread.
+bool ConcernsThisThread(const Scope& scope);
+
+// For a thread that it concerns.
 void BeginScope(const Scope& scope);
 // For the thread that began it.
 void EndScope(const Scope& scope);

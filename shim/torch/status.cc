@@ -57,7 +57,8 @@ void RecordGuardFailure() {
     reason = Object::Borrow(py.PyList_GetItem(reasons, count - 1));
   }
   if (std::exchange(guard_failures_seen, most) == most || most == 0) return;
-  if (Object field = reason.Attribute("reason")) reason = std::move(field);
+  // Some versions keep a named tuple, whose first field is the text.
+  if (reason.Size() > 0) reason = reason.Item(int64_t{0});
   if (const Recording recording; recording) {
     WriteGuardFailure(recording.Write(), reason.Text(),
                       {worst_code.Attribute("co_filename").Text(), worst_code.Attribute("co_name").Text(),

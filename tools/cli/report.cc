@@ -5,6 +5,7 @@
 #include "collector/output/json_report.h"
 #include "collector/report/html_report.h"
 #include "collector/report/text_report.h"
+#include "collector/trace/chunk_file.h"
 #include "tools/cli/offline.h"
 
 namespace stallwatch {
@@ -17,6 +18,13 @@ std::optional<Severity> ParseSeverity(const std::string& name) {
     if (name == SeverityName(severity)) return severity;
   }
   return std::nullopt;
+}
+
+// A job that still runs has had no chance to end.
+bool WasCutOff(const Input& input, const RunData& run) {
+  const bool lacks_end =
+      run.ranks().empty() || std::ranges::any_of(run.ranks(), [](const Rank* rank) { return !rank->exit; });
+  return lacks_end && std::ranges::none_of(input.files, IsBeingWritten);
 }
 
 int Write(const Arguments& arguments, const Input& input, const RunData& run) {
@@ -48,7 +56,10 @@ int Report(const Arguments& arguments) {
   if (!input.ok()) return Fail(input.status());
   if (const int status = Write(arguments, *input, run); status != 0) return status;
   const auto fails = [&](const Finding& finding) { return failing && finding.severity >= *failing; };
-  return std::ranges::any_of(run.findings(), fails) ? kHasFindings : 0;
+  if (std::ranges::any_of(run.findings(), fails)) return kHasFindings;
+  if (failing && WasCutOff(*input, run))
+    return Fail("the trace ends before the job did, so it cannot pass --fail-on");
+  return 0;
 }
 
 }  // namespace
@@ -61,7 +72,8 @@ Command ReportCommand() {
                {Option::kFlag, "--markdown", "", "Print Markdown, for an issue"},
                {Option::kValue, "--html", "FILE", "Write a page with charts that needs no network"},
                {Option::kValue, "--fail-on", "SEVERITY",
-                "Exit with status 1 if a finding is at least this severe: error, warning or note"},
+                "Exit with status 1 if a finding is at least this severe: error, warning or note. Else with "
+                "2 if the trace was cut off"},
                {Option::kFlag, "--reanalyse", "",
                 "Run this version's detectors, in place of giving the findings that the run recorded"}}),
           Report};

@@ -8,6 +8,7 @@
 #include "collector/common/text.h"
 #include "collector/detect/gpu/gpu_time.h"
 #include "collector/detect/lines.h"
+#include "collector/timeline/idle.h"
 
 namespace stallwatch {
 namespace {
@@ -41,11 +42,27 @@ bool ShouldMove(const Inquiry& inquiry, const pb::Snapshot& snapshot) {
          Does(inquiry, main, kPreparingTraining | kAwaitingBuildLock | kRendezvous);
 }
 
+// The thread that is sampled may be a pool's idle one, while another has hung before its next backward pass.
+bool OtherThreadTrains(const Inquiry& inquiry, const Thread& thread) {
+  return thread.pid() == inquiry.rank.info.pid() && !thread.is_main() &&
+         (Does(inquiry, thread, kDifferentiating) ||
+          (Does(inquiry, thread, kDoingWork) && !Does(inquiry, thread, kAwaitingWork | kInScript) &&
+           IsInTrainingFunction(inquiry.stacks(), thread.stack(), inquiry.rank.pulse.training_stack())));
+}
+
+// An exit handler that waits for a server has usually handed over an upload, and awaits the answer.
+bool MayBeUploading(const pb::Pulse& pulse) {
+  const pb::WaitKind wait = pulse.wait();
+  return pulse.script_has_ended() &&
+         (wait == pb::WAIT_SLEEP || wait == pb::WAIT_POLL || wait == pb::WAIT_NETWORK);
+}
+
 // The worker that holds the batch up, or else the stepping thread.
 const Thread& ThreadAtFault(const Inquiry& inquiry, const pb::Snapshot& snapshot) {
   const Thread& main = snapshot.threads(0);
   const Thread* best = &main;
   for (const Thread& thread : snapshot.threads()) {
+    if (inquiry.rank.silence.is_idle() && OtherThreadTrains(inquiry, thread)) return thread;
     if (thread.pid() == main.pid() || !thread.is_main() || inquiry.rank.pulse.phase() != pb::PHASE_DATA)
       continue;
     if (Does(inquiry, thread, kFetching)) return thread;
@@ -167,13 +184,17 @@ uint64_t SilenceLimitNs(const Inquiry& inquiry) {
 std::optional<Finding> ExamineSilence(const Inquiry& inquiry, bool is_awaited) {
   const Rank& rank = inquiry.rank;
   if (rank.exit) return std::nullopt;
-  const uint64_t silence_ns = rank.silence.duration_ns();
-  const uint64_t limit_ns = SilenceLimitNs(inquiry);
-  if (rank.silence.computes() && silence_ns < std::max(limit_ns, kLongestPatience))
-    return StillWorking(inquiry);
-  if (silence_ns < limit_ns) return std::nullopt;
   const bool has_snapshot = rank.snapshot && rank.snapshot_ns >= rank.silence.since_ns();
   const pb::Snapshot& snapshot = has_snapshot ? *rank.snapshot : pb::Snapshot::default_instance();
+  const bool has_work = is_awaited || std::ranges::any_of(snapshot.threads(), [&](const Thread& thread) {
+                          return OtherThreadTrains(inquiry, thread);
+                        });
+  const uint64_t silence_ns = has_work ? rank.silence.duration_ns() : rank.silence.since_idle_ns();
+  const uint64_t limit_ns = SilenceLimitNs(inquiry);
+  if ((rank.silence.computes() || MayBeUploading(rank.pulse)) &&
+      silence_ns < std::max(limit_ns, kLongestPatience))
+    return StillWorking(inquiry);
+  if (silence_ns < limit_ns) return std::nullopt;
   if (!is_awaited && !ShouldMove(inquiry, snapshot)) return std::nullopt;
 
   const pb::Phase phase = KnownPhase(rank.pulse.phase());
@@ -188,6 +209,9 @@ std::optional<Finding> ExamineSilence(const Inquiry& inquiry, bool is_awaited) {
                                              phase == pb::PHASE_OTHER ? "" : PhaseName(phase)),
                   .location = PlaceOf(inquiry.stacks(), rank.pulse.stack()),
                   .help = "`stallwatch stacks` shows what every thread does"};
+  // The trials of a sweep hang one by one, and each for its own reason.
+  if (rank.info.world_size() <= 1 && rank.number() > 0)
+    finding.subject = absl::StrFormat("rank %d", rank.number());
   if (!snapshot.threads().empty()) AddThreads(finding, inquiry, snapshot);
   return finding;
 }

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "collector/common/background_thread.h"
 #include "collector/gpu/fat_binary.h"
 
 namespace stallwatch {
@@ -89,12 +90,22 @@ bool GpuWatcher::Take(pb::Record& record) {
   return false;
 }
 
+// Empty if the library holds no GPU code, or if its file system does not answer.
+static std::string DescribeLibraryCode(const std::string& library) {
+  constexpr uint64_t kPatience = 5 * kSecond;
+  static BackgroundThread reader;
+  const auto describe = [library] {
+    const absl::StatusOr<FatBinary> binary = ReadFatBinary(library);
+    return binary.ok() && !binary->containers.empty() ? DescribeCode(*binary) : std::string();
+  };
+  return reader.Try(kPatience, describe).value_or("");
+}
+
 void GpuWatcher::AddError(pb::CudaError& error) {
   for (uint32_t& kernel : *error.mutable_last_kernels()) kernel = launches_.TraceId(kernel);
   error.set_kernel(launches_.TraceId(error.kernel()));
   if (const std::string& library = host_.kernels.Find(error.kernel()).library(); !library.empty()) {
-    const absl::StatusOr<FatBinary> binary = ReadFatBinary(library);
-    if (binary.ok() && !binary->containers.empty()) error.set_architectures(DescribeCode(*binary));
+    error.set_architectures(DescribeLibraryCode(library));
   }
   // PyTorch gets over a failed allocation.
   has_failed_ |= error.bytes() == 0;

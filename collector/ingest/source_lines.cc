@@ -1,0 +1,47 @@
+#include "collector/ingest/source_lines.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+
+#include "collector/common/file.h"
+#include "proto/clock.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr size_t kLargestSourceFile = 2 << 20;
+constexpr size_t kMostCachedBytes = 4 << 20;
+constexpr size_t kBytesOfEntry = 128;
+constexpr size_t kLongestSourceLine = 200;
+constexpr uint64_t kPatience = kSecond;
+
+}  // namespace
+
+const std::string* SourceLines::TextOf(const std::string& file, int pid) {
+  if (const auto known = texts_.find(file); known != texts_.end()) return &known->second;
+  const std::string path = file.starts_with('/') ? file : absl::StrCat("/proc/", pid, "/cwd/", file);
+  std::optional<std::string> text =
+      reader_.Try(kPatience, [path] { return ReadRegularFile(path, kLargestSourceFile).value_or(""); });
+  if (!text) return nullptr;
+  if (cached_bytes_ > kMostCachedBytes) {
+    texts_.clear();
+    cached_bytes_ = 0;
+  }
+  cached_bytes_ += kBytesOfEntry + file.size() + text->size();
+  return &(texts_[file] = *std::move(text));
+}
+
+void SourceLines::AddTo(pb::Frame& frame, int pid) {
+  if (frame.file().empty() || frame.file().starts_with('<')) return;
+  const std::string* const text = TextOf(frame.file(), pid);
+  if (text == nullptr) return;
+  uint32_t number = 0;
+  for (const absl::string_view line : absl::StrSplit(*text, '\n')) {
+    if (++number != frame.line()) continue;
+    frame.set_source(std::string(absl::StripAsciiWhitespace(line).substr(0, kLongestSourceLine)));
+    return;
+  }
+}
+
+}  // namespace stallwatch

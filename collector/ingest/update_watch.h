@@ -1,0 +1,62 @@
+// Measures how long the training loop has gone on calling its model since the weights were last updated.
+//
+// A call with gradients and no update may also be validation that lacks `no_grad`. So this learns the call
+// sites that have fed an update, by their whole stack and the model's mode, and counts only the calls made
+// from those.
+#pragma once
+
+#include <absl/container/btree_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "proto/records.pb.h"
+
+namespace stallwatch {
+
+class UpdateWatch {
+ public:
+  // Of any thread.
+  void AddBoundary(uint64_t time_ns, const pb::Boundary& boundary);
+  void AddModuleCall(uint64_t time_ns, const pb::ModuleCall& call);
+
+  // Nothing while no more has passed than in a usual step.
+  std::optional<pb::UnusedPasses> Unused() const;
+  // 0 before the first update.
+  uint64_t training_stack() const { return training_stack_; }
+
+ private:
+  // A stack, and whether the model was in training mode.
+  using Site = std::pair<uint64_t, bool>;
+
+  struct Use {
+    uint64_t duration_ns = 0;
+    uint64_t calls = 0;
+    bool fed_backward = false;
+  };
+
+  void NoteUpdate(uint64_t time_ns);
+  bool IsTrainingSite(const Site& site) const;
+  Use TrainingUse() const;
+
+  absl::flat_hash_set<Site> training_sites_;
+  uint64_t training_stack_ = 0;
+  uint64_t updates_ = 0;
+  uint64_t calls_in_updates_ = 0;
+  uint64_t longest_usual_ns_ = 0;
+  uint64_t last_calls_ = 0;
+  uint64_t last_ns_ = 0;           // of the last sample or update
+  std::optional<Site> open_site_;  // the last sample's, until the next batch
+  bool has_optimizer_ = false;
+  bool has_gone_backward_ = false;
+
+  // Since the last update.
+  absl::btree_map<Site, Use> uses_;
+  uint64_t backward_passes_ = 0;
+  uint64_t clearings_ = 0;
+  uint64_t batches_ = 0;
+};
+
+}  // namespace stallwatch

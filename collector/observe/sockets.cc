@@ -1,0 +1,90 @@
+#include "collector/observe/sockets.h"
+
+#include <absl/container/flat_hash_set.h>
+#include <absl/functional/function_ref.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/rtnetlink.h>
+#include <linux/sock_diag.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "collector/common/phases.h"
+#include "collector/observe/proc.h"
+
+namespace stallwatch {
+namespace {
+
+// The kernel's numbers for the states of TCP. Closed connections linger in great numbers, and have no owner.
+constexpr int kTimeWait = 6;
+constexpr int kListening = 10;
+
+tcp_info InfoIn(const nlmsghdr& header) {
+  tcp_info info{};
+  const auto* attribute =
+      reinterpret_cast<const rtattr*>(static_cast<const inet_diag_msg*>(NLMSG_DATA(&header)) + 1);
+  for (int left = static_cast<int>(NLMSG_PAYLOAD(&header, sizeof(inet_diag_msg))); RTA_OK(attribute, left);
+       attribute = RTA_NEXT(attribute, left)) {
+    if (attribute->rta_type == INET_DIAG_INFO)
+      std::memcpy(&info, RTA_DATA(attribute), std::min<size_t>(RTA_PAYLOAD(attribute), sizeof(info)));
+  }
+  return info;
+}
+
+void ListSockets(uint8_t family, absl::FunctionRef<void(const inet_diag_msg&, const nlmsghdr&)> take) {
+  const Descriptor kernel(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG));
+  struct {
+    nlmsghdr header;
+    inet_diag_req_v2 body;
+  } request{};
+  request.header = {.nlmsg_len = sizeof(request),
+                    .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+                    .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP};
+  request.body = {.sdiag_family = family,
+                  .sdiag_protocol = IPPROTO_TCP,
+                  .idiag_ext = 1 << (INET_DIAG_INFO - 1),
+                  .idiag_states = ~(1U << kTimeWait)};
+  if (!kernel || send(kernel.get(), &request, sizeof(request), 0) < 0) return;
+  alignas(nlmsghdr) char answer[32 << 10];
+  for (ssize_t left = 0; (left = recv(kernel.get(), answer, sizeof(answer), 0)) > 0;) {
+    for (const auto* header = reinterpret_cast<const nlmsghdr*>(answer); NLMSG_OK(header, left);
+         header = NLMSG_NEXT(header, left)) {
+      if (header->nlmsg_type != SOCK_DIAG_BY_FAMILY || header->nlmsg_len < NLMSG_SPACE(sizeof(inet_diag_msg)))
+        return;
+      take(*static_cast<const inet_diag_msg*>(NLMSG_DATA(header)), *header);
+    }
+  }
+}
+
+}  // namespace
+
+SocketMeter::Reading SocketMeter::Take(std::span<const int> pids) {
+  absl::flat_hash_set<uint64_t> inodes;
+  for (const int pid : pids) {
+    for (const uint64_t inode : SocketInodes(pid)) inodes.insert(inode);
+  }
+  Reading reading;
+  absl::flat_hash_map<uint64_t, Traffic> totals;
+  const auto add = [&](const inet_diag_msg& socket, const nlmsghdr& header) {
+    if (!inodes.contains(socket.idiag_inode)) return;
+    reading.listens |= socket.idiag_state == kListening;
+    const tcp_info info = InfoIn(header);
+    totals[socket.idiag_inode] = {info.tcpi_bytes_acked, info.tcpi_bytes_received};
+    if (const auto before = totals_.find(socket.idiag_inode); before != totals_.end()) {
+      reading.traffic.sent_bytes += Excess(info.tcpi_bytes_acked, before->second.sent_bytes);
+      reading.traffic.received_bytes += Excess(info.tcpi_bytes_received, before->second.received_bytes);
+    }
+  };
+  if (!inodes.empty()) {
+    ListSockets(AF_INET, add);
+    ListSockets(AF_INET6, add);
+  }
+  totals_ = std::move(totals);
+  return reading;
+}
+
+}  // namespace stallwatch

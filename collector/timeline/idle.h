@@ -1,0 +1,23 @@
+// Tells a process that has no work from one that is stuck.
+//
+// A pool's worker between trials, and a server between requests, have trained and are silent, perhaps for
+// ever. What marks them is where they wait: in the pool's or the server's own loop, outside all code that
+// trains. A wait in the middle of the job's own code is never idle by this test, unless it reads a queue of
+// tasks.
+#pragma once
+
+#include "collector/timeline/stacks.h"
+
+namespace stallwatch {
+
+struct IdleContext {
+  bool has_peers = false;  // it belongs to a process group, whose store and connections listen too
+  bool other_rank_advances = false;
+};
+
+bool IsIdle(const pb::Pulse& pulse, const Stacks& stacks, const IdleContext& context);
+
+// Whether `stack` is inside the innermost of the user's functions that `training_stack` has.
+bool IsInTrainingFunction(const Stacks& stacks, uint64_t stack, uint64_t training_stack);
+
+}  // namespace stallwatch

@@ -1,0 +1,20 @@
+// Finds how many batches a loader's epoch has, without calling `len`.
+//
+// A sampler's `__len__` is the job's code, or calls it: it may raise, sleep or draw random numbers. But a
+// sampler that has begun an epoch has taken the length itself, and holds it as a number, a range or a list of
+// indexes. For any other sampler, the length is known once an epoch has run to its end. These need the GIL.
+#pragma once
+
+#include <cstdint>
+
+#include "shim/python/api.h"
+
+namespace stallwatch::shim {
+
+// Of a DataLoader's iterator that has given a batch. 0 if it is not known.
+int64_t BatchesInEpoch(const Object& iterator);
+
+// For an iterator that is raising StopIteration.
+void NoteEndOfEpoch(const Object& iterator);
+
+}  // namespace stallwatch::shim

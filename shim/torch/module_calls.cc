@@ -1,0 +1,55 @@
+#include "shim/torch/module_calls.h"
+
+#include <ranges>
+
+#include "shim/python/api.h"
+#include "shim/python/own_stack.h"
+#include "shim/torch/api.h"
+#include "shim/torch/boundaries.h"
+#include "shim/torch/scopes.h"
+
+namespace stallwatch::shim {
+namespace {
+
+constexpr uint64_t kInterval = 250 * kMillisecond;
+// Between boundaries, the clock is read at one call in this many. A prime comes to each of a loop's calls in
+// turn.
+constexpr uint64_t kCallsForEachClockReading = 31;
+
+// The GIL guards these.
+constinit uint64_t calls = 0;
+constinit uint64_t next_ns = 0;
+
+bool IsModuleCall(const PythonFrame& frame) {
+  return (FunctionIs(frame, "_wrapped_call_impl") || FunctionIs(frame, "_call_impl")) &&
+         FileContains(frame, "/nn/modules/module.py");
+}
+
+STALLWATCH_COLD void Sample(uint64_t now_ns) {
+  if (!torch.grad_enabled() || IsInScope(wire::kInData) || IsInScope(wire::kInBackward)) return;
+  // `len(tensor)` and others come through the same hook.
+  static constinit LastingFunction module_call("", "_call_impl");
+  if (module_call.FindFrame(1) == 0) return;
+  next_ns = now_ns + kInterval;
+  const bool has_optimizer = HasOptimizer();
+  const Recording recording;
+  if (!recording) return;
+  const std::span<const PythonFrame> frames = WalkOwnStack(recording.scratch().frames);
+  const auto from_outside = std::views::reverse(frames);
+  const auto outermost = std::ranges::find_if(from_outside, IsModuleCall);
+  if (outermost == from_outside.end()) return;
+  const Object module = Object::Borrow(reinterpret_cast<PyObject*>(FirstArgument(*outermost)));
+  const bool training = !module.Attribute("training").IsFalse();
+  const uint64_t stack = CaptureOuterStack(recording, frames.last(outermost - from_outside.begin()));
+  if (stack != 0) recording.Write().ModuleCall(stack, training, calls, has_optimizer);
+}
+
+}  // namespace
+
+STALLWATCH_HOT void SampleModuleCallNowAndThen() {
+  if (!IsSteppingThread()) return;
+  const uint64_t now_ns = ++calls % kCallsForEachClockReading == 0 ? NowNs() : LastBoundaryNs();
+  if (now_ns >= next_ns) Sample(now_ns);
+}
+
+}  // namespace stallwatch::shim
