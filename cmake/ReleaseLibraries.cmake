@@ -29,9 +29,6 @@ target_include_directories(simdjson PRIVATE ${sources}/simdjson/src ${sources}/s
 target_compile_definitions(simdjson PUBLIC SIMDJSON_THREADS_ENABLED=1)
 add_library(simdjson::simdjson ALIAS simdjson)
 
-file(GLOB_RECURSE prometheus_sources ${sources}/prometheus-cpp/core/src/*.cc ${sources}/prometheus-cpp/pull/src/*.cc)
-add_library(prometheus STATIC ${prometheus_sources}
-  ${sources}/civetweb/src/civetweb.c ${sources}/civetweb/src/CivetServer.cpp)
-target_include_directories(prometheus PRIVATE ${sources}/civetweb/include)
-target_compile_definitions(prometheus PRIVATE CIVETWEB_API= USE_IPV6 NO_CGI NO_CACHING NO_FILES NO_SSL)
+file(GLOB_RECURSE prometheus_sources ${sources}/prometheus-cpp/core/src/*.cc)
+add_library(prometheus STATIC ${prometheus_sources})
 add_library(PkgConfig::prometheus ALIAS prometheus)

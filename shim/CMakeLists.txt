@@ -5,9 +5,8 @@ target_include_directories(shim_records SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(shim_records PRIVATE NDEBUG)
 
 add_library(shim SHARED
-  core/complaint.cc core/join.cc core/meeting_place.cc core/real_symbol.cc core/session.cc core/spawn.cc
-  core/step_clock.cc
-  core/thread.cc core/wait.cc
+  core/complaint.cc core/join.cc core/library_load.cc core/loaded_library.cc core/meeting_place.cc core/real_symbol.cc
+  core/routes.cc core/session.cc core/spawn.cc core/step_clock.cc core/thread.cc core/wait.cc
   cuda/call.cc cuda/call_sites.cc cuda/graphs.cc cuda/kernel_names.cc cuda/launches.cc cuda/phase.cc
   cuda/runtime.cc
   cupti/activity.cc cupti/api.cc cupti/launch_times.cc cupti/timing.cc
@@ -42,7 +41,7 @@ check_ipo_supported(RESULT has_ipo LANGUAGES CXX)
 set_target_properties(shim PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${has_ipo})
 # The optimiser may part a function from the `.symver` that names it.
 set_source_files_properties(cuda/graphs.cc cuda/kernel_names.cc cuda/launches.cc cuda/runtime.cc cupti/api.cc
-  PROPERTIES COMPILE_OPTIONS -fno-lto)
+  core/routes.cc PROPERTIES COMPILE_OPTIONS -fno-lto)
 target_compile_options(shim PRIVATE -fdata-sections)
 target_link_options(shim PRIVATE -fdata-sections LINKER:--sort-section=alignment)
 

@@ -11,7 +11,8 @@ namespace {
 // rarely, but always twice within a window.
 constexpr uint64_t kAgeForEachSkip = 120;
 constexpr uint64_t kMostCheckupsSkipped = 9;
-constexpr size_t kMostRecorded = 1024;
+// This is more than a tracker keeps, so it is seldom reached by a trace that stallwatch wrote.
+constexpr size_t kMostRecorded = 4 * Tracker::kMaxOfEachSeverity;
 
 // Stands for the detectors that ran on the hosts.
 constexpr Detector kOnHosts{Detector::kUrgent};
@@ -23,13 +24,28 @@ void Analysis::Add(const pb::Record& record) {
   if (record.has_checkup()) {
     if (!adopts()) RunCheckup(record.checkup().conclusive());
     concluded_ = record.checkup().conclusive();
-  } else if (!record.has_finding()) {
+  } else if (!record.has_finding() && !record.has_dropped_findings()) {
     concluded_ = false;
+  } else if (adopts()) {
+    Adopt(record);
+  }
+}
+
+void Analysis::Adopt(const pb::Record& record) {
+  if (record.has_dropped_findings()) {
+    dropped_by_writer_ = record.dropped_findings();
   } else if (record.finding().withdrawn()) {
     recorded_.erase(record.finding().number());
-  } else if (adopts() && recorded_.size() < kMostRecorded) {
+  } else {
     recorded_[record.finding().number()] = Finding::FromRecord(record.finding());
   }
+  if (recorded_.size() > kMostRecorded) {
+    // The map is in the order of numbers, so this is the oldest of the least severe.
+    recorded_.erase(
+        std::ranges::min_element(recorded_, {}, [](const auto& each) { return each.second.severity; }));
+    ++dropped_by_reader_;
+  }
+  timeline_.set_dropped_findings(dropped_by_writer_ + dropped_by_reader_);
 }
 
 void Analysis::Finish() {
@@ -71,6 +87,7 @@ void Analysis::RunCheckup(bool conclusive) {
   }
   if (joins_hosts_) tracker_.Update(timeline_, kOnHosts, host_findings_, conclusive);
   tracker_.Announce(timeline_, conclusive);
+  timeline_.set_dropped_findings(tracker_.dropped());
 }
 
 std::vector<Finding> Analysis::Findings() const {

@@ -42,6 +42,7 @@ class Analysis {
 
  private:
   bool adopts() const { return may_adopt_ && timeline_.run().has_findings(); }
+  void Adopt(const pb::Record& record);
   void RunCheckup(bool conclusive);
   std::vector<Finding> Run(const Detector& detector, const std::vector<const Rank*>& ranks) const;
 
@@ -51,6 +52,8 @@ class Analysis {
   std::vector<Finding> host_findings_;
   Tracker tracker_;
   std::map<uint32_t, Finding> recorded_;
+  uint64_t dropped_by_writer_ = 0;  // as the trace says
+  uint64_t dropped_by_reader_ = 0;
   uint64_t checkups_ = 0;
   uint64_t next_deliberate_checkup_ = 0;
   bool concluded_ = false;

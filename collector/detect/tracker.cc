@@ -3,6 +3,7 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "collector/common/text.h"
 #include "collector/detect/causes.h"
@@ -15,7 +16,6 @@ using Kind = Finding::Kind;
 constexpr double kMuchWorse = 2.5;
 // A cost near the threshold comes and goes.
 constexpr int kMissesThatEndLasting = 4;
-constexpr size_t kMostEntries = 256;
 // A straggler needs the same steps from all ranks, so it shows a little after the late rank's own finding.
 constexpr int kCheckupsToAwaitStraggler = 6;
 
@@ -96,11 +96,51 @@ void Tracker::AddReport(Entry& entry, Finding report) {
   known.last_step = last_step;
 }
 
+// An error always has room: the detectors report only a few for each rank at one time. Anything else is
+// refused only while the limit is filled by findings that are still being reported. Dropping one of those
+// would bring it back at the next checkup, with another alert.
+bool Tracker::HasRoomFor(const Detector& detector, const Finding& report) const {
+  const auto competes = [&](const Entry& entry) {
+    // Update has already counted a miss for all of this detector's entries.
+    const int misses_if_current = entry.detector == &detector ? 1 : 0;
+    return entry.finding.severity == report.severity && entry.misses <= misses_if_current;
+  };
+  return report.severity == Severity::kError ||
+         std::cmp_less(std::ranges::count_if(entries_, competes), kMaxOfEachSeverity);
+}
+
+// Those of earlier attempts go first. Then errors go by age, so the newest is always kept, and others by
+// cost.
+void Tracker::DropOldFindings(Severity severity) {
+  const auto has_severity = [&](const Entry& entry) { return entry.finding.severity == severity; };
+  const auto must_stay = [&](const Entry& entry) {
+    const bool may_go_on = entry.finding.kind == Kind::kLasting && entry.finding.open;
+    return !has_severity(entry) || entry.misses == 0 || may_go_on;
+  };
+  const auto worth = [&](const Entry& entry) {
+    const double cost = severity == Severity::kError ? 0 : entry.finding.lost_s;
+    return std::tuple(must_stay(entry), entry.finding.attempt, cost, -entry.misses);
+  };
+  while (std::cmp_greater(std::ranges::count_if(entries_, has_severity), kMaxOfEachSeverity)) {
+    const auto least = std::ranges::min_element(entries_, {}, worth);
+    if (must_stay(*least)) return;
+    const Finding finding = std::move(least->finding);
+    entries_.erase(least);
+    if (finding.kind != Kind::kFleeting) ++dropped_;
+    // What was only told as part of it goes too, or that would now be alerted as if it were new.
+    std::erase_if(entries_, [&](const Entry& each) {
+      return each.misses > 0 && each.alerted_intensity < 0 && Explains(finding, each.finding) &&
+             CauseOf(each) == nullptr;
+    });
+  }
+}
+
 void Tracker::Update(const Timeline& timeline, const Detector& detector, std::vector<Finding> reports,
                      bool conclusive) {
   for (Entry& entry : entries_) entry.misses += entry.detector == &detector ? 1 : 0;
   const size_t ended_ranks =
       std::ranges::count_if(timeline.ranks(), [](const Rank* rank) { return rank->exit.has_value(); });
+  uint64_t refused = 0;
   for (Finding& report : MergeRanks(std::move(reports))) {
     auto entry =
         std::ranges::find_if(entries_, [&](const Entry& each) { return IsSame(each.finding, report); });
@@ -118,7 +158,7 @@ void Tracker::Update(const Timeline& timeline, const Detector& detector, std::ve
         entry->ended_ranks = ended_ranks;
         AddReport(*entry, std::move(report));
       }
-    } else if (entries_.size() < kMostEntries) {
+    } else if (HasRoomFor(detector, report)) {
       report.number = ++last_number_;
       const double intensity = Intensity(report);
       entry = entries_.insert(entries_.end(), {.detector = &detector,
@@ -126,11 +166,15 @@ void Tracker::Update(const Timeline& timeline, const Detector& detector, std::ve
                                                .ended_ranks = ended_ranks,
                                                .intensity = intensity});
     } else {
+      ++refused;
       continue;
     }
     entry->misses = 0;
     entry->confirmed |= conclusive || detector.pace == Detector::kUrgent;
   }
+  // A report that is refused comes again at every checkup, so only a rise in their number is counted.
+  dropped_ += Excess(refused, refused_[&detector]);
+  refused_[&detector] = refused;
   std::erase_if(entries_, [&](Entry& entry) {
     Finding& finding = entry.finding;
     if (entry.detector != &detector || entry.misses == 0) return false;
@@ -203,15 +247,22 @@ void Tracker::Announce(const Timeline& timeline, bool conclusive) {
     const bool is_worse = std::ranges::count(worsened, finding.number) > 0;
     notices_.push_back({is_worse ? Notice::kWorsened : Notice::kBegan, std::move(finding)});
   }
+  // This comes last so that every finding has had its alert before it can be dropped.
+  for (const Severity severity : {Severity::kError, Severity::kWarning, Severity::kNote})
+    DropOldFindings(severity);
 }
 
 std::vector<Finding> Tracker::OpenRankFindings() const {
-  std::vector<Finding> findings;
+  std::vector<const Entry*> open;
   for (const Entry& entry : entries_) {
-    if (entry.confirmed && entry.finding.open && entry.detector->of_rank != nullptr)
-      findings.push_back(entry.finding);
+    if (entry.confirmed && entry.finding.open && entry.detector->of_rank != nullptr) open.push_back(&entry);
   }
-  SortFindings(findings);
+  std::ranges::stable_sort(open, std::ranges::greater(), [](const Entry* entry) {
+    return std::tuple(entry->finding.severity, -entry->misses, entry->finding.lost_s);
+  });
+  std::vector<Finding> findings;
+  findings.reserve(open.size());
+  for (const Entry* entry : open) findings.push_back(entry->finding);
   return findings;
 }
 

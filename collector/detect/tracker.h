@@ -1,5 +1,10 @@
 // Follows findings from checkup to checkup: adds up their cost, and says when one begins, worsens or ends.
+//
+// Memory is bounded by keeping a limited number of findings of each severity, so no number of notes and
+// warnings can push out an error. Findings that are no longer reported make room for new ones.
 #pragma once
+
+#include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
 #include <utility>
@@ -18,6 +23,8 @@ struct Notice {
 
 class Tracker {
  public:
+  static constexpr size_t kMaxOfEachSeverity = 256;
+
   // What one detector said about all ranks. What it said before and omits now has ended.
   void Update(const Timeline& timeline, const Detector& detector, std::vector<Finding> reports,
               bool conclusive);
@@ -27,8 +34,11 @@ class Tracker {
   std::vector<Notice> TakeNotices() { return std::exchange(notices_, {}); }
   // In the order of a report.
   std::vector<Finding> Findings(const Timeline& timeline) const;
-  // Those about single ranks, whether another explains them or not.
+  // Those about single ranks, whether another explains them or not. The most severe come first, and among
+  // them the most recent, since a message to a server may not have room for all.
   std::vector<Finding> OpenRankFindings() const;
+  // How many findings are missing from Findings for lack of room.
+  uint64_t dropped() const { return dropped_; }
 
  private:
   struct Entry {
@@ -48,6 +58,8 @@ class Tracker {
   };
 
   void AddReport(Entry& entry, Finding report);
+  bool HasRoomFor(const Detector& detector, const Finding& report) const;
+  void DropOldFindings(Severity severity);
   const Entry* CauseOf(const Entry& effect) const;
   bool HasAlertedCauseOfLateness(const Entry& straggler) const;
   Finding WithEffects(const Timeline& timeline, const Entry& cause) const;
@@ -55,6 +67,9 @@ class Tracker {
   std::vector<Entry> entries_;
   std::vector<Notice> notices_;
   uint32_t last_number_ = 0;
+  uint64_t dropped_ = 0;
+  // How many reports found no room in each detector's last update.
+  absl::flat_hash_map<const Detector*, uint64_t> refused_;
 };
 
 }  // namespace stallwatch

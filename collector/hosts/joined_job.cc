@@ -19,6 +19,16 @@ constexpr uint64_t kCheckupsAfterSilence = 600 * kSecond / kServerCheckupNs;
 constexpr size_t kMostHosts = 16384;
 constexpr size_t kMostWaitingNotices = 64;
 
+bool IsAboutError(const Notice& notice) { return notice.finding.severity == Severity::kError; }
+
+// Returns whether an alert had to be dropped to make room: the oldest, and no error while there is another.
+bool AddWaitingNotice(std::vector<Notice>& waiting, Notice notice) {
+  waiting.push_back(std::move(notice));
+  if (waiting.size() <= kMostWaitingNotices) return false;
+  waiting.erase(std::ranges::min_element(waiting, {}, IsAboutError));
+  return true;
+}
+
 }  // namespace
 
 bool JoinedJob::Admits(const pb::HostUpdate& first) const {
@@ -85,21 +95,43 @@ pb::ServerReply JoinedJob::Add(const pb::HostUpdate& update) {
     Judge();
     Log(ExitSummary(timeline(), findings_, "", Colour::kOff));
   }
-
-  size_t bytes = 0;
-  const auto fits = [&](const pb::Finding& finding) {
-    return (bytes += finding.ByteSizeLong()) < kLargestHostMessage / 2;
-  };
-  for (const Notice& notice : std::exchange(host.notices, {})) {
-    pb::ServerReply::Notice message;
-    message.set_change(static_cast<pb::ServerReply::Notice::Change>(notice.change));
-    *message.mutable_finding() = notice.finding.ToRecord();
-    if (fits(message.finding())) *reply.add_notices() = std::move(message);
-  }
-  for (const Finding& finding : findings_) {
-    if (pb::Finding message = finding.ToRecord(); fits(message)) *reply.add_findings() = std::move(message);
-  }
+  FillReply(host, reply);
   return reply;
+}
+
+// A reply has limited room, so errors go first. Alerts that do not fit wait for the next reply.
+void JoinedJob::FillReply(Host& host, pb::ServerReply& reply) const {
+  size_t room = kLargestHostMessage / 2;
+  const auto take_room = [&](const pb::Finding& finding) {
+    const size_t bytes = finding.ByteSizeLong();
+    if (bytes > room) return false;
+    room -= bytes;
+    return true;
+  };
+  const auto add_notices = [&](bool errors) {
+    while (true) {
+      const auto notice = std::ranges::find(host.notices, errors, IsAboutError);
+      if (notice == host.notices.end()) return;
+      pb::ServerReply::Notice message;
+      message.set_change(static_cast<pb::ServerReply::Notice::Change>(notice->change));
+      *message.mutable_finding() = notice->finding.ToRecord();
+      const bool can_ever_fit = message.finding().ByteSizeLong() <= kLargestHostMessage / 2;
+      if (can_ever_fit && !take_room(message.finding())) return;
+      if (can_ever_fit) *reply.add_notices() = std::move(message);
+      host.notices.erase(notice);
+    }
+  };
+  const auto add_findings = [&](bool open_errors) {
+    for (const Finding& finding : findings_) {
+      if ((finding.open && finding.severity == Severity::kError) != open_errors) continue;
+      if (pb::Finding message = finding.ToRecord(); take_room(message))
+        *reply.add_findings() = std::move(message);
+    }
+  };
+  add_notices(/*errors=*/true);
+  add_findings(/*open_errors=*/true);
+  add_notices(/*errors=*/false);
+  add_findings(/*open_errors=*/false);
 }
 
 // That of the first rank at fault, or else of the lowest rank that can be reached.
@@ -131,11 +163,16 @@ void JoinedJob::Judge() {
   record.mutable_checkup()->set_conclusive(has_ended_);
   analysis_.Add(record);
   findings_ = analysis_.Findings();
+  uint64_t dropped = 0;
   for (Notice& notice : analysis_.TakeNotices()) {
     Log(NoticeText(timeline(), notice, Colour::kOff));
     Host* host = HostToPrint(notice.finding);
-    if (host != nullptr && host->notices.size() < kMostWaitingNotices)
-      host->notices.push_back(std::move(notice));
+    if (host != nullptr && AddWaitingNotice(host->notices, std::move(notice))) ++dropped;
+  }
+  if (dropped > 0) {
+    Log(absl::StrFormat(
+        "stallwatch: too many alerts wait for a host, so it will not be told of %s in this log\n",
+        FormatCount(dropped, "alert")));
   }
 }
 

@@ -51,6 +51,7 @@ class JoinedJob {
   };
 
   void AddFindings(Host& host, const pb::HostUpdate& update) const;
+  void FillReply(Host& host, pb::ServerReply& reply) const;
   void SetSilent(Host& host, bool is_silent);
   void Judge();
   Host* HostToPrint(const Finding& finding);

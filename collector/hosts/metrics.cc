@@ -1,9 +1,8 @@
 #include "collector/hosts/metrics.h"
 
 #include <absl/container/btree_map.h>
-#include <prometheus/collectable.h>
-#include <prometheus/exposer.h>
 #include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
 
 #include "collector/common/text.h"
 
@@ -60,48 +59,28 @@ struct Families {
   Family findings = Gauge("stallwatch_open_findings", "Findings that have not ended");
 };
 
-class JobMetrics : public prometheus::Collectable {
- public:
-  explicit JobMetrics(const JoinedJobs& jobs) : jobs_(jobs) {}
-
-  std::vector<Family> Collect() const override {
-    Families all;
-    jobs_.ForEach([&](const JoinedJob& job) { all.AddJob(job); });
-    return {all.steps, all.step_time, all.shares, all.silence, all.findings};
-  }
-
- private:
-  const JoinedJobs& jobs_;
-};
-
-struct Listener {
-  Listener(const JoinedJobs& jobs, const std::string& address)
-      : metrics(std::make_shared<JobMetrics>(jobs)), exposer(address) {}
-
-  std::shared_ptr<JobMetrics> metrics;
-  prometheus::Exposer exposer;
-};
+std::string MetricsText(const JoinedJobs& jobs) {
+  Families all;
+  jobs.ForEach([&](const JoinedJob& job) { all.AddJob(job); });
+  return prometheus::TextSerializer().Serialize(
+      {all.steps, all.step_time, all.shares, all.silence, all.findings});
+}
 
 }  // namespace
 
 absl::StatusOr<MetricsEndpoint> MetricsEndpoint::Start(const JoinedJobs& jobs, ListenAddress address,
                                                        const std::string& token) {
-  try {
-    auto listener = std::make_shared<Listener>(jobs, address.Text());
-    if (!token.empty()) {
-      listener->exposer.RegisterAuth(
-          [token](const std::string& /*user*/, const std::string& password) {
-            return IsToken(password, token);
-          },
-          "stallwatch");
-    }
-    listener->exposer.RegisterCollectable(listener->metrics);
-    address.port = listener->exposer.GetListeningPorts().at(0);
-    return MetricsEndpoint{address, listener};
-  } catch (const std::exception&) {
+  std::unique_ptr<HttpServer> listener =
+      HttpServer::Start(address, token, [&jobs](std::string_view path) -> std::optional<std::string> {
+        if (path != "/metrics" && path != "/metrics/") return std::nullopt;
+        return MetricsText(jobs);
+      });
+  if (listener == nullptr) {
     return absl::UnavailableError("cannot listen for Prometheus on " + address.Text() +
                                   ": the port is taken, or the address is not this machine's");
   }
+  address.port = listener->port();
+  return MetricsEndpoint{address, std::move(listener)};
 }
 
 }  // namespace stallwatch

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "collector/hosts/access.h"
+#include "collector/hosts/http_server.h"
 #include "collector/hosts/joined_jobs.h"
 
 namespace stallwatch {
@@ -17,7 +18,7 @@ struct MetricsEndpoint {
                                                const std::string& token);
 
   ListenAddress address;
-  std::shared_ptr<void> listener;  // it serves while this lives
+  std::unique_ptr<HttpServer> listener;  // it serves while this lives
 };
 
 }  // namespace stallwatch

@@ -82,6 +82,11 @@ void Recorder::AddChangedFindings() {
     record.mutable_finding()->set_withdrawn(true);
     files_.Add(record);
   }
+  if (const uint64_t dropped = analysis_.timeline().dropped_findings(); dropped != written_drops_) {
+    written_drops_ = dropped;
+    record.set_dropped_findings(dropped);
+    writer_.Add(record);
+  }
 }
 
 void Recorder::SaveNowAndThen() {

@@ -40,6 +40,7 @@ class Recorder {
   Analysis analysis_;
   RunFiles files_;
   absl::btree_map<uint32_t, std::string> written_findings_;
+  uint64_t written_drops_ = 0;
   uint64_t next_save_ns_ = 0;
   bool has_opened_ = false;
 };

@@ -193,6 +193,10 @@ std::vector<std::string> BlindSpots(const Timeline& timeline) {
         "threads trained at once, and one at a time is judged; %s of the others are only counted",
         FormatCount(untimed_steps, "step")));
   }
+  if (timeline.dropped_findings() > 0) {
+    spots.push_back("there were too many findings to keep, so this leaves out " +
+                    FormatCount(timeline.dropped_findings(), "older or smaller finding"));
+  }
   const size_t seen = timeline.CurrentRanks().size();
   if (seen < timeline.WorldSize()) {
     spots.push_back(absl::StrFormat("this trace has %s of the job's %s", FormatCount(seen),

@@ -50,7 +50,9 @@ void GpuHistory::AddState(const pb::GpuState& state) {
 void GpuHistory::AddError(const pb::CudaError& error, uint64_t step) {
   // A job that is short of memory fails to allocate again and again, and only the last time can be fatal.
   if (error.bytes() != 0 && !errors.empty() && errors.back().error.bytes() != 0) errors.pop_back();
-  if (errors.size() < kMostErrors) errors.push_back({error, step});
+  // The first errors show how CUDA started and the latest why the job ended, so one between them gives way.
+  if (errors.size() == kMostErrors) errors.erase(errors.begin() + kMostErrors / 2);
+  errors.push_back({error, step});
 }
 
 GpuTotals GpuHistory::Window() const {

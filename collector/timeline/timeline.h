@@ -51,6 +51,9 @@ class Timeline {
   // Those that NVML lists.
   const std::vector<pb::GpuDevice>& machine_gpus() const { return machine_gpus_; }
   const std::vector<std::string>& blind_spots() const { return blind_spots_; }
+  // How many findings the analysis had no room for.
+  uint64_t dropped_findings() const { return dropped_findings_; }
+  void set_dropped_findings(uint64_t count) { dropped_findings_ = count; }
 
   // A path as a report shows it.
   std::string ShortPath(const std::string& file) const;
@@ -74,6 +77,7 @@ class Timeline {
   absl::flat_hash_map<uint32_t, pb::KernelName> kernels_;
   std::vector<pb::GpuDevice> machine_gpus_;
   std::vector<std::string> blind_spots_;
+  uint64_t dropped_findings_ = 0;
 };
 
 }  // namespace stallwatch

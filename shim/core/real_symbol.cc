@@ -56,6 +56,23 @@ void* FindRealSymbol(const char* name, const char* version) {
   return address;
 }
 
+void* FindGlobalSymbol(const char* name, const char* version) {
+  void* const address = Lookup(RTLD_NEXT, name, version);
+  if (address == nullptr) dlerror();  // or the job's next dlerror would report our miss
+  return address;
+}
+
+void* FindSymbolBeside(const void* address, const char* name, const char* version) {
+  const int saved_errno = errno;
+  Dl_info library;
+  void* const handle =
+      dladdr(address, &library) != 0 ? dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  void* const found = handle != nullptr ? Lookup(handle, name, version) : nullptr;
+  if (found == nullptr) dlerror();  // or the job's next dlerror would report our miss
+  errno = saved_errno;
+  return found;
+}
+
 Segment FindSegment(const void* address) {
   struct Search {
     const void* address;

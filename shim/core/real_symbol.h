@@ -10,6 +10,13 @@ namespace stallwatch::shim {
 // `version` may be null. Returns null if there is no such symbol. Keeps errno.
 void* FindRealSymbol(const char* name, const char* version = nullptr);
 
+// Searches only the libraries that follow this one in the global scope. Returns null if that fails.
+void* FindGlobalSymbol(const char* name, const char* version = nullptr);
+
+// Searches the library that holds `address` and its dependencies, and keeps them loaded. Returns null if that
+// fails. Keeps errno.
+void* FindSymbolBeside(const void* address, const char* name, const char* version = nullptr);
+
 template <typename Function>
 bool FindRealFunction(const char* name, Function*& function) {
   function = reinterpret_cast<Function*>(FindRealSymbol(name));

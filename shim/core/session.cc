@@ -136,7 +136,10 @@ bool LacksDescriptors() {
   return lacks;
 }
 
-void FinishAtExit(int status, void*) { FinishSession(status); }
+void FinishAtExit(int status, void*) {
+  FinishSession(status);
+  LeaveCuptiBeforeTeardown(status);
+}
 
 }  // namespace
 
@@ -170,7 +173,7 @@ void NoteUncaughtException() { trained = has_raised = true; }
 void FinishSessionSoon() {
   // After Ctrl-C, Python ends by raising SIGINT again, which skips C's exit handlers. Otherwise the handler
   // that is added last runs first, before any library has shut down.
-  if (has_raised || on_exit(FinishAtExit, nullptr) != 0) FinishSession(0);
+  if (on_exit(FinishAtExit, nullptr) != 0 || has_raised) FinishSession(0);
 }
 
 void FinishSession(int status) {

@@ -68,7 +68,9 @@ struct EndCapture {
 };
 
 auto Instantiate(cudaGraphExec_t* executable, cudaGraph_t graph) {
-  return OnSuccess{[=] { Remember(*executable, FindGraph(graph)); }};
+  return OnSuccess{[=] {
+    if (executable != nullptr) Remember(*executable, FindGraph(graph));
+  }};
 }
 
 }  // namespace

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstring>
 
+#include "shim/core/real_symbol.h"
 #include "shim/cuda/gpu_records.h"
 #include "shim/cuda/wrapper.h"
 
@@ -39,9 +41,17 @@ const char* FindName(const void* function) {
 }
 
 // From CUDA 13 on, a launch passes a handle and not the stub.
-void RegisterHandle(cudaKernel_t handle, const void* stub) {
-  const char* name = FindName(stub);
-  if (name != nullptr && FindName(handle) != name) Register(handle, name);
+void RegisterHandle(const cudaKernel_t* handle, const void* stub) {
+  const char* name = handle != nullptr ? FindName(stub) : nullptr;
+  if (name != nullptr && FindName(*handle) != name) Register(*handle, name);
+}
+
+// The library that registered the name may have been unloaded, and another may lie there now. So the text is
+// read only as far as a library is known to be mapped.
+std::string_view ReadName(const char* name) {
+  const Segment segment = FindSegment(name);
+  if (segment.size == 0) return "";
+  return {name, strnlen(name, segment.begin + segment.size - reinterpret_cast<uintptr_t>(name))};
 }
 
 // Not dladdr, which searches the library's symbols too. False if `address` is in no library.
@@ -71,16 +81,17 @@ void DefineKernel(const Recording& recording, uint32_t id, const void* function)
   const char* name = function != nullptr ? FindName(function) : nullptr;
   char* const library = recording.scratch().text;
   const bool known = name != nullptr && FindLibrary(name, recording.scratch().text);
-  WriteKernelName(recording.Write(), id, known ? name : "", known ? library : "");
+  WriteKernelName(recording.Write(), id, known ? ReadName(name) : "", known ? library : "");
 }
 
 #define STALLWATCH_REGISTER_FUNCTION(major, version)                                                         \
   extern "C" STALLWATCH_EXPORT void stallwatch_cuda##major##_register(                                       \
       void** module, const char* stub, char* a, const char* name, int b, void* c, void* d, void* e, void* f, \
       int* g) {                                                                                              \
-    static constinit RealFunction<RegisterFunction> real("__cudaRegisterFunction", version);                 \
+    static constinit RoutedFunction<RegisterFunction> real("__cudaRegisterFunction", version);               \
+    auto* const function = real.Get();                                                                       \
     Register(stub, name);                                                                                    \
-    if (auto* const function = real.Get()) function(module, stub, a, name, b, c, d, e, f, g);                \
+    if (function != nullptr) function(module, stub, a, name, b, c, d, e, f, g);                              \
   }                                                                                                          \
   asm(".symver stallwatch_cuda" #major "_register, __cudaRegisterFunction@" version);
 
@@ -90,9 +101,9 @@ STALLWATCH_REGISTER_FUNCTION(13, "libcudart.so.13")
 
 // clang-format off
 STALLWATCH_UNDECLARED(__cudaGetKernel, (cudaKernel_t* k, const void* f), (k, f),
-    OnSuccess{[&] { RegisterHandle(*k, f); }})
+    OnSuccess{[&] { RegisterHandle(k, f); }})
 STALLWATCH_UNDECLARED(cudaGetKernel, (cudaKernel_t* k, const void* f), (k, f),
-    OnSuccess{[&] { RegisterHandle(*k, f); }})
+    OnSuccess{[&] { RegisterHandle(k, f); }})
 // clang-format on
 
 }  // namespace stallwatch::shim

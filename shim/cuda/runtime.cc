@@ -152,7 +152,7 @@ static_assert(offsetof(cudaDeviceProp, uuid) == 256 && offsetof(cudaDeviceProp, 
 void DescribeDevice(int device, const cudaDeviceProp& properties) {
   static constinit std::atomic<uint64_t> described{0};
   const Recording recording;
-  const uint64_t bit = uint64_t{1} << (device % 64);
+  const uint64_t bit = uint64_t{1} << (static_cast<uint32_t>(device) % 64);
   if (!recording || (described.fetch_or(bit) & bit) != 0) return;
   char uuid[48] = "GPU";  // as NVML writes it
   size_t size = std::strlen(uuid);
@@ -203,9 +203,9 @@ STALLWATCH_CUDA(cudaGetDeviceCount, (int* n), (n), OnlyErrors())
 // CUDA 12's header renames the first to the second.
 #undef cudaGetDeviceProperties
 STALLWATCH_UNDECLARED(cudaGetDeviceProperties, (cudaDeviceProp* p, int d), (p, d),
-    OnSuccess{[&] { DescribeDevice(d, *p); }})
+    OnSuccess{[&] { if (p != nullptr) DescribeDevice(d, *p); }})
 STALLWATCH_FOR_MAJOR(12, "libcudart.so.12", cudaGetDeviceProperties_v2, (cudaDeviceProp* p, int d), (p, d),
-    OnSuccess{[&] { DescribeDevice(d, *p); }})
+    OnSuccess{[&] { if (p != nullptr) DescribeDevice(d, *p); }})
 // clang-format on
 
 }  // namespace stallwatch::shim

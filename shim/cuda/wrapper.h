@@ -2,6 +2,7 @@
 //
 // Each is exported once for each major version, as a non-default version of its symbol. A library built for
 // one runtime then reaches that runtime, also beside another, and dlsym finds no CUDA where there is none.
+// Copies of one major version are kept apart by routes.h.
 //
 // The last argument of each macro makes a watcher, which is called with the function's name and the real
 // call.
@@ -11,13 +12,13 @@
 
 #include <type_traits>
 
-#include "shim/core/real_symbol.h"
+#include "shim/core/routes.h"
 #include "shim/cuda/call.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parameter lists.
 #define STALLWATCH_FOR_MAJOR(major, version, name, parameters, arguments, ...)          \
   extern "C" STALLWATCH_EXPORT cudaError_t stallwatch_cuda##major##_##name parameters { \
-    static constinit RealFunction<cudaError_t parameters> real(#name, version);         \
+    static constinit RoutedFunction<cudaError_t parameters> real(#name, version);       \
     auto* const function = real.Get();                                                  \
     if (function == nullptr) return cudaErrorSharedObjectSymbolNotFound;                \
     return __VA_ARGS__(#name, [&] { return function arguments; });                      \

@@ -64,7 +64,7 @@ void TakeBack(CUcontext, uint32_t, uint8_t* bytes, size_t, size_t used) {
     Buffer* const buffer = *link;
     if (buffer->bytes != bytes) continue;
     *link = buffer->next;
-    buffer->used = used;
+    buffer->used = std::min(used, sizeof(buffer->bytes));
     buffer->next = std::exchange(buffers.returned, buffer);
     return;
   }

@@ -4,6 +4,7 @@
 
 #include "shim/core/export.h"
 #include "shim/core/real_symbol.h"
+#include "shim/core/routes.h"
 #include "shim/cupti/timing.h"
 
 namespace stallwatch::shim {
@@ -12,28 +13,45 @@ constinit CuptiApi cupti;
 
 namespace {
 
-bool LoadVersion(const char* version) {
-#define STALLWATCH_LOAD(name)                                                          \
-  cupti.name = reinterpret_cast<decltype(cupti.name)>(FindRealSymbol(#name, version)); \
+// All functions come from the library that holds `anchor`, since two copies share no state.
+bool LoadCopy(const void* anchor, const char* version) {
+  if (anchor == nullptr) return false;
+#define STALLWATCH_LOAD(name)                                                                    \
+  cupti.name = reinterpret_cast<decltype(cupti.name)>(FindSymbolBeside(anchor, #name, version)); \
   if (cupti.name == nullptr) return false;
   STALLWATCH_CUPTI_FUNCTIONS(STALLWATCH_LOAD)
 #undef STALLWATCH_LOAD
   return true;
 }
 
+// The shim does not wrap this function, so a search for it finds only copies of CUPTI.
+constexpr const char* kAnchor = "cuptiActivityFlushAll";
+
+// Only the copy that PyTorch's profiler calls is sure to match its CUDA, and can be handed over to it. As in
+// the loader's search, a global copy comes before the one that PyTorch depends on.
+bool LoadCopyOfPyTorch(const char* version) {
+  const void* const in_pytorch = FindRealSymbol("_ZN2at15sequence_number4peekEv");
+  const void* const needed = FindSymbolBeside(in_pytorch, kAnchor, version);
+  if (needed == nullptr) return false;
+  const void* const global = FindGlobalSymbol(kAnchor, version);
+  return LoadCopy(global != nullptr ? global : needed, version);
+}
+
+bool LoadAnyCopy(const char* version) { return LoadCopy(FindRealSymbol(kAnchor, version), version); }
+
 }  // namespace
 
 bool LoadCuptiApi() {
   constexpr const char* kVersions[] = {"libcupti.so.13", "libcupti.so.12", "libcupti.so.11.8",
                                        "libcupti.so.11.7"};
-  return std::ranges::any_of(kVersions, LoadVersion);
+  return std::ranges::any_of(kVersions, LoadCopyOfPyTorch) || std::ranges::any_of(kVersions, LoadAnyCopy);
 }
 
 // CUPTI serves one client. These are the calls by which another begins, or ends it for everyone.
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parameter lists.
 #define STALLWATCH_FOR_VERSION(tag, version, name, parameters, arguments)              \
   extern "C" STALLWATCH_EXPORT CUptiResult stallwatch_cupti##tag##_##name parameters { \
-    static constinit RealFunction<CUptiResult parameters> real(#name, version);        \
+    static constinit RoutedFunction<CUptiResult parameters> real(#name, version);      \
     auto* const function = real.Get();                                                 \
     if (function == nullptr) return CUPTI_ERROR_NOT_INITIALIZED;                       \
     GiveUpCupti();                                                                     \

@@ -46,7 +46,9 @@ constinit std::atomic<Entry> entries[1 << kPlaceBits] = {};
 constinit std::atomic<bool> synced{false};
 static_assert(std::atomic<Entry>::is_always_lock_free);
 
-void OnCall(void*, CUpti_CallbackDomain, CUpti_CallbackId, const void* data) {
+void OnCall(void*, CUpti_CallbackDomain domain, CUpti_CallbackId, const void* data) {
+  // Other domains, such as that of CUPTI's own fatal errors, pass other structures.
+  if (domain != CUPTI_CB_DOMAIN_DRIVER_API || data == nullptr) return;
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
   if (call.callbackSite != CUPTI_API_ENTER) return;
   const bool follows_sync = synced.load(std::memory_order_relaxed);

@@ -27,6 +27,9 @@ constexpr uint64_t kRestingPeriod = 10 * kSecond;
 // Work that is still out so long after timing stopped has hung, or CUPTI is keeping an empty buffer.
 constexpr uint64_t kLongestWaitForBuffers = 20 * kSecond;
 constexpr uint64_t kLongestWaitAtExit = 500 * kMillisecond;
+// CUPTI may wait for all the work that is queued, and a loop that never synchronises queues many seconds of
+// it.
+constexpr uint64_t kLongestWaitBeforeTeardown = 20 * kSecond;
 constexpr uint64_t kLongestWaitForFlush = 5 * kSecond;
 
 constexpr const char* kTakenBefore = "a profiler holds CUPTI: kernel times are unknown";
@@ -44,6 +47,7 @@ enum class State : uint32_t {
 constinit std::atomic<State> state{State::kUnattached};  // also a futex
 constinit std::atomic<pid_t> attached_pid{0};            // a forked child has neither CUPTI nor our thread
 constinit CUpti_SubscriberHandle subscriber = nullptr;
+constinit bool records_are_on = false;  // guarded by the mutex
 constinit pthread_mutex_t cupti_mutex = PTHREAD_MUTEX_INITIALIZER;
 STALLWATCH_THREAD_LOCAL bool holds_cupti = false;
 
@@ -92,6 +96,7 @@ bool IsAttached() { return attached_pid.load() == getpid(); }
 
 CUptiResult EnableRecords(bool on) {
   const auto set = on ? cupti.cuptiActivityEnable : cupti.cuptiActivityDisable;
+  records_are_on = on;
   // Callbacks first and last, so that every record has its launch.
   if (on) EnableLaunchCallbacks(subscriber, true);
   // Plain KERNEL records would make the GPU run one kernel at a time.
@@ -107,7 +112,7 @@ CUptiResult EnableRecords(bool on) {
 // Needs the lock. Not cuptiFinalize, which races with the job's threads.
 void Detach() {
   if (subscriber == nullptr) return;
-  EnableRecords(false);
+  if (records_are_on) EnableRecords(false);
   FlushActivity(/*forced=*/true);
   cupti.cuptiUnsubscribe(subscriber);
   subscriber = nullptr;
@@ -125,7 +130,8 @@ void DeliverUntilEnd(const Recording& recording) {
     const State now = state;
     if (std::exchange(was_on, now == State::kOn) || now == State::kOn) last_on_ns = NowNs();
     if (const CuptiLock lock(kFlushPeriod); lock && subscriber != nullptr) {
-      if (now == State::kExiting) Detach();
+      // Between windows there is nothing to fetch, and a call to CUPTI could only hold up the exit.
+      if (now == State::kExiting && (records_are_on || HasLentBuffers())) Detach();
       // A CUDA call from any thread can spoil a capture.
       if (now != State::kExiting && !IsCapturing())
         FlushActivity(NowNs() - last_on_ns > kLongestWaitForBuffers);
@@ -184,7 +190,8 @@ const char* Attach() {
     attached_pid = getpid();
     state = State::kOn;
     // Registered after CUPTI's own handlers, so it runs before them.
-    if (StartDelivery() && std::atexit(FinishKernelTimes) == 0) return nullptr;
+    const auto at_exit = [](int status, void*) { LeaveCuptiBeforeTeardown(status); };
+    if (on_exit(at_exit, nullptr) == 0 && StartDelivery()) return nullptr;
   }
   Detach();
   static constinit char text[80];
@@ -248,6 +255,17 @@ void FinishKernelTimes() {
   if (!IsAttached()) return;
   if (Change(State::kOn, State::kExiting) || Change(State::kOff, State::kExiting))
     AwaitEnd(kLongestWaitAtExit);
+}
+
+void LeaveCuptiBeforeTeardown(int status) {
+  // A thread that calls `exit` from inside CUPTI would be waiting for itself.
+  if (!IsAttached() || holds_cupti) return;
+  FinishKernelTimes();
+  AwaitEnd(kLongestWaitBeforeTeardown);
+  // The lock is held if another of the job's threads is just switching CUPTI on or off.
+  if (state == State::kEnded && CuptiLock(kLongestWaitForFlush)) return;
+  fcloseall();  // as `exit` would, it flushes the streams without waiting for their locks
+  _exit(status);
 }
 
 }  // namespace stallwatch::shim

@@ -20,4 +20,8 @@ void GiveUpCupti();
 // Waits briefly for the last records. Safe to call again, and from a signal handler.
 void FinishKernelTimes();
 
+// For a handler of `exit`, which goes on to tear CUPTI down. Returns once no thread is in a call that the
+// shim made to CUPTI. If such a call hangs, this ends the process with `status`, and nothing is torn down.
+void LeaveCuptiBeforeTeardown(int status);
+
 }  // namespace stallwatch::shim

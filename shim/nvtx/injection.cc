@@ -2,14 +2,15 @@
 
 #include <dlfcn.h>
 
+#include <cerrno>
 #include <climits>
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>
 
+#include "shim/core/checked_memory.h"
 #include "shim/core/thread.h"
 #include "shim/cuda/gpu_records.h"
 #include "shim/nvtx/phase_ranges.h"
@@ -21,9 +22,30 @@ constexpr const char* kToolVariable = "NVTX_INJECTION64_PATH";
 // `emit_nvtx` makes a range for every operator, which would crowd out all other detail.
 constexpr uint32_t kMostRangesInSecond = 2000;
 
+// Without a tool, NVTX follows none of the pointers that it is given, so a job may get away with a bad one.
+class ArgumentReader {
+ public:
+  ArgumentReader() = default;
+  ArgumentReader(const ArgumentReader&) = delete;
+  ArgumentReader& operator=(const ArgumentReader&) = delete;
+  ~ArgumentReader() { errno = saved_errno_; }
+
+  template <typename Value>
+  bool Read(const Value* address, Value& value) {
+    return memory_.Read(reinterpret_cast<uintptr_t>(address), &value, sizeof(value));
+  }
+
+ private:
+  int saved_errno_ = errno;
+  CheckedMemory memory_;
+};
+
 struct OpenRange {
   void Open(const char* text) {
-    std::snprintf(name, sizeof(name), "%s", text != nullptr ? text : "");
+    ArgumentReader reader;
+    size_t size = 0;
+    while (size < sizeof(name) - 1 && reader.Read(text + size, name[size]) && name[size] != '\0') ++size;
+    name[size] = '\0';
     begin_ns = NowNs();
   }
 
@@ -61,10 +83,11 @@ void Close(const OpenRange& range) {
   WriteRange(recording.Write(now_ns), range.name, now_ns - range.begin_ns, this_thread.shared->tid.load());
 }
 
-const char* NameIn(const nvtxEventAttributes_t* attributes) {
-  return attributes != nullptr && attributes->messageType == NVTX_MESSAGE_TYPE_ASCII
-             ? attributes->message.ascii
-             : nullptr;
+const char* NameIn(const nvtxEventAttributes_t* address) {
+  nvtxEventAttributes_t attributes;
+  // The caller states how much of the structure it has filled in, and the message is its last field.
+  if (!ArgumentReader().Read(address, attributes) || attributes.size < sizeof(attributes)) return nullptr;
+  return attributes.messageType == NVTX_MESSAGE_TYPE_ASCII ? attributes.message.ascii : nullptr;
 }
 
 // Push and pop return what they do without a tool, since Python passes that on to the job.
@@ -123,10 +146,12 @@ void WatchNvtx() {
 
 // Only the default domain: other domains are libraries', such as NCCL's, and their calls stay free.
 extern "C" STALLWATCH_EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
+  if (get_table == nullptr) return 0;
   const auto* callbacks = static_cast<const NvtxExportTableCallbacks*>(get_table(NVTX_ETID_CALLBACKS));
   NvtxFunctionTable table = nullptr;
   unsigned size = 0;
-  if (callbacks == nullptr || callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &table, &size) == 0)
+  if (callbacks == nullptr || callbacks->struct_size < sizeof(*callbacks)) return 0;
+  if (callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &table, &size) == 0 || table == nullptr)
     return 0;
   const auto install = [&](NvtxCallbackIdCore id, auto* function) {
     if (id < size && table[id] != nullptr) *table[id] = reinterpret_cast<NvtxFunctionPointer>(function);

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "shim/core/real_symbol.h"
+#include "shim/core/routes.h"
 #include "shim/core/thread.h"
 #include "shim/ranks/gloo_group_id.h"
 #include "shim/ranks/groups.h"
@@ -93,7 +94,7 @@ void Join(const void* backend, int position, int size, Construct construct) {
 }
 
 void Enqueue(const void* backend, const void* work) {
-  if (shared_process == nullptr) return;
+  if (shared_process == nullptr || work == nullptr) return;
   awaits_transfer = false;  // in case the last such wait threw
   const Transfer transfer{.kind = KindOf(work)};
   const uint64_t stack = CallSite();
@@ -120,7 +121,7 @@ template <typename Post>
 OwnedPointer PostTransfer(const void* backend, wire::CollectiveKind kind, uint32_t peer, Post post) {
   largest_buffer = 0;
   const OwnedPointer work = post();
-  if (shared_process == nullptr) return work;
+  if (shared_process == nullptr || work.pointer == nullptr) return work;
   const uint64_t stack = CallSite();
   const GroupsLock lock;
   posted_by_work[KeyOf(work.pointer)] = {NumberCall(lock, backend, {kind, largest_buffer, peer}, stack),
@@ -155,12 +156,12 @@ wire::WaitKind ConditionWaitKind() {
 
 // Defines the mangled `symbol`. The statements that follow reach the one that it hides as `real`.
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parameter lists.
-#define STALLWATCH_METHOD(Result, name, parameters, symbol, ...)     \
-  STALLWATCH_EXPORT Result name parameters asm(symbol);              \
-  Result name parameters {                                           \
-    static constinit RealFunction<Result parameters> hidden(symbol); \
-    auto* const real = hidden.Get();                                 \
-    __VA_ARGS__;                                                     \
+#define STALLWATCH_METHOD(Result, name, parameters, symbol, ...)       \
+  STALLWATCH_EXPORT Result name parameters asm(symbol);                \
+  Result name parameters {                                             \
+    static constinit RoutedFunction<Result parameters> hidden(symbol); \
+    auto* const real = hidden.Get();                                   \
+    __VA_ARGS__;                                                       \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -3,14 +3,15 @@
 
 #include <nccl.h>
 
-#include "shim/core/real_symbol.h"
+#include "shim/core/routes.h"
 #include "shim/cuda/call.h"
 
 namespace stallwatch::shim {
 
 struct NcclThread {
-  bool inside = false;  // NCCL calls its own exports: ncclBcast is an ncclBroadcast
-  int group_depth = 0;  // between ncclGroupStart and ncclGroupEnd, calls only collect
+  bool inside = false;           // NCCL calls its own exports: ncclBcast is an ncclBroadcast
+  int group_depth = 0;           // between ncclGroupStart and ncclGroupEnd, calls only collect
+  const void* called = nullptr;  // the real function of the outermost call, which tells its copy of NCCL
 };
 
 extern STALLWATCH_THREAD_LOCAL NcclThread nccl_thread;
@@ -32,10 +33,11 @@ ncclResult_t TimeNcclCall(const char* name, Call call) {
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parameter lists.
 #define STALLWATCH_NCCL(name, parameters, arguments, ...)                                      \
   extern "C" STALLWATCH_EXPORT ncclResult_t name parameters {                                  \
-    static constinit RealFunction<ncclResult_t parameters> real(#name);                        \
+    static constinit RoutedFunction<ncclResult_t parameters> real(#name);                      \
     auto* const function = real.Get();                                                         \
     if (function == nullptr) return ncclSystemError;                                           \
     if (nccl_thread.inside || !ClaimSlot()) return function arguments;                         \
+    nccl_thread.called = reinterpret_cast<const void*>(function);                              \
     const auto call = [&] { return TimeNcclCall(#name, [&] { return function arguments; }); }; \
     return __VA_ARGS__;                                                                        \
   }

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <utility>
 
+#include "shim/core/checked_memory.h"
+#include "shim/core/real_symbol.h"
 #include "shim/cuda/launches.h"
 #include "shim/ranks/groups.h"
 #include "shim/ranks/nccl_call.h"
@@ -32,7 +34,13 @@ constinit OpenJoin open_joins[64];
 constinit Unbound unbound[64];
 constinit size_t unbound_count = 0;
 
-constinit RealFunction<ncclResult_t(ncclComm_t, ncclResult_t*)> real_get_state("ncclCommGetAsyncError");
+using GetState = ncclResult_t(ncclComm_t, ncclResult_t*);
+
+// From the copy of NCCL that the job is calling. Another copy would misread that one's communicators.
+template <typename Function>
+Function* FindInCalledNccl(const char* name) {
+  return reinterpret_cast<Function*>(FindSymbolBeside(nccl_thread.called, name));
+}
 
 uint64_t IdOf(const ncclUniqueId& unique) {
   uint64_t hash = 0;
@@ -46,10 +54,10 @@ GroupRecord Describe(uint64_t id, int size, int position) {
 }
 
 Outcome OutcomeOf(ncclResult_t result) {
-  static constinit RealFunction<const char*(ncclComm_t)> last_error("ncclGetLastError");
   constexpr size_t kLongestError = 400;
   if (result == ncclSuccess) return {};
-  const char* text = last_error.Get() != nullptr ? last_error.Get()(nullptr) : nullptr;
+  auto* const last_error = FindInCalledNccl<const char*(ncclComm_t)>("ncclGetLastError");
+  const char* text = last_error != nullptr ? last_error(nullptr) : nullptr;
   return {.failed = true,
           .error = text != nullptr ? std::string_view(text, strnlen(text, kLongestError)) : ""};
 }
@@ -79,10 +87,19 @@ ncclResult_t Join(ncclComm_t* output, uint64_t id, int size, int position, Call 
   const uint64_t stack = CallSite();
   const Ticket ticket = BeginJoin(GroupsLock(), group, stack);
   const ncclResult_t result = call();
-  const ncclComm_t made = IsFailure(result) ? nullptr : *output;
+  const ncclComm_t made = IsFailure(result) || output == nullptr ? nullptr : *output;
   if (made != nullptr) BindGroup(GroupsLock(), made, group);
   AfterJoinCall(ticket, made, result);
   return result;
+}
+
+// The join is recorded before NCCL has looked at its arguments, and NCCL may refuse them without reading
+// `ids`.
+template <typename Call>
+ncclResult_t JoinByFirstId(ncclComm_t* output, const ncclUniqueId* ids, int size, int position, Call call) {
+  ncclUniqueId first;
+  if (!CheckedMemory().Read(reinterpret_cast<uintptr_t>(ids), &first, sizeof(first))) return call();
+  return Join(output, IdOf(first), size, position, call);
 }
 
 uint64_t TakeUnbound(const GroupsLock&, ncclComm_t communicator) {
@@ -98,6 +115,7 @@ uint64_t TakeUnbound(const GroupsLock&, ncclComm_t communicator) {
 
 // Asking a communicator that is not ready for its size would make NCCL print a warning.
 void AddChild(uint64_t id, ncclComm_t* output, ncclResult_t result) {
+  if (output == nullptr) return;
   const ncclComm_t child = *output;
   if (const GroupsLock lock; unbound_count < std::size(unbound)) {
     ForgetGroup(lock, child);
@@ -105,7 +123,7 @@ void AddChild(uint64_t id, ncclComm_t* output, ncclResult_t result) {
   }
   if (result != ncclSuccess || child == nullptr || nccl_thread.group_depth > 0) return;
   ncclResult_t state = ncclSystemError;
-  if (real_get_state.Get() != nullptr) real_get_state.Get()(child, &state);
+  if (auto* const get_state = FindInCalledNccl<GetState>("ncclCommGetAsyncError")) get_state(child, &state);
   if (state == ncclSuccess) PrepareCommunicator(child);
 }
 
@@ -130,7 +148,7 @@ ncclResult_t Shrink(ncclComm_t parent, const int* excluded, int count, ncclComm_
   const ncclResult_t result = call();
   uint64_t id = 0;
   if (const GroupsLock lock; const Group* group = FindGroup(lock, parent)) id = Mix(group->record.id, count);
-  if (IsFailure(result) || id == 0) return result;
+  if (IsFailure(result) || id == 0 || count < 0 || (count > 0 && excluded == nullptr)) return result;
   for (const int position : std::span(excluded, count)) id += Mix(0, position + 1);  // in any order
   AddChild(id, output, result);
   return result;
@@ -153,19 +171,20 @@ ncclResult_t End(ncclComm_t communicator, bool aborts, Call call) {
 }  // namespace
 
 uint32_t PrepareCommunicator(ncclComm_t communicator) {
-  static constinit RealFunction<ncclResult_t(ncclComm_t, int*)> size_of("ncclCommCount");
-  static constinit RealFunction<ncclResult_t(ncclComm_t, int*)> position_in("ncclCommUserRank");
   uint64_t id = 0;
   if (const GroupsLock lock; communicator != nullptr) {
     if (const Group* known = FindGroup(lock, communicator)) return known->record.size;
     id = TakeUnbound(lock, communicator);
   }
+  if (id == 0) return 0;
+  auto* const size_of = FindInCalledNccl<ncclResult_t(ncclComm_t, int*)>("ncclCommCount");
+  auto* const position_in = FindInCalledNccl<ncclResult_t(ncclComm_t, int*)>("ncclCommUserRank");
   int size = 0;
   int position = 0;
-  if (id == 0 || size_of.Get() == nullptr || position_in.Get() == nullptr) return 0;
+  if (size_of == nullptr || position_in == nullptr) return 0;
   nccl_thread.inside = true;  // these call ncclCommGetAsyncError
-  const bool answered = size_of.Get()(communicator, &size) == ncclSuccess &&
-                        position_in.Get()(communicator, &position) == ncclSuccess;
+  const bool answered =
+      size_of(communicator, &size) == ncclSuccess && position_in(communicator, &position) == ncclSuccess;
   nccl_thread.inside = false;
   if (!answered) return 0;
   const GroupRecord group = Describe(id, size, position);
@@ -187,9 +206,13 @@ void EndJoinsOfThread(ncclResult_t result) {
 // Watchdogs poll this, and a non-blocking call is over when it says so.
 extern "C" STALLWATCH_EXPORT ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator,
                                                                 ncclResult_t* state) {
-  if (real_get_state.Get() == nullptr) return ncclSystemError;
-  const ncclResult_t result = real_get_state.Get()(communicator, state);
-  if (result != ncclSuccess || shared_process == nullptr || nccl_thread.inside) return result;
+  static constinit RoutedFunction<GetState> real("ncclCommGetAsyncError");
+  auto* const function = real.Get();
+  if (function == nullptr) return ncclSystemError;
+  const ncclResult_t result = function(communicator, state);
+  if (result != ncclSuccess || state == nullptr || shared_process == nullptr || nccl_thread.inside)
+    return result;
+  nccl_thread.called = reinterpret_cast<const void*>(function);
   EndJoins(*state,
            [&](const OpenJoin& join) { return join.polled == communicator && join.owner == nullptr; });
   if (*state == ncclSuccess) PrepareCommunicator(communicator);
@@ -203,7 +226,7 @@ STALLWATCH_NCCL(ncclCommInitRank, (ncclComm_t* c, int n, ncclUniqueId u, int r),
 STALLWATCH_NCCL(ncclCommInitRankConfig, (ncclComm_t* c, int n, ncclUniqueId u, int r, ncclConfig_t* g), (c, n, u, r, g),
     Join(c, IdOf(u), n, r, call))
 STALLWATCH_NCCL(ncclCommInitRankScalable, (ncclComm_t* c, int n, int r, int k, ncclUniqueId* u, ncclConfig_t* g),
-    (c, n, r, k, u, g), u != nullptr && k > 0 ? Join(c, IdOf(*u), n, r, call) : call())
+    (c, n, r, k, u, g), k > 0 ? JoinByFirstId(c, u, n, r, call) : call())
 STALLWATCH_NCCL(ncclCommSplit, (ncclComm_t p, int o, int k, ncclComm_t* c, ncclConfig_t* g), (p, o, k, c, g),
     Split(p, o, c, call))
 STALLWATCH_NCCL(ncclCommShrink, (ncclComm_t p, int* x, int n, ncclComm_t* c, ncclConfig_t* g, int f), (p, x, n, c, g, f),

@@ -1,10 +1,12 @@
 """CUPTI and NVTX each serve one tool: stallwatch uses them when they are free, and gives way."""
 
 import re
+import subprocess
+from importlib.metadata import files
 
 import pytest
 from gpu_job import BUSY, GPU_MODEL, LOGGED, blind_spots, mode, printed, truth
-from harness import BUILD, stallwatch, train
+from harness import BUILD, MODEL, stallwatch, train
 
 TRAIN = """
 def steps(count):
@@ -47,6 +49,38 @@ def test_nsight_keeps_cupti_and_nvtx_and_is_shown_the_phases(tmp_path):
     assert started == ["optimizer", "forward", "backward", "optimizer"] * 2
     assert run.stderr.count("nsight: end stallwatch") == len(started)
     assert run.rank["gpu"] is None and "a profiler holds CUPTI" in blind_spots(run)
+
+
+def test_bad_pointers_that_nvtx_ignores_are_not_followed(tmp_path):
+    source = """
+        #include <nvtx3/nvToolsExt.h>
+        void MakeRanges(const char* unreadable) {
+          nvtxEventAttributes_t named = {NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE};
+          named.messageType = NVTX_MESSAGE_TYPE_ASCII;
+          named.message.ascii = unreadable;
+          nvtxRangeEnd(nvtxRangeStartEx(&named));
+          nvtxRangeEnd(nvtxRangeStartEx((const nvtxEventAttributes_t*)unreadable));
+          nvtxRangeEnd(nvtxRangeStartA(unreadable));
+          nvtxRangePushA(unreadable - 9);
+          nvtxRangePop();
+        }
+    """
+    (header,) = [file.locate() for file in files("nvidia-nvtx") if file.match("nvtx3/nvToolsExt.h")]
+    command = ["cc", "-shared", "-fPIC", "-I", header.parents[1], "-x", "c", "-", "-o", tmp_path / "ranges.so"]
+    subprocess.run(command, input=source, text=True, check=True)
+    script = """
+        import ctypes, mmap
+        pages = mmap.mmap(-1, 2 * mmap.PAGESIZE)
+        pages[mmap.PAGESIZE - 9 : mmap.PAGESIZE] = b"unstopped"
+        unreadable = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(pages, mmap.PAGESIZE)))
+        assert ctypes.CDLL(None).mprotect(unreadable, mmap.PAGESIZE, 0) == 0
+        for _ in range(2):
+            ctypes.CDLL("./ranges.so").MakeRanges(unreadable)
+            update(model, optimizer, x[:8])
+    """
+    run = train(tmp_path, MODEL, script)
+    stallwatch("export", "--perfetto", tmp_path / "timeline", run.runs)
+    assert b"unstopped" in (tmp_path / "timeline").read_bytes()
 
 
 @pytest.mark.long

@@ -1,5 +1,6 @@
 """`stallwatch serve`, with real jobs and a real Prometheus."""
 
+import base64
 import contextlib
 import json
 import shutil
@@ -134,6 +135,41 @@ def test_prometheus_scrapes_a_running_job(tmp_path):
         assert value("stallwatch_steps_total") >= 5 and value("stallwatch_seconds_since_progress") < 10
         with pytest.raises(urllib.error.HTTPError, match="401"):
             fetch(f"http://{server.metrics}/metrics")
+
+
+def connect_to_metrics(server: Server) -> socket.socket:
+    host, port = server.metrics.split(":")
+    return socket.create_connection((host, int(port)), timeout=30)
+
+
+def test_idle_and_unfinished_connections_do_not_hold_up_metrics(tmp_path):
+    with Server(tmp_path, "--listen", 0, "--metrics", 0) as server, contextlib.ExitStack() as stack:
+        # These are more than the server keeps open. Served in turn, they would take far longer than `fetch` waits.
+        for number in range(200):
+            connection = stack.enter_context(connect_to_metrics(server))
+            if number % 2:
+                connection.sendall(b"GET /metrics HTTP/1.1\r\nUnfinished: ")
+        assert b"# TYPE stallwatch_steps_total counter" in fetch(f"http://{server.metrics}/metrics")
+        server.process.terminate()
+        assert server.process.wait() == 0
+
+
+def test_metrics_answers_only_a_whole_request_with_the_token(tmp_path):
+    with Server(tmp_path, "--listen", 0, "--metrics", 0, "--token-file", make_token(tmp_path)) as server:
+
+        def status(start="GET /metrics", credentials=f"any:{TOKEN}", padding=0):
+            secret = base64.b64encode(credentials.encode()).decode()
+            request = f"{start} HTTP/1.1\r\nPadding: {'x' * padding}\r\nauthorization: Basic {secret}\r\n\r\n"
+            with connect_to_metrics(server) as connection, contextlib.suppress(ConnectionError):
+                connection.sendall(request.encode())
+                if answer := connection.recv(100):
+                    return int(answer.split()[1])
+            return None
+
+        assert [status(), status("GET /metrics?any=1"), status(padding=10_000)] == [200, 200, 200]
+        assert {status(credentials=wrong) for wrong in ("", TOKEN, f"any:{TOKEN[:-1]}", f"any:{TOKEN}x")} == {401}
+        assert [status("GET /"), status("POST /metrics"), status(padding=100_000)] == [404, 405, None]
+        assert "cannot listen" in stallwatch("serve", "--listen", 0, "--metrics", server.metrics, check=False).stderr
 
 
 def test_a_server_refuses_a_wrong_token_and_bad_messages(tmp_path):

@@ -125,7 +125,7 @@ def fork_and_exit(runner: Runner) -> str:
         result = runner.run("fork_and_exit", how, gpu="always", status=7)
         require_steps(result)
         require("process-died" not in result.errors, f"an exit {how} was taken for a death")
-    return "forked workers, sys.exit and os._exit end as they should, with kernels in flight"
+    return "forked workers, sys.exit and os._exit end as they should, with seconds of work queued"
 
 
 # Those that can leave a GPU in a bad way come last.

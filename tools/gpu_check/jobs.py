@@ -113,7 +113,9 @@ def fork_and_exit(how: str) -> None:
     for _ in range(2):
         for _ in torch.utils.data.DataLoader(rows, num_workers=2, multiprocessing_context="fork"):
             train(step, 1)
-    step()  # its kernels are still running
+    step()
+    # About four seconds of work are still queued at exit, and CUPTI may wait for them as it is switched off.
+    torch.cuda._sleep(6_000_000_000)  # type: ignore[no-untyped-call]
     tell(steps=14)
     (os._exit if how == "at-once" else sys.exit)(7)
 

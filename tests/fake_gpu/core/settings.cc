@@ -134,10 +134,11 @@ const Settings* Read() {
   settings->malloc_cost = Variable("MALLOC_US", "200").Number() * kMicrosecond;
   settings->pcie_bytes_per_ns = Variable("PCIE_GB_S", "25").Number(1e-6);
   settings->link_bytes_per_ns = Variable("LINK_GB_S", "100").Number(1e-6);
-  settings->cupti =
-      Variable("CUPTI", "on")
-          .Choice<CuptiState>(
-              {{"on", CuptiState::kOn}, {"taken", CuptiState::kTaken}, {"broken", CuptiState::kBroken}});
+  settings->cupti = Variable("CUPTI", "on")
+                        .Choice<CuptiState>({{"on", CuptiState::kOn},
+                                             {"taken", CuptiState::kTaken},
+                                             {"broken", CuptiState::kBroken},
+                                             {"waits", CuptiState::kWaits}});
   settings->nvml = Variable("NVML", "on").Choice<bool>({{"on", true}, {"broken", false}});
   const char* rank = std::getenv("RANK");
   settings->rank = rank ? static_cast<int>(std::strtol(rank, nullptr, 10)) : -1;

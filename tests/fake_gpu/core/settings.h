@@ -36,7 +36,7 @@ struct DeviceSettings {
   uint64_t throttle_reasons;
 };
 
-enum class CuptiState { kOn, kTaken, kBroken };
+enum class CuptiState { kOn, kTaken, kBroken, kWaits };
 
 struct Settings {
   std::vector<DeviceSettings> devices;  // by NVML's index

@@ -161,11 +161,16 @@ void StopRecording() {
 extern "C" {
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+  if (GetSettings().cupti == CuptiState::kWaits) CrashIfTornDownWhileWaiting();
   const CUptiResult attached = Attach();
   return attached == CUPTI_SUCCESS ? SetKind(kind, true) : attached;
 }
 
-CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return SetKind(kind, false); }
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  if (GetSettings().cupti == CuptiState::kWaits) AwaitRecordedWork();
+  return SetKind(kind, false);
+}
+
 CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, uint8_t on) {
   return SetCall(runtime_calls, id, on);
 }

@@ -1,12 +1,15 @@
 #include "cupti/buffers.h"
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <list>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "core/context.h"
 #include "core/scheduler.h"
 
 namespace fake_gpu {
@@ -39,6 +42,7 @@ std::atomic<CUpti_BuffersCallbackRequestFunc> request_buffer = nullptr;
 std::atomic<CUpti_BuffersCallbackCompleteFunc> complete_buffer = nullptr;
 std::atomic<CUpti_TimestampCallbackFunc> client_clock = nullptr;
 std::atomic<size_t> dropped = 0;
+std::atomic<int> waiting_threads = 0;
 
 struct State {
   std::mutex mutex;                 // never held across a callback
@@ -111,6 +115,21 @@ void WriteTimes(const Buffer& buffer, Nanos now, const Reading& origin) {
   }
 }
 
+Nanos AdvanceGpu() {
+  const auto lock = Scheduler::Get().Lock();
+  return Scheduler::Get().Advance();
+}
+
+bool HasFinished(const Buffer& buffer, Nanos now) {
+  return std::ranges::all_of(buffer.times, [&](const auto& times) { return times.span->end <= now; });
+}
+
+bool HasAllFinished() {
+  const Nanos now = AdvanceGpu();
+  const std::lock_guard lock(GetState().mutex);
+  return std::ranges::all_of(GetState().buffers, [&](const Buffer& each) { return HasFinished(each, now); });
+}
+
 }  // namespace
 
 void SetBufferCallbacks(CUpti_BuffersCallbackRequestFunc request,
@@ -146,16 +165,13 @@ CUptiResult FlushBuffers(Flush which) {
   if (!complete_buffer) return CUPTI_ERROR_INVALID_OPERATION;
   State& state = GetState();
   const std::lock_guard delivering(state.delivering);
-  auto scheduler_lock = Scheduler::Get().Lock();
-  const Nanos now = Scheduler::Get().Advance();
-  scheduler_lock.unlock();
+  const Nanos now = AdvanceGpu();
 
   std::list<Buffer> ready;
   std::unique_lock lock(state.mutex);
   for (auto next = state.buffers.begin(); next != state.buffers.end();) {
     const auto buffer = next++;
-    const bool finished =
-        std::ranges::all_of(buffer->times, [&](const auto& times) { return times.span->end <= now; });
+    const bool finished = HasFinished(*buffer, now);
     if (which == Flush::kForced || (finished && (buffer->full || which == Flush::kFinishedBuffers))) {
       ready.splice(ready.end(), state.buffers, buffer);
     }
@@ -171,5 +187,22 @@ CUptiResult FlushBuffers(Flush which) {
 }
 
 size_t TakeDroppedCount() { return dropped.exchange(0); }
+
+void AwaitRecordedWork() {
+  ++waiting_threads;
+  while (!HasAllFinished()) SleepFor(10 * kMillisecond);
+  --waiting_threads;
+}
+
+void CrashIfTornDownWhileWaiting() {
+  static std::once_flag added;
+  std::call_once(added, [] {
+    std::atexit([] {
+      if (waiting_threads == 0 || InForkedChild()) return;
+      std::fputs("fake_gpu: CUPTI was torn down while a thread was inside it\n", stderr);
+      std::abort();
+    });
+  });
+}
 
 }  // namespace fake_gpu

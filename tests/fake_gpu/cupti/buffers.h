@@ -33,4 +33,9 @@ CUptiResult FlushBuffers(Flush which);
 
 size_t TakeDroppedCount();
 
+// Returns once all work that has a record has ended.
+void AwaitRecordedWork();
+// Adds an exit handler, which aborts if a thread is in AwaitRecordedWork.
+void CrashIfTornDownWhileWaiting();
+
 }  // namespace fake_gpu
