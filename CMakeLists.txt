@@ -32,6 +32,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 include_directories(${PROJECT_SOURCE_DIR})
 
 add_subdirectory(proto)
+add_subdirectory(proto/secrets)
 add_subdirectory(shim)
 include(cmake/Sanitizer.cmake)
 add_subdirectory(collector)

@@ -13,6 +13,7 @@ add_library(shim SHARED
   nvtx/injection.cc nvtx/phase_ranges.cc
   libc/children.cc libc/sanitizer.cc libc/waits.cc
   python/api.cc python/audit_hook.cc python/exceptions.cc python/garbage.cc python/imports.cc python/own_stack.cc
+  python/secrets.cc
   ranks/gloo.cc ranks/gloo_group_id.cc ranks/groups.cc ranks/nccl.cc ranks/nccl_events.cc ranks/nccl_groups.cc
   torch/api.cc torch/boundaries.cc torch/builtin_hooks.cc torch/builtin_swap.cc torch/epoch_length.cc
   torch/foothold.cc torch/loader.cc torch/loss.cc torch/missing_hooks.cc torch/module_calls.cc
@@ -28,7 +29,7 @@ target_compile_definitions(shim PRIVATE STALLWATCH_LIBEXEC_FROM_LIB="${libexec_f
 # Unwind tables stay, because thread cancellation unwinds through the wrappers.
 target_compile_options(shim PRIVATE
   -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables -fno-plt)
-target_link_libraries(shim PRIVATE shim_records cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(shim PRIVATE shim_records secret_search cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 # A preloaded libstdc++ would shadow the newer one that a conda environment needs.
 target_link_options(shim PRIVATE -static-libstdc++ -static-libgcc
   LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,--no-undefined,-z,now

@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "collector/common/finding_ids.h"
+#include "collector/common/secrets.h"
 
 namespace stallwatch {
 namespace {
@@ -38,11 +39,6 @@ bool ParseNumber(const std::string& value, double least, double& result, double 
 template <double Thresholds::* member>
 bool ParseThreshold(const std::string& value, Settings& settings) {
   return ParseNumber(value, 1, settings.thresholds.*member);
-}
-
-bool ParseFolder(const std::string& value, Settings& settings) {
-  settings.folder_is_default &= value.empty();
-  return ParseText<&Settings::folder>(value, settings);
 }
 
 bool ParseGpu(const std::string& value, Settings& settings) {
@@ -86,8 +82,8 @@ bool ParseServer(const std::string& value, Settings& settings) {
 constexpr const char* kOneOrMore = "a number, 1 or more";
 
 constexpr SettingDefinition kDefinitions[] = {
-    {"STALLWATCH_DIR", "--dir", "FOLDER",
-     "Where runs are kept (default: ./stallwatch-runs, which keeps the newest 20)", "a folder", ParseFolder},
+    {"STALLWATCH_DIR", "--dir", "FOLDER", "Where runs are kept (default: ./stallwatch-runs)", "a folder",
+     ParseText<&Settings::folder>},
     {"STALLWATCH_STEPS", "--steps", "N", "Print the phase split every N steps (default: 0, never)",
      "a whole number of steps", ParseWhole<&Settings::split_every_steps, 0>},
     {"STALLWATCH_TRACE_MIB", "--trace-mib", "MIB",
@@ -145,8 +141,8 @@ Settings SettingsFromEnvironment(std::vector<std::string>& problems) {
   for (const SettingDefinition& definition : kDefinitions) {
     const char* value = std::getenv(definition.variable);
     if (value == nullptr || value[0] == '\0' || definition.parse(value, settings)) continue;
-    problems.push_back(absl::StrFormat("%s=%s is not %s; using the default", definition.variable, value,
-                                       definition.expected));
+    problems.push_back(absl::StrFormat("%s=%s is not %s; using the default", definition.variable,
+                                       MaskSecrets(value), definition.expected));
   }
   return settings;
 }

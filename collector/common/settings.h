@@ -14,7 +14,6 @@ enum class GpuTimingMode { kAuto, kAlways, kOff };
 
 struct Settings {
   std::string folder = "stallwatch-runs";
-  bool folder_is_default = true;
   uint64_t split_every_steps = 0;
   uint64_t trace_mib = 256;  // for each rank
   GpuTimingMode gpu = GpuTimingMode::kAuto;

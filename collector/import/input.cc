@@ -1,6 +1,7 @@
 #include "collector/import/input.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_format.h>
 
 #include <algorithm>
 
@@ -9,6 +10,7 @@
 #include "collector/trace/job_traces.h"
 #include "collector/trace/merge.h"
 #include "collector/trace/run_folder.h"
+#include "collector/trace/trace_head.h"
 
 namespace stallwatch {
 namespace {
@@ -34,12 +36,25 @@ std::vector<fs::path> JsonFilesIn(const fs::path& folder) {
   return files;
 }
 
+absl::StatusOr<Input> WithOtherHosts(const fs::path& trace) {
+  Input input{.files = FindJobTraces(trace)};
+  for (const fs::path& file : input.files) {
+    const absl::Status status = CheckTrace(file);
+    if (status.ok()) continue;
+    return absl::UnavailableError(
+        absl::StrFormat("%s; it may be another host of this job, so name %s to read that host alone",
+                        status.message(), trace.string()));
+  }
+  return input;
+}
+
 }  // namespace
 
 absl::StatusOr<Input> FindInput(const fs::path& path) {
   const absl::StatusOr<fs::path> trace = FindTrace(path);
   if (trace.ok() && *trace == path) return Input{!LooksLikeOwnTrace(path), {path}};
-  if (trace.ok()) return Input{false, FindJobTraces(*trace)};
+  if (trace.ok()) return WithOtherHosts(*trace);
+  if (!absl::IsNotFound(trace.status())) return trace.status();
   std::vector<fs::path> files = JsonFilesIn(path);
   if (files.empty()) return trace.status();
   return Input{true, std::move(files)};

@@ -7,6 +7,7 @@
 #include <charconv>
 
 #include "collector/common/phases.h"
+#include "collector/common/record_secrets.h"
 #include "collector/import/rank_records.h"
 
 namespace stallwatch {
@@ -169,7 +170,9 @@ void Importer::WriteRanks() {
 absl::StatusOr<std::vector<std::string>> ImportProfilerTraces(std::span<const fs::path> files,
                                                               absl::FunctionRef<void(const pb::Record&)> take,
                                                               const ReadOptions& options) {
-  Importer importer(take, options);
+  pb::Record copy;
+  const auto take_masked = [&](const pb::Record& record) { take(WithoutSecrets(record, copy)); };
+  Importer importer(take_masked, options);
   absl::Status first_error;
   for (size_t index = 0; index < files.size(); ++index) {
     const absl::Status status = importer.AddFile(files[index], [&](double share) {

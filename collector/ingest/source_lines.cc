@@ -6,6 +6,7 @@
 
 #include "collector/common/file.h"
 #include "proto/clock.h"
+#include "collector/common/secrets.h"
 
 namespace stallwatch {
 namespace {
@@ -39,7 +40,8 @@ void SourceLines::AddTo(pb::Frame& frame, int pid) {
   uint32_t number = 0;
   for (const absl::string_view line : absl::StrSplit(*text, '\n')) {
     if (++number != frame.line()) continue;
-    frame.set_source(std::string(absl::StripAsciiWhitespace(line).substr(0, kLongestSourceLine)));
+    const std::string whole(absl::StripAsciiWhitespace(line));
+    frame.set_source(MaskSecrets(whole, TextKind::kSource).substr(0, kLongestSourceLine));
     return;
   }
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "collector/common/record_secrets.h"
 #include "collector/output/stacks_text.h"
 
 namespace stallwatch {
@@ -38,7 +39,9 @@ Collector::Collector(Descriptor listener, Settings settings, std::vector<std::st
   std::ranges::fill(memory_kills_, CountMemoryKills());
 }
 
-void Collector::Add(const pb::Record& record) {
+void Collector::Add(const pb::Record& unmasked) {
+  pb::Record copy;
+  const pb::Record& record = WithoutSecrets(unmasked, copy);
   recorder_.Add(record);
   server_.Add(record);
   if (record.has_step()) reporter_.AddStep(record);
@@ -233,7 +236,8 @@ void Collector::OpenRun() {
 }
 
 void Collector::ComplainOfTrace() {
-  const RunFiles& files = recorder_.files();
+  RunFiles& files = recorder_.files();
+  reporter_.Say(files.TakeSizeNotice());
   reporter_.Complain(files.status(), files.folder().empty() ? "; alerts go on, but no trace is kept"
                                                             : "; alerts go on, but the trace ends here");
   if (files.BlockedNs() >= kLongestUsualWrite) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "collector/common/secrets.h"
 #include "collector/observe/kernel_files.h"
 #include "collector/observe/resources.h"
 
@@ -35,6 +36,7 @@ const WatchedProcess* Job::NearestWatchedAncestor(int pid) const {
 }
 
 const WatchedProcess& Job::Add(JoinedProcess joined) {
+  LearnSecretsOfProcess(joined.pid);
   const WatchedProcess* parent = NearestWatchedAncestor(joined.pid);
   // One that is gone already can say who forked it only by its hello.
   for (const auto& [number, process] : processes_) {

@@ -5,6 +5,7 @@
 
 #include <ctime>
 
+#include "collector/common/record_secrets.h"
 #include "collector/ingest/record_sink.h"
 #include "collector/observe/proc.h"
 #include "collector/trace/run_folder.h"
@@ -26,6 +27,7 @@ pb::Record DescribeRun(const Settings& settings) {
   run.set_has_nvidia_hardware(HasNvidiaHardware());
   run.set_has_findings(true);
   *run.mutable_thresholds() = settings.thresholds.ToRecord();
+  MaskSecrets(record);
   return record;
 }
 
@@ -85,7 +87,7 @@ void Recorder::AddChangedFindings() {
   if (const uint64_t dropped = analysis_.timeline().dropped_findings(); dropped != written_drops_) {
     written_drops_ = dropped;
     record.set_dropped_findings(dropped);
-    writer_.Add(record);
+    files_.Add(record);
   }
 }
 

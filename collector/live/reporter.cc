@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_format.h>
 
+#include "collector/common/secrets.h"
 #include "collector/common/text.h"
 #include "collector/live/alert_hooks.h"
 #include "collector/output/json_report.h"
@@ -41,7 +42,7 @@ void Reporter::AppendToAlertsFile(const std::string& json) {
 void Reporter::Complain(const absl::Status& problem, std::string_view consequence) {
   const std::string message(problem.message());
   if (problem.ok() || !complaints_.insert(message).second) return;
-  Say(absl::StrFormat("stallwatch: %s%s\n", Printable(message), consequence));
+  Say(absl::StrFormat("stallwatch: %s%s\n", Printable(MaskSecrets(message)), consequence));
 }
 
 void Reporter::AddStep(const pb::Record& record) {

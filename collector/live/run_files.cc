@@ -51,6 +51,11 @@ void RunFiles::Open(const pb::Record& run) {
   held_.AddFirst(run);
   disk_->writer.TakeHeld(held_);
   thread_.Post([disk = disk_, runs = runs_, run] { disk->Open(runs, run.run()); });
+  measuring_thread_.Post([notice = size_notice_, runs = runs_] { *notice = LargeFolderNotice(runs); });
+}
+
+std::string RunFiles::TakeSizeNotice() {
+  return measuring_thread_.BusyNs() == 0 ? std::exchange(*size_notice_, "") : "";
 }
 
 void RunFiles::Collect() {

@@ -31,6 +31,9 @@ class RunFiles {
   bool TakeStacksRequest();
   void AnswerStacksRequest(std::string text);
 
+  // A line for stderr, given once, if the folder of runs has grown large. Otherwise "".
+  std::string TakeSizeNotice();
+
   // Absolute. Empty until it has been made, and if that failed.
   const std::filesystem::path& folder() const { return folder_; }
   // Why the trace is not kept, or no longer.
@@ -48,6 +51,9 @@ class RunFiles {
   TraceWriter held_;
   std::shared_ptr<Disk> disk_;
   BackgroundThread thread_;
+  // Measuring thousands of runs on a network file system takes seconds, for which the trace must not wait.
+  BackgroundThread measuring_thread_;
+  std::shared_ptr<std::string> size_notice_ = std::make_shared<std::string>();
   std::filesystem::path folder_;
   absl::Status status_;
   bool is_open_ = false;

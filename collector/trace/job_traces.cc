@@ -15,10 +15,18 @@ namespace fs = std::filesystem;
 // The runs that one host made with the same ranks, oldest first by its own clock.
 using Series = std::vector<TraceHead>;
 
-std::vector<Series> RunsWithSameJobId(const TraceHead& own) {
+// More than clocks differ, and than hosts wait for each other.
+constexpr double kFarthestStartS = 3600;
+
+double SecondsFromStart(const TraceHead& own, int64_t unix_time_s) {
+  return std::abs(static_cast<double>(unix_time_s) - static_cast<double>(own.run.unix_time_s()));
+}
+
+std::vector<Series> RunsWithSameJobId(const TraceHead& own, std::vector<fs::path>& unreadable) {
   absl::btree_map<std::pair<uint32_t, std::string>, Series> by_place;
   for (const fs::path& path : ListRuns(own.path.parent_path().parent_path())) {
     std::optional<TraceHead> head = ReadTraceHead(path, HeadDepth::kRun);
+    if (!head) unreadable.push_back(path);
     if (head && head->run.job_id() == own.run.job_id()) head = ReadTraceHead(path, HeadDepth::kFirstStep);
     if (!head || head->ranks.empty() || head->world_size != own.world_size) continue;
     by_place[{*head->ranks.begin(), head->run.host()}].push_back(*std::move(head));
@@ -55,11 +63,8 @@ std::vector<const TraceHead*> ChooseHosts(const TraceHead& own, const std::vecto
     }
     if (WithDistinctRanks(paired).size() == all.size()) return paired;
   }
-  // More than clocks differ, and than hosts wait for each other.
-  constexpr double kFarthestStartS = 3600;
   const auto distance_s = [&](const TraceHead* head) {
-    return std::abs(static_cast<double>(head->run.unix_time_s()) -
-                    static_cast<double>(own.run.unix_time_s()));
+    return SecondsFromStart(own, head->run.unix_time_s());
   };
   std::vector<const TraceHead*> nearest = {&own};
   for (const Series& series : all) {
@@ -69,6 +74,20 @@ std::vector<const TraceHead*> ChooseHosts(const TraceHead& own, const std::vecto
   }
   std::ranges::stable_sort(nearest, {}, distance_s);
   return WithDistinctRanks(nearest);
+}
+
+// Nothing tells which job an unreadable run belongs to. It may be this job's if ranks are missing, or if it
+// began nearer in time than a host that was chosen, which may then be from an earlier run.
+bool MayBelongToJob(const fs::path& unreadable, const TraceHead& own,
+                    const std::vector<const TraceHead*>& chosen) {
+  size_t ranks = 0;
+  double farthest_s = 0;
+  for (const TraceHead* head : chosen) {
+    ranks += head->ranks.size();
+    farthest_s = std::max(farthest_s, SecondsFromStart(own, head->run.unix_time_s()));
+  }
+  if (ranks < own.world_size) farthest_s = kFarthestStartS;
+  return SecondsFromStart(own, EstimateStartTime(unreadable)) < farthest_s;
 }
 
 }  // namespace
@@ -81,12 +100,16 @@ std::vector<fs::path> FindJobTraces(const fs::path& trace) {
   if (own && !own->run.job_id().empty()) own = ReadTraceHead(path, HeadDepth::kFirstStep);
   if (!own || own->ranks.empty() || own->ranks.size() == own->world_size) return {trace};
 
-  const std::vector<Series> all = RunsWithSameJobId(*own);
+  std::vector<fs::path> unreadable;
+  const std::vector<Series> all = RunsWithSameJobId(*own, unreadable);
   std::vector<const TraceHead*> heads = ChooseHosts(*own, all);
   std::ranges::sort(heads, {}, [](const TraceHead* head) { return *head->ranks.begin(); });
   std::vector<fs::path> traces;
   traces.reserve(heads.size());
   for (const TraceHead* head : heads) traces.push_back(head->path == path ? trace : head->path);
+  for (const fs::path& other : unreadable) {
+    if (MayBelongToJob(other, *own, heads)) traces.push_back(other);
+  }
   return traces;
 }
 

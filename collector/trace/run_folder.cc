@@ -1,18 +1,20 @@
 #include "collector/trace/run_folder.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
 #include <absl/time/time.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
+#include <cerrno>
 #include <climits>
 #include <optional>
+#include <utility>
 
 #include "collector/common/file.h"
-#include "collector/trace/chunk_file.h"
+#include "collector/common/settings.h"
+#include "collector/common/text.h"
 #include "collector/trace/format.h"
 #include "collector/trace/trace_head.h"
 
@@ -22,53 +24,114 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kTraceName = "trace.swt";
-// The hosts of one job start within this, on clocks that differ by less.
-constexpr int64_t kLongestStartS = 600;
-// A shared file system may keep locks to each host, so another host's job must also have been quiet this
-// long.
-constexpr auto kQuietTime = std::chrono::minutes(10);
+constexpr const char* kIgnoreFileName = ".gitignore";
+constexpr const char* kTimeFormat = "%Y%m%d-%H%M%S";
+constexpr uint64_t kLargeFolderBytes = uint64_t{1} << 30;
+
+// A folder's name has the local time of the job, whose time zone may not be ours, as in a container.
+constexpr int64_t kMostAheadOfUtcS = 14 * 3600;
+constexpr int64_t kMostBehindUtcS = 12 * 3600;
+constexpr int64_t kTimeZoneStepS = 15 * 60;
+// A file server stamps files by its own clock.
+constexpr int64_t kLargestClockErrorS = 5 * 60;
 
 absl::Status Error(std::string_view what, const fs::path& path, const std::error_code& error) {
   return absl::UnavailableError(absl::StrFormat("%s %s: %s", what, path.string(), error.message()));
 }
 
-// The trace last written to, in `folder` or up to `depth` folders below it.
-std::optional<fs::path> NewestTrace(const fs::path& folder, int depth, std::error_code& error) {
-  std::optional<fs::path> newest;
-  std::error_code ignored;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    std::optional<fs::path> trace;
-    if (entry->is_regular_file(ignored) && entry->path().extension() == kTraceExtension)
-      trace = entry->path();
-    if (depth > 0 && entry->is_directory(ignored)) trace = NewestTrace(entry->path(), depth - 1, ignored);
-    if (trace && (!newest || fs::last_write_time(*trace, ignored) > fs::last_write_time(*newest, ignored))) {
-      newest = trace;
-    }
+std::vector<fs::directory_entry> ListFolder(const fs::path& folder, std::error_code& error) {
+  std::vector<fs::directory_entry> entries;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error))
+    entries.push_back(*entry);
+  return entries;
+}
+
+// The time in a name such as 20260131-235959-host-1234, read as if it were UTC.
+std::optional<int64_t> TimeInName(const fs::path& folder) {
+  const std::string name = folder.filename();
+  absl::CivilSecond time;
+  if (name.size() < 17 || name[8] != '-' || name[15] != '-') return std::nullopt;
+  const std::string text =
+      absl::StrFormat("%s-%s-%sT%s:%s:%s", name.substr(0, 4), name.substr(4, 2), name.substr(6, 2),
+                      name.substr(9, 2), name.substr(11, 2), name.substr(13, 2));
+  if (!absl::ParseCivilTime(text, &time)) return std::nullopt;
+  return time - absl::CivilSecond(1970);
+}
+
+bool IsOwnFile(const fs::path& file) {
+  return file.extension() == kTraceExtension || file.extension() == kSegmentExtension ||
+         file.filename() == kIgnoreFileName || file.filename() == kStacksRequestName;
+}
+
+// A run's folder is one that has a trace, or one of our naming that cannot be read or has lost its trace.
+// Other programs name their output by the time too, so a folder with only foreign files in it is none.
+bool IsRunFolder(const fs::path& folder) {
+  std::error_code error;
+  if (fs::exists(fs::symlink_status(folder / kTraceName, error))) return true;
+  if (!TimeInName(folder) || error == std::errc::not_a_directory) return false;
+  const std::vector<fs::directory_entry> entries = ListFolder(folder, error);
+  return entries.empty() || std::ranges::any_of(entries, IsOwnFile, &fs::directory_entry::path);
+}
+
+// A copy of a trace may have any name, and may be one of the entries or lie in one. `problem` tells of a
+// folder that could not be searched.
+std::vector<fs::path> TracesAmong(const std::vector<fs::directory_entry>& entries, absl::Status& problem) {
+  std::vector<fs::path> traces;
+  std::error_code error;
+  const auto add_if_trace = [&](const fs::directory_entry& entry) {
+    std::error_code ignored;
+    if (entry.path().extension() == kTraceExtension && !entry.is_directory(ignored))
+      traces.push_back(entry.path());
+  };
+  for (const fs::directory_entry& entry : entries) {
+    const size_t before = traces.size();
+    add_if_trace(entry);
+    std::ranges::for_each(ListFolder(entry.path(), error), add_if_trace);
+    if (error == std::errc::permission_denied) problem.Update(Error("cannot read", entry.path(), error));
+    if (traces.size() == before && IsRunFolder(entry.path())) traces.push_back(entry.path() / kTraceName);
+  }
+  return traces;
+}
+
+// Modification times cannot tell which run is the newest: an older job may still be writing, and copying a
+// folder sets them all anew. So this goes by the start that each trace records.
+fs::path LastToBegin(std::vector<fs::path> traces) {
+  const auto latest_possible_start = [](const fs::path& trace) {
+    const std::optional<int64_t> named = TimeInName(trace.parent_path());
+    return named ? *named + kMostBehindUtcS : INT64_MAX;
+  };
+  std::vector<std::pair<int64_t, fs::path>> by_name;
+  by_name.reserve(traces.size());
+  for (fs::path& trace : traces) by_name.emplace_back(latest_possible_start(trace), std::move(trace));
+  std::ranges::sort(by_name, std::greater());
+
+  fs::path newest;
+  std::pair<int64_t, uint64_t> newest_start = {INT64_MIN, 0};
+  for (const auto& [latest_start_s, trace] : by_name) {
+    // The names spare us from opening the traces of earlier days.
+    if (latest_start_s < newest_start.first) break;
+    const std::optional<TraceHead> head = ReadTraceHead(trace, HeadDepth::kRun);
+    const std::pair start = head ? std::pair(head->run.unix_time_s(), head->start_ns)
+                                 : std::pair(EstimateStartTime(trace), UINT64_MAX);
+    if (!newest.empty() && start <= newest_start) continue;
+    newest = trace;
+    newest_start = start;
   }
   return newest;
 }
 
-bool IsDigits(std::string_view text) {
-  return !text.empty() && std::ranges::all_of(text, absl::ascii_isdigit);
+// Never replaces a file of the user's. A failure is left unsaid, since the trace's own will follow.
+void WriteIgnoreFile(const fs::path& folder, std::string_view patterns) {
+  const Descriptor file(
+      open((folder / kIgnoreFileName).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
+  if (file)
+    WriteAll(file.get(), absl::StrFormat("# Written by stallwatch.\n/%s\n%s", kIgnoreFileName, patterns));
 }
 
-// As CreateRunFolder names them: 20260131-235959-host-1234.
-bool IsRunFolderName(std::string_view name) {
-  return name.size() > 16 && IsDigits(name.substr(0, 8)) && name[8] == '-' && IsDigits(name.substr(9, 6)) &&
-         name[15] == '-' && IsDigits(name.substr(name.rfind('-') + 1));
-}
-
-void RemoveRun(const TraceHead& head) {
+uint64_t SizeOfFile(const fs::directory_entry& entry) {
   std::error_code error;
-  const bool is_quiet = fs::file_time_type::clock::now() - kQuietTime > fs::last_write_time(head.path, error);
-  if (IsBeingWritten(head.path) || (head.run.host() != HostName() && !is_quiet)) return;
-  for (fs::directory_iterator entry(head.path.parent_path(), error), end; !error && entry != end;
-       entry.increment(error)) {
-    const fs::path& path = entry->path();
-    if (path.extension() == kSegmentExtension && path.stem().stem() == head.path.stem()) unlink(path.c_str());
-  }
-  unlink(head.path.c_str());
-  rmdir(head.path.parent_path().c_str());  // fails if the user has put something there
+  const uint64_t size = entry.file_size(error);
+  return error ? 0 : size;
 }
 
 }  // namespace
@@ -79,51 +142,6 @@ std::string HostName() {
   return name;
 }
 
-std::vector<fs::path> ListRuns(const fs::path& runs) {
-  std::vector<fs::path> traces;
-  std::error_code error, ignored;
-  for (fs::directory_iterator entry(runs, error), end; !error && entry != end; entry.increment(error)) {
-    if (fs::is_regular_file(entry->path() / kTraceName, ignored))
-      traces.push_back(entry->path() / kTraceName);
-  }
-  std::ranges::sort(traces);
-  return traces;
-}
-
-void RemoveOldRuns(const fs::path& runs, size_t kept) {
-  const std::vector<fs::path> traces = ListRuns(runs);
-  if (traces.size() <= kept) return;
-  std::vector<TraceHead> heads;
-  for (const fs::path& trace : traces) {
-    std::error_code ignored;
-    if (!IsRunFolderName(trace.parent_path().filename().native()) ||
-        fs::is_symlink(trace.parent_path(), ignored)) {
-      continue;
-    }
-    if (std::optional<TraceHead> head = ReadTraceHead(trace, HeadDepth::kRun))
-      heads.push_back(*std::move(head));
-  }
-  std::ranges::sort(heads, std::greater(),
-                    [](const TraceHead& head) { return std::pair(head.run.unix_time_s(), head.start_ns); });
-  std::vector<std::vector<const pb::Run*>> jobs;
-  for (const TraceHead& head : heads) {
-    const auto is_peer = [&](const pb::Run* other) {
-      return !other->job_id().empty() && other->job_id() == head.run.job_id() &&
-             other->host() != head.run.host() &&
-             other->unix_time_s() - head.run.unix_time_s() < kLongestStartS;
-    };
-    const auto job =
-        std::ranges::find_if(jobs, [&](const auto& hosts) { return std::ranges::all_of(hosts, is_peer); });
-    if (job != jobs.end()) {
-      job->push_back(&head.run);
-    } else if (jobs.size() < kept) {
-      jobs.push_back({&head.run});
-    } else {
-      RemoveRun(head);
-    }
-  }
-}
-
 absl::StatusOr<fs::path> CreateRunFolder(const fs::path& runs, const pb::Run& run) {
   std::error_code error;
   fs::create_directories(runs, error);
@@ -131,10 +149,59 @@ absl::StatusOr<fs::path> CreateRunFolder(const fs::path& runs, const pb::Run& ru
   std::string host = run.host().substr(0, run.host().find('.'));
   std::ranges::replace(host, '/', '_');
   const std::string time =
-      absl::FormatTime("%Y%m%d-%H%M%S", absl::FromUnixSeconds(run.unix_time_s()), absl::LocalTimeZone());
-  const fs::path folder = runs / absl::StrFormat("%s-%s-%d", time, host, getpid());
-  if (mkdir(folder.c_str(), 0700) != 0) return ErrnoError("cannot create a folder in " + runs.string());
+      absl::FormatTime(kTimeFormat, absl::FromUnixSeconds(run.unix_time_s()), absl::LocalTimeZone());
+  const std::string name = absl::StrFormat("%s-%s-%d", time, host, getpid());
+  // Containers that start together may have the same host name and the same pid.
+  fs::path folder = runs / name;
+  for (int copy = 2; mkdir(folder.c_str(), 0700) != 0; ++copy) {
+    if (errno != EEXIST) return ErrnoError("cannot create a folder in " + runs.string());
+    folder = runs / absl::StrFormat("%s.%d", name, copy);
+  }
+  // The patterns name only our own files, so that git still shows whatever the user keeps beside them.
+  WriteIgnoreFile(folder,
+                  absl::StrFormat("/%s\n/*%s\n/%s\n", kTraceName, kSegmentExtension, kStacksRequestName));
+  // This one also covers the runs that git may not look into, because another user made them.
+  if (runs.filename() == Settings().folder) WriteIgnoreFile(runs, "/[0-9]*-[0-9]*-*/\n");
   return folder / kTraceName;
+}
+
+std::string LargeFolderNotice(const fs::path& runs) {
+  uint64_t bytes = 0;
+  uint64_t count = 0;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : ListFolder(runs, ignored)) {
+    if (IsOwnFile(entry.path())) bytes += SizeOfFile(entry);
+    if (!IsRunFolder(entry.path())) continue;
+    ++count;
+    for (const fs::directory_entry& file : ListFolder(entry.path(), ignored)) bytes += SizeOfFile(file);
+  }
+  if (bytes <= kLargeFolderBytes) return "";
+  return absl::StrFormat(
+      "stallwatch: %s holds %s in %s; none is ever deleted, so remove those that you do not need\n",
+      Printable(runs.string()), FormatBytes(bytes), FormatCount(count, "run"));
+}
+
+std::vector<fs::path> ListRuns(const fs::path& runs) {
+  std::vector<fs::path> traces;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : ListFolder(runs, ignored)) {
+    if (IsRunFolder(entry.path())) traces.push_back(entry.path() / kTraceName);
+  }
+  std::ranges::sort(traces);
+  return traces;
+}
+
+int64_t EstimateStartTime(const fs::path& trace) {
+  const std::optional<int64_t> named = TimeInName(trace.parent_path());
+  struct stat status{};
+  const bool has_status =
+      (!named && lstat(trace.c_str(), &status) == 0) || lstat(trace.parent_path().c_str(), &status) == 0;
+  if (!named) return has_status ? status.st_mtime : INT64_MAX;
+  // The folder was last changed after the run began, which rules out the time zones that would make it later.
+  int64_t start = *named + kMostBehindUtcS;
+  while (has_status && start > status.st_mtime + kLargestClockErrorS && start > *named - kMostAheadOfUtcS)
+    start -= kTimeZoneStepS;
+  return start;
 }
 
 absl::StatusOr<fs::path> FindTrace(const fs::path& path) {
@@ -142,10 +209,19 @@ absl::StatusOr<fs::path> FindTrace(const fs::path& path) {
   const fs::file_status status = fs::status(path, error);
   if (error) return Error("cannot read", path, error);
   if (!fs::is_directory(status)) return path;
-  if (const std::optional<fs::path> trace = NewestTrace(path, /*depth=*/1, error)) return *trace;
+  const std::vector<fs::directory_entry> entries = ListFolder(path, error);
   if (error) return Error("cannot read", path, error);
-  return absl::NotFoundError(
-      absl::StrFormat("%s holds no run; a job leaves one once it begins to train", path.string()));
+  absl::Status problem;
+  std::vector<fs::path> traces = TracesAmong(entries, problem);
+  if (traces.empty() && IsRunFolder(fs::canonical(path, error))) traces.push_back(path / kTraceName);
+  if (traces.empty() && !problem.ok()) return absl::NotFoundError(problem.message());
+  if (traces.empty()) {
+    return absl::NotFoundError(
+        absl::StrFormat("%s holds no run; a job leaves one once it begins to train", path.string()));
+  }
+  const fs::path newest = LastToBegin(std::move(traces));
+  if (absl::Status readable = CheckTrace(newest); !readable.ok()) return readable;
+  return newest;
 }
 
 }  // namespace stallwatch

@@ -1,4 +1,4 @@
-// Each run has a folder of its own, with its trace in it.
+// Each run has a folder of its own, with its trace in it. No run is ever deleted.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -14,19 +14,23 @@ namespace stallwatch {
 // As a Run record has it.
 std::string HostName();
 
-// Creates the run's folder under `runs`, readable by this user alone. Returns the path for its trace.
+// Creates a new folder for the run under `runs`, readable by this user alone and ignored by git. Returns the
+// path for its trace.
 absl::StatusOr<std::filesystem::path> CreateRunFolder(const std::filesystem::path& runs, const pb::Run& run);
 
-inline constexpr size_t kRunsInDefaultFolder = 20;
+// A whole line for stderr once the runs take more than 1 GiB, and otherwise "". It opens no trace, but it
+// blocks if the file system does.
+std::string LargeFolderNotice(const std::filesystem::path& runs);
 
-// Removes all but the newest `kept` runs, where a job's hosts count as one. It spares a running job's, a
-// folder that was renamed, and any file that stallwatch did not write.
-void RemoveOldRuns(const std::filesystem::path& runs, size_t kept = kRunsInDefaultFolder);
-
-// The traces of the runs in a folder of runs.
+// The traces of the runs in a folder of runs, also those that are missing or cannot be read.
 std::vector<std::filesystem::path> ListRuns(const std::filesystem::path& runs);
 
-// `path` is a trace, a run's folder, or a folder of runs, of which the newest is meant.
+// When a run began whose trace cannot be read, as Unix time. In doubt it errs late, so that such a run is not
+// passed over for an older one.
+int64_t EstimateStartTime(const std::filesystem::path& trace);
+
+// `path` is a trace, a run's folder, or a folder of runs, of which the one that began last is meant. It is an
+// error if that run cannot be read. The error is NotFound only if no run was found at all.
 absl::StatusOr<std::filesystem::path> FindTrace(const std::filesystem::path& path);
 
 }  // namespace stallwatch

@@ -4,11 +4,29 @@
 
 #include <algorithm>
 
+#include "collector/common/file.h"
 #include "collector/trace/trace_reader.h"
 
 namespace stallwatch {
+namespace {
+
+bool IsSpecialFile(const std::filesystem::path& path) {
+  std::error_code ignored;
+  const std::filesystem::file_status status = std::filesystem::status(path, ignored);
+  return std::filesystem::exists(status) && !std::filesystem::is_regular_file(status);
+}
+
+}  // namespace
+
+absl::Status CheckTrace(const std::filesystem::path& path) {
+  if (IsSpecialFile(path)) return absl::FailedPreconditionError(path.string() + " is not a regular file");
+  // The reader would take an I/O error for the end of the file.
+  if (!ReadRegularFile(path, /*limit=*/1)) return ErrnoError("cannot read " + path.string());
+  return TraceReader().Open(path);
+}
 
 std::optional<TraceHead> ReadTraceHead(const std::filesystem::path& path, HeadDepth depth) {
+  if (IsSpecialFile(path)) return std::nullopt;
   TraceReader reader;
   const pb::Record* record = reader.Open(path).ok() ? reader.Next() : nullptr;
   if (record == nullptr || !record->has_run()) return std::nullopt;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/btree_set.h>
+#include <absl/status/status.h>
 
 #include <cstdint>
 #include <filesystem>
@@ -22,6 +23,9 @@ struct TraceHead {
 };
 
 enum class HeadDepth { kRun, kFirstStep };
+
+// Says why a trace that was found in a folder cannot be read. Unlike a reader, it does not wait on a FIFO.
+absl::Status CheckTrace(const std::filesystem::path& path);
 
 // Nothing if the file is no readable trace.
 std::optional<TraceHead> ReadTraceHead(const std::filesystem::path& path, HeadDepth depth);

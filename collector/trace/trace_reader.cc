@@ -35,6 +35,7 @@ pb::Record* TraceReader::Next() {
   while (next_ == records_.size()) {
     if (result_ != Result::kChunk || !ReadChunk()) return nullptr;
   }
+  masker_.Mask(*records_[next_]);
   return records_[next_++];
 }
 
@@ -72,7 +73,12 @@ pb::Chunk* TraceReader::ReadDetail(const pb::Chunk& lasting) {
   if (std::exchange(segment_number_, lasting.segment()) != lasting.segment()) {
     const std::filesystem::path path = SegmentPath(path_, segment_number_);
     std::error_code ignored;
-    segment_is_readable_ = std::filesystem::is_regular_file(path, ignored) && segment_.Open(path).ok();
+    segment_is_readable_ = std::filesystem::is_regular_file(path, ignored);
+    if (const absl::Status status = segment_is_readable_ ? segment_.Open(path) : absl::OkStatus();
+        !status.ok()) {
+      segment_is_readable_ = false;
+      segment_problem_.Update(status);
+    }
   }
   pb::Chunk* detail = google::protobuf::Arena::CreateMessage<pb::Chunk>(&arena_);
   segment_is_readable_ = segment_is_readable_ && segment_.Read(*detail) == Result::kChunk &&
@@ -93,6 +99,7 @@ std::string TraceReader::Shortfall() const {
     text +=
         "part of the run has steps and findings but no samples: they gave way to the size cap "
         "(STALLWATCH_TRACE_MIB), or the .swd files were not copied whole";
+    if (!segment_problem_.ok()) absl::StrAppendFormat(&text, " (%s)", segment_problem_.message());
   }
   return text;
 }

@@ -8,12 +8,14 @@
 #include <string>
 #include <vector>
 
+#include "collector/common/record_secrets.h"
 #include "collector/trace/chunk_file.h"
 #include "proto/records.pb.h"
 
 namespace stallwatch {
 
-// One host's records, lasting and detailed, in the order in which they were written.
+// One host's records, lasting and detailed, in the order in which they were written. Secrets in them are
+// masked, since the trace may have been written without masking.
 class TraceReader {
  public:
   TraceReader();
@@ -42,11 +44,13 @@ class TraceReader {
   uint32_t segment_number_ = 0;
   bool segment_is_readable_ = false;
   bool lacks_detail_ = false;
+  absl::Status segment_problem_;  // the first reason why a segment that exists could not be opened
   ChunkFileReader::Result result_ = ChunkFileReader::Result::kChunk;
   std::vector<char> arena_block_;  // reused, where a new one for each chunk would be faulted in again
   google::protobuf::Arena arena_;
   std::vector<pb::Record*> records_;
   size_t next_ = 0;
+  TraceMasker masker_;
 };
 
 // Hands over every record up to the last whole chunk. Returns what kept it from reading more, or "" if

@@ -14,6 +14,7 @@
 #include "shim/core/thread.h"
 #include "shim/cuda/gpu_records.h"
 #include "shim/nvtx/phase_ranges.h"
+#include "shim/python/secrets.h"
 
 namespace stallwatch::shim {
 namespace {
@@ -80,7 +81,9 @@ void Close(const OpenRange& range) {
   const Recording recording;
   const uint64_t now_ns = NowNs();
   if (!recording || range.name[0] == '\0' || !IsWithinRate(recording, now_ns)) return;
-  WriteRange(recording.Write(now_ns), range.name, now_ns - range.begin_ns, this_thread.shared->tid.load());
+  char room[sizeof(range.name)];
+  WriteRange(recording.Write(now_ns), WithoutRememberedSecrets(range.name, room), now_ns - range.begin_ns,
+             this_thread.shared->tid.load());
 }
 
 const char* NameIn(const nvtxEventAttributes_t* address) {

@@ -5,6 +5,7 @@
 
 #include "shim/python/exceptions.h"
 #include "shim/python/imports.h"
+#include "shim/python/secrets.h"
 #include "shim/torch/foothold.h"
 
 namespace stallwatch::shim {
@@ -15,6 +16,7 @@ namespace {
 
 int OnAuditEvent(const char* event, PyObject* arguments, void*) {
   if (event[0] == 's' && std::strcmp(event, "sys.excepthook") == 0) RecordUncaughtException(arguments);
+  if (event[0] == 'o' && std::strcmp(event, "os.putenv") == 0) RememberVariable(arguments);
   if (event[0] != 'i' || std::strcmp(event, "import") != 0 || py.PyTuple_Size(arguments) < 2) return 0;
   // An extension's own second event has a file, and may name it without its package.
   if (py.PyTuple_GetItem(arguments, 1) != py._Py_NoneStruct) return 0;

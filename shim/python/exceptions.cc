@@ -1,13 +1,9 @@
 #include "shim/python/exceptions.h"
 
-#include <unistd.h>
-
-#include <algorithm>
-#include <cstring>
-
 #include "shim/core/host_records.h"
 #include "shim/core/thread.h"
 #include "shim/python/imports.h"
+#include "shim/python/secrets.h"
 
 namespace stallwatch::shim {
 namespace {
@@ -46,33 +42,6 @@ Object FirstTextArgument(const Object& exception) {
   return {};
 }
 
-// A message may quote a token or a password. Short words and paths are none.
-std::string_view WithoutSecrets(std::string_view message) {
-  constexpr size_t kShortestSecret = 8;
-  static constinit char copy[1024] = {};
-  const size_t size = std::min(message.size(), sizeof(copy));
-  std::copy_n(message.data(), size, copy);
-  const auto hide = [&](std::string_view value) {
-    if (value.size() < kShortestSecret || value.starts_with('/') || value.starts_with('.')) return;
-    for (size_t at = message.find(value); at < size; at = message.find(value, at + 1))
-      std::memset(copy + at, '*', std::min(value.size(), size - at));
-  };
-  const auto hide_value = [&](std::string_view setting) {
-    setting.remove_prefix(setting.find('=') + 1);  // nothing, if it has no name
-    hide(setting);
-  };
-  for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable)
-    hide_value(*variable);
-  const Object words = Object::Module("sys").Attribute("argv");
-  for (int64_t index = 1; words && words.get()->type == py.PyList_Type && index < py.PyList_Size(words.get());
-       ++index) {
-    const Object word = Object::Borrow(py.PyList_GetItem(words.get(), index));
-    hide(word.Text());
-    hide_value(word.Text());
-  }
-  return {copy, size};
-}
-
 }  // namespace
 
 void RecordUncaughtException(PyObject* arguments) {
@@ -84,7 +53,8 @@ void RecordUncaughtException(PyObject* arguments) {
   if (const Recording recording; recording) {
     const uint64_t stack =
         argument(3).get() != py._Py_NoneStruct ? WriteTraceback(recording, argument(3)) : 0;
-    WriteException(recording.Write(), type.Text(), WithoutSecrets(message.Text()), stack);
+    char room[kLongestMaskedText];
+    WriteException(recording.Write(), type.Text(), WithoutSecretsOrSettings(message.Text(), room), stack);
   }
   NoteUncaughtException();
 }

@@ -5,6 +5,7 @@
 
 #include "shim/core/host_records.h"
 #include "shim/python/own_stack.h"
+#include "shim/python/secrets.h"
 #include "shim/torch/builtin_swap.h"
 
 namespace stallwatch::shim {
@@ -60,7 +61,8 @@ void RecordGuardFailure() {
   // Some versions keep a named tuple, whose first field is the text.
   if (reason.Size() > 0) reason = reason.Item(int64_t{0});
   if (const Recording recording; recording) {
-    WriteGuardFailure(recording.Write(), reason.Text(),
+    char room[kLongestMaskedText];
+    WriteGuardFailure(recording.Write(), WithoutSecrets(reason.Text(), room),
                       {worst_code.Attribute("co_filename").Text(), worst_code.Attribute("co_name").Text(),
                        static_cast<uint32_t>(worst_code.Attribute("co_firstlineno").Integer())});
   }

@@ -222,4 +222,4 @@ def test_a_secret_in_an_exception_stays_out_of_the_trace(tmp_path):
         raise ValueError("refused " + os.environ["TOKEN"] + " and " + sys.argv[1][6:] + " at /some/long/path")
     """
     run = train(tmp_path, STEPS, script, status=1, env={"FOLDER": "/some/long/path"})
-    assert run.rank["ending"][0].endswith(f"refused {'*' * 19} and {'*' * 12} at /some/long/path")
+    assert run.rank["ending"][0].endswith("refused *** and *** at /some/long/path")

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "collector/common/file.h"
+#include "collector/common/secrets.h"
 #include "collector/common/settings.h"
 #include "collector/common/text.h"
 
@@ -26,7 +27,7 @@ std::vector<Command> Commands() {
 }
 
 int Fail(const std::string& problem) {
-  WriteAll(STDERR_FILENO, "stallwatch: " + Printable(problem) + "\n");
+  WriteAll(STDERR_FILENO, "stallwatch: " + Printable(MaskSecrets(problem)) + "\n");
   return kBadInput;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <filesystem>
 
 #include "collector/common/file.h"
 #include "collector/common/settings.h"
@@ -11,6 +12,15 @@
 
 namespace stallwatch {
 namespace {
+
+// The command may change its folder before it starts Python, and `stallwatch report` must still find the run.
+void PinFolderOfRuns() {
+  const char* const given = std::getenv("STALLWATCH_DIR");
+  std::error_code error;
+  const std::filesystem::path folder =
+      std::filesystem::absolute(given != nullptr && given[0] != '\0' ? given : Settings().folder, error);
+  if (!error) setenv("STALLWATCH_DIR", folder.c_str(), 1);
+}
 
 int Run(const Arguments& arguments) {
   for (const SettingDefinition& setting : SettingDefinitions()) {
@@ -23,6 +33,7 @@ int Run(const Arguments& arguments) {
       setenv(setting.variable, value.c_str(), 1);
     }
   }
+  PinFolderOfRuns();
   if (const absl::StatusOr<std::string> shim = PreloadPath(); !shim.ok()) {
     Fail(absl::StrFormat("not watching: %s", shim.status().message()));
   } else {

@@ -30,6 +30,7 @@ bool HasEndedHere(const std::filesystem::path& trace) {
 
 int ShowStacks(const std::filesystem::path& trace) {
   const std::filesystem::path folder = std::filesystem::absolute(trace).parent_path();
+  if (const absl::Status status = CheckTrace(trace); !status.ok()) return Fail(status);
   if (HasEndedHere(trace))
     return Fail("the job of " + folder.string() + " has ended, or is no longer watched");
   const std::filesystem::path request = folder / kStacksRequestName;

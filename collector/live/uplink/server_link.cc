@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "collector/common/secrets.h"
 #include "collector/common/text.h"
 
 namespace stallwatch {
@@ -21,11 +22,11 @@ void ServerLink::Add(const pb::Record& record) {
 void ServerLink::NoteProblem(const std::string& problem) {
   if (std::exchange(is_down_, !problem.empty()) == is_down_) return;
   reporter_.Say(
-      Printable(is_down_
-                    ? absl::StrFormat("stallwatch: no answer from the server at %s (%s); this host's own "
-                                      "alerts go on",
-                                      settings_.server, problem)
-                    : absl::StrFormat("stallwatch: the server at %s answers", settings_.server)) +
+      Printable(
+          is_down_ ? absl::StrFormat("stallwatch: no answer from the server at %s (%s); this host's own "
+                                     "alerts go on",
+                                     MaskSecrets(settings_.server), MaskSecrets(problem))
+                   : absl::StrFormat("stallwatch: the server at %s answers", MaskSecrets(settings_.server))) +
       "\n");
 }
 

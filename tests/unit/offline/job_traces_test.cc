@@ -2,8 +2,10 @@
 
 #include <unistd.h>
 
+#include <ctime>
 #include <map>
 
+#include "collector/import/input.h"
 #include "collector/ingest/record_sink.h"
 #include "collector/timeline/timeline.h"
 #include "collector/trace/merge.h"
@@ -126,25 +128,26 @@ TEST_CASE("runs that reused a rendezvous address are paired by their order") {
   CHECK(FindJobTraces(next) == std::vector{next, other_peer});
 }
 
-TEST_CASE("old runs are removed, but not a running one, a renamed one or a user's file") {
+TEST_CASE("a host whose trace cannot be read is an error, and is not replaced by its earlier run") {
   const Scratch runs;
-  TraceWriter running;
-  const fs::path live = WriteRun(runs, {.unix_time_s = 1}, std::move(running));
-  fs::rename(WriteRun(runs, {.unix_time_s = 2}).parent_path(), runs / "baseline");
-  const fs::path annotated = WriteRun(runs, {.unix_time_s = 3});
-  const fs::path notes = WriteBytes(annotated.parent_path() / "notes.txt", "slow");
-  const fs::path old = WriteRun(runs, {.unix_time_s = 4});
-  WriteBytes(old.parent_path() / "trace.1.swd", "");
-  const fs::path elsewhere = WriteRun(runs, {.host = "other", .unix_time_s = 5});
-  const fs::path kept = WriteRun(runs, {.unix_time_s = 6});
-  const fs::path first_host = WriteRun(runs, {.host = "a", .job_id = "j", .unix_time_s = 7});
-  const fs::path second_host = WriteRun(runs, {.job_id = "j", .unix_time_s = 8, .rank = 1});
+  const int64_t now_s = std::time(nullptr);
+  const bool has_earlier_run = GENERATE(false, true);
+  if (has_earlier_run) WriteRun(runs, {.host = "b", .job_id = "j", .unix_time_s = now_s - 100, .rank = 1});
+  const fs::path broken = WriteRun(runs, {.host = "b", .job_id = "j", .unix_time_s = now_s - 2, .rank = 1});
+  const fs::path own = WriteRun(runs, {.host = "a", .job_id = "j", .unix_time_s = now_s});
+  WriteBytes(broken, "");
+  CHECK(std::string(FindInput(runs.path()).status().message())
+            .starts_with(broken.string() + " is empty; it may be"));
+  CHECK(FindInput(own).ok());
+}
 
-  RemoveOldRuns(runs.path(), 2);
-  CHECK(ListRuns(runs.path()) ==
-        std::vector{live, elsewhere, kept, first_host, second_host, runs / "baseline/trace.swt"});
-  CHECK(fs::exists(notes));
-  CHECK_FALSE(fs::exists(old.parent_path()));
+TEST_CASE("an unreadable run of another time does not keep a job's hosts from being joined") {
+  const Scratch runs;
+  const int64_t now_s = std::time(nullptr);
+  WriteBytes(WriteRun(runs, {.host = "b", .job_id = "j", .unix_time_s = now_s - 100, .rank = 1}), "");
+  const fs::path peer = WriteRun(runs, {.host = "b", .job_id = "j", .unix_time_s = now_s - 2, .rank = 1});
+  const fs::path own = WriteRun(runs, {.host = "a", .job_id = "j", .unix_time_s = now_s});
+  CHECK(FindJobTraces(own) == std::vector{own, peer});
 }
 
 }  // namespace

@@ -1,0 +1,343 @@
+// Finds secrets by what stands before them: a name such as `password`, a call such as `login(`, a scheme such
+// as `Bearer`, or the user in a URL. It reads Python, JSON, shell commands and sentences alike, and has only
+// a single line that may be cut off, so it does not parse. It only keeps track of whether it is inside a
+// string.
+#include "proto/secrets/search.h"
+#include "proto/secrets/words.h"
+
+namespace stallwatch {
+namespace {
+
+// A value is judged by this much of it.
+constexpr size_t kLongestLookAhead = 256;
+
+constexpr char kStringPrefixes[][3] = {"b", "br", "f", "fr", "r", "rb", "rf", "u"};
+constexpr char kSchemes[][7] = {"basic", "bearer", "digest", "token"};
+// Any string that is passed to one of these by position is a credential.
+constexpr char kLoginCalls[][15] = {"authenticate", "basicauth",  "httpbasicauth", "httpdigestauth",
+                                    "login",        "save_token", "secretstr",     "set_password",
+                                    "set_token",    "set_api_key"};
+// After a secret's name, these introduce the value that it has if none is given.
+constexpr char kFallbackWords[][8] = {"default", "else", "or"};
+// A sentence may have one of these between a name and its value.
+constexpr char kLinkingWords[][9] = {"given", "is", "provided", "was"};
+// After one of these commands, -p gives a password, and not a port or a parent folder.
+constexpr char kPasswordCommands[][10] = {"login", "mongo", "mongosh", "mysql", "mysqldump", "sshpass"};
+
+constexpr bool IsQuote(char letter) { return letter == '"' || letter == '\''; }
+constexpr bool IsSpace(char letter) { return letter == ' ' || letter == '\t'; }
+constexpr bool IsWordPart(char letter) {
+  return static_cast<unsigned char>(letter) > ' ' && !IsQuote(letter) && letter != '`';
+}
+
+class ContextSearch {
+ public:
+  ContextSearch(std::string_view text, TextKind kind, SecretSink found)
+      : text_(text), kind_(kind), found_(found) {}
+
+  void Run();
+
+ private:
+  // What stands between a name and its value.
+  enum class Link { kNone, kEquals, kColon, kComma, kSpace };
+
+  char At(size_t at) const { return LetterAt(text_, at); }
+  std::string_view Near(size_t at) const { return Slice(text_, 0, at + kLongestLookAhead); }
+  size_t SkipSpaces(size_t at) const { return SkipWhile(Near(at), at, IsSpace); }
+  // Messages quote source lines between backticks.
+  bool IsCode() const {
+    return (kind_ == TextKind::kSource || in_backticks_) && quote_ == '\0' && !in_comment_;
+  }
+
+  void Report(size_t begin, size_t end);
+  void TrackStrings(size_t at);
+  void ReadName(size_t begin, size_t end);
+  Link ReadLink(std::string_view name, size_t& at) const;
+  void ReadValue(std::string_view name, Secrecy secrecy, size_t at);
+  size_t StartOfString(size_t at) const;
+  size_t EndOfString(std::string_view text, size_t begin) const;
+  size_t SkipScheme(size_t at) const;
+  void ReadString(Secrecy secrecy, size_t begin);
+  void ReadBareValue(Secrecy secrecy, Link link, size_t begin);
+  void ReadArguments(size_t open);
+  void ReadUserOption(size_t at);
+  void ReadUrlUser(size_t at_sign);
+  void ReadCutUrl(size_t begin);
+
+  const std::string_view text_;
+  const TextKind kind_;
+  const SecretSink found_;
+  size_t reported_until_ = 0;
+  char quote_ = '\0';  // that opened the string that the search is in
+  bool in_comment_ = false;
+  bool in_backticks_ = false;
+  bool follows_password_command_ = false;
+  Secrecy fallback_secrecy_ = Secrecy::kNone;
+};
+
+void ContextSearch::Run() {
+  for (size_t at = 0; at < text_.size();) {
+    const size_t end = SkipWhile(text_, at, IsNamePart);
+    if (end > at) {
+      if (at >= reported_until_) ReadName(at, end);
+      at = end;
+      continue;
+    }
+    if (text_[at] == '@' && !IsCode()) ReadUrlUser(at);
+    if (Slice(text_, at).starts_with("://")) ReadCutUrl(at + 3);
+    TrackStrings(at);
+    ++at;
+  }
+}
+
+void ContextSearch::Report(size_t begin, size_t end) {
+  found_(Slice(text_, begin, end));
+  reported_until_ = std::max(reported_until_, end);
+}
+
+void ContextSearch::TrackStrings(size_t at) {
+  const char letter = text_[at];
+  if (letter == '`' && kind_ == TextKind::kMessage) {
+    in_backticks_ = !in_backticks_;
+    in_comment_ = false;
+    quote_ = '\0';
+  }
+  if (letter == '#' && IsCode()) in_comment_ = true;
+  if (!IsQuote(letter) || At(at - 1) == '\\') return;
+  const bool is_apostrophe = letter == '\'' && IsLetter(At(at - 1)) && IsLetter(At(at - 2)) && !IsCode();
+  if (letter == quote_) {
+    quote_ = '\0';
+  } else if (quote_ == '\0' && !is_apostrophe) {
+    quote_ = letter;
+  }
+}
+
+void ContextSearch::ReadName(size_t begin, size_t end) {
+  const std::string_view name = Slice(text_, begin, end);
+  follows_password_command_ |= IsOneOf(name, kPasswordCommands);
+  if (follows_password_command_ && name.starts_with("-p") && !IsCode()) {
+    if (name.size() > 2) return ReadBareValue(Secrecy::kAlways, Link::kEquals, begin + 2);
+    return ReadValue(name, Secrecy::kAlways, end);
+  }
+  if (name == "-u" || name == "--user") return ReadUserOption(end);
+  if (At(end) == '(' && IsOneOf(name, kLoginCalls)) return ReadArguments(end);
+  if (name == "Basic" && At(end) == ' ') return ReadBareValue(Secrecy::kIfOpaque, Link::kSpace, end + 1);
+  if (fallback_secrecy_ != Secrecy::kNone && IsCode() && IsOneOf(name, kFallbackWords)) {
+    const size_t string = StartOfString(SkipSpaces(At(end) == '=' ? end + 1 : end));
+    if (string != 0) ReadString(fallback_secrecy_, string);
+    return;
+  }
+  if (!IsAmong(At(end), "=:!\"'\\ \t")) return;
+  Secrecy secrecy = SecrecyOfName(name);
+  if (secrecy == Secrecy::kIfOpaque) {
+    const std::string_view before = Slice(text_, 0, begin);
+    const bool is_in_query = At(end) == '=' && (before.ends_with('?') || before.ends_with('&'));
+    if (is_in_query || before.ends_with("API ") || before.ends_with("api "))
+      secrecy = Secrecy::kUnlessVocabulary;
+  }
+  if (secrecy == Secrecy::kNone) return;
+  // In `"token": value`, the value is outside the string that the name is in.
+  const char quote = quote_;
+  if (At(end) == quote) quote_ = '\0';
+  ReadValue(name, secrecy, end);
+  quote_ = quote;
+}
+
+// Moves `at` from the end of the name to the start of its value.
+ContextSearch::Link ContextSearch::ReadLink(std::string_view name, size_t& at) const {
+  const size_t name_begin = at - name.size();
+  if (At(at) == '\\') ++at;
+  const bool is_quoted = IsQuote(At(at));
+  if (is_quoted) ++at;
+  if (is_quoted && At(at) == ']') ++at;
+  at = SkipSpaces(at);
+  Link link = Link::kSpace;
+  if (At(at) == '=' || (IsAmong(At(at), ":!") && At(at + 1) == '=')) {
+    link = Link::kEquals;
+    at += At(at + 1) == '=' ? 2 : 1;
+  } else if (At(at) == ':' && At(at + 1) != ':') {
+    link = Link::kColon;
+    ++at;
+    // In `password: str = "abc"`, the type comes first.
+    const size_t type_end =
+        SkipWhile(Near(at), at, [](char letter) { return IsNamePart(letter) || IsAmong(letter, " .[]|"); });
+    if (IsCode() && At(type_end) == '=') at = type_end + 1;
+  } else if (is_quoted) {
+    // A comma gives a value in `getenv("TOKEN", "abc")` and `["--token", "abc"]`, but not in a list of
+    // fields.
+    const bool takes_value =
+        name.starts_with('-') || At(name_begin - 2) == '(' || std::ranges::none_of(name, IsLower);
+    if (At(at) != ',' || !takes_value) return Link::kNone;
+    link = Link::kComma;
+    ++at;
+  } else if (const size_t end = SkipWhile(Near(at), at, IsLower);
+             IsOneOf(Slice(text_, at, end), kLinkingWords)) {
+    at = At(end) == ':' ? end + 1 : end;
+  }
+  at = SkipSpaces(at);
+  return link;
+}
+
+void ContextSearch::ReadValue(std::string_view name, Secrecy secrecy, size_t at) {
+  const bool is_option = name.starts_with('-');
+  const Link link = ReadLink(name, at);
+  if (link == Link::kNone || (link == Link::kSpace && IsCode())) return;
+  if (link != Link::kSpace && link != Link::kColon) fallback_secrecy_ = secrecy;
+  if (const size_t string = StartOfString(at); string != 0) {
+    const std::string_view value = Slice(text_, string, EndOfString(Near(string), string));
+    const bool is_another_name =
+        value.starts_with('-') || (IsAmong('_', value) && std::ranges::none_of(value, IsLower) &&
+                                   SecrecyOfName(value) != Secrecy::kNone);
+    if (link != Link::kComma || !is_another_name) ReadString(secrecy, string);
+    return;
+  }
+  if (IsAmong(At(at), "([") && link != Link::kSpace && link != Link::kComma) {
+    if (secrecy == Secrecy::kAlways || name.ends_with("auth") || name.ends_with("credentials"))
+      ReadArguments(at);
+    if (IsCode() || IsQuote(At(at + 1))) return;
+  }
+  if (link == Link::kComma || (kind_ == TextKind::kName && link != Link::kEquals)) return;
+  if (IsCode() && !(secrecy == Secrecy::kAlways && IsDigit(At(at)) && IsDigit(At(at + 1)))) return;
+  // A sentence about a backward pass is not about a password.
+  if ((name == "pass" || name.ends_with("-pass")) && !is_option && link != Link::kEquals) return;
+  if (is_option && link == Link::kSpace && At(at) == '-') return;
+  ReadBareValue(secrecy, is_option ? Link::kEquals : link, at);
+}
+
+// Returns where the content of a string that opens at `at` begins, or 0 if none opens there.
+size_t ContextSearch::StartOfString(size_t at) const {
+  const size_t prefix_end = SkipWhile(Slice(text_, 0, at + 2), at, IsLetter);
+  if (IsOneOf(Slice(text_, at, prefix_end), kStringPrefixes)) at = prefix_end;
+  if (At(at) == '\\') ++at;
+  const char quote = At(at);
+  if (!IsQuote(quote)) return 0;
+  // In `print("password: " + typed)`, the quote closes a string.
+  if (quote == quote_ && (at + 1 == text_.size() || IsAmong(At(at + 1), " ),+.%]}"))) return 0;
+  return At(at + 1) == quote && At(at + 2) == quote ? at + 3 : at + 1;
+}
+
+// A string that was cut off ends with the text, or with the quotation that it is in.
+size_t ContextSearch::EndOfString(std::string_view text, size_t begin) const {
+  const char quote = text_[begin - 1];
+  const bool is_nested = At(begin - 2) == '\\';
+  for (size_t at = begin; at < text.size(); ++at) {
+    if (text[at] == quote || (in_backticks_ && Slice(text, at).starts_with("...`"))) return at;
+    if (text[at] != '\\') continue;
+    if (is_nested && At(at + 1) == quote) return at;
+    ++at;
+  }
+  return text.size();
+}
+
+size_t ContextSearch::SkipScheme(size_t at) const {
+  const size_t end = SkipWhile(Near(at), at, IsLetter);
+  return At(end) == ' ' && IsOneOf(Slice(text_, at, end), kSchemes) ? end + 1 : at;
+}
+
+void ContextSearch::ReadString(Secrecy secrecy, size_t begin) {
+  const size_t value_begin = SkipScheme(begin);
+  const std::string_view value = Slice(text_, value_begin, EndOfString(Near(begin), begin));
+  if (value_begin != begin && !IsPlainWord(value)) secrecy = Secrecy::kAlways;
+  // Cookies are a list with spaces, which would pass for a phrase.
+  if (secrecy == Secrecy::kUnlessVocabulary && IsAmong('=', value) && IsAmong(';', value))
+    secrecy = Secrecy::kAlways;
+  if (IsSecretValue(secrecy, value)) Report(value_begin, EndOfString(text_, begin));
+}
+
+// A value without quotes ends with its word, or where the next setting of a query or a list begins.
+size_t EndOfBareValue(std::string_view text, size_t begin) {
+  size_t end = begin;
+  for (; end < text.size() && IsWordPart(text[end]); ++end) {
+    if (IsAmong(text[end], "&;,") && LetterAt(text, SkipWhile(text, end + 1, IsNamePart)) == '=') break;
+  }
+  const std::string_view closers = IsAmong('{', Slice(text, begin, end)) ? ",;:.)]\\" : ",;:.)]}\\";
+  while (end > begin && IsAmong(text[end - 1], closers)) --end;
+  return end;
+}
+
+void ContextSearch::ReadBareValue(Secrecy secrecy, Link link, size_t begin) {
+  if (const size_t after_scheme = SkipScheme(begin); after_scheme != begin && link != Link::kSpace) {
+    begin = after_scheme;
+    secrecy = Secrecy::kAlways;
+    link = Link::kEquals;
+  }
+  const size_t end = EndOfBareValue(Near(begin), begin);
+  const std::string_view value = Slice(text_, begin, end);
+  // A sentence may simply go on, as in "the password is wrong" and "bad password: try again".
+  constexpr size_t kLongestFillerWord = 6;
+  if (link == Link::kColon && At(end) == ' ' && IsPlainWord(value) && value.size() <= kLongestFillerWord)
+    return;
+  if (link == Link::kSpace) {
+    const bool is_unlike_words = CountNumbers(value) > 0 || std::ranges::all_of(value, IsUpper) ||
+                                 IsSecretValue(Secrecy::kIfOpaque, value);
+    if (!is_unlike_words || IsAmong('=', Slice(value, 0, value.find_last_not_of('=')))) return;
+    secrecy = std::min(secrecy, Secrecy::kUnlessVocabulary);
+  }
+  if (IsSecretValue(secrecy, value)) Report(begin, EndOfBareValue(text_, begin));
+}
+
+// Reports the strings that stand alone in the call, tuple or list that opens at `open`.
+void ContextSearch::ReadArguments(size_t open) {
+  int depth = 0;
+  for (size_t at = open; at < Near(open).size(); ++at) {
+    if (IsAmong(text_[at], "([{")) ++depth;
+    if (IsAmong(text_[at], ")]}") && --depth == 0) return;
+    if (depth != 1 || (at != open && text_[at] != ',')) continue;
+    const size_t string = StartOfString(SkipSpaces(at + 1));
+    if (string == 0) continue;
+    ReadString(Secrecy::kAlways, string);
+    at = std::max(reported_until_, EndOfString(Near(string), string));
+  }
+}
+
+// As in `curl -u me:password`. Docker's `-u 1000:1000` has none.
+void ContextSearch::ReadUserOption(size_t at) {
+  const size_t user = SkipWhile(Near(at), at, [](char letter) { return IsAmong(letter, "\"', ="); });
+  const size_t colon =
+      SkipWhile(Near(user), user, [](char letter) { return IsWordPart(letter) && letter != ':'; });
+  if (!IsCode() && At(colon) == ':' && !IsDigit(At(user)) && At(colon + 1) != '/')
+    ReadBareValue(Secrecy::kAlways, Link::kEquals, colon + 1);
+}
+
+// A password in a URL may hold an unescaped `/` or `@`, so this looks back from each `@` for the colon.
+void ContextSearch::ReadUrlUser(size_t at_sign) {
+  if (!IsAlphanumeric(At(at_sign + 1)) && !IsAmong(At(at_sign + 1), "[{$%/.")) return;
+  size_t begin = at_sign;
+  while (begin > 0 && at_sign - begin < kLongestLookAhead && IsWordPart(text_[begin - 1])) --begin;
+  const size_t scheme_end = Slice(text_, begin, at_sign).rfind("://");
+  const bool has_scheme = scheme_end != std::string_view::npos;
+  if (has_scheme) begin += scheme_end + 3;
+  const size_t colon = SkipWhile(Slice(text_, 0, at_sign), begin, [](char letter) { return letter != ':'; });
+  const std::string_view user = Slice(text_, begin, colon);
+  const std::string_view password = Slice(text_, colon + 1, at_sign);
+  if (has_scheme && IsAmong('/', user)) return;
+  // Some services take the token as the user.
+  if (has_scheme && IsSecretValue(Secrecy::kIfOpaque, user)) found_(user);
+  const bool is_port =
+      IsDigit(LetterAt(password, 0)) && LetterAt(password, SkipWhile(password, 0, IsDigit)) == '/';
+  const bool is_something_else =
+      password.starts_with(':') || user.ends_with("mailto") || Slice(text_, at_sign).starts_with("@sha256:");
+  const bool has_user = has_scheme || IsAlphanumeric(LetterAt(user, user.size() - 1));
+  if (has_user && !is_port && !is_something_else && !IsPlaceholder(password)) found_(password);
+}
+
+// A URL that was cut off before its `@`. What follows the colon is a password unless it is a port.
+void ContextSearch::ReadCutUrl(size_t begin) {
+  const std::string_view near = Near(begin);
+  const size_t colon =
+      SkipWhile(near, begin, [](char letter) { return IsNamePart(letter) || IsAmong(letter, ".%"); });
+  if (At(colon) != ':') return;
+  size_t end =
+      SkipWhile(near, colon + 1, [](char letter) { return IsWordPart(letter) && !IsAmong(letter, "@/{"); });
+  if (Slice(text_, colon, end).ends_with("...")) end -= 3;
+  const std::string_view password = Slice(text_, colon + 1, end);
+  if (MayBeCutAt(text_, end) && !std::ranges::all_of(password, IsDigit)) found_(password);
+}
+
+}  // namespace
+
+void FindSecretsByContext(std::string_view text, TextKind kind, SecretSink found) {
+  ContextSearch(text, kind, found).Run();
+}
+
+}  // namespace stallwatch

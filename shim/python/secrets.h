@@ -1,0 +1,27 @@
+// Masks secrets inside the job. The collector masks all text again, but it sees only the environment that a
+// process started with, and only what is left of a long text after the shim has cut it.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "shim/python/api.h"
+
+namespace stallwatch::shim {
+
+inline constexpr size_t kLongestMaskedText = 1024;
+
+// Takes the arguments of the audit event `os.putenv`. Needs the GIL.
+void RememberVariable(PyObject* arguments);
+
+// Returns as much of `text` as fits into `room`, masked, and may use `room` for it. Any thread may call it.
+std::string_view WithoutRememberedSecrets(std::string_view text, std::span<char> room);
+
+// This one also applies every rule that the collector has, to the whole text. Needs the GIL.
+std::string_view WithoutSecrets(std::string_view text, std::span<char> room);
+
+// An error's message may quote any of the job's settings. So this one also masks the long values in the
+// environment and in `sys.argv`, whatever their names. Needs the GIL.
+std::string_view WithoutSecretsOrSettings(std::string_view message, std::span<char> room);
+
+}  // namespace stallwatch::shim

@@ -1,0 +1,66 @@
+"""No run is lost, shown by git, or taken for another."""
+
+import os
+import shutil
+import subprocess
+import time
+
+import pytest
+from harness import CLI, MODEL, PATIENCE_S, REPOSITORY, clean_environment, train
+
+# Root can read anything, unless it gives up these two rights.
+OBEYING_PERMISSIONS = [f"--{name}=-dac_override,-dac_read_search" for name in ("bounding-set", "inh-caps")]
+
+
+def copy_run(runs, name):
+    (runs / name).mkdir(parents=True)
+    shutil.copy(REPOSITORY / "tests/data/version-1.swt", runs / name / "trace.swt")
+    return runs / name
+
+
+def test_the_default_folder_keeps_every_run_tells_its_size_and_stays_out_of_git_status(tmp_path):
+    def untracked():
+        command = ["git", "status", "--porcelain", "--untracked-files=all", "stallwatch-runs", "elsewhere"]
+        return subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
+
+    subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True)
+    runs = tmp_path / "stallwatch-runs"
+    old = {copy_run(runs, f"202001{day:02}-120000-host-1") for day in range(1, 26)}
+    (runs / "notes.txt").write_text("mine")
+    # The file has no blocks, so it takes no room on the disk.
+    with (min(old) / "trace.1.swd").open("wb") as segment:
+        segment.truncate(3 << 29)
+    run = train(tmp_path, MODEL, "for _ in range(3): update(model, optimizer, x)", env={"STALLWATCH_DIR": None})
+    assert run.stderr.count("stallwatch-runs holds 1.5 GiB in 26 runs") == 1, run.stderr
+    kept = {trace.parent for trace in runs.glob("*/trace.swt")}
+    assert old < kept and untracked() == ["?? stallwatch-runs/notes.txt"]
+
+    # In any other folder, a run hides only its own files.
+    (new,) = kept - old
+    shutil.copytree(new, tmp_path / "elsewhere/run")
+    (tmp_path / "elsewhere/run/plot.png").write_text("mine")
+    assert untracked() == ["?? elsewhere/run/plot.png", "?? stallwatch-runs/notes.txt"]
+
+
+@pytest.mark.parametrize("closed", ["trace.swt", ".", ".."])
+@pytest.mark.parametrize("command", ["report --fail-on error", "export --perfetto -", "diff runs", "top", "stacks"])
+def test_an_unreadable_newest_run_is_an_error_in_every_command(tmp_path, command, closed):
+    copy_run(tmp_path / "runs", "20200101-120000-host-1")
+    newest = copy_run(tmp_path / "runs", time.strftime("%Y%m%d-%H%M%S-host-2"))
+    path = (newest / closed).resolve()
+    prefix = ["setpriv", *OBEYING_PERMISSIONS] if os.geteuid() == 0 else []
+    path.chmod(0)
+    try:
+        done = subprocess.run(
+            [*prefix, CLI, *command.split(), "runs"],
+            cwd=tmp_path,
+            env=clean_environment(),
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_S,
+        )
+    finally:
+        path.chmod(0o700)
+    named = "runs" if closed == ".." else f"runs/{newest.name}/trace.swt"
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr == f"stallwatch: cannot read {named}: Permission denied\n"

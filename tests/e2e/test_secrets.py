@@ -1,0 +1,121 @@
+"""No token or password of a real job reaches its alerts, its trace or any report."""
+
+import ctypes
+import ctypes.util
+import struct
+
+import pytest
+from harness import MODEL, Run, stallwatch, train, wait_until
+
+# Every secret has this in it, and none looks random, so each is masked only by the rule that it stands for.
+MARK = "sesame"
+TOKEN = "hf_" + MARK + "0123456789"
+
+JOB = f"""
+import threading
+
+def upload(*arguments, **options):
+    os.read(os.open(pipe, os.O_RDWR), 1)
+
+pipe = "pipe-" + sys.argv[2]
+os.mkfifo(pipe)
+os.environ["LATER_TOKEN"] = "later-{MARK}"
+later = os.environ.pop("LATER_TOKEN")
+
+for step in range(12):
+    loss = model(x).sum() / (step < 9)
+    loss.backward(); settings = dict(password="{MARK}", eos_token="</s>", note="{TOKEN}")
+    optimizer.step()
+print("trained", flush=True)
+upload("{"x" * 186}", "{TOKEN}", "me:{MARK}@db")
+parts = [os.environ["DB_URL"][11:-5], os.environ["SIGNING_KEY"], os.environ["OTHER"][5:], later, sys.argv[2]]
+raise RuntimeError(" ".join(["refused", *parts, sys.argv[4], "/some/long/path", "x" * 905, os.environ["SIGNING_KEY"]]))
+"""
+ENVIRONMENT = {
+    "DB_URL": f"postgres://me:{MARK}-1@db/runs",
+    "SIGNING_KEY": f"/{MARK}/" + "y" * 99,
+    "OTHER": f"name={MARK}-2",
+    "STALLWATCH_STEPS": f"https://me:{MARK}@example.com",
+    "STALLWATCH_ALERTS": "alerts.jsonl",
+    "STALLWATCH_ON_ALERT": "cat >>received",
+    "STALLWATCH_STUCK_AFTER": 3600,
+}
+WITH_ARGUMENTS = ["sh", "-c", f'exec "$@" --password {MARK}-3 --model bert-base-uncased', "sh"]
+
+
+def trace_content(run) -> bytes:
+    """Decompressed here, because the commands mask what they read and so would hide a leak."""
+    zstd = ctypes.CDLL(ctypes.util.find_library("zstd"))
+    zstd.ZSTD_decompress.restype = ctypes.c_ssize_t
+    zstd.ZSTD_decompress.argtypes = 2 * [ctypes.c_char_p, ctypes.c_size_t]
+    (trace,) = run.runs.glob("*/trace.swt")
+    frames, content, room = trace.read_bytes()[12:], b"", ctypes.create_string_buffer(4 << 20)
+    while frames:
+        (size,) = struct.unpack_from("<I", frames)
+        written = zstd.ZSTD_decompress(room, len(room), frames[4:], size)
+        assert written > 0
+        content, frames = content + room.raw[:written], frames[4 + size :]
+    return content
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("secrets")
+    with Run(folder, MODEL, JOB, env=ENVIRONMENT, prefix=WITH_ARGUMENTS) as run:
+        run.wait_for("trained").wait_for("error[nonfinite-loss]")
+        run.stacks = wait_until(lambda: "/pipe-" in (text := stallwatch("stacks", run.runs).stdout) and text)
+        next(folder.glob("pipe-*")).write_text("x")
+        return run.finish(status=1)
+
+
+def test_no_secret_reaches_the_trace(run):
+    content = trace_content(run)
+    assert b'password="***"' in content and b"refused" in content
+    # The shim's cut and the collector's both fall within a secret, and would leave its first letters.
+    assert MARK[:3].encode() not in content.replace(bytes(run.folder), b"")
+
+
+def test_no_secret_reaches_an_alert_and_the_line_stays_recognisable(run):
+    received = wait_until(lambda: (run.folder / "received").exists() and (run.folder / "received").read_text())
+    # Python's own traceback is the job's output.
+    before, traceback = run.stderr.split("Traceback")
+    own = before + traceback[traceback.index("\nstallwatch: ") :]
+    for text in (own, (run.folder / "alerts.jsonl").read_text(), received):
+        assert 'dict(password="***", eos_token="</s>", note="hf_***")' in text.replace("\\", "") and MARK not in text
+    assert "STALLWATCH_STEPS=https://me:***@example.com is not" in own
+
+
+def test_an_exception_loses_parts_of_the_environment_and_of_argv_but_not_models_or_paths(run):
+    assert ": refused me:***@db *** *** *** *** bert-base-uncased /some/long/path xxx" in run.rank["ending"][0]
+
+
+def test_no_secret_reaches_stacks(run):
+    assert "/pipe-***" in run.stacks and MARK not in run.stacks
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["report", "report --json", "report --markdown", "report --html -", "export --perfetto -", "top", "diff runs"],
+)
+def test_no_secret_reaches_a_report(run, command):
+    text = stallwatch(*command.split(), "runs", cwd=run.folder).stdout
+    assert text and MARK not in text
+
+
+def test_a_complaint_of_the_command_does_not_echo_a_secret():
+    done = stallwatch("run", "--server", f"https://me:{MARK}@example.com", "--", f"HF_TOKEN={MARK}", check=False)
+    assert "--server https://me:***@example.com is not" in done.stderr and "cannot run HF_TOKEN=***" in done.stderr
+
+
+def test_a_secret_that_was_set_later_stays_out_of_ranges_and_guard_failures(tmp_path):
+    script = f"""
+        os.environ["API_KEY"] = key = "later-{MARK}"
+        choose = torch.compile(lambda x, name: x + (name == "a"), backend="eager")
+        choose(x, key), choose(x, "other")
+        torch.cuda.nvtx.range_push("fetch " + key)
+        for _ in running(1):
+            update(model, optimizer, x)
+        torch.cuda.nvtx.range_pop()
+    """
+    content = trace_content(train(tmp_path, MODEL, script, gpu={}))
+    assert b"fetch ***" in content and b"== '***'" in content and MARK.encode() not in content
