@@ -16,3 +16,9 @@ void arc4random_buf(void* buffer, size_t size) {
     size -= (size_t)got;
   }
 }
+
+uint32_t arc4random(void) {
+  uint32_t number = 0;
+  arc4random_buf(&number, sizeof(number));
+  return number;
+}

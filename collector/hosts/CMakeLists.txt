@@ -17,6 +17,6 @@ add_library(hosts_client STATIC ${generated}/proto/hosts.grpc.pb.cc access.cc cl
 target_link_libraries(hosts_client PUBLIC common PkgConfig::grpc)
 
 add_executable(stallwatch-hosts http_server.cc main.cc metrics.cc relay.cc server.cc)
-target_link_libraries(stallwatch-hosts PRIVATE hosts_client joined_jobs PkgConfig::prometheus Threads::Threads)
+target_link_libraries(stallwatch-hosts PRIVATE hosts_client joined_jobs PkgConfig::event PkgConfig::prometheus Threads::Threads)
 set_target_properties(stallwatch-hosts PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS stallwatch-hosts RUNTIME DESTINATION ${CMAKE_INSTALL_LIBEXECDIR})

@@ -1,9 +1,11 @@
-// Answers HTTP GET requests, one on each connection.
+// Serves pages of plain text with libevent, behind an optional password.
 //
 // The server that comes with prometheus-cpp gives a connection a thread from the moment that it is accepted,
-// so idle connections can take all of them. Here one thread polls every connection and blocks on none. When
-// too many are open, an old one is closed, so a new request never waits for a place.
+// so a few idle connections can take all of them. libevent waits for every connection on one thread.
 #pragma once
+
+#include <event2/event.h>
+#include <event2/http.h>
 
 #include <functional>
 #include <memory>
@@ -11,7 +13,6 @@
 #include <string>
 #include <string_view>
 #include <thread>
-#include <vector>
 
 #include "collector/common/file.h"
 #include "collector/hosts/access.h"
@@ -20,38 +21,27 @@ namespace stallwatch {
 
 class HttpServer {
  public:
-  // Returns the page at `path` as plain text, or nothing if there is no such page.
+  // Returns the page at `path`, or nothing if there is no such page.
   using Handler = std::function<std::optional<std::string>(std::string_view path)>;
 
-  // Returns null if it cannot listen at `address`. A `token` is the password of basic authentication.
-  static std::unique_ptr<HttpServer> Start(const ListenAddress& address, std::string token, Handler handler);
-
-  HttpServer(Descriptor listener, Descriptor stop, std::string token, Handler handler);
+  // A `token` is the password of basic authentication.
+  HttpServer(std::string token, Handler handler) : token_(std::move(token)), handler_(std::move(handler)) {}
   ~HttpServer();
 
-  int port() const;
+  // Serves on a thread of its own from now on. Returns the port, or nothing if it cannot listen there.
+  std::optional<int> Start(const ListenAddress& address);
 
  private:
-  struct Connection {
-    Descriptor socket;
-    std::string request;
-    std::string response;  // empty until the whole request has come
-    size_t sent = 0;
-  };
+  template <typename Object>
+  using Owned = std::unique_ptr<Object, void (*)(Object*)>;
 
-  void Serve();
-  void Accept();
-  void CloseOldConnection();
-  // These two return whether the connection stays open.
-  bool Receive(Connection& connection) const;
-  static bool Send(Connection& connection);
-  std::string Respond(std::string_view request) const;
+  void Respond(evhttp_request* request) const;
 
-  Descriptor listener_;
-  Descriptor stop_;  // an eventfd
   std::string token_;
   Handler handler_;
-  std::vector<Connection> connections_;  // oldest first
+  Descriptor stop_;  // an eventfd
+  Owned<event_base> events_{nullptr, event_base_free};
+  Owned<evhttp> http_{nullptr, evhttp_free};
   std::thread thread_;
 };
 

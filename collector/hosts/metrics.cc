@@ -25,7 +25,7 @@ struct Families {
     Labels labels = {{"training_job", job},
                      {"rank", std::to_string(rank.number())},
                      {"host", Printable(rank.info.host())}};
-    Add(steps, labels, rank.history.steps());
+    Add(steps, labels, rank.AllSteps());
     if (rank.exit || rank.host_is_silent) return;
     Add(silence, labels, Seconds(rank.silence.duration_ns()));
     const Stretch& window = rank.history.window();
@@ -70,16 +70,16 @@ std::string MetricsText(const JoinedJobs& jobs) {
 
 absl::StatusOr<MetricsEndpoint> MetricsEndpoint::Start(const JoinedJobs& jobs, ListenAddress address,
                                                        const std::string& token) {
-  std::unique_ptr<HttpServer> listener =
-      HttpServer::Start(address, token, [&jobs](std::string_view path) -> std::optional<std::string> {
+  auto listener = std::make_unique<HttpServer>(token, [&jobs](std::string_view path) -> std::optional<std::string> {
         if (path != "/metrics" && path != "/metrics/") return std::nullopt;
         return MetricsText(jobs);
       });
-  if (listener == nullptr) {
+  const std::optional<int> port = listener->Start(address);
+  if (!port) {
     return absl::UnavailableError("cannot listen for Prometheus on " + address.Text() +
                                   ": the port is taken, or the address is not this machine's");
   }
-  address.port = listener->port();
+  address.port = *port;
   return MetricsEndpoint{address, std::move(listener)};
 }
 

@@ -144,7 +144,7 @@ def connect_to_metrics(server: Server) -> socket.socket:
 
 def test_idle_and_unfinished_connections_do_not_hold_up_metrics(tmp_path):
     with Server(tmp_path, "--listen", 0, "--metrics", 0) as server, contextlib.ExitStack() as stack:
-        # These are more than the server keeps open. Served in turn, they would take far longer than `fetch` waits.
+        # Served in turn, these would take far longer than `fetch` waits.
         for number in range(200):
             connection = stack.enter_context(connect_to_metrics(server))
             if number % 2:
@@ -168,7 +168,8 @@ def test_metrics_answers_only_a_whole_request_with_the_token(tmp_path):
 
         assert [status(), status("GET /metrics?any=1"), status(padding=10_000)] == [200, 200, 200]
         assert {status(credentials=wrong) for wrong in ("", TOKEN, f"any:{TOKEN[:-1]}", f"any:{TOKEN}x")} == {401}
-        assert [status("GET /"), status("POST /metrics"), status(padding=100_000)] == [404, 405, None]
+        assert [status("GET /"), status("POST /metrics")] == [404, 501]
+        assert status(padding=100_000) in (400, None)  # the refusal may be lost when the connection is reset
         assert "cannot listen" in stallwatch("serve", "--listen", 0, "--metrics", server.metrics, check=False).stderr
 
 

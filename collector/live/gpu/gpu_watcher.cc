@@ -33,6 +33,17 @@ bool BlamesGpu(const pb::Exception& exception) {
          absl::StrContains(exception.message(), "cuDNN error");
 }
 
+// Empty if the library holds no GPU code, or if its file system does not answer.
+std::string DescribeLibraryCode(const std::string& library) {
+  constexpr uint64_t kPatience = 5 * kSecond;
+  static BackgroundThread reader;
+  const auto describe = [library] {
+    const absl::StatusOr<FatBinary> binary = ReadFatBinary(library);
+    return binary.ok() && !binary->containers.empty() ? DescribeCode(*binary) : std::string();
+  };
+  return reader.Try(kPatience, describe).value_or("");
+}
+
 }  // namespace
 
 GpuWatcher::GpuWatcher(HostGpus& host, uint32_t process, int pid, SharedProcess& shared, RecordSink sink)
@@ -88,17 +99,6 @@ bool GpuWatcher::Take(pb::Record& record) {
       break;
   }
   return false;
-}
-
-// Empty if the library holds no GPU code, or if its file system does not answer.
-static std::string DescribeLibraryCode(const std::string& library) {
-  constexpr uint64_t kPatience = 5 * kSecond;
-  static BackgroundThread reader;
-  const auto describe = [library] {
-    const absl::StatusOr<FatBinary> binary = ReadFatBinary(library);
-    return binary.ok() && !binary->containers.empty() ? DescribeCode(*binary) : std::string();
-  };
-  return reader.Try(kPatience, describe).value_or("");
 }
 
 void GpuWatcher::AddError(pb::CudaError& error) {
