@@ -68,6 +68,11 @@ def assert_unharmed(run: Run, status=STATUS) -> Run:
     return run
 
 
+def sections(run: Run) -> dict:
+    """What each case printed, of a job that runs several."""
+    return dict(re.findall(r"^== (\w+)\n(.*?)(?=^== |\Z)", run.stdout, re.M | re.S))
+
+
 def assert_watched(run: Run):
     assert (run.rank["steps"], run.rank["dropped_records"]) == (STEPS, 0)
 

@@ -1,12 +1,11 @@
 """The cases of harmless_cases.py share one bare and one watched job, since each would take seconds to start."""
 
-import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from harmless import DEFINITIONS, OUR_LINES, STATUS
+from harmless import DEFINITIONS, OUR_LINES, STATUS, sections
 from harness import PRELUDE, Run, train
 
 HERE = Path(__file__).parent
@@ -46,10 +45,6 @@ def runs(tmp_path_factory) -> "tuple[Run, Run]":
     options = {"prelude": OWN_LIBSTDCXX + PRELUDE, "env": quiet}
     bare = train(folder / "bare", *parts, watched=False, status=STATUS, **options)
     return bare, train(folder / "watched", *parts, status=None, **options)
-
-
-def sections(run: Run) -> dict:
-    return dict(re.findall(r"^== (\w+)\n(.*?)(?=^== |\Z)", run.stdout, re.M | re.S))
 
 
 @pytest.mark.parametrize("case", CASES)

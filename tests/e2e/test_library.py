@@ -52,3 +52,28 @@ def test_a_program_that_does_not_train_is_left_alone(tmp_path):
         for preload in ["", SHIM]
     )
     assert (watched.stdout, watched.stderr, watched.returncode) == (bare.stdout, b"", 0)
+
+
+def test_libcs_functions_are_all_looked_up_before_main(tmp_path):
+    """A first lookup from a signal handler could deadlock in the loader."""
+    listed = Path(__file__).with_name("library_exports.txt").read_text()
+    wrapped = set(re.search(r"^# libc.*\n((?:.+\n)+)", listed, re.M)[1].split())
+    env = {"LD_PRELOAD": SHIM, "LD_DEBUG": "bindings"}
+    log = subprocess.run(["/bin/true"], env=env, capture_output=True, text=True, check=True).stderr
+    before_main = log.split("transferring control")[0]
+    found = set(re.findall(r"binding file \S*libstallwatch\S* .* to \S*/lib(?:c|pthread)\.so.* symbol `(\w+)'", before_main))
+    assert len(wrapped) > 30 and wrapped - found == set()
+
+
+SANITIZED = "int main(int count, char** words) { char few[1] = {}; return few[count - 1]; }"
+
+
+def test_a_program_with_address_sanitizer_starts_and_still_finds_its_faults(tmp_path):
+    program = tmp_path / "sanitized"
+    subprocess.run(["c++", "-fsanitize=address", "-xc++", "-", "-o", program], input=SANITIZED, text=True, check=True)
+    sound, faulty = (
+        subprocess.run([program, *words], env={"LD_PRELOAD": SHIM}, capture_output=True, text=True)
+        for words in [[], ["one too far"]]
+    )
+    assert (sound.returncode, sound.stderr) == (0, "")
+    assert "stack-buffer-overflow" in faulty.stderr

@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from harness import CLI, MODEL, PATIENCE_S, REPOSITORY, clean_environment, train
+from harness import CLI, MODEL, PATIENCE_S, PRELUDE, REPOSITORY, clean_environment, train
 
 # Root can read anything, unless it gives up these two rights.
 OBEYING_PERMISSIONS = [f"--{name}=-dac_override,-dac_read_search" for name in ("bounding-set", "inh-caps")]
@@ -64,3 +64,14 @@ def test_an_unreadable_newest_run_is_an_error_in_every_command(tmp_path, command
     named = "runs" if closed == ".." else f"runs/{newest.name}/trace.swt"
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr == f"stallwatch: cannot read {named}: Permission denied\n"
+
+
+@pytest.mark.parametrize("prefix", [(), (CLI, "run", "--", "sh", "-c", 'cd data && exec "$1" ../train.py', "sh")])
+def test_a_chdir_before_importing_torch_does_not_move_the_run(tmp_path, prefix):
+    (tmp_path / "data").mkdir()
+    prelude = "import os\nos.chdir('/proc')\n" + PRELUDE
+    script = "for _ in range(3): model(x).sum().backward()"
+    run = train(tmp_path, MODEL, script, prelude=prelude, prefix=prefix, env={"STALLWATCH_DIR": None})
+    (folder,) = (trace.parent for trace in tmp_path.glob("**/trace.swt"))
+    assert folder.parent == tmp_path / "stallwatch-runs"
+    assert f"stallwatch report {folder}" in run.stderr

@@ -1,11 +1,8 @@
 """No token or password of a real job reaches its alerts, its trace or any report."""
 
-import ctypes
-import ctypes.util
-import struct
-
 import pytest
 from harness import MODEL, Run, stallwatch, train, wait_until
+from trace_file import chunks
 
 # Every secret has this in it, and none looks random, so each is masked only by the rule that it stands for.
 MARK = "sesame"
@@ -43,21 +40,6 @@ ENVIRONMENT = {
 WITH_ARGUMENTS = ["sh", "-c", f'exec "$@" --password {MARK}-3 --model bert-base-uncased', "sh"]
 
 
-def trace_content(run) -> bytes:
-    """Decompressed here, because the commands mask what they read and so would hide a leak."""
-    zstd = ctypes.CDLL(ctypes.util.find_library("zstd"))
-    zstd.ZSTD_decompress.restype = ctypes.c_ssize_t
-    zstd.ZSTD_decompress.argtypes = 2 * [ctypes.c_char_p, ctypes.c_size_t]
-    (trace,) = run.runs.glob("*/trace.swt")
-    frames, content, room = trace.read_bytes()[12:], b"", ctypes.create_string_buffer(4 << 20)
-    while frames:
-        (size,) = struct.unpack_from("<I", frames)
-        written = zstd.ZSTD_decompress(room, len(room), frames[4:], size)
-        assert written > 0
-        content, frames = content + room.raw[:written], frames[4 + size :]
-    return content
-
-
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("secrets")
@@ -69,7 +51,7 @@ def run(tmp_path_factory):
 
 
 def test_no_secret_reaches_the_trace(run):
-    content = trace_content(run)
+    content = b"".join(chunks(run))
     assert b'password="***"' in content and b"refused" in content
     # The shim's cut and the collector's both fall within a secret, and would leave its first letters.
     assert MARK[:3].encode() not in content.replace(bytes(run.folder), b"")

@@ -1,0 +1,50 @@
+"""The shim runs none of the job's code, raises nothing into it, and reads no memory that it has not checked."""
+
+from pathlib import Path
+
+import pytest
+from harmless import DEFINITIONS, OUR_LINES, STATUS, sections
+from harness import train
+
+pytestmark = pytest.mark.versions
+
+# What each case must print, so that two runs cannot agree by both going wrong.
+CASES = {
+    "sampler_too_long_for_len": "trained",
+    "length_that_raises": "trained",
+    "length_that_draws_a_random_number": "next 0.",
+    "lengths_of_six_loaders": "('len', 6)",
+    "properties_and_getattr": "'property'",
+    "metaclasses": "'__name__'",
+    "tensor_subclass": "('backward', 2)",
+    "function_and_dispatch_modes": "'addmm.default'",
+    "patched_tensor_methods": "'numel'",
+    "freed_and_shrunk_storage": "survived",
+    "mapped_file_that_was_cut_short": "survived",
+    "meta_sparse_and_empty_roots": "survived",
+    "no_python_call_and_no_audit_event_is_added": "'python call'",
+}
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("objects")
+    parts = [DEFINITIONS, Path(__file__).with_name("harmless_object_cases.py").read_text()]
+    env = {"PYTHONWARNINGS": "ignore"}
+    bare = train(folder / "bare", *parts, watched=False, status=STATUS, env=env)
+    return bare, train(folder / "watched", *parts, status=None, env=env)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_same_as_bare(runs, case):
+    bare, watched = map(sections, runs)
+    assert CASES[case] in bare[case]
+    assert watched.get(case) == bare[case], runs[1].stderr
+
+
+def test_the_job_ends_the_same_with_no_error(runs):
+    bare, watched = runs
+    assert list(sections(bare)) == list(CASES)
+    assert (watched.process.returncode, OUR_LINES.sub("", watched.stderr)) == (STATUS, bare.stderr)
+    assert watched.rank["steps"] >= len(CASES)
+    assert [finding for finding in watched.warnings if finding["severity"] == "error"] == []

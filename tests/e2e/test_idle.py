@@ -1,0 +1,185 @@
+"""A process that has no work is not stuck, and `--kill-stuck` ends only what is."""
+
+import os
+import signal
+import socket
+import threading
+import time
+
+import pytest
+from harness import Run, need_package, train
+
+# Each rest below is twice as long as these allow a hang to be.
+ARMED = {"STALLWATCH_STUCK_AFTER": 2, "STALLWATCH_KILL_STUCK": 2}
+
+TRIAL = """
+def trial(seconds, then=lambda: None):
+    model, x = mlp(16), torch.ones(8, 16)
+    for _ in running(seconds):
+        model(x).sum().backward()
+        time.sleep(0.02)
+    then()
+    return seconds
+
+def hang():
+    time.sleep(1000)  # culprit
+"""
+
+POOLS = {
+    "ProcessPoolExecutor": """
+        import concurrent.futures, multiprocessing
+        with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+            print(list(pool.map(trial, [0.5, 5])))
+    """,
+    "a loop that reads a queue": """
+        import multiprocessing
+        context = multiprocessing.get_context("fork")
+        tasks = context.Queue()
+        def work():
+            for seconds in iter(tasks.get, None):
+                trial(seconds)
+        workers = [context.Process(target=work) for _ in range(2)]
+        for worker, seconds in zip(workers, [0.5, 5]):
+            worker.start(), tasks.put(seconds)
+        time.sleep(6)
+        for worker in workers:
+            tasks.put(None)
+        for worker in workers:
+            worker.join()
+        print([0.5, 5] * all(worker.exitcode == 0 for worker in workers))
+    """,
+}
+
+
+def assert_no_error(run):
+    assert "error[" not in run.stderr and "ended by stallwatch" not in run.stderr, run.stderr
+    assert [finding for finding in run.warnings if finding["severity"] == "error"] == []
+
+
+@pytest.mark.parametrize("pool", POOLS)
+def test_a_pool_worker_with_no_trial_left(tmp_path, pool):
+    run = train(tmp_path, TRIAL, POOLS[pool], env=ARMED)
+    assert_no_error(run)
+    assert run.stdout == "[0.5, 5]\n"
+
+
+def test_joblib_workers_while_the_parent_writes_results(tmp_path):
+    need_package("joblib")
+    script = """
+        from joblib import Parallel, delayed
+        print(Parallel(2)(delayed(trial)(seconds) for seconds in [1, 1]))
+        time.sleep(5)
+    """
+    run = train(tmp_path, TRIAL, script, env=ARMED)
+    assert_no_error(run)
+    assert run.stdout == "[1, 1]\n"
+
+
+SERVERS = {
+    "threads": """
+        import http.server, threading
+        server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler)
+        threading.Thread(target=trial, args=[0.5, threading.Timer(5, server.shutdown).start]).start()
+        server.serve_forever()
+    """,
+    "asyncio": """
+        import asyncio
+        async def serve():
+            async with await asyncio.start_server(print, "127.0.0.1", 0):
+                trial(0.5)
+                await asyncio.sleep(5)
+        asyncio.run(serve())
+    """,
+}
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_a_server_that_has_finished_training(tmp_path, server):
+    assert_no_error(train(tmp_path, TRIAL, SERVERS[server], env=ARMED))
+
+
+@pytest.mark.parametrize("when", ["atexit.register(upload)", "upload()"])
+def test_a_slow_upload_that_the_kernel_has_taken_over(tmp_path, when):
+    def receive():
+        with listener.accept()[0] as connection:
+            while connection.recv(4000):
+                time.sleep(0.05)
+
+    script = f"""
+        import atexit, socket
+        def upload():
+            with socket.create_connection(("127.0.0.1", int(os.environ["PORT"]))) as connection:
+                connection.sendall(bytes(500_000))
+                connection.shutdown(socket.SHUT_WR)
+                print("uploaded", connection.recv(1))
+        trial(0.5)
+        {when}
+    """
+    with socket.socket() as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        listener.bind(("127.0.0.1", 0))
+        listener.listen()
+        threading.Thread(target=receive, daemon=True).start()
+        run = train(tmp_path, TRIAL, script, env={**ARMED, "PORT": listener.getsockname()[1]})
+    assert_no_error(run)
+    assert run.stdout == "uploaded b''\n"
+
+
+def test_kill_stuck_ends_the_trial_that_hangs_and_spares_the_one_that_trains(tmp_path):
+    script = """
+        import multiprocessing
+        def train_until_told():
+            while not os.path.exists("enough"):
+                trial(0.1)
+        context = multiprocessing.get_context("fork")
+        hung, healthy = context.Process(target=trial, args=[0.5, hang]), context.Process(target=train_until_told)
+        hung.start(), healthy.start(), hung.join()
+        time.sleep(1)
+        open("enough", "w").close()
+        healthy.join()
+        print(hung.exitcode, healthy.exitcode)
+    """
+    run = train(tmp_path, TRIAL, script, env=ARMED)
+    assert len(run.assert_first("stuck-step")["ranks"]) == 1
+    assert run.stdout == f"{-signal.SIGTERM} 0\n"
+
+
+HANGS = {
+    "a pool's worker": """
+        import multiprocessing
+        multiprocessing.get_context("fork").Pool(2).apply(trial, [0.5, hang])
+    """,
+    "a server's thread": """
+        import http.server, threading
+        threading.Thread(target=trial, args=[0.5, hang]).start()
+        http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler).serve_forever()
+    """,
+}
+
+
+@pytest.mark.parametrize("place", HANGS)
+def test_a_hang_within_a_task_is_still_stuck(tmp_path, place):
+    with Run(tmp_path, TRIAL, HANGS[place], env={"STALLWATCH_STUCK_AFTER": 2}) as run:
+        run.wait_for("error[stuck-step]")
+    run.assert_first("stuck-step")
+
+
+def test_a_job_that_is_frozen_with_its_collector_has_no_slow_step_and_no_hang(tmp_path):
+    script = """
+        model, x = mlp(16), torch.ones(8, 16)
+        for step in range(200):
+            model(x).sum().backward()
+            time.sleep(0.02)
+            if step == 100:
+                print("halfway", flush=True)
+    """
+    with Run(tmp_path, script, env=ARMED) as run:
+        frozen = run.wait_for("halfway").processes()
+        for pid in frozen:
+            os.kill(pid, signal.SIGSTOP)
+        time.sleep(3)
+        for pid in frozen:
+            os.kill(pid, signal.SIGCONT)
+        run.finish()
+    assert (len(frozen), run.rank["steps"]) == (2, 200)
+    assert {"slow-step", "stuck-step"} & {finding["id"] for finding in run.report["findings"]} == set()
