@@ -30,8 +30,7 @@ struct StepCandidate {
 // Tells validation that goes backward, as an adversarial attack or a saliency map does, from training.
 //
 // Such passes come before the usual number of a step's own, and cannot have fed its update: they left nothing
-// in
-// `.grad`, or ran a model that had been put into eval mode. If they come in every step, they are part of
+// in `.grad`, or ran a model that had been put into eval mode. If they come in every step, they are part of
 // training.
 class BackwardValidation {
  public:

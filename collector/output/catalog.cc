@@ -102,13 +102,11 @@ constexpr Explanation kExplanations[] = {
      "Go back to an earlier checkpoint. Check the batch, lower the learning rate, or clip gradients."},
     {id::kNoUpdates, "Batches go through the model, but the weights are not updated.",
      "The model is called with gradients from a place that has fed updates before, and no update has come "
-     "for "
-     "10 s, for ten usual steps, and for ten times the longest wait for one. Passes that may be gradient "
+     "for 10 s, for ten usual steps, and for ten times the longest wait for one. Passes that may be gradient "
      "accumulation get 60 s "
      "and a warning. So does a loop that has never updated, or 10 s if it calls `optimizer.zero_grad()`.",
      "Find what skips `backward()` or `optimizer.step()`. A guard against NaN should stop the job after a "
-     "few "
-     "batches in a row."},
+     "few batches in a row."},
     {id::kProcessDied, "A rank or a loader worker ended by a signal, or because something ran out.",
      "The process is gone without having run its exit. A cause is named only on evidence: the kernel's count "
      "of kills "

@@ -12,6 +12,7 @@ endif()
 
 add_subdirectory(core)
 add_subdirectory(gpu)
+add_subdirectory(live)
 add_subdirectory(offline)
 add_subdirectory(detect)
 add_subdirectory(ranks)

@@ -24,12 +24,10 @@ constexpr double kPatienceFactorInDoubt = 6;
 std::string Advice(const pb::UnusedPasses& unused) {
   if (unused.goes_backward()) {
     return "backward runs, but the weights stay as they are: see why `optimizer.step()` is not reached, such "
-           "as "
-           "a guard against gradients that are not finite";
+           "as a guard against gradients that are not finite";
   }
   return "see what skips `backward()`; if it is a guard against a NaN loss, the weights are likely NaN for "
-         "good: "
-         "go back to a checkpoint, and make the guard stop the job after a few batches in a row";
+         "good: go back to a checkpoint, and make the guard stop the job after a few batches in a row";
 }
 
 }  // namespace

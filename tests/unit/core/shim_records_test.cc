@@ -73,21 +73,22 @@ TEST_CASE("the numbers in wire.h have the same names in the schema") {
   }
   {
     using enum wire::Event;
-    CHECK(
-        Names({kDataBegin, kDataEnd, kForward, kForwardNoGrad, kBackwardBegin, kBackwardEnd, kOptimizerBegin,
-               kOptimizerEnd, kZeroGradBegin, kZeroGradEnd, kCompiledBegin, kCompiledEnd, kScalerUpdate,
-               kStepReplay},
-              pb::Boundary::Event_Name<int>) ==
-        "DATA_BEGIN DATA_END FORWARD FORWARD_NO_GRAD BACKWARD_BEGIN BACKWARD_END OPTIMIZER_BEGIN "
-        "OPTIMIZER_END ZERO_GRAD_BEGIN ZERO_GRAD_END COMPILED_BEGIN COMPILED_END SCALER_UPDATE STEP_REPLAY ");
+    CHECK(Names({kDataBegin, kDataEnd, kForward, kForwardNoGrad, kBackwardBegin, kBackwardEnd,
+                 kOptimizerBegin, kOptimizerEnd, kZeroGradBegin, kZeroGradEnd, kCompiledBegin, kCompiledEnd,
+                 kScalerUpdate, kStepReplay, kTakesOver},
+                pb::Boundary::Event_Name<int>) ==
+          "DATA_BEGIN DATA_END FORWARD FORWARD_NO_GRAD BACKWARD_BEGIN BACKWARD_END OPTIMIZER_BEGIN "
+          "OPTIMIZER_END ZERO_GRAD_BEGIN ZERO_GRAD_END COMPILED_BEGIN COMPILED_END SCALER_UPDATE STEP_REPLAY "
+          "TAKES_OVER ");
   }
   {
     using enum wire::Flag;
     CHECK(Names({kInData, kInBackward, kInOptimizer, kInZeroGrad, kInCompiled, kGraphGrew, kCreatesGraph,
-                 kHasOptimizer, kCapturing, kGpuDrained},
+                 kHasOptimizer, kCapturing, kGpuDrained, kReturnsGradients, kWeightsChanged, kWeightsSame,
+                 kWeightsUnseen},
                 pb::Boundary::Flag_Name<int>) ==
           "IN_DATA IN_BACKWARD IN_OPTIMIZER IN_ZERO_GRAD IN_COMPILED GRAPH_GREW CREATES_GRAPH HAS_OPTIMIZER "
-          "CAPTURING GPU_DRAINED ");
+          "CAPTURING GPU_DRAINED RETURNS_GRADIENTS WEIGHTS_CHANGED WEIGHTS_SAME WEIGHTS_UNSEEN ");
   }
   {
     using enum wire::Phase;
@@ -143,6 +144,16 @@ TEST_CASE("the records of the training loop follow the schema") {
   const pb::Boundary plain = written.Take().boundary();
   CHECK(Text(plain.event(), plain.flags(), plain.optimizer(), plain.counts_size()) ==
         Text(8, UINT32_MAX, UINT64_MAX, 0));
+
+  written.Writer().BoundaryOfThread({wire::Event::kTakesOver, wire::kInData, kBig + 1}, 7);
+  const pb::Boundary numbered = written.Take().boundary();
+  CHECK(Text(numbered.event(), numbered.flags(), numbered.optimizer(), numbered.thread()) ==
+        Text(15, 1, kBig + 1, 7));
+
+  written.Writer().ModuleCall(kBig + 1, true, kBig + 2, false);
+  const pb::ModuleCall call = written.Take().module_call();
+  CHECK(Text(call.stack(), call.training(), call.calls(), call.has_optimizer()) ==
+        Text(kBig + 1, true, kBig + 2, false));
 
   written.Writer().Wait(wire::WaitKind::kSleep, kBig + 1, kBig + 2);
   const pb::Wait wait = written.Take().wait();

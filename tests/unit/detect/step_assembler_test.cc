@@ -9,6 +9,8 @@ using Boundary = pb::Boundary;
 
 // Plays a loop, a nanosecond for each boundary. D is a batch, F a module call and f one without gradients, B
 // backward, C compiled code, U a scaler's update, and a digit an optimizer's step. [ and ] enclose a closure.
+// H is a backward pass before which the weights were seen to have changed, S one before which they had not,
+// and G one by `autograd.grad`.
 class Loop {
  public:
   Loop(std::string_view letters, int times)
@@ -23,12 +25,17 @@ class Loop {
 
  private:
   void Play(char letter) {
-    const auto scope = [&](Boundary::Event begin, Boundary::Flag flag, Boundary::Event end) {
+    const auto scope = [&](Boundary::Event begin, uint32_t flag, Boundary::Event end) {
       Mark(begin, flag);
-      Mark(end, 0, letter);
+      Mark(end, letter == 'G' ? Boundary::RETURNS_GRADIENTS : 0, letter);
     };
     if (letter == 'D') scope(Boundary::DATA_BEGIN, Boundary::IN_DATA, Boundary::DATA_END);
-    if (letter == 'B') scope(Boundary::BACKWARD_BEGIN, Boundary::IN_BACKWARD, Boundary::BACKWARD_END);
+    if (letter == 'B' || letter == 'G')
+      scope(Boundary::BACKWARD_BEGIN, Boundary::IN_BACKWARD, Boundary::BACKWARD_END);
+    if (letter == 'H' || letter == 'S') {
+      const uint32_t weights = letter == 'H' ? Boundary::WEIGHTS_CHANGED : Boundary::WEIGHTS_SAME;
+      scope(Boundary::BACKWARD_BEGIN, Boundary::IN_BACKWARD | weights, Boundary::BACKWARD_END);
+    }
     if (letter == 'C') scope(Boundary::COMPILED_BEGIN, Boundary::IN_COMPILED, Boundary::COMPILED_END);
     if (letter == '1' || letter == '2')
       scope(Boundary::OPTIMIZER_BEGIN, Boundary::IN_OPTIMIZER, Boundary::OPTIMIZER_END);
@@ -87,6 +94,27 @@ TEST_CASE("validation and its batches are neither forward nor data") {
   CHECK(step.phase_ns(pb::PHASE_EVAL) == 6);
   CHECK(step.phase_ns(pb::PHASE_DATA) == 1);
   CHECK(step.phase_ns(pb::PHASE_FORWARD) == 1);
+}
+
+std::string Times(int count, const std::string& letters) {
+  return count == 0 ? "" : letters + Times(count - 1, letters);
+}
+
+TEST_CASE("passes after an optimizer's last update are steps only if the weights change") {
+  const auto [look, steps] = GENERATE(table<std::string, size_t>({{"DFH", 5 + 41}, {"DFS", 5}}));
+  CHECK(Loop(Times(5, "DFB1") + Times(20, "DFB") + look + Times(20, "DFB"), 1).steps.size() == steps);
+}
+
+TEST_CASE("an attack during validation is not part of a step") {
+  const Loop loop(Times(5, "DFB1") + Times(10, "DFG"), 2);
+  REQUIRE(loop.steps.size() == 10);
+  CHECK(loop.steps[5].backward_passes() == 1);
+  CHECK(loop.steps[5].phase_ns(pb::PHASE_BACKWARD) == 1);
+  CHECK(loop.steps[5].phase_ns(pb::PHASE_EVAL) >= 30);
+}
+
+TEST_CASE("an attack in every step is training") {
+  CHECK(Loop("DFGFGFB1", 10).steps.at(5).backward_passes() == 3);
 }
 
 TEST_CASE("a teacher that runs on the training batch is forward") {

@@ -2,9 +2,11 @@
 #include <absl/strings/str_join.h>
 
 #include <map>
+#include <set>
 
 #include "collector/detect/analysis.h"
 #include "collector/ingest/record_sink.h"
+#include "collector/live/stuck_killer.h"
 #include "tests/unit/catch.h"
 
 namespace stallwatch {
@@ -77,6 +79,14 @@ class SilentJob {
     return alerts;
   }
 
+  // The ranks that `--kill-stuck` would end now.
+  std::set<uint32_t> Ended(double after_s) const {
+    std::set<uint32_t> numbers;
+    for (const Rank* rank : RanksToEnd(analysis_.timeline(), analysis_.Findings(), after_s))
+      numbers.insert(rank->number());
+    return numbers;
+  }
+
  private:
   static constexpr uint64_t kInterval = 500 * kMillisecond;
 
@@ -90,6 +100,16 @@ TEST_CASE("a chain of waits through two kinds of group leads to its root") {
   job.Wait(2, 11);
   job.Wait(1, 10);
   CHECK(job.AlertsWithin(13) == Texts{"error[stuck-step] 3"});
+}
+
+TEST_CASE("the stuck rank and those that wait for it are ended, after the time given, and no others") {
+  SilentJob job(4, {{1, {0, 1}}, {2, {2, 3}}});
+  job.Wait(0, 1);
+  job.Compute(2);
+  job.Compute(3);
+  job.AlertsWithin(20);
+  CHECK(job.Ended(15) == std::set<uint32_t>{0, 1});
+  CHECK(job.Ended(30).empty());
 }
 
 TEST_CASE("a short wait is no finding") {
