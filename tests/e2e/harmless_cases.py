@@ -124,6 +124,22 @@ def case_signals_and_eintr():
     signal.setitimer(signal.ITIMER_REAL, 0)
 
 
+def case_a_signal_handler_that_writes_amid_calls():
+    """The handler's write can count as a wait, whose stack is taken while a frame is half pushed or popped."""
+
+    def descend(depth):
+        return 1 + descend(depth - 1) if depth else 0
+
+    reader, writer = os.pipe2(os.O_NONBLOCK)
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    signal.setitimer(signal.ITIMER_REAL, 0.0001, 0.0001)
+    calls = sum(descend(800) for _ in range(5000))
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.set_wakeup_fd(-1)
+    print("calls", calls, "woken", len(os.read(reader, 100)))
+
+
 def case_errno():
     calls = [(libc.usleep, 20_000), (libc.poll, None, 0, 20), (libc.write, 1, b"", 0), (libc.fdatasync, -1)]
     for function, *arguments in [*calls, (libc.read, -1, None, 0), (libc.open, b"absent", 0)]:

@@ -21,6 +21,7 @@ CASES = {
     "thousands_of_short_threads": "finished 2000",
     "thread_cancellation_in_a_wrapped_wait": f"cancelled {[1] * 5}",
     "signals_and_eintr": "-1 EINTR\n" * 4,
+    "a_signal_handler_that_writes_amid_calls": "calls 4000000 woken 100",
     "errno": "0 EDOM\n" * 3 + "-1 EBADF\n" * 2 + "-1 ENOENT\n",
     "beside_torch_profiler": "('AddmmBackward0', 20)",
     "beside_cprofile": "('step', 10)",
