@@ -138,6 +138,12 @@ bool IsRandomBase64(std::string_view run) {
   return run.size() >= kShortestOfOneCase && 7 * signs <= run.size() && LooksRandom(run);
 }
 
+bool HasPrefixedSecret(std::string_view text) {
+  bool has_one = false;
+  FindPrefixedSecrets(text, [&](std::string_view secret) { has_one |= !secret.empty(); });
+  return has_one;
+}
+
 void FindRandomStrings(std::string_view text, TextKind kind, SecretSink found) {
   // Before its first string or comment, a source line has only identifiers.
   const size_t start = kind == TextKind::kSource ? text.find_first_of("\"'#") : 0;
@@ -150,7 +156,8 @@ void FindRandomStrings(std::string_view text, TextKind kind, SecretSink found) {
     const auto report = [&](size_t first, size_t end) {
       if (!NamesSomethingPublic(NameBefore(text, first))) found(Slice(text, first, end));
     };
-    if (IsRandomBase64(run)) {
+    // A well-known token makes the path that it stands in look random. The letter before may begin an escape.
+    if (IsRandomBase64(run) && !HasPrefixedSecret(Slice(text, begin - std::min<size_t>(begin, 1), at))) {
       report(begin + TokenPrefixOf(run).size(), at);
       continue;
     }

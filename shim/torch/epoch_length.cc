@@ -34,8 +34,7 @@ void Store(const Object& sampler, int64_t batches) {
   known->batches = batches;
 }
 
-// The first object that `owner` refers to for which `visit` returns nonzero, as the garbage collector finds
-// it.
+// What `visit` picks from the objects that `owner` refers to, which it sees as the garbage collector does.
 Object FindReferent(const Object& owner, TypeObject::Visit* visit) {
   PyObject* found = nullptr;
   if (owner && TypeOf(owner.get()).traverse != nullptr)
@@ -53,13 +52,13 @@ int VisitIterator(PyObject* object, void* found) {
   const PyObject* const type = object->type;
   if (type == py.PyGen_Type || type == py.PyListIter_Type || type == py.PyRangeIter_Type) {
     *static_cast<PyObject**>(found) = object;
-    return 1;
+    return 0;  // that of an inner loop comes later
   }
   const bool is_container = type == py.PyFrame_Type || type == py.PyEnum_Type;
   return is_container ? TypeOf(object).traverse(object, VisitIterator, found) : 0;
 }
 
-// The iterator that a paused generator is in the middle of.
+// The innermost iterator that a paused generator is in the middle of.
 Object InnerIterator(const Object& generator) {
   return generator.HasType(py.PyGen_Type) ? FindReferent(generator, VisitIterator) : Object();
 }

@@ -45,20 +45,25 @@ STALLWATCH_COLD void RecordLoader() {
   }
 }
 
-// The `with` that ends the scope is handling whatever `__next__` raises.
-bool IsHandlingStopIteration() {
+// The `with` that ends the scope is handling whatever `__next__` raises. A job that begins its next epoch in
+// `except StopIteration:` is handling one too, but that was caught outside the loader.
+bool IsEndingEpoch() {
   PyObject* parts[3] = {};
   py.PyErr_GetExcInfo(&parts[0], &parts[1], &parts[2]);
-  const bool is_stop = parts[0] == *py.PyExc_StopIteration;
+  const bool is_end =
+      parts[0] == *py.PyExc_StopIteration && Object::Borrow(parts[2])
+                                                 .Code()
+                                                 .Attribute("co_filename")
+                                                 .Text()
+                                                 .ends_with("/torch/utils/data/dataloader.py");
   for (PyObject* part : parts) py.Py_DecRef(part);
-  return is_stop;
+  return is_end;
 }
 
 // Taking the GIL for every batch would change how the job's threads take turns, so this looks only if the
 // thread has it.
 STALLWATCH_COLD bool LookForEndOfEpoch() {
-  if (py.PyGILState_Check() == 0 || py.PyErr_Occurred() != nullptr || !IsHandlingStopIteration())
-    return false;
+  if (py.PyGILState_Check() == 0 || py.PyErr_Occurred() != nullptr || !IsEndingEpoch()) return false;
   NoteEndOfEpoch(Object::Borrow(FindIterator()));
   return true;
 }
@@ -66,12 +71,15 @@ STALLWATCH_COLD bool LookForEndOfEpoch() {
 }  // namespace
 
 void DescribeLoaderNowAndThen(uint64_t now_ns) {
-  static STALLWATCH_THREAD_LOCAL uint64_t next_ns = 0;
-  if (awaits_end_of_epoch.load(std::memory_order_relaxed) && LookForEndOfEpoch()) {
+  static constinit std::atomic<uint64_t> next_ns{0};
+  const bool is_due = now_ns >= next_ns.load(std::memory_order_relaxed);
+  if (!is_due && !awaits_end_of_epoch.load(std::memory_order_relaxed)) return;
+  // An epoch's end gives no batch, so its record would be taken for that of whichever loader comes next.
+  if (LookForEndOfEpoch()) {
     next_ns = 0;  // the next batch tells the collector
     return;
   }
-  if (now_ns < next_ns) return;
+  if (!is_due) return;
   next_ns = now_ns + kInterval;
   RecordLoader();
 }

@@ -62,6 +62,22 @@ def test_any_other_length_is_known_from_a_finished_epoch_or_from_the_jobs_own_le
     assert lengths(train(tmp_path, DEFINITIONS, HELPERS, script)) == [0, 5, 0, 10]
 
 
+@pytest.mark.versions
+def test_an_epoch_that_begins_in_the_handler_of_the_last_ones_end(tmp_path):
+    script = """
+        loader = DataLoader(x, batch_size=8, sampler=Shuffled(x))
+        batches = iter(loader)
+        for _ in range(13):
+            try:
+                batch = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                batch = next(batches)
+            step(batch)
+    """
+    assert lengths(train(tmp_path, DEFINITIONS, HELPERS, script)) == [0, 5]
+
+
 def test_a_sampler_at_a_dead_ones_address_does_not_get_its_length(tmp_path):
     script = """
         sampler = Shuffled(x)

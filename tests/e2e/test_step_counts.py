@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from harness import Run, stallwatch, train, wait_until
+from harness import MODEL, Run, stallwatch, train, wait_until
 from trace_file import records
 
 SMALL = """
@@ -107,9 +107,8 @@ def test_a_trace_that_was_cut_off_loses_under_half_a_second_and_gets_no_all_clea
         while True:
             update(model, optimizer, x)
             print(time.monotonic(), flush=True)
-            time.sleep(0.02)
     """
-    with Run(tmp_path, SMALL, script) as run:
+    with Run(tmp_path, MODEL, script) as run:
         wait_until(lambda: run.stdout.count("\n") > 180)
         for pid in [*run.collectors(), run.process.pid]:
             os.kill(pid, signal.SIGKILL)

@@ -23,7 +23,7 @@ TEST_CASE("a parent's frames say that a worker was forked, and nothing else") {
   Stacks stacks;
   stacks.Add(definition);
   CHECK(stacks.FrameIndexes(1).size() == 2);
-  CHECK(stacks.Activities(1) == (kLoaderWorker | kForked));
+  CHECK(stacks.Activities(1) == (kLoaderWorker | kForked | kDoingWork));
 }
 
 }  // namespace

@@ -43,14 +43,14 @@ struct Checkups {
 
 void AddSlowStepAtLine(Script& run, int line) {
   pb::Stack& stack = *run.Next().mutable_stack();
-  stack.set_id(line);
+  stack.set_id(line + 1);
   stack.add_frame_indexes(line);
   pb::Frame& frame = *stack.add_frames();
   frame.set_file("train.py");
   frame.set_line(line);
   run.Steps(60, {{pb::PHASE_FORWARD, 100}, {pb::PHASE_BACKWARD, 200}});
   pb::Sample& sample = *run.Next().mutable_sample();
-  sample.set_stack(line);
+  sample.set_stack(line + 1);
   sample.set_phase(pb::PHASE_FORWARD);
   sample.set_weight_us(9'000'000);
   run.Steps(1, {{pb::PHASE_FORWARD, 1600}, {pb::PHASE_BACKWARD, 200}});
