@@ -34,7 +34,7 @@ struct Hello {
   enum Attachment : uint32_t {
     kSharedMemory,  // a sealed memfd that holds a SharedProcess, zero at first
     kMemory,        // /proc/self/mem, so that the collector can read stacks without the right to trace
-    kStderr,        // from a rank that has no watched ancestor, and did not start the collector
+    kStderr,        // unless the process started the collector, or was forked from a watched one
     kRankClaim,     // a bound socket, whose name no other job can take for as long as the collector holds it
     kListener,      // a socket on which such a rank's descendants join
     kAttachments,

@@ -51,6 +51,11 @@ void UpdateWatch::AddBoundary(uint64_t time_ns, const Boundary& boundary) {
 
 void UpdateWatch::AddModuleCall(uint64_t time_ns, const pb::ModuleCall& call) {
   const Site site(call.stack(), call.training());
+  // A loop that serves both phases has put its model into eval mode, though never its loss, which is a module
+  // too.
+  if (!call.training() && training_sites_.contains(Site(call.stack(), true)) &&
+      !training_sites_.contains(site))
+    uses_.clear();
   if (uses_.size() < kMostSites || uses_.contains(site)) {
     Use& use = uses_[site];
     if (last_ns_ != 0) use.duration_ns += std::min(Excess(time_ns, last_ns_), kLongestGap);

@@ -59,8 +59,7 @@ uint64_t Collector::TickNs() {
 void Collector::Admit(uint64_t timeout_ns) {
   for (JoinedProcess& joined : listener_.Wait(timeout_ns)) {
     Descriptor standard_error = std::move(joined.standard_error);
-    const uint32_t root = job_.Add(std::move(joined)).root();
-    reporter_.consoles().Add(root, std::move(standard_error));
+    reporter_.consoles().Add(job_.Add(std::move(joined)), std::move(standard_error));
   }
 }
 
@@ -160,6 +159,8 @@ void Collector::End(const std::vector<WatchedProcess*>& ended) {
     process->Dismiss();
     job_.Remove(*process);
   }
+  // A parent may be reading an ended child's stderr to its end.
+  if (!job_.empty()) reporter_.consoles().ReleaseAbandoned(job_);
 }
 
 void Collector::TakePulse(WatchedProcess& rank, uint64_t collector_cpu_ns) {
@@ -167,7 +168,6 @@ void Collector::TakePulse(WatchedProcess& rank, uint64_t collector_cpu_ns) {
   pb::Record record = NewRecord(rank.number(), NowNs());
   pb::Pulse& pulse = *record.mutable_pulse() =
       meters_.try_emplace(rank.number(), rank.pid()).first->second.Take(rank, job_);
-
   pulse.set_collector_cpu_ns(collector_cpu_ns);
   Add(record);
   const auto say_once = [&](const std::string& what) {

@@ -11,22 +11,29 @@ namespace stallwatch {
 
 Consoles::Consoles() : own_(std::make_unique<Console>(Descriptor(STDERR_FILENO))) {}
 
-void Consoles::Add(uint32_t root, Descriptor standard_error) {
-  if (standard_error) by_root_[root] = std::make_unique<Console>(std::move(standard_error));
+void Consoles::Add(const WatchedProcess& process, Descriptor standard_error) {
+  if (!standard_error) return;
+  const auto name = [](int descriptor) { return DescribeDescriptor(getpid(), descriptor); };
+  if (process.parent() != 0 && name(standard_error.get()) == name(Of(process).front()->descriptor())) return;
+  by_process_[process.number()] = std::make_unique<Console>(std::move(standard_error));
 }
 
 Console& Consoles::Main() {
-  return own_is_released_ && !by_root_.empty() ? *by_root_.begin()->second : *own_;
+  return own_is_released_ && !by_process_.empty() ? *by_process_.begin()->second : *own_;
 }
 
-Console& Consoles::Of(const WatchedProcess& process) {
-  const auto found = by_root_.find(process.root());
-  return found != by_root_.end() ? *found->second : Main();
+std::vector<Console*> Consoles::Of(const WatchedProcess& process) {
+  const auto of_root = by_process_.find(process.root());
+  std::vector<Console*> consoles = {of_root != by_process_.end() ? of_root->second.get() : &Main()};
+  const auto own = by_process_.find(process.number());
+  if (own != by_process_.end() && own->second.get() != consoles.front())
+    consoles.push_back(own->second.get());
+  return consoles;
 }
 
 void Consoles::Drain(uint64_t patience_ns) const {
   own_->Drain(patience_ns);
-  for (const auto& [root, console] : by_root_) console->Drain(patience_ns);
+  for (const auto& [number, console] : by_process_) console->Drain(patience_ns);
 }
 
 void Consoles::ReleaseOwn() {
@@ -40,10 +47,10 @@ void Consoles::ReleaseAbandoned(const Job& job) {
     return MayShare(process->pid(), STDERR_FILENO);
   };
   if (own_->has_reader() && !own_is_released_ && std::ranges::none_of(processes, shares_own)) ReleaseOwn();
-  absl::erase_if(by_root_, [&](const auto& entry) {
+  absl::erase_if(by_process_, [&](const auto& entry) {
     const Console& console = *entry.second;
     return std::ranges::none_of(processes, [&](const WatchedProcess* process) {
-      return process->root() == entry.first &&
+      return (process->root() == entry.first || process->number() == entry.first) &&
              (!console.has_reader() || MayShare(process->pid(), console.descriptor()));
     });
   });
@@ -51,7 +58,7 @@ void Consoles::ReleaseAbandoned(const Job& job) {
 
 void Consoles::ReleaseAll() {
   if (own_->has_reader()) ReleaseOwn();
-  by_root_.clear();
+  by_process_.clear();
 }
 
 }  // namespace stallwatch

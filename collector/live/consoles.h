@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "collector/live/console.h"
 #include "collector/live/job.h"
@@ -15,12 +16,13 @@ class Consoles {
  public:
   Consoles();
 
-  // For a process with no watched ancestor, and for its descendants.
-  void Add(uint32_t root, Descriptor standard_error);
+  // Keeps it only if it is not that of the process's first watched ancestor.
+  void Add(const WatchedProcess& process, Descriptor standard_error);
 
   // That of the process that started the collector or, once that is closed, another.
   Console& Main();
-  Console& Of(const WatchedProcess& process);
+  // That of its first watched ancestor, which is where the user looks, and its own if that is another.
+  std::vector<Console*> Of(const WatchedProcess& process);
 
   void Drain(uint64_t patience_ns) const;
   // Closes the pipes that the job has closed, as a daemon or an ended rank has. Their readers wait for the
@@ -34,7 +36,7 @@ class Consoles {
 
   std::unique_ptr<Console> own_;
   bool own_is_released_ = false;
-  absl::btree_map<uint32_t, std::unique_ptr<Console>> by_root_;
+  absl::btree_map<uint32_t, std::unique_ptr<Console>> by_process_;
 };
 
 }  // namespace stallwatch

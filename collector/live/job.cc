@@ -100,9 +100,9 @@ pb::Process Job::DescribeRank(WatchedProcess& process) {
       info.set_cores(std::min<double>(affinity, Cgroups(process.pid()).QuotaCores().value_or(affinity)));
     }
   }
-  // Under mp.spawn nothing in the environment gives the rank.
+  // Under mp.spawn nothing in the environment gives the rank. A sweep's trials may each have a world of one.
   if (world && info.world_size() == 0) {
-    info.set_rank(world->position());
+    if (world->size() > 1) info.set_rank(world->position());
     info.set_world_size(world->size());
   }
   return info;

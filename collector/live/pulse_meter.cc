@@ -32,13 +32,17 @@ bool HasBusyChildRank(const WatchedProcess& rank, const Job& job) {
   });
 }
 
-// A launcher is not sampled, so this asks its wrappers.
+// Launchers and their workers are not sampled, so this asks their wrappers.
 bool ParentWaits(const WatchedProcess& rank, const Job& job) {
   WatchedProcess* const parent = job.Find(rank.parent());
   if (parent == nullptr) return false;
   using enum wire::WaitKind;
   const wire::WaitKind wait = parent->sampler().stepping_thread().wait.load();
-  return wait == kLock || wait == kPoll || wait == kChild || wait == kIo;
+  if (wait != kLock && wait != kPoll && wait != kChild && wait != kIo) return false;
+  // It may wait for another child, which prepares a trial and has yet to train.
+  return std::ranges::none_of(job.WorkersOf(*parent), [](WatchedProcess* sibling) {
+    return sibling->sampler().Stat().value_or(ProcStat()).ThreadState() == pb::THREAD_RUNNING;
+  });
 }
 
 }  // namespace

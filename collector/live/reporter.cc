@@ -25,11 +25,11 @@ void Reporter::Say(const std::string& text, Console& console) {
 
 void Reporter::Drain() { consoles_.Drain(kLongestWaitForOutput); }
 
-Console& Reporter::ConsoleFor(const Finding& finding) {
+std::vector<Console*> Reporter::ConsolesFor(const Finding& finding) {
   for (const WatchedProcess* rank : job_.ranks()) {
     if (std::ranges::count(finding.ranks, rank->info()->rank()) > 0) return consoles_.Of(*rank);
   }
-  return consoles_.Main();
+  return {&consoles_.Main()};
 }
 
 // The line is still written, in its turn, if the file system answers later.
@@ -66,8 +66,8 @@ void Reporter::AddStep(const pb::Record& record) {
 }
 
 void Reporter::Alert(const Notice& notice) {
-  Console& console = ConsoleFor(notice.finding);
-  Say(NoticeText(recorder_.timeline(), notice, console.colour()), console);
+  for (Console* console : ConsolesFor(notice.finding))
+    Say(NoticeText(recorder_.timeline(), notice, console->colour()), *console);
   if (notice.finding.severity == Severity::kNote) return;
   const std::string json = NoticeJson(recorder_.timeline(), notice, recorder_.folder().string());
   if (!settings_.alerts_file.empty()) AppendToAlertsFile(json);

@@ -33,7 +33,7 @@ class Reporter {
  private:
   void Say(const std::string& text, Console& console);
   // That of the first rank at fault that is still here.
-  Console& ConsoleFor(const Finding& finding);
+  std::vector<Console*> ConsolesFor(const Finding& finding);
   void AppendToAlertsFile(const std::string& json);
 
   const Settings& settings_;

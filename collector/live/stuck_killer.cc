@@ -34,13 +34,15 @@ std::vector<const Rank*> RanksToEnd(const Timeline& timeline, const std::vector<
         finding.lost_s < after_s)
       continue;
     for (const uint32_t number : finding.ranks) {
-      const auto rank = std::ranges::find(ranks, number, &Rank::number);
-      if (rank == ranks.end()) {
-        has_root_elsewhere = true;
-      } else if (!(*rank)->groups.empty() || (*rank)->exit || (*rank)->pulse.suspended() ||
-                 Seconds((*rank)->silence.duration_ns()) >= after_s) {
+      const auto namesakes = std::ranges::count(ranks, number, &Rank::number);
+      has_root_elsewhere |= namesakes == 0;
+      for (const Rank* rank : ranks) {
         // One finding names all the ranks that hang, and those that share no group each get their own time.
-        roots.push_back(*rank);
+        // So do those with one number, as the trials of a sweep have if each makes its own groups.
+        const bool is_shown_by_finding = namesakes == 1 && !rank->groups.empty();
+        if (rank->number() == number && (is_shown_by_finding || rank->exit || rank->pulse.suspended() ||
+                                         Seconds(rank->silence.duration_ns()) >= after_s))
+          roots.push_back(rank);
       }
     }
   }

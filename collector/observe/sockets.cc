@@ -1,6 +1,5 @@
 #include "collector/observe/sockets.h"
 
-#include <absl/container/flat_hash_set.h>
 #include <absl/functional/function_ref.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
@@ -63,15 +62,17 @@ void ListSockets(uint8_t family, absl::FunctionRef<void(const inet_diag_msg&, co
 }  // namespace
 
 SocketMeter::Reading SocketMeter::Take(std::span<const int> pids) {
-  absl::flat_hash_set<uint64_t> inodes;
+  absl::flat_hash_map<uint64_t, int> owners;  // the first that has each inode
   for (const int pid : pids) {
-    for (const uint64_t inode : SocketInodes(pid)) inodes.insert(inode);
+    for (const uint64_t inode : SocketInodes(pid)) owners.try_emplace(inode, pid);
   }
   Reading reading;
   absl::flat_hash_map<uint64_t, Traffic> totals;
   const auto add = [&](const inet_diag_msg& socket, const nlmsghdr& header) {
-    if (!inodes.contains(socket.idiag_inode)) return;
-    reading.listens |= socket.idiag_state == kListening;
+    const auto owner = owners.find(socket.idiag_inode);
+    if (owner == owners.end()) return;
+    // A logging service among its descendants does not make the first process a server.
+    reading.listens |= socket.idiag_state == kListening && owner->second == pids.front();
     const tcp_info info = InfoIn(header);
     totals[socket.idiag_inode] = {info.tcpi_bytes_acked, info.tcpi_bytes_received};
     if (const auto before = totals_.find(socket.idiag_inode); before != totals_.end()) {
@@ -79,7 +80,7 @@ SocketMeter::Reading SocketMeter::Take(std::span<const int> pids) {
       reading.traffic.received_bytes += Excess(info.tcpi_bytes_received, before->second.received_bytes);
     }
   };
-  if (!inodes.empty()) {
+  if (!owners.empty()) {
     ListSockets(AF_INET, add);
     ListSockets(AF_INET6, add);
   }

@@ -11,9 +11,12 @@
 namespace stallwatch {
 
 struct IdleContext {
-  bool has_peers = false;  // it belongs to a process group, whose store and connections listen too
-  bool other_rank_advances = false;
+  bool has_peers = false;            // it belongs to a process group, whose store and connections listen too
+  bool other_rank_has_work = false;  // it is judged by itself
 };
+
+// Whether it is in a phase that only a running step has. Forward may also be validation, or serving.
+bool IsWithinStep(const pb::Pulse& pulse);
 
 bool IsIdle(const pb::Pulse& pulse, const Stacks& stacks, const IdleContext& context);
 

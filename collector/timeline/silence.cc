@@ -4,6 +4,7 @@
 
 #include "collector/common/code_places.h"
 #include "collector/common/phases.h"
+#include "collector/timeline/idle.h"
 
 namespace stallwatch {
 namespace {
@@ -25,11 +26,10 @@ constexpr TransferLimits kAtExit{2 << 10, 256};
 constexpr double kComputingCores = 0.2;
 constexpr double kWeightOfLatestPulse = 0.3;
 
-// A parent may train a baseline, and then wait for a sweep. If a trial hangs, that rank is reported.
-bool AwaitsChildRank(const pb::Pulse& pulse) {
-  const pb::Phase phase = pulse.phase();
-  return pulse.has_busy_child_rank() && phase != pb::PHASE_DATA && phase != pb::PHASE_BACKWARD &&
-         phase != pb::PHASE_OPTIMIZER;
+// A parent may train a baseline, and then wait for a sweep. If a trial hangs, that rank is reported. But a
+// rank 0 that has started its peers, as under Lightning, does not wait for them to end.
+bool AwaitsChildRank(const pb::Pulse& pulse, const Silence::Context& context) {
+  return pulse.has_busy_child_rank() && !context.has_peers && !IsWithinStep(pulse);
 }
 
 }  // namespace
@@ -43,7 +43,8 @@ bool Silence::Transfers(uint64_t interval_ns, const pb::Pulse& pulse, const Cont
   const TransferLimits& limits = pulse.script_has_ended() ? kAtExit : kDuringScript;
   if (pulse.script_has_ended()) {
     transferred_bytes_ += std::max(pulse.sent_bytes() + pulse.downloaded_bytes(), pulse.io_bytes());
-  } else if (!context.has_peers && (context.activities & kRendezvous) == 0) {  // ranks poll their store
+  } else if (!IsWithinStep(pulse) && !context.has_peers && (context.activities & kRendezvous) == 0) {
+    // Within a step the sender is some logger's thread, and ranks poll their store.
     transferred_bytes_ += pulse.sent_bytes();
   }
   transferred_bytes_ =
@@ -61,7 +62,7 @@ void Silence::AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& 
   for (uint64_t* moment : {&now_ns_, &since_ns_, &boundary_ns_, &idle_ns_}) *moment += frozen_ns;
   const bool passed_boundary =
       std::exchange(last_boundary_seen_ns_, pulse.last_boundary_ns()) != pulse.last_boundary_ns();
-  const bool excused = is_first || AwaitsUser(pulse, context.activities) || AwaitsChildRank(pulse);
+  const bool excused = is_first || AwaitsUser(pulse, context.activities) || AwaitsChildRank(pulse, context);
   const bool transfers = Transfers(Excess(interval_ns, frozen_ns), pulse, context);
   input_bytes_ += pulse.own_input_bytes();
 

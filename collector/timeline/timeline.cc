@@ -168,13 +168,12 @@ void Timeline::AddPulse(Rank& rank, const Record& record) {
   rank.collector_cpu_ns += pulse.collector_cpu_ns();
   if (pulse.has_gpu()) rank.gpu.device = pulse.gpu();
   const bool has_peers = !rank.groups.empty();
-  const bool other_rank_advances =
+  const bool other_rank_has_work =
       (activities & kReadingQueue) != 0 && std::ranges::any_of(ranks_, [&](const Rank* other) {
         return other != &rank && other->Trains() && !other->exit &&
-               (stacks_.Activities(other->pulse.stack()) & kReadingQueue) == 0 &&
-               Seconds(other->silence.duration_ns()) < thresholds_.stuck_s;
+               (stacks_.Activities(other->pulse.stack()) & kReadingQueue) == 0;
       });
-  const bool is_idle = IsIdle(pulse, stacks_, {has_peers, other_rank_advances});
+  const bool is_idle = IsIdle(pulse, stacks_, {has_peers, other_rank_has_work});
   rank.silence.AddPulse(record.time_ns(), interval_ns, pulse,
                         {activities, rank.history.steps() > 0, has_peers, is_idle});
   // A loop that reads its batches from a queue rests in every step, and that is its own time.

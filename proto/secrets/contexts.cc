@@ -14,13 +14,20 @@ constexpr size_t kLongestLookAhead = 256;
 constexpr char kStringPrefixes[][3] = {"b", "br", "f", "fr", "r", "rb", "rf", "u"};
 constexpr char kSchemes[][7] = {"basic", "bearer", "digest", "token"};
 // Any string that is passed to one of these by position is a credential.
-constexpr char kLoginCalls[][15] = {"authenticate", "basicauth",  "httpbasicauth", "httpdigestauth",
-                                    "login",        "save_token", "secretstr",     "set_password",
-                                    "set_token",    "set_api_key"};
+constexpr char kLoginCalls[][15] = {"auth",           "authenticate", "basicauth",  "httpbasicauth",
+                                    "httpdigestauth", "login",        "save_token", "secretstr",
+                                    "set_password",   "set_token",    "set_api_key"};
 // After a secret's name, these introduce the value that it has if none is given.
 constexpr char kFallbackWords[][8] = {"default", "else", "or"};
 // A sentence may have one of these between a name and its value.
 constexpr char kLinkingWords[][9] = {"given", "is", "provided", "was"};
+// After a secret's name and a colon, one of these shows that a sentence goes on, as in "bad password: try
+// again".
+constexpr char kSentenceWords[][8] = {"a",       "an",  "at",  "cannot", "check", "could", "enter",
+                                      "invalid", "is",  "it",  "must",   "no",    "not",   "please",
+                                      "see",     "set", "the", "too",    "try",   "use",   "wrong"};
+// The first argument of any other call says where to find a value, as in `getenv("DB")`.
+constexpr char kConversions[][7] = {"bytes", "format", "str"};
 // After one of these commands, -p gives a password, and not a port or a parent folder.
 constexpr char kPasswordCommands[][10] = {"login", "mongo", "mongosh", "mysql", "mysqldump", "sshpass"};
 
@@ -59,6 +66,8 @@ class ContextSearch {
   size_t SkipScheme(size_t at) const;
   void ReadString(Secrecy secrecy, size_t begin);
   void ReadBareValue(Secrecy secrecy, Link link, size_t begin);
+  void ReadExpression(size_t at, bool is_tuple);
+  size_t StartOfTupleValues(size_t begin, size_t end) const;
   void ReadArguments(size_t open);
   void ReadUserOption(size_t at);
   void ReadUrlUser(size_t at_sign);
@@ -127,8 +136,22 @@ void ContextSearch::ReadName(size_t begin, size_t end) {
     if (string != 0) ReadString(fallback_secrecy_, string);
     return;
   }
-  if (!IsAmong(At(end), "=:!\"'\\ \t")) return;
+  const bool is_tag = At(begin - 1) == '<' && At(end) == '>';
+  if (!is_tag && !IsAmong(At(end), "=:!\"'\\ \t,")) return;
   Secrecy secrecy = SecrecyOfName(name);
+  if (is_tag) {
+    const std::string_view content =
+        Slice(text_, end + 1, SkipWhile(Near(end), end, [](char letter) { return letter != '<'; }));
+    const size_t content_end = end + 1 + content.size();
+    if (Slice(text_, content_end).starts_with("</") && IsSecretValue(secrecy, content))
+      Report(end + 1, content_end);
+    return;
+  }
+  if (secrecy == Secrecy::kAlways && IsCode()) {
+    if (const size_t values = StartOfTupleValues(begin, end); values != 0)
+      return ReadExpression(values, /*is_tuple=*/true);
+  }
+  if (At(end) == ',') return;
   if (secrecy == Secrecy::kIfOpaque) {
     const std::string_view before = Slice(text_, 0, begin);
     const bool is_in_query = At(end) == '=' && (before.ends_with('?') || before.ends_with('&'));
@@ -189,15 +212,22 @@ void ContextSearch::ReadValue(std::string_view name, Secrecy secrecy, size_t at)
         value.starts_with('-') || (IsAmong('_', value) && std::ranges::none_of(value, IsLower) &&
                                    SecrecyOfName(value) != Secrecy::kNone);
     if (link != Link::kComma || !is_another_name) ReadString(secrecy, string);
+    // As in `"Bearer " + "abc"`.
+    if (IsCode() && link != Link::kComma && (secrecy == Secrecy::kAlways || SkipScheme(string) != string))
+      ReadExpression(string + value.size() + 1, /*is_tuple=*/false);
     return;
   }
+  if (IsCode() && secrecy == Secrecy::kAlways && link != Link::kComma && IsLetter(At(at)))
+    return ReadExpression(at, /*is_tuple=*/false);
   if (IsAmong(At(at), "([") && link != Link::kSpace && link != Link::kComma) {
     if (secrecy == Secrecy::kAlways || name.ends_with("auth") || name.ends_with("credentials"))
       ReadArguments(at);
     if (IsCode() || IsQuote(At(at + 1))) return;
   }
   if (link == Link::kComma || (kind_ == TextKind::kName && link != Link::kEquals)) return;
-  if (IsCode() && !(secrecy == Secrecy::kAlways && IsDigit(At(at)) && IsDigit(At(at + 1)))) return;
+  const size_t digits_end = SkipWhile(Near(at), at, IsDigit);
+  const bool is_whole_number = digits_end >= at + 2 && At(digits_end) != '.';
+  if (IsCode() && !(secrecy == Secrecy::kAlways && is_whole_number)) return;
   // A sentence about a backward pass is not about a password.
   if ((name == "pass" || name.ends_with("-pass")) && !is_option && link != Link::kEquals) return;
   if (is_option && link == Link::kSpace && At(at) == '-') return;
@@ -263,10 +293,10 @@ void ContextSearch::ReadBareValue(Secrecy secrecy, Link link, size_t begin) {
   }
   const size_t end = EndOfBareValue(Near(begin), begin);
   const std::string_view value = Slice(text_, begin, end);
-  // A sentence may simply go on, as in "the password is wrong" and "bad password: try again".
-  constexpr size_t kLongestFillerWord = 6;
-  if (link == Link::kColon && At(end) == ' ' && IsPlainWord(value) && value.size() <= kLongestFillerWord)
-    return;
+  if (link == Link::kColon && At(end) == ' ' && IsOneOf(value, kSentenceWords)) return;
+  // A comment may hold code, as in `# token = argmax(logits)`.
+  if (in_comment_ && secrecy != Secrecy::kAlways && IsAmong('(', value)) return;
+  // A sentence may simply go on, as in "the password is wrong".
   if (link == Link::kSpace) {
     const bool is_unlike_words = CountNumbers(value) > 0 || std::ranges::all_of(value, IsUpper) ||
                                  IsSecretValue(Secrecy::kIfOpaque, value);
@@ -274,6 +304,40 @@ void ContextSearch::ReadBareValue(Secrecy secrecy, Link link, size_t begin) {
     secrecy = std::min(secrecy, Secrecy::kUnlessVocabulary);
   }
   if (IsSecretValue(secrecy, value)) Report(begin, EndOfBareValue(text_, begin));
+}
+
+// For a name among the targets of `user, password = ...`, where the values begin. Otherwise 0.
+size_t ContextSearch::StartOfTupleValues(size_t begin, size_t end) const {
+  const auto is_in_targets = [](char letter) { return IsNamePart(letter) || IsAmong(letter, "., "); };
+  const size_t sign = SkipWhile(Near(end), end, is_in_targets);
+  if (At(sign - 1) != ' ' || At(sign) != '=' || At(sign + 1) != ' ') return 0;
+  while (begin > 0 && end - begin < kLongestLookAhead && is_in_targets(text_[begin - 1])) --begin;
+  const bool is_in_call = IsAmong(At(begin - 1), "([{=");
+  return !is_in_call && IsAmong(',', Slice(text_, begin, sign)) ? sign + 1 : 0;
+}
+
+// Reports the strings that may become the value of the expression at `at`, such as the default in
+// `getenv("DB", "abc")`.
+void ContextSearch::ReadExpression(size_t at, bool is_tuple) {
+  int depth = 0;
+  std::string_view last_name;
+  for (const std::string_view near = Near(at); at < near.size(); ++at) {
+    const char letter = text_[at];
+    if (IsAmong(letter, "([{")) ++depth;
+    if (IsAmong(letter, ")]}") && --depth < 0) return;
+    if (IsAmong(letter, "#`;:") || (letter == ',' && depth == 0 && !is_tuple)) return;
+    if (const size_t string = StartOfString(at); string != 0) {
+      const size_t end = EndOfString(near, string);
+      const bool is_key = At(at - 1) == '[' || (At(at - 1) == '(' && !IsOneOf(last_name, kConversions));
+      // A keyword argument is judged by its own name.
+      if (!is_key && At(at - 1) != '=' && end > string + 2) ReadString(Secrecy::kAlways, string);
+      at = end;
+    } else if (const size_t end = SkipWhile(near, at, IsNamePart); end > at) {
+      last_name = Slice(text_, at, end);
+      if (last_name == "if" || last_name == "for") return;
+      at = end - 1;
+    }
+  }
 }
 
 // Reports the strings that stand alone in the call, tuple or list that opens at `open`.
@@ -317,7 +381,9 @@ void ContextSearch::ReadUrlUser(size_t at_sign) {
       IsDigit(LetterAt(password, 0)) && LetterAt(password, SkipWhile(password, 0, IsDigit)) == '/';
   const bool is_something_else =
       password.starts_with(':') || user.ends_with("mailto") || Slice(text_, at_sign).starts_with("@sha256:");
-  const bool has_user = has_scheme || IsAlphanumeric(LetterAt(user, user.size() - 1));
+  // Without a scheme, a letter or two is more likely a shape, as in `B:T@C`.
+  const bool has_user =
+      has_scheme || (IsAlphanumeric(LetterAt(user, user.size() - 1)) && password.size() > 2);
   if (has_user && !is_port && !is_something_else && !IsPlaceholder(password)) found_(password);
 }
 

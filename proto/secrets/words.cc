@@ -100,10 +100,14 @@ bool IsOpaque(std::string_view value) {
   return false;
 }
 
-// Whether a tokenizer could have it: a special token, a phrase, a number or a short word.
+// Whether a tokenizer could have it: a special token, a phrase, a name in snake_case, a number or a short
+// word.
 bool IsVocabulary(std::string_view value) {
   const bool is_marked = IsAmong(value[0], "<[|\\") || static_cast<unsigned char>(value[0]) > 127;
-  if (is_marked || IsAmong(' ', value)) return true;
+  const bool is_snake_case =
+      IsAmong('_', value) && ShareOfWords(value) > 0.6 &&
+      std::ranges::all_of(value, [](char letter) { return IsLower(letter) || letter == '_'; });
+  if (is_marked || is_snake_case || IsAmong(' ', value)) return true;
   if (std::ranges::none_of(value, IsLetter)) return value.size() < 10;
   return value.size() < (CountNumbers(value) > 0 ? 6 : 8);
 }

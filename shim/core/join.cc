@@ -52,6 +52,12 @@ Attachments OnlySharedMemory(int shared_memory) {
   return attachments;
 }
 
+Attachments WithStderr(Attachments attachments) {
+  // A file that took the number of a closed stderr is the job's data, and Python opens those close-on-exec.
+  if (fcntl(STDERR_FILENO, F_GETFD) == 0) attachments[Hello::kStderr] = STDERR_FILENO;
+  return attachments;
+}
+
 bool SendHello(int connection, Attachments attachments) {
   attachments[Hello::kMemory] = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
   int descriptors[Hello::kAttachments];
@@ -110,7 +116,7 @@ int Backlog() {
 }
 
 // We listen and the collector inherits the socket, so nobody waits for it to start.
-bool StartOrJoin(const Address& address, Attachments attachments) {
+bool StartOrJoin(const Address& address, const Attachments& attachments) {
   if (const int listener = Bind(address); listener >= 0) {
     const bool joined =
         listen(listener, Backlog()) == 0 && Join(address, attachments) && SpawnCollector(listener);
@@ -118,11 +124,9 @@ bool StartOrJoin(const Address& address, Attachments attachments) {
     return joined;
   }
   if (errno != EADDRINUSE) return false;
-  // A file that took the number of a closed stderr is the job's data, and Python opens those close-on-exec.
-  if (fcntl(STDERR_FILENO, F_GETFD) == 0) attachments[Hello::kStderr] = STDERR_FILENO;
   // Another rank may have only just bound it, and be about to listen.
   for (int attempt = 0; attempt < 50; ++attempt) {
-    if (Join(address, attachments)) return true;
+    if (Join(address, WithStderr(attachments))) return true;
     usleep(1000);
   }
   return false;
@@ -163,7 +167,7 @@ bool JoinCollector(int shared_memory) {
   const Attachments attachments = OnlySharedMemory(shared_memory);
   const Ancestor self = DescribeProcess(getpid());
   for (Ancestor ancestor = self;; ancestor = DescribeProcess(ancestor.parent)) {
-    if (Join(ancestor.address, attachments)) return true;
+    if (Join(ancestor.address, WithStderr(attachments))) return true;
     if (ancestor.parent <= 0) break;
   }
   const std::optional<uint64_t> key = JobKey(self.parent);

@@ -56,23 +56,39 @@ bool HasOtherChild(pid_t collector) {
   return has_other;
 }
 
-bool CollectorIsOnlyChild() {
-  if (shared_process == nullptr) return false;
+// 0 unless it is this process's child.
+pid_t CollectorChild() {
+  if (shared_process == nullptr) return 0;
   const KeptErrno kept;
   const pid_t collector = SpawnedCollector() != 0 ? SpawnedCollector() : shared_process->collector_pid.load();
   siginfo_t unused{};
   const bool is_child = collector > 0 && syscall(SYS_waitid, P_PID, collector, &unused,
                                                  WEXITED | WNOHANG | WNOWAIT, nullptr) == 0;
-  return is_child && !HasOtherChild(collector);
+  return is_child ? collector : 0;
+}
+
+// The last real child may go without waking the call, if SIGCHLD is ignored or another thread reaps it. So
+// while the collector is a child, this polls. `call` takes the options, and returns 0 if no child has news.
+template <typename Call>
+int WaitForAnyChild(int options, Call call) {
+  const int saved_errno = errno;
+  while (const pid_t collector = CollectorChild()) {
+    if (!HasOtherChild(collector)) {
+      errno = ECHILD;
+      return -1;
+    }
+    errno = saved_errno;
+    if (const int result = call(options | WNOHANG); result != 0 || (options & WNOHANG) != 0) return result;
+    constexpr timespec kRest{0, 2 * kMillisecond};
+    if (nanosleep(&kRest, nullptr) != 0) return -1;
+  }
+  return call(options);
 }
 
 template <typename Call>
-int WaitForChild(bool for_any, Call call) {
-  if (for_any && CollectorIsOnlyChild()) {
-    errno = ECHILD;
-    return -1;
-  }
-  return Wait(wire::WaitKind::kChild, -1, call);
+int WaitForChild(bool for_any, int options, Call call) {
+  return Wait(wire::WaitKind::kChild, -1,
+              [&] { return for_any ? WaitForAnyChild(options, call) : call(options); });
 }
 
 }  // namespace
@@ -82,23 +98,31 @@ STALLWATCH_LIBC_FUNCTION(waitpid, pid_t(pid_t, int*, int), nullptr)
 STALLWATCH_LIBC_FUNCTION(waitid, int(idtype_t, id_t, siginfo_t*, int), nullptr)
 
 extern "C" STALLWATCH_EXPORT pid_t waitpid(pid_t pid, int* status, int options) {
-  return WaitForChild(pid == kAnyChild, [&] { return real_waitpid.Get()(pid, status, options); });
+  return WaitForChild(pid == kAnyChild, options,
+                      [&](int how) { return real_waitpid.Get()(pid, status, how); });
 }
 
 extern "C" STALLWATCH_EXPORT pid_t wait(int* status) {
-  return WaitForChild(true, [&] { return real_waitpid.Get()(kAnyChild, status, 0); });
+  return WaitForChild(true, 0, [&](int how) { return real_waitpid.Get()(kAnyChild, status, how); });
 }
 
 extern "C" STALLWATCH_EXPORT pid_t wait3(int* status, int options, rusage* usage) noexcept {
-  return WaitForChild(true, [&] { return real_wait4.Get()(kAnyChild, status, options, usage); });
+  return WaitForChild(true, options,
+                      [&](int how) { return real_wait4.Get()(kAnyChild, status, how, usage); });
 }
 
 extern "C" STALLWATCH_EXPORT pid_t wait4(pid_t pid, int* status, int options, rusage* usage) noexcept {
-  return WaitForChild(pid == kAnyChild, [&] { return real_wait4.Get()(pid, status, options, usage); });
+  return WaitForChild(pid == kAnyChild, options,
+                      [&](int how) { return real_wait4.Get()(pid, status, how, usage); });
 }
 
 extern "C" STALLWATCH_EXPORT int waitid(idtype_t kind, id_t id, siginfo_t* info, int options) {
-  return WaitForChild(kind == P_ALL, [&] { return real_waitid.Get()(kind, id, info, options); });
+  siginfo_t own_info{};
+  siginfo_t* const news = info != nullptr ? info : &own_info;
+  const int pid = WaitForChild(kind == P_ALL, options, [&](int how) {
+    return real_waitid.Get()(kind, id, news, how) == 0 ? news->si_pid : -1;
+  });
+  return pid < 0 ? -1 : 0;
 }
 
 }  // namespace stallwatch::shim

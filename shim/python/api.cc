@@ -62,8 +62,15 @@ const char* LoadPythonApi() {
   // A free-threaded build keeps an object's type elsewhere.
   if (py.PyType_Type->type != py.PyType_Type) return "the usual layout of objects";
   py.frame_code = reinterpret_cast<decltype(py.frame_code)>(dlsym(RTLD_DEFAULT, "PyFrame_GetCode"));
-  if (py.frame_code == nullptr) dlerror();  // or the job's next dlerror would report our miss
-  return nullptr;
+  void* running = dlsym(RTLD_DEFAULT, "PyThreadState_GetUnchecked");
+  if (running == nullptr) running = dlsym(RTLD_DEFAULT, "_PyThreadState_UncheckedGet");  // before Python 3.13
+  py.running_thread_state = reinterpret_cast<decltype(py.running_thread_state)>(running);
+  return running != nullptr ? nullptr : "PyThreadState_GetUnchecked";
+}
+
+bool HasGil() {
+  const void* const running = py.running_thread_state();
+  return running != nullptr && running == py.PyGILState_GetThisThreadState();
 }
 
 std::string_view TextOf(PyObject* object) {

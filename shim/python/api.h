@@ -20,18 +20,22 @@ struct PyObject {
 // Mirrors the start of PyTypeObject, which extensions fill in by position and which so cannot change.
 struct TypeObject {
   using Visit = int(PyObject* referent, void* data);
+  using Length = int64_t(PyObject* object);
 
   PyObject header;
   int64_t size;
   const char* name;
-  void* sizes_and_first_slots[17];
+  void* sizes_and_first_slots[9];
+  Length** sequence_slots;  // the first is what `len` calls
+  void* next_slots[7];
   uint64_t flags;
   const char* documentation;
   int (*traverse)(PyObject* object, Visit* visit, void* data);
   void* later_slots[10];
   PyObject* (*descriptor_get)(PyObject* descriptor, PyObject* object, PyObject* type);
 };
-static_assert(offsetof(TypeObject, traverse) == 184 && offsetof(TypeObject, descriptor_get) == 272);
+static_assert(offsetof(TypeObject, sequence_slots) == 104 && offsetof(TypeObject, traverse) == 184 &&
+              offsetof(TypeObject, descriptor_get) == 272);
 
 inline const TypeObject& TypeOf(const PyObject* object) {
   return *reinterpret_cast<const TypeObject*>(object->type);
@@ -51,7 +55,6 @@ using AuditHook = int(const char* event, PyObject* arguments, void* data);
   X(PyFloat_AsDouble, double(PyObject*))                           \
   X(PyFrame_GetLineNumber, int(PyObject*))                         \
   X(PyFunction_GetCode, PyObject*(PyObject*))                      \
-  X(PyGILState_Check, int())                                       \
   X(PyGILState_Ensure, int())                                      \
   X(PyGILState_GetThisThreadState, void*())                        \
   X(PyGILState_Release, void(int))                                 \
@@ -107,12 +110,16 @@ struct PythonApi {
   STALLWATCH_PYTHON_DATA(STALLWATCH_MEMBER)
 #undef STALLWATCH_MEMBER
   PyObject* (*frame_code)(PyObject*) = nullptr;  // PyFrame_GetCode, which Python 3.8 lacks
+  void* (*running_thread_state)() = nullptr;     // its name depends on the version
 };
 
 extern constinit PythonApi py;
 
 // Fills `py`. Returns what this Python lacks, or null.
 const char* LoadPythonApi();
+
+// `PyGILState_Check` will not do: it always says yes once the job has made a second interpreter.
+bool HasGil();
 
 // Of a str, for as long as that lives; else empty. Needs the GIL.
 [[gnu::noinline]] std::string_view TextOf(PyObject* object);

@@ -6,6 +6,7 @@
 #include "shim/python/exceptions.h"
 #include "shim/python/imports.h"
 #include "shim/python/secrets.h"
+#include "shim/torch/epoch_length.h"
 #include "shim/torch/foothold.h"
 
 namespace stallwatch::shim {
@@ -25,6 +26,7 @@ int OnAuditEvent(const char* event, PyObject* arguments, void*) {
   if (!module.HasType(py.PyUnicode_Type)) return 0;
   // For a PyTorch that lacks the usual foothold. By now torch._C is built.
   if (module.Text().starts_with("torch.optim")) StartWatchingTorch();
+  if (module.Text().starts_with("torch.")) WatchLengthOfLoaders();
   RememberImport(std::move(module));
   return 0;
 }

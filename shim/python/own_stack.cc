@@ -109,7 +109,7 @@ uint64_t CaptureOuterStack(const Recording& recording, std::span<const PythonFra
 uint64_t CaptureStackFromAnywhere(const Recording& recording) {
   if (python_runtime.layout.minor_version == 0 || py.Py_IsInitialized() == 0) return 0;
   // Frames change only under the GIL, so a thread without it cannot have been interrupted in a change.
-  if (py.PyGILState_Check() == 0) return CaptureStack(recording);
+  if (!HasGil()) return CaptureStack(recording);
   ScratchMemory() = {};
   return DefineStack<ScratchMemory>(recording, Walk<ScratchMemory>(recording.scratch().frames).size());
 }

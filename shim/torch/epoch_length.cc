@@ -17,6 +17,7 @@ struct KnownLength {
 // The GIL guards these.
 constinit KnownLength known_lengths[16] = {};
 constinit size_t lengths_stored = 0;
+constinit TypeObject::Length* real_loader_length = nullptr;
 
 KnownLength* FindKnown(const Object& sampler) {
   for (KnownLength& known : known_lengths) {
@@ -128,7 +129,25 @@ int64_t LengthOfRunningEpoch(const Object& iterator, const Object& sampler) {
                 sampler.Attribute("drop_last").IsTrue());
 }
 
+int64_t LoaderLength(PyObject* loader) {
+  const int64_t batches = real_loader_length(loader);
+  if (batches <= 0) return batches;
+  const Object owner = Object::Borrow(loader);
+  const Object batch_sampler = owner.Attribute("batch_sampler");
+  Store(batch_sampler ? Object::Borrow(batch_sampler.get()) : owner.Attribute("sampler"), batches);
+  return batches;
+}
+
 }  // namespace
+
+// The class's `__len__` stays as it is, so tracebacks and `torch.compile` see no change.
+void WatchLengthOfLoaders() {
+  if (real_loader_length != nullptr) return;
+  const Object type = Object::Module("torch.utils.data.dataloader").Attribute("DataLoader");
+  if (!type.HasType(py.PyType_Type)) return;
+  TypeObject::Length** const slot = reinterpret_cast<TypeObject*>(type.get())->sequence_slots;
+  if (slot != nullptr && *slot != nullptr) real_loader_length = std::exchange(*slot, LoaderLength);
+}
 
 int64_t BatchesInEpoch(const Object& iterator) {
   const Object sampler = iterator.Attribute("_index_sampler");

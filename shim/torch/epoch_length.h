@@ -2,7 +2,8 @@
 //
 // A sampler's `__len__` is the job's code, or calls it: it may raise, sleep or draw random numbers. But a
 // sampler that has begun an epoch has taken the length itself, and holds it as a number, a range or a list of
-// indexes. For any other sampler, the length is known once an epoch has run to its end. These need the GIL.
+// indexes. For any other sampler, the length is known once the job has asked its loader for it, or an epoch
+// has run to its end. These need the GIL.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +11,9 @@
 #include "shim/python/api.h"
 
 namespace stallwatch::shim {
+
+// Does nothing until PyTorch has defined its DataLoader, and nothing a second time.
+void WatchLengthOfLoaders();
 
 // Of a DataLoader's iterator that has given a batch. 0 if it is not known.
 int64_t BatchesInEpoch(const Object& iterator);

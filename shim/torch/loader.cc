@@ -63,7 +63,7 @@ bool IsEndingEpoch() {
 // Taking the GIL for every batch would change how the job's threads take turns, so this looks only if the
 // thread has it.
 STALLWATCH_COLD bool LookForEndOfEpoch() {
-  if (py.PyGILState_Check() == 0 || py.PyErr_Occurred() != nullptr || !IsEndingEpoch()) return false;
+  if (!HasGil() || py.PyErr_Occurred() != nullptr || !IsEndingEpoch()) return false;
   NoteEndOfEpoch(Object::Borrow(FindIterator()));
   return true;
 }

@@ -19,6 +19,7 @@ constexpr uint64_t kCallsForEachClockReading = 31;
 // The GIL guards these.
 constinit uint64_t calls = 0;
 constinit uint64_t next_ns = 0;
+constinit uint64_t last_sequence_number = UINT64_MAX;
 
 bool IsModuleCall(const PythonFrame& frame) {
   return (FunctionIs(frame, "_wrapped_call_impl") || FunctionIs(frame, "_call_impl")) &&
@@ -31,6 +32,9 @@ STALLWATCH_COLD void Sample(uint64_t now_ns) {
   static constinit LastingFunction module_call("", "_call_impl");
   if (module_call.FindFrame(1) == 0) return;
   next_ns = now_ns + kInterval;
+  // Gradients are on, but no graph is being built: this is a loss or a metric on a validation's outputs.
+  const uint64_t sequence_number = torch.next_sequence_number();
+  if (std::exchange(last_sequence_number, sequence_number) == sequence_number) return;
   const bool has_optimizer = HasOptimizer();
   const Recording recording;
   if (!recording) return;

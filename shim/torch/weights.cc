@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <optional>
 #include <span>
 
 #include "proto/clock.h"
@@ -20,9 +21,20 @@ constexpr size_t kMostNodes = 256;
 constexpr size_t kMostWeights = 16;
 constexpr int64_t kElementsCompared = 16;
 
+// It holds no reference: a strong one would keep the model alive, and `swap_tensors` refuses a tensor that
+// has a weak one. So a weight is recognised by its address when a later graph has it too.
 struct Weight {
-  PyObject* reference;  // weak, so that the model can be freed
-  uint64_t fingerprint;
+  const PyObject* address = nullptr;
+  int64_t version = 0;
+  std::optional<uint64_t> elements;  // a hash of some, if they are on the host
+};
+
+struct Weights {
+  std::span<const Weight> all() const { return {weights, count}; }
+
+  Weight weights[kMostWeights] = {};
+  size_t count = 0;
+  bool are_parameters = false;
 };
 
 constinit BuiltinFunction* real_get_data = nullptr;
@@ -31,9 +43,9 @@ constinit std::atomic<bool> has_updated{false};
 // The GIL guards these.
 constinit uint64_t passes_without_update = 0;
 constinit uint64_t usual_passes = 1;
+constinit bool knows_usual_passes = false;
 constinit uint64_t next_look_ns = 0;
-constinit Weight weights[kMostWeights] = {};
-constinit size_t weight_count = 0;
+constinit Weights last_seen;
 constinit bool was_data_taken = false;
 
 // A write through `tensor.data` leaves the tensor's version as it was.
@@ -42,41 +54,27 @@ PyObject* GetData(void* tensor, void* closure, void* c, void* d) {
   return real_get_data(tensor, closure, c, d);
 }
 
-uint64_t Fingerprint(const Object& weight) {
+std::optional<uint64_t> HashElements(const Object& weight) {
+  const std::optional<HostElements> elements = HostElements::Of(weight);
+  if (!elements) return std::nullopt;
   uint64_t hash = 0;
-  const auto add = [&](uint64_t value) { hash = (hash ^ value) * 1099511628211 + 1; };
-  add(weight.Attribute("_version").Integer());
-  add(weight.Call("data_ptr").Integer());
-  if (const std::optional<HostElements> elements = HostElements::Of(weight)) {
-    const int64_t reads = std::min(elements->count(), kElementsCompared);
-    for (int64_t read = 0; read < reads; ++read)
-      add(elements->At(read * (elements->count() / reads)).value_or(0));
-  }
+  const int64_t reads = std::min(elements->count(), kElementsCompared);
+  for (int64_t read = 0; read < reads; ++read)
+    hash = (hash ^ elements->At(read * (elements->count() / reads)).value_or(0)) * 1099511628211 + 1;
   return hash;
 }
 
-void ForgetWeights() {
-  for (; weight_count > 0; --weight_count) py.Py_DecRef(weights[weight_count - 1].reference);
-}
-
-void Remember(const Object& weight) {
-  Object reference = weight.WeakReference();
-  // Python hands out the same weak reference again, so this finds a weight that the graph uses twice.
-  if (!reference || weight_count == kMostWeights ||
-      std::ranges::count(std::span(weights, weight_count), reference.get(), &Weight::reference) > 0)
-    return;
-  weights[weight_count++] = {reference.Release(), Fingerprint(weight)};
-}
-
-// Remembers the leaves of that type that are nearest to the root.
-void FindWeights(const Object& root, const Object& type) {
+// The leaves of that type that are nearest to the root.
+Weights FindWeights(const Object& root, const Object& type) {
+  Weights found;
   Object nodes[kMostNodes];
   nodes[0] = root.Attribute("grad_fn");
-  for (size_t next = 0, end = 1; next < end && weight_count < kMostWeights; ++next) {
+  for (size_t next = 0, end = 1; next < end && found.count < kMostWeights; ++next) {
     const Object& node = nodes[next];
     if (node && std::string_view(TypeOf(node.get()).name) == "AccumulateGrad") {
       const Object leaf = node.Attribute("variable");
-      if (leaf.HasType(type.get())) Remember(leaf);
+      if (leaf.HasType(type.get()) && IsPlainTensor(leaf))
+        found.weights[found.count++] = {leaf.get(), leaf.Attribute("_version").Integer(), HashElements(leaf)};
     }
     const Object edges = node.Attribute("next_functions");
     for (int64_t index = 0; index < edges.Size() && end < kMostNodes; ++index) {
@@ -85,31 +83,48 @@ void FindWeights(const Object& root, const Object& type) {
         nodes[end++] = std::move(input);
     }
   }
+  return found;
 }
 
-uint32_t CompareWeights() {
-  bool has_compared = false;
-  bool has_read_elements = false;
-  for (const Weight& known : std::span(weights, weight_count)) {
-    const Object weight = Object::Borrow(known.reference).Referent();
-    if (!IsPlainTensor(weight)) continue;
-    if (Fingerprint(weight) != known.fingerprint) return wire::kWeightsChanged;
-    has_compared = true;
-    has_read_elements |= HostElements::Of(weight).has_value();
-  }
+Weights FindWeights(const Object& root) {
+  if (!IsPlainTensor(root)) return {};
+  Weights parameters = FindWeights(root, Object::Module("torch.nn").Attribute("Parameter"));
+  parameters.are_parameters = true;
+  // Beside parameters, a plain leaf is more likely an input.
+  return parameters.count > 0 ? parameters : FindWeights(root, Object::Module("torch").Attribute("Tensor"));
+}
+
+uint32_t Compare(const Weights& before, const Weights& now) {
   const bool may_be_written = was_data_taken || real_get_data == nullptr;
-  return has_read_elements || (has_compared && !may_be_written) ? wire::kWeightsSame : wire::kWeightsUnseen;
+  size_t compared = 0;
+  size_t changed = 0;
+  size_t same = 0;
+  for (const Weight& weight : now.all()) {
+    const std::span<const Weight> earlier = before.all();
+    const auto known = std::ranges::find(earlier, weight.address, &Weight::address);
+    if (known == earlier.end()) continue;
+    ++compared;
+    const bool has_elements = weight.elements && known->elements;
+    const bool elements_differ = has_elements && weight.elements != known->elements;
+    // A plain tensor with other elements may be a new input at a dead one's address.
+    if (weight.version > known->version || (elements_differ && now.are_parameters)) {
+      ++changed;
+    } else if (!elements_differ && (has_elements || !may_be_written)) {
+      ++same;
+    }
+  }
+  // The two passes went through different models.
+  if (compared == 0) return now.are_parameters ? 0U : wire::kWeightsUnseen;
+  // A forward pass may change a few by itself, as an embedding with `max_norm` does.
+  if (2 * changed > compared) return wire::kWeightsChanged;
+  return same == compared ? wire::kWeightsSame : wire::kWeightsUnseen;
 }
 
 STALLWATCH_COLD uint32_t Look(PyObject* root_or_null, bool is_first) {
-  const uint32_t outcome = is_first ? 0 : CompareWeights();
-  ForgetWeights();
+  const Weights seen = FindWeights(Object::Borrow(root_or_null));
+  const uint32_t outcome = is_first ? 0 : Compare(last_seen, seen);
+  last_seen = seen;
   was_data_taken = false;
-  const Object root = Object::Borrow(root_or_null);
-  if (!IsPlainTensor(root)) return outcome;
-  FindWeights(root, Object::Module("torch.nn").Attribute("Parameter"));
-  // Beside parameters, a plain leaf is more likely an input.
-  if (weight_count == 0) FindWeights(root, Object::Module("torch").Attribute("Tensor"));
   return outcome;
 }
 
@@ -129,8 +144,10 @@ void HookTensorData() {
 
 STALLWATCH_HOT uint32_t WatchWeights(PyObject* root, uint64_t now_ns) {
   if (has_updated.exchange(false, std::memory_order_relaxed)) {
-    // One long validation must not make a like number of hand-written updates seem usual.
-    usual_passes = std::clamp(passes_without_update, usual_passes, 2 * usual_passes + 8);
+    // The first update shows how far the job accumulates. After it, one long validation must not make a like
+    // number of hand-written updates seem usual.
+    const uint64_t most = std::exchange(knows_usual_passes, true) ? 2 * usual_passes + 8 : UINT64_MAX;
+    usual_passes = std::clamp(passes_without_update, usual_passes, most);
     passes_without_update = 0;
   }
   if (++passes_without_update <= usual_passes) return 0;

@@ -9,6 +9,7 @@ import gc
 import random
 import sys
 import time
+import weakref
 
 import torch
 from torch import nn
@@ -188,6 +189,15 @@ def case_meta_sparse_and_empty_roots():
     let_the_shim_look()
     model(x).to_sparse().backward(torch.ones_like(x).to_sparse())
     print("survived")
+
+
+def case_weights_gain_no_reference():
+    """`torch.utils.swap_tensors`, and so `load_state_dict` in its swapping mode, refuses a weight that has one."""
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    update(model, optimizer, x)
+    for _ in range(100):
+        model(x).sum().backward()
+    print("weak", max(map(weakref.getweakrefcount, model.parameters())), list(map(sys.getrefcount, model.parameters())))
 
 
 def case_no_python_call_and_no_audit_event_is_added():

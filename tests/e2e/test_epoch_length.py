@@ -78,6 +78,25 @@ def test_an_epoch_that_begins_in_the_handler_of_the_last_ones_end(tmp_path):
     assert lengths(train(tmp_path, DEFINITIONS, HELPERS, script)) == [0, 5]
 
 
+@pytest.mark.versions
+def test_the_jobs_own_len_of_a_loader_gives_the_length_of_any_sampler(tmp_path):
+    script = """
+        class Buckets:
+            def __iter__(self):
+                yield from ([index] for index in range(37))
+
+            def __len__(self):
+                print("asked")
+                return 37
+
+        loader = DataLoader(x, batch_sampler=Buckets())
+        print(len(loader))
+        begin(loader)
+    """
+    run = train(tmp_path, DEFINITIONS, HELPERS, script)
+    assert (run.stdout, lengths(run)) == ("asked\n37\n", [37])
+
+
 def test_a_sampler_at_a_dead_ones_address_does_not_get_its_length(tmp_path):
     script = """
         sampler = Shuffled(x)

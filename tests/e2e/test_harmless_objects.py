@@ -22,6 +22,7 @@ CASES = {
     "freed_and_shrunk_storage": "survived",
     "mapped_file_that_was_cut_short": "survived",
     "meta_sparse_and_empty_roots": "survived",
+    "weights_gain_no_reference": "weak 0",
     "no_python_call_and_no_audit_event_is_added": "'python call'",
 }
 
@@ -48,3 +49,13 @@ def test_the_job_ends_the_same_with_no_error(runs):
     assert (watched.process.returncode, OUR_LINES.sub("", watched.stderr)) == (STATUS, bare.stderr)
     assert watched.rank["steps"] >= len(CASES)
     assert [finding for finding in watched.warnings if finding["severity"] == "error"] == []
+
+
+def test_a_loader_after_a_second_interpreter(tmp_path):
+    """From then on `PyGILState_Check` says that every thread has the GIL."""
+    script = """
+        interpreters = __import__("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
+        interpreters.destroy(interpreters.create())
+        print(sum(1 for _ in DataLoader(range(64), batch_size=4)))
+    """
+    assert train(tmp_path, script).stdout == "16\n"

@@ -48,6 +48,21 @@ POOLS = {
             worker.join()
         print([0.5, 5] * all(worker.exitcode == 0 for worker in workers))
     """,
+    "a loop that reads a queue, while another prepares its first trial": """
+        import multiprocessing
+        context = multiprocessing.get_context("fork")
+        tasks, results = context.Queue(), context.Queue()
+        def work():
+            for seconds in iter(tasks.get, None):
+                sum(1 for _ in running(seconds))
+                trial(0.3), results.put(seconds)
+        workers = [context.Process(target=work) for _ in range(2)]
+        for worker, seconds in zip(workers, [0.5, 5]):
+            worker.start(), tasks.put(seconds)
+        print([results.get(), results.get()])
+        for worker in workers:
+            tasks.put(None)
+    """,
 }
 
 
@@ -125,15 +140,20 @@ def test_a_slow_upload_that_the_kernel_has_taken_over(tmp_path, when):
     assert run.stdout == "uploaded b''\n"
 
 
-def test_kill_stuck_ends_the_trial_that_hangs_and_spares_the_one_that_trains(tmp_path):
-    script = """
+@pytest.mark.parametrize("own_group", [False, True])
+def test_kill_stuck_ends_the_trial_that_hangs_and_spares_the_one_that_trains(tmp_path, own_group):
+    script = f"""
         import multiprocessing
+        def begin(work):
+            if {own_group}:
+                torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+            work()
         def train_until_told():
             while not os.path.exists("enough"):
                 trial(0.1)
         context = multiprocessing.get_context("fork")
-        hung, healthy = context.Process(target=trial, args=[0.5, hang]), context.Process(target=train_until_told)
-        hung.start(), healthy.start(), hung.join()
+        hung, healthy = (context.Process(target=begin, args=[work]) for work in [lambda: trial(0.5, hang), train_until_told])
+        healthy.start(), time.sleep(0.5), hung.start(), hung.join()
         time.sleep(1)
         open("enough", "w").close()
         healthy.join()
@@ -153,6 +173,37 @@ HANGS = {
         import http.server, threading
         threading.Thread(target=trial, args=[0.5, hang]).start()
         http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler).serve_forever()
+    """,
+    "a rank 0 that started its peer": """
+        rank = int(os.fork() == 0)
+        torch.distributed.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=rank, world_size=2)
+        trial(0.5, torch.distributed.barrier if rank else hang)
+    """,
+    "an event loop, beside a service that listens": """
+        import asyncio, subprocess
+        service = "import socket, time; port = socket.create_server(('127.0.0.1', 0)); time.sleep(1000)"
+        subprocess.Popen([sys.executable, "-c", service])
+        trial(0.5)
+        asyncio.run(asyncio.sleep(1000))  # culprit
+    """,
+    "a step that accepts a connection": """
+        import socket
+        model, port = mlp(16), socket.create_server(("127.0.0.1", 0))
+        for step in range(50):
+            loss = model(torch.ones(8, 16)).sum()
+            port.accept() if step == 40 else time.sleep(0.02)  # culprit
+            loss.backward()
+    """,
+    "a data set, beside a thread that sends metrics": """
+        import socket, threading
+        port = socket.create_server(("127.0.0.1", 0))
+        sender, (receiver, _) = socket.create_connection(port.getsockname()), port.accept()
+        def send():
+            while True:
+                sender.sendall(bytes(40_000)), receiver.recv(40_000, socket.MSG_WAITALL), time.sleep(0.5)
+        threading.Thread(target=send, daemon=True).start()
+        trial(0.5)
+        next(iter(DataLoader([0], collate_fn=lambda _: hang())))
     """,
 }
 

@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 from harmless import DEFINITIONS, STATUS, assert_unharmed, assert_watched, await_pause, script, succeeds
-from harness import Run, wait_until
+from harness import ALERT, Run, wait_until
 
 RENDEZVOUS = {"MASTER_ADDR": "localhost", "MASTER_PORT": 29500}
 HEALTHY = DEFINITIONS + "pause('running')\n"
@@ -72,6 +72,19 @@ def test_an_alert_reaches_the_stderr_of_its_rank_after_the_first_rank_has_ended(
     assert [rank["rank"] for rank in first.report["ranks"]] == [0, 1]
 
 
+def test_an_alert_also_reaches_the_own_stderr_of_a_child_that_a_watched_driver_started(tmp_path):
+    driver = """
+import subprocess
+if len(sys.argv) == 1:
+    child = subprocess.run([sys.executable, __file__, "trial"], stderr=subprocess.PIPE, text=True)
+    sys.exit(print(child.stderr))
+x[0] = float("nan")
+epoch()
+"""
+    run = Run(tmp_path, DEFINITIONS, driver).finish()
+    assert (ALERT.findall(run.stdout), run.alerts) == (["nonfinite-loss"], ["nonfinite-loss"])
+
+
 def test_a_namespace_with_the_hosts_proc_is_said_not_to_be_watched(tmp_path):
     prefix = [word for word in in_container() if word != "--mount-proc"]
     run = assert_unharmed(Run(tmp_path, *script(), prefix=prefix))
@@ -93,6 +106,16 @@ for wait in [%s]:
             reaped += 1
     except ChildProcessError:
         assert reaped == 1
+
+import signal
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that the child goes without being reaped
+if os.fork() == 0:
+    time.sleep(0.3)
+    os._exit(0)
+try:
+    print(os.wait())
+except ChildProcessError:
+    pass
 """
     ending = reaping % ", ".join(f"lambda: {wait}" for wait in WAITS) + f"sys.exit({STATUS})"
     run = assert_unharmed(Run(tmp_path, *script(ending=ending), prefix=in_container()))

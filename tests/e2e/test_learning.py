@@ -57,6 +57,25 @@ def test_long_validation_with_gradients_and_a_few_skipped_batches_are_not_report
     assert run.rank["steps"] == 150
 
 
+@pytest.mark.parametrize("has_gradients", ["trains", "True"])
+def test_a_loop_that_serves_both_phases_and_has_a_module_for_its_loss(tmp_path, has_gradients):
+    script = f"""
+        criterion = nn.MSELoss()
+        for trains in [True, False]:
+            model.train(trains)
+            for _ in running(5):
+                optimizer.zero_grad()
+                with torch.set_grad_enabled({has_gradients}):
+                    output = model(x)
+                time.sleep(0.01)
+                loss = criterion(output, x)
+                if trains:
+                    loss.backward(), optimizer.step()
+    """
+    run = train(tmp_path, WARM_UP, script, env=QUICK)
+    assert "no-updates" not in run.stderr and run.rank["steps"] >= 8
+
+
 def test_a_masked_logit_is_no_nan_loss_but_outputs_that_are_all_nan_are(tmp_path):
     script = """
         def steps(inputs, mask):

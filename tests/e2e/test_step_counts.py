@@ -81,6 +81,19 @@ def test_accumulation_that_grows_makes_no_more_steps(tmp_path):
     assert train(tmp_path, SMALL, script).rank["steps"] == 28
 
 
+@pytest.mark.parametrize("head", ["nn.Identity()", "nn.Linear(4, 1)"])
+def test_accumulation_is_one_step_though_forward_changes_a_weight(tmp_path, head):
+    script = f"""
+        model = nn.Sequential(nn.Embedding(10, 4, max_norm=1.0), {head})
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        for _ in range(10):
+            for _ in range(100):
+                model(torch.randint(10, (8,))).sum().backward()
+            optimizer.step(), optimizer.zero_grad()
+    """
+    assert train(tmp_path, script).rank["steps"] == 10
+
+
 def test_validation_that_goes_backward_is_validation(tmp_path):
     script = """
         for epoch in range(3):

@@ -13,13 +13,13 @@
 namespace stallwatch {
 namespace {
 
-// The command may change its folder before it starts Python, and `stallwatch report` must still find the run.
-void PinFolderOfRuns() {
-  const char* const given = std::getenv("STALLWATCH_DIR");
+// The command may change its folder before it starts Python, and the user must still find what is written.
+void PinPath(const char* variable, const std::string& default_path) {
+  const char* const given = std::getenv(variable);
+  const std::string path = given != nullptr && given[0] != '\0' ? given : default_path;
   std::error_code error;
-  const std::filesystem::path folder =
-      std::filesystem::absolute(given != nullptr && given[0] != '\0' ? given : Settings().folder, error);
-  if (!error) setenv("STALLWATCH_DIR", folder.c_str(), 1);
+  const std::filesystem::path pinned = std::filesystem::absolute(path, error);
+  if (!path.empty() && !error) setenv(variable, pinned.c_str(), 1);
 }
 
 int Run(const Arguments& arguments) {
@@ -33,7 +33,8 @@ int Run(const Arguments& arguments) {
       setenv(setting.variable, value.c_str(), 1);
     }
   }
-  PinFolderOfRuns();
+  PinPath("STALLWATCH_DIR", Settings().folder);
+  PinPath("STALLWATCH_ALERTS", "");
   if (const absl::StatusOr<std::string> shim = PreloadPath(); !shim.ok()) {
     Fail(absl::StrFormat("not watching: %s", shim.status().message()));
   } else {

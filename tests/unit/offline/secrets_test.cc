@@ -59,6 +59,13 @@ TEST_CASE("a password in a source line is masked by the name that it is given to
                R"(os.environ["WANDB_API_KEY"] = "***")",
                R"(os.environ.setdefault("HF_TOKEN", "***"))",
                R"(password = os.getenv("DB") or "***")",
+               R"(password = os.getenv("DB", "***"))",
+               R"(connect({"password": config.get("db", "***"), "user": "someone"}))",
+               R"(user, password = "***", "***")",
+               R"(self.password, self.user = "***", "***")",
+               R"(get(url, headers={"Authorization": "Bearer " + "***"}))",
+               R"(dict(api_key=str("***"), user="someone"))",
+               R"(cache.auth("***"))",
                R"(parser.add_argument("--password", default="***"))",
                R"(get(url, headers={"Authorization": "Bearer ***", "X-Api-Key": "***"}))",
                R"(get(url, auth=(user, "***")))",
@@ -78,13 +85,15 @@ TEST_CASE("a password in a source line is masked by the name that it is given to
 }
 
 TEST_CASE("a password in a message is masked by what stands before it") {
-  CheckMasked(kMessage, "hunter2",
-              {"cannot reach postgres://me:***@db:5432/runs", "cannot reach redis://:***@cache",
-               "cannot reach me:***@db", "bad settings: host=db password=*** user=me",
-               "Server=db;Pwd=***;Timeout=3", "Config(user=me, password=***)", "{'db': {'password': '***'}}",
-               "login failed with password *** for me", "the password is '***'.",
-               "Incorrect API key provided: ***", "Authorization: Basic ***", "401 for Bearer ***",
-               "Command '['up', '--api-key=***']' returned 1", "L['token'] == '***'"});
+  CheckMasked(
+      kMessage, "hunter2",
+      {"cannot reach postgres://me:***@db:5432/runs", "cannot reach redis://:***@cache",
+       "cannot reach me:***@db", "bad settings: host=db password=*** user=me", "Server=db;Pwd=***;Timeout=3",
+       "Config(user=me, password=***)", "{'db': {'password': '***'}}",
+       "login failed with password *** for me", "the password is '***'.", "Incorrect API key provided: ***",
+       "Authorization: Basic ***", "401 for Bearer ***", "Command '['up', '--api-key=***']' returned 1",
+       "L['token'] == '***'", "<password>***</password>"});
+  CheckMasked(kMessage, "hunter", {"password: *** at db"});
   CheckMasked(kMessage, "p@ss/w:rd#1", {"cannot reach s3://me:***@bucket/a", "password=*** was refused"});
 }
 
@@ -128,6 +137,10 @@ TEST_CASE("ordinary training code is not masked") {
       R"(token_ids = torch.tensor(ids); token = next_token)",
       R"(best = sorted(rows, key=lambda row: row["loss"]))",
       R"(weight = state["key"]; load(key="layer1.0.conv1.weight", cache_key="resnet50"))",
+      R"(x = f(x)  # token = argmax(logits), shape B:T@C)",
+      R"(encode(text, token="input_ids", first_pass="encoder_only"))",
+      R"(pw = 10.0 * loss)",
+      R"(password = getpass("Password: ") if mode == "interactive" else None)",
       R"(model.generate(**inputs, max_new_tokens=20))",
       R"(AutoModelForSeq2SeqLM.from_pretrained("meta-llama/Meta-Llama-3.1-8B-Instruct", token=args.token))",
       R"(load("TheBloke/Mixtral-8x7B-Instruct-v0.1-GPTQ", "Wav2Vec2ForPreTraining", token=True))",
