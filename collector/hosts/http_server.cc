@@ -66,7 +66,9 @@ std::optional<int> HttpServer::Start(const ListenAddress& address) {
     static_cast<const HttpServer*>(self)->Respond(request);
   };
   evhttp_set_gencb(http_.get(), respond, this);
-  const auto stop = [](int, int16_t, void* events) { event_base_loopbreak(static_cast<event_base*>(events)); };
+  const auto stop = [](int, int16_t, void* events) {
+    event_base_loopbreak(static_cast<event_base*>(events));
+  };
   if (event_base_once(events_.get(), stop_.get(), EV_READ, stop, events_.get(), nullptr) != 0)
     return std::nullopt;
 

@@ -70,7 +70,8 @@ std::string MetricsText(const JoinedJobs& jobs) {
 
 absl::StatusOr<MetricsEndpoint> MetricsEndpoint::Start(const JoinedJobs& jobs, ListenAddress address,
                                                        const std::string& token) {
-  auto listener = std::make_unique<HttpServer>(token, [&jobs](std::string_view path) -> std::optional<std::string> {
+  auto listener =
+      std::make_unique<HttpServer>(token, [&jobs](std::string_view path) -> std::optional<std::string> {
         if (path != "/metrics" && path != "/metrics/") return std::nullopt;
         return MetricsText(jobs);
       });

@@ -5,8 +5,8 @@
 #include <absl/strings/str_split.h>
 
 #include "collector/common/file.h"
-#include "proto/clock.h"
 #include "collector/common/secrets.h"
+#include "proto/clock.h"
 
 namespace stallwatch {
 namespace {

@@ -10,7 +10,8 @@ namespace {
 constexpr int kMibShift = 20;
 // Keeps the walking of workers' page tables below 0.3% of a core, however large they are.
 constexpr uint64_t kRestAfterMeasuring = 400;
-constexpr uint64_t kPulsesForEachListing = 4;
+// Keeps the listing of sockets below 1% of a core, however many the machine has.
+constexpr uint64_t kRestAfterListing = 100;
 constexpr size_t kMostProcessesListed = 32;
 
 uint64_t CountGpuCalls(const SharedProcess& shared) {
@@ -47,17 +48,19 @@ bool ParentWaits(const WatchedProcess& rank, const Job& job) {
 
 }  // namespace
 
-// Listing sockets is too costly for every pulse, and matters only in a silence of many seconds.
+// Listing sockets is costly, and matters only in a silence.
 void PulseMeter::AddNetwork(pb::Pulse& pulse, WatchedProcess& rank, const Job& job,
                             std::span<const int> others) {
   const uint64_t sent_bytes = sent_.Take(rank.shared().bytes_sent.load());
   if (silent_pulses_ == 0) return;
   SocketMeter::Reading sockets{.listens = listens_};
   const bool awaits_work = (job.stacks().Activities(rank.sampler().latest().stack) & kAwaitingWork) != 0;
-  if (silent_pulses_ % kPulsesForEachListing == 2 && rank.trains() && !awaits_work) {
+  if (silent_pulses_ >= 2 && NowNs() >= next_listing_ns_ && rank.trains() && !awaits_work) {
+    const uint64_t cpu_before_ns = OwnCpuNs();
     std::vector<int> pids = {rank.pid()};
     std::ranges::copy(others.first(std::min(others.size(), kMostProcessesListed)), std::back_inserter(pids));
     sockets = sockets_.Take(pids);
+    next_listing_ns_ = NowNs() + kRestAfterListing * (OwnCpuNs() - cpu_before_ns);
   }
   listens_ = sockets.listens;
   pulse.set_listens(listens_);

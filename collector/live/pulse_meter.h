@@ -46,6 +46,7 @@ class PulseMeter {
   Growth major_faults_;
   uint64_t last_boundary_ns_ = 0;
   uint64_t silent_pulses_ = 0;
+  uint64_t next_listing_ns_ = 0;
   SocketMeter sockets_;
   bool listens_ = false;
   // What each worker still shares is costly to learn and changes slowly, unlike its total.

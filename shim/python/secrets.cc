@@ -98,8 +98,7 @@ void ForEachSetting(Visit visit) {
     visit(SplitSetting(*variable));
   const Object words = Object::Module("sys").Attribute("argv");
   const auto word = [&](int64_t index) { return words.Item(index).Text(); };
-  for (int64_t index = 1; index < words.Size(); ++index)
-    visit(SplitSetting(word(index), word(index - 1)));
+  for (int64_t index = 1; index < words.Size(); ++index) visit(SplitSetting(word(index), word(index - 1)));
 }
 
 void HideSecrets(Masker& masker) {

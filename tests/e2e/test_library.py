@@ -61,7 +61,9 @@ def test_libcs_functions_are_all_looked_up_before_main(tmp_path):
     env = {"LD_PRELOAD": SHIM, "LD_DEBUG": "bindings"}
     log = subprocess.run(["/bin/true"], env=env, capture_output=True, text=True, check=True).stderr
     before_main = log.split("transferring control")[0]
-    found = set(re.findall(r"binding file \S*libstallwatch\S* .* to \S*/lib(?:c|pthread)\.so.* symbol `(\w+)'", before_main))
+    found = set(
+        re.findall(r"binding file \S*libstallwatch\S* .* to \S*/lib(?:c|pthread)\.so.* symbol `(\w+)'", before_main)
+    )
     # One is a system call, and the others are made of `waitpid` and `wait4`.
     assert len(wrapped) > 30 and wrapped - found <= {"_exit", "wait", "wait3"}
 

@@ -75,3 +75,12 @@ def test_a_chdir_before_importing_torch_does_not_move_the_run(tmp_path, prefix):
     (folder,) = (trace.parent for trace in tmp_path.glob("**/trace.swt"))
     assert folder.parent == tmp_path / "stallwatch-runs"
     assert f"stallwatch report {folder}" in run.stderr
+
+
+def test_a_wrapper_that_changes_folder_moves_neither_the_run_nor_the_alerts(tmp_path):
+    (tmp_path / "inner").mkdir()
+    prefix = [CLI, "run", "--alerts", "alerts.jsonl", "--", "sh", "-c", 'cd inner && exec "$0" "../$1"']
+    script = "for _ in range(3): model(x * torch.nan).sum().backward()"
+    train(tmp_path, MODEL, script, prefix=prefix, watched=False, env={"STALLWATCH_DIR": "runs"})
+    assert "nonfinite-loss" in (tmp_path / "alerts.jsonl").read_text()
+    assert list((tmp_path / "inner").iterdir()) == []

@@ -52,7 +52,10 @@ def test_more_live_threads_than_slots_that_train_in_turn(tmp_path):
     assert train(tmp_path, SMALL, script).rank["steps"] == 2000
 
 
-HAND_WRITTEN = {"no_grad": "with torch.no_grad(): weight -= 1e-3 * weight.grad", "data": "weight.data -= weight.grad / 99"}
+HAND_WRITTEN = {
+    "no_grad": "with torch.no_grad(): weight -= 1e-3 * weight.grad",
+    "data": "weight.data -= weight.grad / 99",
+}
 
 
 @pytest.mark.parametrize("update", [pytest.param("no_grad", marks=pytest.mark.versions), "data"])
