@@ -167,18 +167,16 @@ absl::StatusOr<fs::path> CreateRunFolder(const fs::path& runs, const pb::Run& ru
 
 std::string LargeFolderNotice(const fs::path& runs) {
   uint64_t bytes = 0;
-  uint64_t count = 0;
   std::error_code ignored;
   for (const fs::directory_entry& entry : ListFolder(runs, ignored)) {
     if (IsOwnFile(entry.path())) bytes += SizeOfFile(entry);
     if (!IsRunFolder(entry.path())) continue;
-    ++count;
     for (const fs::directory_entry& file : ListFolder(entry.path(), ignored)) bytes += SizeOfFile(file);
   }
   if (bytes <= kLargeFolderBytes) return "";
   return absl::StrFormat(
-      "stallwatch: %s holds %s in %s; none is ever deleted, so remove those that you do not need\n",
-      Printable(runs.string()), FormatBytes(bytes), FormatCount(count, "run"));
+      "stallwatch: %s holds %s; no run is ever deleted, so remove those that you do not need\n",
+      Printable(runs.string()), FormatBytes(bytes));
 }
 
 std::vector<fs::path> ListRuns(const fs::path& runs) {

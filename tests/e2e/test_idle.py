@@ -152,7 +152,8 @@ def test_kill_stuck_ends_the_trial_that_hangs_and_spares_the_one_that_trains(tmp
             while not os.path.exists("enough"):
                 trial(0.1)
         context = multiprocessing.get_context("fork")
-        hung, healthy = (context.Process(target=begin, args=[work]) for work in [lambda: trial(0.5, hang), train_until_told])
+        hung = context.Process(target=begin, args=[lambda: trial(0.5, hang)])
+        healthy = context.Process(target=begin, args=[train_until_told])
         healthy.start(), time.sleep(0.5), hung.start(), hung.join()
         time.sleep(1)
         open("enough", "w").close()

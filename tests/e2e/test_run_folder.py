@@ -31,7 +31,7 @@ def test_the_default_folder_keeps_every_run_tells_its_size_and_stays_out_of_git_
     with (min(old) / "trace.1.swd").open("wb") as segment:
         segment.truncate(3 << 29)
     run = train(tmp_path, MODEL, "for _ in range(3): update(model, optimizer, x)", env={"STALLWATCH_DIR": None})
-    assert run.stderr.count("stallwatch-runs holds 1.5 GiB in 26 runs") == 1, run.stderr
+    assert run.stderr.count("stallwatch-runs holds 1.5 GiB;") == 1, run.stderr
     kept = {trace.parent for trace in runs.glob("*/trace.swt")}
     assert old < kept and untracked() == ["?? stallwatch-runs/notes.txt"]
 

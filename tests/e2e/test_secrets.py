@@ -45,14 +45,14 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("secrets")
     with Run(folder, MODEL, JOB, env=ENVIRONMENT, prefix=WITH_ARGUMENTS) as run:
         run.wait_for("trained").wait_for("error[nonfinite-loss]")
-        run.stacks = wait_until(lambda: "/pipe-" in (text := stallwatch("stacks", run.runs).stdout) and text)
+        run.stacks = wait_until(lambda: "a pipe" in (text := stallwatch("stacks", run.runs).stdout) and text)
         next(folder.glob("pipe-*")).write_text("x")
         return run.finish(status=1)
 
 
 def test_no_secret_reaches_the_trace(run):
     content = b"".join(chunks(run))
-    assert b'password="***"' in content and b"refused" in content
+    assert b'password="***"' in content and b"refused" in content and b"/pipe-***" in content
     # The shim's cut and the collector's both fall within a secret, and would leave its first letters.
     assert MARK[:3].encode() not in content.replace(bytes(run.folder), b"")
 
@@ -72,7 +72,7 @@ def test_an_exception_loses_parts_of_the_environment_and_of_argv_but_not_models_
 
 
 def test_no_secret_reaches_stacks(run):
-    assert "/pipe-***" in run.stacks and MARK not in run.stacks
+    assert "upload (train.py" in run.stacks and MARK[:3] not in run.stacks
 
 
 @pytest.mark.parametrize(
@@ -99,5 +99,5 @@ def test_a_secret_that_was_set_later_stays_out_of_ranges_and_guard_failures(tmp_
             update(model, optimizer, x)
         torch.cuda.nvtx.range_pop()
     """
-    content = trace_content(train(tmp_path, MODEL, script, gpu={}))
+    content = b"".join(chunks(train(tmp_path, MODEL, script, gpu={})))
     assert b"fetch ***" in content and b"== '***'" in content and MARK.encode() not in content

@@ -115,7 +115,7 @@ def fork_and_exit(how: str) -> None:
             train(step, 1)
     step()
     # About four seconds of work are still queued at exit, and CUPTI may wait for them as it is switched off.
-    torch.cuda._sleep(6_000_000_000)  # type: ignore[no-untyped-call]
+    torch.cuda._sleep(6_000_000_000)
     tell(steps=14)
     (os._exit if how == "at-once" else sys.exit)(7)
 

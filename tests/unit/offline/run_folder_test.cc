@@ -99,8 +99,8 @@ TEST_CASE("the size of the runs is told once it is above 1 GiB, without the user
   fs::resize_file(WriteRun(runs.path(), 1000), 600 << 20);
   CHECK(LargeFolderNotice(runs.path()).empty());
   fs::resize_file(WriteBytes(WriteRun(runs.path(), 2000).replace_extension("1.swd"), ""), 936 << 20);
-  CHECK(LargeFolderNotice(runs.path())
-            .starts_with("stallwatch: " + runs.path().string() + " holds 1.5 GiB in 2 runs; "));
+  CHECK(
+      LargeFolderNotice(runs.path()).starts_with("stallwatch: " + runs.path().string() + " holds 1.5 GiB; "));
 }
 
 TEST_CASE("a folder that the user named gets no .gitignore, and the user's own is kept") {
