@@ -104,6 +104,7 @@ void MaskSecrets(Record& record) {
 }
 
 const Record& WithoutSecrets(const Record& record, Record& copy) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the overload for temporaries is deleted
   if (IsFrequentWithoutText(record)) return record;
   copy = record;
   MaskSecrets(copy);

@@ -12,6 +12,7 @@ void MaskSecrets(pb::Record& record);
 // For a caller that may not change the record. Returns `record` itself if it has no text, and otherwise
 // `copy`, masked.
 const pb::Record& WithoutSecrets(const pb::Record& record, pb::Record& copy);
+const pb::Record& WithoutSecrets(pb::Record&& record, pb::Record& copy) = delete;
 
 // Masks the records of a trace in order. In a trace that was written without masking, a finding may quote a
 // line up to the middle of a secret, where too little is left to recognise. So this remembers the secrets of

@@ -217,7 +217,7 @@ absl::StatusOr<fs::path> FindTrace(const fs::path& path) {
     return absl::NotFoundError(
         absl::StrFormat("%s holds no run; a job leaves one once it begins to train", path.string()));
   }
-  const fs::path newest = LastToBegin(std::move(traces));
+  fs::path newest = LastToBegin(std::move(traces));
   if (absl::Status readable = CheckTrace(newest); !readable.ok()) return readable;
   return newest;
 }

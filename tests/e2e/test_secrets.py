@@ -5,7 +5,8 @@ from harness import MODEL, Run, stallwatch, train, wait_until
 from trace_file import chunks
 
 # Every secret has this in it, and none looks random, so each is masked only by the rule that it stands for.
-MARK = "sesame"
+# No library's source has its first three letters.
+MARK = "zyzygy"
 TOKEN = "hf_" + MARK + "0123456789"
 
 JOB = f"""

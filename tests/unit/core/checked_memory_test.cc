@@ -24,7 +24,7 @@ TEST_CASE("memory that would fault is refused, and its neighbour is read") {
   } else if (second_page == "unmapped") {
     munmap(pages + kPage, kPage);
   } else {
-    mmap(pages + kPage, kPage, PROT_READ, MAP_SHARED | MAP_FIXED, empty_file, 0);
+    REQUIRE(mmap(pages + kPage, kPage, PROT_READ, MAP_SHARED | MAP_FIXED, empty_file, 0) != MAP_FAILED);
   }
 
   const auto last = reinterpret_cast<uint64_t>(pages) + kPage - 1;

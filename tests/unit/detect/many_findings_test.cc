@@ -106,6 +106,7 @@ TEST_CASE("later warnings push out neither an error nor the costliest warning") 
 TEST_CASE("too many warnings at one time are counted once, alerted once, and leave room for an error") {
   Checkups run;
   std::vector<Finding> reports;
+  reports.reserve(kLimit + 6);
   for (size_t index = 0; index < kLimit + 5; ++index) reports.push_back(Event(Severity::kWarning, index));
   CHECK(run.Report(reports).size() == kLimit);
   CHECK(run.Report(reports).empty());
