@@ -57,7 +57,7 @@ def test_long_validation_with_gradients_and_a_few_skipped_batches_are_not_report
     assert run.rank["steps"] == 150
 
 
-@pytest.mark.parametrize("has_gradients", ["trains", "True"])
+@pytest.mark.parametrize("has_gradients", ["trains", pytest.param("True", marks=pytest.mark.long)])
 def test_a_loop_that_serves_both_phases_and_has_a_module_for_its_loss(tmp_path, has_gradients):
     script = f"""
         criterion = nn.MSELoss()

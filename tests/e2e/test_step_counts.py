@@ -84,7 +84,7 @@ def test_accumulation_that_grows_makes_no_more_steps(tmp_path):
     assert train(tmp_path, SMALL, script).rank["steps"] == 28
 
 
-@pytest.mark.parametrize("head", ["nn.Identity()", "nn.Linear(4, 1)"])
+@pytest.mark.parametrize("head", ["nn.Identity()", pytest.param("nn.Linear(4, 1)", marks=pytest.mark.long)])
 def test_accumulation_is_one_step_though_forward_changes_a_weight(tmp_path, head):
     script = f"""
         model = nn.Sequential(nn.Embedding(10, 4, max_norm=1.0), {head})
