@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include "collector/common/file.h"
@@ -22,7 +23,7 @@ constexpr uint64_t kPatience = kSecond;
 const std::string* SourceLines::TextOf(const std::string& file, int pid) {
   if (const auto known = texts_.find(file); known != texts_.end()) return &known->second;
   const std::string path = file.starts_with('/') ? file : absl::StrCat("/proc/", pid, "/cwd/", file);
-  std::optional<std::string> text =
+  const std::optional<std::string> text =
       reader_.Try(kPatience, [path] { return ReadRegularFile(path, kLargestSourceFile).value_or(""); });
   if (!text) return nullptr;
   if (cached_bytes_ > kMostCachedBytes) {
@@ -30,7 +31,8 @@ const std::string* SourceLines::TextOf(const std::string& file, int pid) {
     cached_bytes_ = 0;
   }
   cached_bytes_ += kBytesOfEntry + file.size() + text->size();
-  return &(texts_[file] = *std::move(text));
+  // Python also counts a lone carriage return as the end of a line.
+  return &(texts_[file] = absl::StrReplaceAll(*text, {{"\r\n", "\n"}, {"\r", "\n"}}));
 }
 
 void SourceLines::AddTo(pb::Frame& frame, int pid) {

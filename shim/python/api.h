@@ -81,6 +81,7 @@ using AuditHook = int(const char* event, PyObject* arguments, void* data);
 
 #define STALLWATCH_PYTHON_DATA(X)   \
   X(PyCFunction_Type, PyObject)     \
+  X(PyCell_Type, PyObject)          \
   X(PyCode_Type, PyObject)          \
   X(PyEnum_Type, PyObject)          \
   X(PyExc_StopIteration, PyObject*) \
@@ -97,6 +98,7 @@ using AuditHook = int(const char* event, PyObject* arguments, void* data);
   X(PyRangeIter_Type, PyObject)     \
   X(PyStaticMethod_Type, PyObject)  \
   X(PyTraceBack_Type, PyObject)     \
+  X(PyTupleIter_Type, PyObject)     \
   X(PyTuple_Type, PyObject)         \
   X(PyType_Type, PyObject)          \
   X(PyUnicode_Type, PyObject)       \

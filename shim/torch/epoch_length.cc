@@ -44,18 +44,19 @@ Object FindReferent(const Object& owner, TypeObject::Visit* visit) {
 }
 
 int VisitList(PyObject* object, void* found) {
-  if (object->type != py.PyList_Type) return 0;
+  if (object->type != py.PyList_Type && object->type != py.PyTuple_Type) return 0;
   *static_cast<PyObject**>(found) = object;
   return 1;
 }
 
 int VisitIterator(PyObject* object, void* found) {
   const PyObject* const type = object->type;
-  if (type == py.PyGen_Type || type == py.PyListIter_Type || type == py.PyRangeIter_Type) {
+  if (type == py.PyGen_Type || type == py.PyListIter_Type || type == py.PyTupleIter_Type ||
+      type == py.PyRangeIter_Type) {
     *static_cast<PyObject**>(found) = object;
     return 0;  // that of an inner loop comes later
   }
-  const bool is_container = type == py.PyFrame_Type || type == py.PyEnum_Type;
+  const bool is_container = type == py.PyFrame_Type || type == py.PyEnum_Type || type == py.PyCell_Type;
   return is_container ? TypeOf(object).traverse(object, VisitIterator, found) : 0;
 }
 
@@ -64,8 +65,10 @@ Object InnerIterator(const Object& generator) {
   return generator.HasType(py.PyGen_Type) ? FindReferent(generator, VisitIterator) : Object();
 }
 
+// Of a list, or of a tuple, which is what a loop over a tensor goes through.
 int64_t ListLength(const Object& iterator) {
-  return iterator.HasType(py.PyListIter_Type) ? FindReferent(iterator, VisitList).Size() : 0;
+  const bool has_items = iterator.HasType(py.PyListIter_Type) || iterator.HasType(py.PyTupleIter_Type);
+  return has_items ? FindReferent(iterator, VisitList).Size() : 0;
 }
 
 // Of a range that began at 0.

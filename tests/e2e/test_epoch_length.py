@@ -30,7 +30,7 @@ LOADERS = {
     "DataLoader(x, batch_size=8)": 10,
     "DataLoader(x, batch_size=7, shuffle=True)": 12,
     "DataLoader(x, batch_size=7, shuffle=True, drop_last=True)": 11,
-    "DataLoader(x, batch_size=4, shuffle=True, num_workers=1)": 20,
+    "DataLoader(x, batch_size=4, shuffle=True, num_workers=1, multiprocessing_context='fork')": 20,
     "DataLoader(x, batch_size=None)": 80,
     "DataLoader(x, batch_size=8, sampler=data.RandomSampler(x, True, 800))": 100,
     "DataLoader(x, batch_size=8, sampler=data.RandomSampler(x, True, int(1e100)))": 0,
