@@ -121,6 +121,8 @@ pb::Snapshot::Thread Sampler::Describe(const PythonStacks::Thread& thread, uint6
 // A thread that polls may wake between two reads, and its line would then not be that of its wait.
 pb::Snapshot::Thread Sampler::DescribeStepping(const PythonStacks::Thread& thread) {
   for (int look = 1;; ++look) {
+    // A line that was read just before the thread fell asleep may be met again once it has woken.
+    const bool was_running = StateOf(thread) == pb::THREAD_RUNNING;
     pb::Snapshot::Thread described = Describe(thread, StackOf(thread));
     described.set_is_main(true);
     described.set_wait(SteppingWait());
@@ -129,7 +131,7 @@ pb::Snapshot::Thread Sampler::DescribeStepping(const PythonStacks::Thread& threa
       described.set_waits_for(DescribeDescriptor(pid_, descriptor));
       described.set_writes(IsOpenForWriting(pid_, descriptor));
     }
-    const bool has_moved = StackOf(thread) != described.stack();
+    const bool has_moved = was_running || StackOf(thread) != described.stack();
     if (has_moved) described.clear_native_frames();
     const bool has_rested =
         !has_moved && described.state() != pb::THREAD_RUNNING && StateOf(thread) == described.state();
