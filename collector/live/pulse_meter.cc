@@ -33,7 +33,7 @@ bool HasBusyChildRank(const WatchedProcess& rank, const Job& job) {
   });
 }
 
-// Launchers and their workers are not sampled, so this asks their wrappers.
+// A launcher's stack is not sampled, so this reads the wait that the shim has noted for it in shared memory.
 bool ParentWaits(const WatchedProcess& rank, const Job& job) {
   WatchedProcess* const parent = job.Find(rank.parent());
   if (parent == nullptr) return false;

@@ -44,7 +44,8 @@ bool Silence::Transfers(uint64_t interval_ns, const pb::Pulse& pulse, const Cont
   if (pulse.script_has_ended()) {
     transferred_bytes_ += std::max(pulse.sent_bytes() + pulse.downloaded_bytes(), pulse.io_bytes());
   } else if (!IsWithinStep(pulse) && !context.has_peers && (context.activities & kRendezvous) == 0) {
-    // Within a step the sender is some logger's thread, and ranks poll their store.
+    // Other traffic is no upload: within a step it is a logger's, and between ranks it keeps their group
+    // alive.
     transferred_bytes_ += pulse.sent_bytes();
   }
   transferred_bytes_ =

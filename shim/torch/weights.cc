@@ -106,7 +106,8 @@ uint32_t Compare(const Weights& before, const Weights& now) {
     ++compared;
     const bool has_elements = weight.elements && known->elements;
     const bool elements_differ = has_elements && weight.elements != known->elements;
-    // A plain tensor with other elements may be a new input at a dead one's address.
+    // Other elements prove a change only in a parameter. Any other leaf may be a new input that has taken a
+    // freed one's address.
     if (weight.version > known->version || (elements_differ && now.are_parameters)) {
       ++changed;
     } else if (!elements_differ && (has_elements || !may_be_written)) {
