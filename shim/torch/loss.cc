@@ -56,8 +56,11 @@ bool UsesGpu() {
          shared_process->cuda.last_launches.launched.load(std::memory_order_relaxed) > 0;
 }
 
+// `swap_tensors` refuses a tensor that has a weak reference, and PyTorch swaps weights when it loads or moves
+// a model. So only a computed tensor is remembered, and never a leaf such as a temperature that the job logs.
 void Remember(PyObject*& reference, const Object& tensor) {
-  Object::Own(std::exchange(reference, tensor.WeakReference().Release()));
+  const bool is_computed = IsPlainTensor(tensor) && tensor.Attribute("is_leaf").IsFalse();
+  Object::Own(std::exchange(reference, is_computed ? tensor.WeakReference().Release() : nullptr));
 }
 
 Object Recall(PyObject* reference) { return Object::Borrow(reference).Referent(); }

@@ -187,3 +187,20 @@ def test_a_slow_backward_is_found_by_gpu_time_and_not_blamed_on_the_item(tmp_pat
 def test_launch_blocking_that_was_left_on(tmp_path):
     run = train(tmp_path, GPU_MODEL, LOOP, gpu=BUSY, env={"CUDA_LAUNCH_BLOCKING": 1})
     run.assert_first("debug-mode", "CUDA_LAUNCH_BLOCKING")
+
+
+def test_a_nan_loss_is_seen_where_the_job_reads_it_and_a_weight_that_it_reads_can_still_be_swapped(tmp_path):
+    script = """
+        import weakref
+        scale = nn.Parameter(torch.ones((), device="cuda"))
+        scale.item()
+        print(weakref.getweakrefcount(scale))
+        for step in range(30):
+            loss = model(x).sum()
+            loss.data = torch.tensor(float("nan") if step >= 10 else 1.0).cuda()  # the stand-in computes nothing
+            loss.item()
+            loss.backward()
+            optimizer.step()
+    """
+    run = train(tmp_path, GPU_MODEL, script, gpu={})
+    assert (run.assert_first("nonfinite-loss", "NaN")["first_step"], run.stdout) == (11, "0\n")
