@@ -28,8 +28,15 @@ constexpr char kSentenceWords[][8] = {"a",       "an",  "at",  "cannot", "check"
                                       "see",     "set", "the", "too",    "try",   "use",   "wrong"};
 // The first argument of any other call says where to find a value, as in `getenv("DB")`.
 constexpr char kConversions[][7] = {"bytes", "format", "str"};
-// After one of these commands, -p gives a password, and not a port or a parent folder.
-constexpr char kPasswordCommands[][10] = {"login", "mongo", "mongosh", "mysql", "mysqldump", "sshpass"};
+// After these commands, a short option gives a password. Elsewhere it may give a port or a parent folder.
+struct PasswordOption {
+  char command[14];
+  char option[3];
+};
+constexpr PasswordOption kPasswordOptions[] = {
+    {"7z", "-p"},        {"ipmitool", "-P"}, {"ldapsearch", "-w"},    {"login", "-p"}, {"mongo", "-p"},
+    {"mongodump", "-p"}, {"mongosh", "-p"},  {"mosquitto_pub", "-P"}, {"mysql", "-p"}, {"mysqldump", "-p"},
+    {"redis-cli", "-a"}, {"sqlcmd", "-P"},   {"sshpass", "-p"},       {"unrar", "-p"}, {"unzip", "-P"}};
 
 constexpr bool IsQuote(char letter) { return letter == '"' || letter == '\''; }
 constexpr bool IsSpace(char letter) { return letter == ' ' || letter == '\t'; }
@@ -71,6 +78,7 @@ class ContextSearch {
   void ReadArguments(size_t open);
   void ReadUserOption(size_t at);
   void ReadUrlUser(size_t at_sign);
+  void ReadFormatArguments(size_t at);
   void ReadCutUrl(size_t begin);
 
   const std::string_view text_;
@@ -80,7 +88,7 @@ class ContextSearch {
   char quote_ = '\0';  // that opened the string that the search is in
   bool in_comment_ = false;
   bool in_backticks_ = false;
-  bool follows_password_command_ = false;
+  std::string_view password_option_;  // of the last command that has one
   Secrecy fallback_secrecy_ = Secrecy::kNone;
 };
 
@@ -123,8 +131,10 @@ void ContextSearch::TrackStrings(size_t at) {
 
 void ContextSearch::ReadName(size_t begin, size_t end) {
   const std::string_view name = Slice(text_, begin, end);
-  follows_password_command_ |= IsOneOf(name, kPasswordCommands);
-  if (follows_password_command_ && name.starts_with("-p") && !IsCode()) {
+  for (const PasswordOption& known : kPasswordOptions) {
+    if (name == known.command) password_option_ = known.option;
+  }
+  if (!password_option_.empty() && name.starts_with(password_option_) && !IsCode()) {
     if (name.size() > 2) return ReadBareValue(Secrecy::kAlways, Link::kEquals, begin + 2);
     return ReadValue(name, Secrecy::kAlways, end);
   }
@@ -384,7 +394,21 @@ void ContextSearch::ReadUrlUser(size_t at_sign) {
   // Without a scheme, a letter or two is more likely a shape, as in `B:T@C`.
   const bool has_user =
       has_scheme || (IsAlphanumeric(LetterAt(user, user.size() - 1)) && password.size() > 2);
-  if (has_user && !is_port && !is_something_else && !IsPlaceholder(password)) found_(password);
+  if (!has_user || is_port || is_something_else) return;
+  if (!IsPlaceholder(password)) return found_(password);
+  if (has_scheme && quote_ != '\0') ReadFormatArguments(at_sign);
+}
+
+// For the string that `at` is in, as in `"db://me:{}@host".format("abc")` and `"db://me:%s@host" % "abc"`.
+void ContextSearch::ReadFormatArguments(size_t at) {
+  const size_t closing = SkipWhile(Near(at), at, [&](char letter) { return letter != quote_; });
+  const size_t next = SkipSpaces(closing + 1);
+  constexpr std::string_view kFormatCall = ".format(";
+  if (Slice(text_, next).starts_with(kFormatCall)) return ReadArguments(next + kFormatCall.size() - 1);
+  if (At(next) != '%') return;
+  const size_t operand = SkipSpaces(next + 1);
+  if (At(operand) == '(') return ReadArguments(operand);
+  if (const size_t string = StartOfString(operand); string != 0) ReadString(Secrecy::kAlways, string);
 }
 
 // A URL that was cut off before its `@`. What follows the colon is a password unless it is a port.
