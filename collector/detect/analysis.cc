@@ -61,6 +61,7 @@ std::vector<Finding> Analysis::Run(const Detector& detector, const std::vector<c
         detector.of_rank != nullptr ? detector.of_rank({timeline_, *rank}) : std::nullopt;
     if (!report) continue;
     if (report->ranks.empty()) report->ranks = {rank->number()};
+    report->process = rank->process;
     reports.push_back(*std::move(report));
   }
   std::erase_if(reports, [&](const Finding& report) {

@@ -36,6 +36,7 @@ struct Finding {
   Severity severity = Severity::kWarning;
   std::string subject;          // tells apart findings of one id
   std::vector<uint32_t> ranks;  // at fault, sorted; a detector of one rank may leave it empty
+  uint32_t process = 0;  // one of those ranks, since the trials of a sweep may share numbers; not in traces
   uint64_t first_step = 0;
   uint64_t last_step = 0;
   double lost_s = 0;

@@ -26,6 +26,8 @@ void Reporter::Say(const std::string& text, Console& console) {
 void Reporter::Drain() { consoles_.Drain(kLongestWaitForOutput); }
 
 std::vector<Console*> Reporter::ConsolesFor(const Finding& finding) {
+  if (const WatchedProcess* const process = job_.Find(finding.process)) return consoles_.Of(*process);
+  // It has ended, or the finding comes from the server.
   for (const WatchedProcess* rank : job_.ranks()) {
     if (std::ranges::count(finding.ranks, rank->info()->rank()) > 0) return consoles_.Of(*rank);
   }

@@ -85,6 +85,33 @@ epoch()
     assert (ALERT.findall(run.stdout), run.alerts) == (["nonfinite-loss"], ["nonfinite-loss"])
 
 
+def test_an_alert_reaches_the_right_one_of_two_trials_that_have_the_same_rank(tmp_path):
+    driver = """
+import subprocess
+def start(name):
+    variables = {**os.environ, "RANK": "0"}
+    return subprocess.Popen([sys.executable, __file__, name], stderr=open(name, "w"), env=variables)
+if len(sys.argv) == 1:
+    healthy = start("healthy")
+    while not os.path.exists("started"):
+        time.sleep(0.05)
+    start("poisoned").wait()
+    os.remove("started")
+    sys.exit(healthy.wait())
+if sys.argv[1] == "poisoned":
+    x[0] = float("nan")
+    epoch()
+    while "nonfinite-loss" not in open("stderr").read():
+        epoch()
+else:
+    epoch(), open("started", "w").close()
+    while os.path.exists("started"):
+        epoch()
+"""
+    Run(tmp_path, DEFINITIONS, driver).finish()
+    assert ["nonfinite-loss" in (tmp_path / name).read_text() for name in ("healthy", "poisoned")] == [False, True]
+
+
 def test_a_namespace_with_the_hosts_proc_is_said_not_to_be_watched(tmp_path):
     prefix = [word for word in in_container() if word != "--mount-proc"]
     run = assert_unharmed(Run(tmp_path, *script(), prefix=prefix))

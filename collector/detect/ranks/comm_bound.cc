@@ -42,6 +42,7 @@ std::vector<Finding> DetectCommBound(const Timeline& timeline) {
   const Stretch& steps = *cost->stretch;
   Finding finding = LastingFinding(id::kCommBound, *cost);
   finding.ranks = Numbers(window->ranks);
+  finding.process = window->ranks.front()->process;
   finding.message =
       "communication that no computing hides takes " + DescribeShareOfStep(steps, cost->lost_ns);
   finding.location = FirstPlace(TopLines(timeline.stacks(), steps, [](const Spot& spot) {

@@ -38,6 +38,7 @@ Finding Describe(const Sharers& sharers, Severity severity, const char* conseque
           .kind = Finding::Kind::kOngoing,
           .severity = severity,
           .ranks = ranks,
+          .process = sharers.ranks.front()->process,
           .first_step = step,
           .last_step = step,
           .message =

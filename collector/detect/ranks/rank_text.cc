@@ -88,6 +88,7 @@ Finding WaitFinding(const Timeline& timeline, const char* id, const Ranks& at_fa
                   .kind = Finding::Kind::kOngoing,
                   .severity = Severity::kError,
                   .ranks = Numbers(at_fault),
+                  .process = at_fault.empty() ? 0 : at_fault.front()->process,
                   .first_step = UINT64_MAX,
                   .lost_s = Seconds(WaitedNs(waiters))};
   for (const Ranks& ranks : {at_fault, RanksOf(waiters)}) {

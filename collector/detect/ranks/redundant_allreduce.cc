@@ -25,6 +25,7 @@ std::vector<Finding> DetectRedundantAllreduce(const Timeline& timeline) {
 
   Finding finding = LastingFinding(id::kRedundantAllreduce, *cost);
   finding.ranks = Numbers(window->ranks);
+  finding.process = window->ranks.front()->process;
   finding.message =
       absl::StrFormat("gradients are reduced %.0f times for each update, which wastes %s%s",
                       Share(syncs, std::max<uint64_t>(Excess(syncs, steps.repeated_gradient_syncs), 1)),

@@ -147,6 +147,7 @@ std::optional<Finding> Examine(const Timeline& timeline, const std::optional<Pee
 
   Finding finding = LastingFinding(id::kStraggler, *cost);
   finding.ranks = late.ranks;
+  finding.process = window->ranks[late.latest]->process;
   const std::string share = DescribeShareOfStep(*cost->stretch, cost->lost_ns);
   finding.message =
       late.moves ? "a different rank comes late to collectives in each step, and the others wait for " + share

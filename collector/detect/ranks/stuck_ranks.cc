@@ -33,6 +33,7 @@ class Examination {
       std::optional<Finding> own = ExamineSilence({timeline_, *rank}, is_awaited);
       if (own && (own->severity == Severity::kError || !is_awaited)) {
         own->ranks.assign(1, rank->number());
+        own->process = rank->process;
         findings_.push_back(*std::move(own));
         if (is_awaited) stuck.push_back(rank);
       } else if (!is_awaited || rank->HasFinished()) {
