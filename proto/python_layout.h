@@ -26,6 +26,10 @@ struct PythonLayout {
   int16_t frame_locals = kNoField;
   int16_t frame_owner = kNoField;
   int16_t last_python_owner = kNoField;  // a value: frames with a greater owner only mark an entry from C
+  int16_t frame_state = kNoField;        // from 3.11 this byte lies before the frame, in the coroutine
+  int16_t executing_state = kNoField;    // a value: frames with a lesser state are suspended
+  int16_t frame_stack_top = kNoField;    // before 3.10: a pointer that is null unless the frame is suspended
+  int16_t code_flags = kNoField;
   int16_t code_file = kNoField;
   int16_t code_name = kNoField;
   int16_t code_first_line = kNoField;

@@ -64,6 +64,23 @@ class PythonReader {
     return static_cast<int>(count);
   }
 
+  // Reads the frame that was once seen at `address`, if a coroutine that is suspended has it now. The memory
+  // may have been freed since, but a coroutine is marked as ended before that.
+  bool ReadSuspendedCoroutine(uint64_t address, PythonFrame& frame) {
+    constexpr int32_t kCoroutineFlag = 0x80;
+    uint64_t code = 0;
+    int32_t flags = 0;
+    if (!ReadFrame(address, frame) || !Load(address + layout_.frame_code, code)) return false;
+    if (!Load((code & ~kReferenceTags) + layout_.code_flags, flags) || (flags & kCoroutineFlag) == 0)
+      return false;
+    if (layout_.frame_stack_top != kNoField) {
+      uint64_t stack_top = 0;
+      return Load(address + layout_.frame_stack_top, stack_top) && stack_top != 0;
+    }
+    int8_t state = 0;
+    return Load(address + layout_.frame_state, state) && state < layout_.executing_state;
+  }
+
   // Returns the str at `address` as UTF-8 in `buffer`, cut to fit; empty if it is unreadable.
   std::string_view Text(uint64_t address, std::span<char> buffer) {
     int64_t length = 0;

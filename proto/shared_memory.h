@@ -24,7 +24,7 @@
 namespace stallwatch {
 
 // Raise it with any change to this file or to those that it includes.
-inline constexpr uint32_t kSharedMemoryVersion = 2;
+inline constexpr uint32_t kSharedMemoryVersion = 3;
 // Where the collector finds its listening socket.
 inline constexpr int kListenerDescriptor = 3;
 inline constexpr int32_t kNoRank = -1;
@@ -90,7 +90,9 @@ struct SharedProcess {
   std::atomic<int32_t> gpu;               // where the stepping thread last launched, if it has
   std::atomic<uint32_t> stderr_mid_line;  // the collector clears it when it ends that line
   std::atomic<uint64_t> calls_without_thread;
-  std::atomic<uint64_t> bytes_sent;   // by any thread's `send`, which /proc/PID/io leaves out
+  // Bytes that went to `write` and `send`, but for stdout and stderr.
+  std::atomic<uint64_t> stepping_thread_output;
+  std::atomic<uint64_t> other_threads_output;
   std::atomic<int32_t> training_tid;  // the last stepping thread to begin a backward pass
   // Robust, and held for life. The kernel clears the holder from its first word, and wakes who waits on that.
   pthread_mutex_t held_while_alive;

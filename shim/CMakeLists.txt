@@ -15,8 +15,8 @@ add_library(shim SHARED
   python/api.cc python/audit_hook.cc python/exceptions.cc python/garbage.cc python/imports.cc python/own_stack.cc
   python/secrets.cc
   ranks/gloo.cc ranks/gloo_group_id.cc ranks/groups.cc ranks/nccl.cc ranks/nccl_events.cc ranks/nccl_groups.cc
-  torch/api.cc torch/boundaries.cc torch/builtin_hooks.cc torch/builtin_swap.cc torch/epoch_length.cc
-  torch/foothold.cc torch/loader.cc torch/loss.cc torch/missing_hooks.cc torch/module_calls.cc
+  torch/api.cc torch/boundaries.cc torch/builtin_hooks.cc torch/builtin_swap.cc torch/constructions.cc
+  torch/epoch_length.cc torch/foothold.cc torch/loader.cc torch/loss.cc torch/missing_hooks.cc torch/module_calls.cc
   torch/node_profile.cc torch/scope_hooks.cc torch/scopes.cc torch/status.cc torch/tensors.cc
   torch/training_threads.cc torch/weights.cc)
 set_target_properties(shim PROPERTIES OUTPUT_NAME stallwatch LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdio.h>
 #if PY_MINOR_VERSION >= 14
+#include <internal/pycore_frame.h>
 #include <internal/pycore_interpframe_structs.h>
 #elif PY_MINOR_VERSION >= 11
 #include <internal/pycore_frame.h>
@@ -42,15 +43,27 @@ static void PrintFrame(void) {
   OFFSET(frame_locals, _PyInterpreterFrame, localsplus);
   OFFSET(frame_owner, _PyInterpreterFrame, owner);
   VALUE(last_python_owner, FRAME_OWNED_BY_FRAME_OBJECT);
+  VALUE(frame_state, offsetof(PyCoroObject, cr_frame_state) - offsetof(PyCoroObject, cr_iframe));
 #else
   OFFSET(frame_previous, PyFrameObject, f_back);
   OFFSET(frame_code, PyFrameObject, f_code);
   OFFSET(frame_instruction, PyFrameObject, f_lasti);
   OFFSET(frame_locals, PyFrameObject, f_localsplus);
+#if PY_MINOR_VERSION == 10
+  OFFSET(frame_state, PyFrameObject, f_state);
+#endif
+#endif
+#if PY_MINOR_VERSION >= 10
+  _Static_assert(FRAME_SUSPENDED < FRAME_EXECUTING && FRAME_EXECUTING < FRAME_CLEARED,
+                 "the reader compares them");
+  VALUE(executing_state, FRAME_EXECUTING);
+#else
+  OFFSET(frame_stack_top, PyFrameObject, f_stacktop);
 #endif
 }
 
 static void PrintCode(void) {
+  OFFSET(code_flags, PyCodeObject, co_flags);
   OFFSET(code_file, PyCodeObject, co_filename);
   OFFSET(code_name, PyCodeObject, co_name);
   OFFSET(code_first_line, PyCodeObject, co_firstlineno);

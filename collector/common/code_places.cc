@@ -74,6 +74,7 @@ constexpr Place kPlaces[] = {
     {"/socketserver.py", "serve_forever", kAwaitingWork},
     {"/http/server.py", "handle_one_request", kAwaitingWork},
     {"/socket.py", "accept", kAwaitingWork},
+    {"/socket.py", "accept", kAccepting},
     {"/grpc/_server.py", "wait_for_termination", kAwaitingWork},
     {"/gradio/blocks.py", "block_thread", kAwaitingWork},
     {"/gunicorn/workers/", "", kAwaitingWork},
@@ -84,6 +85,8 @@ constexpr Place kPlaces[] = {
     {"/multiprocessing/queues.py", "get", kReadingQueue},
     {"/multiprocessing/connection.py", "recv", kReadingQueue},
     {"/multiprocessing/process.py", "_bootstrap", kInChildProcess},
+    {"/threading.py", "_bootstrap_inner", kInThread},
+    {"/torch/nn/modules/module.py", "_call_impl", kInModule},
 };
 
 // Besides the standard library, these are what an idle worker or server has inside its loop.

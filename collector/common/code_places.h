@@ -33,6 +33,9 @@ enum Activity : uint32_t {
   kInChildProcess = 1 << 22,  // that multiprocessing started
   kInScript = 1 << 23,        // below the top level of a script or a module
   kDoingWork = 1 << 24,       // any code but the standard library's, a pool's or a server's
+  kAccepting = 1 << 25,       // a connection
+  kInThread = 1 << 26,        // that `threading` started
+  kInModule = 1 << 27,        // in the forward pass of an nn.Module
 };
 
 uint32_t FrameActivities(std::string_view file, std::string_view function);

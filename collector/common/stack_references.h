@@ -18,9 +18,13 @@ void RewriteStackReferences(pb::Record& record, NewId new_id) {
     case Record::kPulse:
       if (record.pulse().has_unused_passes()) one(record.mutable_pulse()->mutable_unused_passes());
       record.mutable_pulse()->set_training_stack(new_id(record.pulse().training_stack()));
+      record.mutable_pulse()->set_setup_stack(new_id(record.pulse().setup_stack()));
+      record.mutable_pulse()->set_coroutine_stack(new_id(record.pulse().coroutine_stack()));
       return one(record.mutable_pulse());
     case Record::kModuleCall:
       return one(record.mutable_module_call());
+    case Record::kConstruction:
+      return one(record.mutable_construction());
     case Record::kWait:
       return one(record.mutable_wait());
     case Record::kLoader:

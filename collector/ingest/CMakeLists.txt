@@ -6,7 +6,9 @@ add_library(ingest STATIC
   ring_merger.cc
   ring_reader.cc
   ring_stacks.cc
+  setup_watch.cc
   source_lines.cc
+  source_loops.cc
   stack_table.cc
   step_assembler.cc
   step_candidates.cc

@@ -7,6 +7,7 @@
 
 #include "collector/common/file.h"
 #include "collector/common/secrets.h"
+#include "collector/ingest/source_loops.h"
 #include "proto/clock.h"
 
 namespace stallwatch {
@@ -39,11 +40,13 @@ void SourceLines::AddTo(pb::Frame& frame, int pid) {
   if (frame.file().empty() || frame.file().starts_with('<')) return;
   const std::string* const text = TextOf(frame.file(), pid);
   if (text == nullptr) return;
-  uint32_t number = 0;
+  std::vector<std::string_view> lines;
   for (const absl::string_view line : absl::StrSplit(*text, '\n')) {
-    if (++number != frame.line()) continue;
+    lines.emplace_back(line.data(), line.size());
+    if (lines.size() != frame.line()) continue;
     const std::string whole(absl::StripAsciiWhitespace(line));
     frame.set_source(MaskSecrets(whole, TextKind::kSource).substr(0, kLongestSourceLine));
+    for (const uint32_t loop : LoopsAroundLastLine(lines)) frame.add_loops(loop);
     return;
   }
 }

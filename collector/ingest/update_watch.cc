@@ -60,6 +60,7 @@ void UpdateWatch::AddModuleCall(uint64_t time_ns, const pb::ModuleCall& call) {
     Use& use = uses_[site];
     if (last_ns_ != 0) use.duration_ns += std::min(Excess(time_ns, last_ns_), kLongestGap);
     use.calls += Excess(call.calls(), last_calls_);
+    use.frame_addresses.assign(call.frame_addresses().begin(), call.frame_addresses().end());
   }
   open_site_ = site;
   has_optimizer_ = call.has_optimizer();
@@ -73,6 +74,7 @@ void UpdateWatch::NoteUpdate(uint64_t time_ns) {
     if (training_sites_.size() >= kMostSites) training_sites_.clear();
     training_sites_.insert(site);
     training_stack_ = site.first;
+    training_frames_ = use.frame_addresses;
   }
   ++updates_;
   const Use use = TrainingUse();

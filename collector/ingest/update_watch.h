@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "proto/records.pb.h"
 
@@ -26,6 +27,8 @@ class UpdateWatch {
   std::optional<pb::UnusedPasses> Unused() const;
   // 0 before the first update.
   uint64_t training_stack() const { return training_stack_; }
+  // Where the innermost frames of that stack were in the job's memory.
+  const std::vector<uint64_t>& training_frames() const { return training_frames_; }
 
  private:
   // A stack, and whether the model was in training mode.
@@ -35,6 +38,7 @@ class UpdateWatch {
     uint64_t duration_ns = 0;
     uint64_t calls = 0;
     bool fed_backward = false;
+    std::vector<uint64_t> frame_addresses;
   };
 
   void NoteUpdate(uint64_t time_ns);
@@ -43,6 +47,7 @@ class UpdateWatch {
 
   absl::flat_hash_set<Site> training_sites_;
   uint64_t training_stack_ = 0;
+  std::vector<uint64_t> training_frames_;
   uint64_t updates_ = 0;
   uint64_t calls_in_updates_ = 0;
   uint64_t longest_usual_ns_ = 0;

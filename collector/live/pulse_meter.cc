@@ -8,10 +8,6 @@ namespace stallwatch {
 namespace {
 
 constexpr int kMibShift = 20;
-// Keeps the walking of workers' page tables below 0.3% of a core, however large they are.
-constexpr uint64_t kRestAfterMeasuring = 400;
-// Keeps the listing of sockets below 1% of a core, however many the machine has.
-constexpr uint64_t kRestAfterListing = 100;
 constexpr size_t kMostProcessesListed = 32;
 
 uint64_t CountGpuCalls(const SharedProcess& shared) {
@@ -33,39 +29,87 @@ bool HasBusyChildRank(const WatchedProcess& rank, const Job& job) {
   });
 }
 
-// A launcher's stack is not sampled, so this reads the wait that the shim has noted for it in shared memory.
-bool ParentWaits(const WatchedProcess& rank, const Job& job) {
-  WatchedProcess* const parent = job.Find(rank.parent());
-  if (parent == nullptr) return false;
+bool IsBlocked(const SharedThread& thread) {
   using enum wire::WaitKind;
-  const wire::WaitKind wait = parent->sampler().stepping_thread().wait.load();
-  if (wait != kLock && wait != kPoll && wait != kChild && wait != kIo) return false;
+  const wire::WaitKind wait = thread.wait.load();
+  return wait == kLock || wait == kPoll || wait == kChild || wait == kIo;
+}
+
+// The stack of whoever started the stepping thread is not sampled, so this reads the wait that the shim has
+// noted for it in shared memory.
+bool ParentWaits(WatchedProcess& rank, const Job& job) {
+  if (rank.sampler().stepping_thread().tid.load() != rank.pid()) {
+    return std::ranges::any_of(rank.shared().UsedThreads(), [&](const SharedThread& thread) {
+      return thread.tid.load() == rank.pid() && IsBlocked(thread);
+    });
+  }
+  WatchedProcess* const parent = job.Find(rank.parent());
+  if (parent == nullptr || !IsBlocked(parent->sampler().stepping_thread())) return false;
   // It may wait for another child, which prepares a trial and has yet to train.
   return std::ranges::none_of(job.WorkersOf(*parent), [](WatchedProcess* sibling) {
     return sibling->sampler().Stat().value_or(ProcStat()).ThreadState() == pb::THREAD_RUNNING;
   });
 }
 
+// Also those that have not joined, such as compilers. Finding them takes a file for every thread.
+std::vector<int> DescendantsButRanks(const WatchedProcess& rank, const Job& job) {
+  std::vector<int> peers;
+  for (const WatchedProcess* peer : job.ranks()) peers.push_back(peer->pid());
+  return Descendants(rank.pid(), peers);
+}
+
+std::vector<TcpSocket> ListSocketsOf(int pid, std::span<const int> others) {
+  std::vector<int> pids = {pid};
+  std::ranges::copy(others.first(std::min(others.size(), kMostProcessesListed)), std::back_inserter(pids));
+  return ListTcpSockets(pids);
+}
+
+// A logging service among its descendants does not make a process a server.
+bool Listens(std::span<const TcpSocket> sockets, int pid) {
+  return std::ranges::any_of(sockets,
+                             [&](const TcpSocket& socket) { return socket.listens && socket.pid == pid; });
+}
+
 }  // namespace
 
-// Listing sockets is costly, and matters only in a silence.
+void PulseMeter::NoteBackgroundTraffic(WatchedProcess& rank, const Job& job) {
+  uploads_.Forget();
+  listing_at_work_.RunIfDue(
+      [&] { uploads_.NoteWorking(ListSocketsOf(rank.pid(), DescendantsButRanks(rank, job))); });
+}
+
 void PulseMeter::AddNetwork(pb::Pulse& pulse, WatchedProcess& rank, const Job& job,
                             std::span<const int> others) {
-  const uint64_t sent_bytes = sent_.Take(rank.shared().bytes_sent.load());
-  if (silent_pulses_ == 0) return;
-  SocketMeter::Reading sockets{.listens = listens_};
-  const bool awaits_work = (job.stacks().Activities(rank.sampler().latest().stack) & kAwaitingWork) != 0;
-  if (silent_pulses_ >= 2 && NowNs() >= next_listing_ns_ && rank.trains() && !awaits_work) {
-    const uint64_t cpu_before_ns = OwnCpuNs();
-    std::vector<int> pids = {rank.pid()};
-    std::ranges::copy(others.first(std::min(others.size(), kMostProcessesListed)), std::back_inserter(pids));
-    sockets = sockets_.Take(pids);
-    next_listing_ns_ = NowNs() + kRestAfterListing * (OwnCpuNs() - cpu_before_ns);
+  pulse.set_other_output_bytes(other_output_.Take(rank.shared().other_threads_output.load()));
+  const uint64_t own_output_bytes = own_output_.Take(rank.shared().stepping_thread_output.load());
+  if (silent_pulses_ == 0) return NoteBackgroundTraffic(rank, job);
+  const uint32_t activities = job.stacks().Activities(rank.sampler().latest().stack);
+  UploadMeter::Traffic traffic;
+  if (silent_pulses_ >= 2 && rank.trains() && (activities & kAwaitingWork) == 0) {
+    listing_in_silence_.RunIfDue([&] {
+      const std::vector<TcpSocket> sockets = ListSocketsOf(rank.pid(), others);
+      traffic = uploads_.Take(sockets);
+      listens_ = Listens(sockets, rank.pid());
+      const WatchedProcess* const parent = job.Find(rank.parent());
+      parent_listens_ = (activities & kReadingQueue) != 0 && parent != nullptr &&
+                        Listens(ListSocketsOf(parent->pid(), {}), parent->pid());
+    });
   }
-  listens_ = sockets.listens;
   pulse.set_listens(listens_);
-  pulse.set_sent_bytes(std::max(sent_bytes, sockets.traffic.sent_bytes));
-  pulse.set_downloaded_bytes(sockets.traffic.received_bytes);
+  pulse.set_sent_bytes(std::max(own_output_bytes, traffic.sent_bytes));
+  pulse.set_downloaded_bytes(traffic.received_bytes);
+}
+
+void PulseMeter::AddSilence(pb::Pulse& pulse, WatchedProcess& rank, const Job& job) const {
+  Sampler& sampler = rank.sampler();
+  pulse.set_trainer_has_ended(sampler.HasTrainerEnded());
+  pulse.set_script_has_ended(sampler.HasScriptEnded());
+  pulse.set_has_busy_child_rank(HasBusyChildRank(rank, job));
+  pulse.set_parent_waits(!parent_listens_ && ParentWaits(rank, job));
+  pulse.set_training_stack(rank.updates().training_stack());
+  pulse.set_setup_stack(rank.setup_stack());
+  if ((job.stacks().Activities(sampler.meter().usual_stack()) & kInEventLoop) != 0)
+    pulse.set_coroutine_stack(sampler.ReadSuspended(rank.updates().training_frames()));
 }
 
 void PulseMeter::AddActivity(pb::Pulse& pulse, WatchedProcess& rank, const Job& job) {
@@ -77,22 +121,10 @@ void PulseMeter::AddActivity(pb::Pulse& pulse, WatchedProcess& rank, const Job& 
     stack_changed |= worker->sampler().meter().TakeChanged();
     others.push_back(worker->pid());
   }
-  // Finding the descendants that have not joined, such as compilers, takes a file for every thread.
-  if (is_silent) {
-    std::vector<int> peers;
-    for (const WatchedProcess* peer : job.ranks()) peers.push_back(peer->pid());
-    std::ranges::copy(Descendants(rank.pid(), peers), std::back_inserter(others));
-    pulse.set_trainer_has_ended(rank.sampler().HasTrainerEnded());
-    pulse.set_script_has_ended(rank.sampler().HasScriptEnded());
-    pulse.set_has_busy_child_rank(HasBusyChildRank(rank, job));
-    pulse.set_parent_waits(ParentWaits(rank, job));
-    pulse.set_training_stack(rank.updates().training_stack());
-    ++silent_pulses_;
-  } else {
-    silent_pulses_ = 0;
-    sockets_ = {};
-  }
+  silent_pulses_ = is_silent ? silent_pulses_ + 1 : 0;
+  if (is_silent) std::ranges::copy(DescendantsButRanks(rank, job), std::back_inserter(others));
   AddNetwork(pulse, rank, job, others);
+  if (is_silent) AddSilence(pulse, rank, job);
   const int pid = rank.pid();
   const UsageMeter::Usage own = own_usage_.Take({&pid, 1});
   const UsageMeter::Usage theirs = others_usage_.Take(others);
@@ -116,12 +148,12 @@ void PulseMeter::AddMemory(pb::Pulse& pulse, int pid, std::span<WatchedProcess* 
   absl::erase_if(shared_bytes_, [&](const auto& entry) {
     return std::ranges::count(workers, entry.first, &WatchedProcess::number) == 0;
   });
-  if (const uint64_t begin_ns = NowNs(); !workers.empty() && begin_ns >= next_worker_measure_ns_) {
-    const WatchedProcess& worker = *workers[workers_measured_++ % workers.size()];
-    const uint64_t cpu_before_ns = OwnCpuNs();
-    shared_bytes_[worker.number()] =
-        Excess(ReadMemoryUse(worker.pid()).own_bytes, PrivateBytes(worker.pid()));
-    next_worker_measure_ns_ = begin_ns + kRestAfterMeasuring * (OwnCpuNs() - cpu_before_ns);
+  if (!workers.empty()) {
+    measuring_workers_.RunIfDue([&] {
+      const WatchedProcess& worker = *workers[workers_measured_++ % workers.size()];
+      shared_bytes_[worker.number()] =
+          Excess(ReadMemoryUse(worker.pid()).own_bytes, PrivateBytes(worker.pid()));
+    });
   }
   // Those not yet measured are taken to be like the others, or measuring them would look like growth.
   uint64_t bytes = 0;

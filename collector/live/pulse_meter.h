@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 
+#include "collector/live/cpu_budget.h"
 #include "collector/live/job.h"
 #include "collector/observe/resources.h"
 #include "collector/observe/sockets.h"
@@ -31,7 +32,9 @@ class PulseMeter {
   };
 
   void AddActivity(pb::Pulse& pulse, WatchedProcess& rank, const Job& job);
+  void NoteBackgroundTraffic(WatchedProcess& rank, const Job& job);
   void AddNetwork(pb::Pulse& pulse, WatchedProcess& rank, const Job& job, std::span<const int> others);
+  void AddSilence(pb::Pulse& pulse, WatchedProcess& rank, const Job& job) const;
   void AddMemory(pb::Pulse& pulse, int pid, std::span<WatchedProcess* const> workers);
 
   Cgroups cgroups_;
@@ -40,19 +43,24 @@ class PulseMeter {
   UsageMeter others_usage_;
   Growth gpu_calls_;
   Growth received_;
-  Growth sent_;
+  Growth own_output_;
+  Growth other_output_;
   Growth run_queue_;
   Growth throttled_;
   Growth major_faults_;
   uint64_t last_boundary_ns_ = 0;
   uint64_t silent_pulses_ = 0;
-  uint64_t next_listing_ns_ = 0;
-  SocketMeter sockets_;
+  // Listing sockets takes longer the more the machine has. A silent job has a core to spare, and a working
+  // one may not.
+  CpuBudget listing_in_silence_{100};
+  CpuBudget listing_at_work_{2000};
+  UploadMeter uploads_;
   bool listens_ = false;
+  bool parent_listens_ = false;
   // What each worker still shares is costly to learn and changes slowly, unlike its total.
   absl::flat_hash_map<uint32_t, uint64_t> shared_bytes_;
   size_t workers_measured_ = 0;
-  uint64_t next_worker_measure_ns_ = 0;
+  CpuBudget measuring_workers_{400};
 };
 
 }  // namespace stallwatch

@@ -75,6 +75,10 @@ std::optional<Sampler::Reading> Sampler::Read() {
   return latest_ = reading;
 }
 
+uint64_t Sampler::ReadSuspended(std::span<const uint64_t> frame_addresses) {
+  return Python() != nullptr ? Python()->ReadSuspended(frame_addresses) : 0;
+}
+
 bool Sampler::IsDenied() const { return !has_read_stack_ && failures_in_a_row_ >= kFailuresOfDenial; }
 
 bool Sampler::HasTrainerEnded() const {

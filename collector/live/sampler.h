@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "collector/observe/activity_meters.h"
 #include "collector/observe/proc.h"
@@ -27,6 +28,8 @@ class Sampler {
 
   // Of the stepping thread. Nothing if its stack could not be read whole.
   std::optional<Reading> Read();
+  // The stack of the suspended coroutines among frames that the stepping thread once had; 0 if there is none.
+  uint64_t ReadSuspended(std::span<const uint64_t> frame_addresses);
   // Every Python thread, the stepping one first.
   void AddThreads(pb::Snapshot& snapshot);
 

@@ -86,6 +86,7 @@ void WatchedProcess::AddToSum(Record& record) {
 void WatchedProcess::AddBoundary(const Record& record, uint32_t ring) {
   if (sampler_.is_loader_worker()) return;
   updates_.AddBoundary(record.time_ns(), record.boundary());
+  setups_.AddBoundary(record.boundary());
   if (ring == RingMerger::kUntimedRing) return threads_.AddUntimed(record.time_ns(), record.boundary());
   threads_.AddTimed(record.time_ns(), record.boundary());
 }
@@ -105,6 +106,7 @@ void WatchedProcess::Take(Record& record, uint32_t ring) {
     assembler_.AddModuleCall(record.module_call());
     return updates_.AddModuleCall(record.time_ns(), record.module_call());
   }
+  if (record.has_construction()) return setups_.AddConstruction(record.construction());
   has_joined_group_ |= record.has_group();
   if (record.has_loader()) return assembler_.AddLoader(record.loader());
   if (record.has_wait() || record.has_gpu_call()) return AddToSum(record);

@@ -14,6 +14,7 @@
 #include "collector/ingest/listener.h"
 #include "collector/ingest/ring_merger.h"
 #include "collector/ingest/ring_stacks.h"
+#include "collector/ingest/setup_watch.h"
 #include "collector/ingest/step_assembler.h"
 #include "collector/ingest/training_threads.h"
 #include "collector/ingest/update_watch.h"
@@ -65,6 +66,7 @@ class WatchedProcess {
   SharedProcess& shared() const { return *shared_; }
   StepAssembler& assembler() { return assembler_; }
   const UpdateWatch& updates() const { return updates_; }
+  uint64_t setup_stack() const { return setups_.setup_stack(); }
   // Of any thread.
   uint64_t last_boundary_ns() const { return threads_.last_boundary_ns(); }
   FreezeWatch& freezes() { return freezes_; }
@@ -101,6 +103,7 @@ class WatchedProcess {
   StepAssembler assembler_;
   TrainingThreads threads_{assembler_};
   UpdateWatch updates_;
+  SetupWatch setups_;
   FreezeWatch freezes_;
   GpuWatcher gpu_;
   GroupWatcher groups_;

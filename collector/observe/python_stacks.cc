@@ -1,7 +1,5 @@
 #include "collector/observe/python_stacks.h"
 
-#include "proto/python_reader.h"
-
 namespace stallwatch {
 namespace {
 
@@ -18,10 +16,24 @@ std::optional<uint64_t> PythonStacks::ReadOnce(uint64_t thread_state, StackTable
   PythonFrame storage[kMostFrames];
   const int depth = reader.Walk(thread_state, storage);
   if (depth == reader.kTorn) return std::nullopt;
-  const std::span<const PythonFrame> frames(storage, depth);
+  return Intern(std::span(storage, depth), need);
+}
+
+uint64_t PythonStacks::ReadSuspended(std::span<const uint64_t> frame_addresses) {
+  memory_.Forget();
+  PythonReader reader(runtime_, memory_);
+  std::vector<PythonFrame> frames;
+  for (const uint64_t address : frame_addresses) {
+    if (PythonFrame frame; reader.ReadSuspendedCoroutine(address, frame)) frames.push_back(frame);
+  }
+  return Intern(frames, StackTable::Need::kWhole).value_or(0);
+}
+
+std::optional<uint64_t> PythonStacks::Intern(std::span<const PythonFrame> frames, StackTable::Need need) {
   const uint64_t hash = HashFrames(frames);
   if (const auto known = ids_by_hash_.find(hash); known != ids_by_hash_.end()) return known->second;
 
+  PythonReader reader(runtime_, memory_);
   pb::Stack stack;
   char text[1024];
   for (const PythonFrame& frame : frames) {

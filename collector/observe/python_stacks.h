@@ -5,11 +5,12 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "collector/ingest/stack_table.h"
 #include "collector/observe/process_memory.h"
-#include "proto/python_layout.h"
+#include "proto/python_reader.h"
 
 namespace stallwatch {
 
@@ -26,11 +27,15 @@ class PythonStacks {
   // The stack's id in the table; nothing if every attempt was torn.
   std::optional<uint64_t> Read(uint64_t thread_state, StackTable::Need need);
 
+  // The stack of those frames that are suspended coroutines now; 0 if none is.
+  uint64_t ReadSuspended(std::span<const uint64_t> frame_addresses);
+
   // The other threads of the interpreter that `thread_state` belongs to.
   std::vector<Thread> Siblings(uint64_t thread_state);
 
  private:
   std::optional<uint64_t> ReadOnce(uint64_t thread_state, StackTable::Need need);
+  std::optional<uint64_t> Intern(std::span<const PythonFrame> frames, StackTable::Need need);
 
   int pid_;
   PythonRuntime runtime_;

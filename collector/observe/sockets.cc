@@ -61,31 +61,51 @@ void ListSockets(uint8_t family, absl::FunctionRef<void(const inet_diag_msg&, co
 
 }  // namespace
 
-SocketMeter::Reading SocketMeter::Take(std::span<const int> pids) {
-  absl::flat_hash_map<uint64_t, int> owners;  // the first that has each inode
+std::vector<TcpSocket> ListTcpSockets(std::span<const int> pids) {
+  absl::flat_hash_map<uint64_t, int> owners;
   for (const int pid : pids) {
     for (const uint64_t inode : SocketInodes(pid)) owners.try_emplace(inode, pid);
   }
-  Reading reading;
-  absl::flat_hash_map<uint64_t, Traffic> totals;
+  std::vector<TcpSocket> sockets;
   const auto add = [&](const inet_diag_msg& socket, const nlmsghdr& header) {
     const auto owner = owners.find(socket.idiag_inode);
     if (owner == owners.end()) return;
-    // A logging service among its descendants does not make the first process a server.
-    reading.listens |= socket.idiag_state == kListening && owner->second == pids.front();
     const tcp_info info = InfoIn(header);
-    totals[socket.idiag_inode] = {info.tcpi_bytes_acked, info.tcpi_bytes_received};
-    if (const auto before = totals_.find(socket.idiag_inode); before != totals_.end()) {
-      reading.traffic.sent_bytes += Excess(info.tcpi_bytes_acked, before->second.sent_bytes);
-      reading.traffic.received_bytes += Excess(info.tcpi_bytes_received, before->second.received_bytes);
-    }
+    sockets.push_back({.pid = owner->second,
+                       .inode = socket.idiag_inode,
+                       .listens = socket.idiag_state == kListening,
+                       .has_backlog = socket.idiag_wqueue > 0,
+                       .sent_bytes = info.tcpi_bytes_acked,
+                       .received_bytes = info.tcpi_bytes_received});
   };
   if (!owners.empty()) {
     ListSockets(AF_INET, add);
     ListSockets(AF_INET6, add);
   }
-  totals_ = std::move(totals);
-  return reading;
+  return sockets;
+}
+
+void UploadMeter::NoteWorking(std::span<const TcpSocket> sockets) {
+  background_.clear();
+  for (const TcpSocket& socket : sockets) {
+    // The kernel counts the opening of a connection as one byte.
+    if (socket.sent_bytes > 1 || socket.received_bytes > 1) background_.insert(socket.inode);
+  }
+}
+
+UploadMeter::Traffic UploadMeter::Take(std::span<const TcpSocket> sockets) {
+  Traffic traffic;
+  for (const TcpSocket& socket : sockets) {
+    const auto known = last_.find(socket.inode);
+    if (known == last_.end()) continue;
+    const TcpSocket& before = known->second;
+    if (background_.contains(socket.inode) && !(socket.has_backlog && before.has_backlog)) continue;
+    traffic.sent_bytes += Excess(socket.sent_bytes, before.sent_bytes);
+    traffic.received_bytes += Excess(socket.received_bytes, before.received_bytes);
+  }
+  last_.clear();
+  for (const TcpSocket& socket : sockets) last_[socket.inode] = socket;
+  return traffic;
 }
 
 }  // namespace stallwatch

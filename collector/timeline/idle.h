@@ -2,8 +2,7 @@
 //
 // A pool's worker between trials, and a server between requests, have trained and are silent, perhaps for
 // ever. What marks them is where they wait: in the pool's or the server's own loop, outside all code that
-// trains. A wait in the middle of the job's own code is never idle by this test, unless it reads a queue of
-// tasks.
+// trains. A wait in the job's own code is idle only in a loop that trains a new model for each task.
 #pragma once
 
 #include "collector/timeline/stacks.h"
@@ -19,8 +18,5 @@ struct IdleContext {
 bool IsWithinStep(const pb::Pulse& pulse);
 
 bool IsIdle(const pb::Pulse& pulse, const Stacks& stacks, const IdleContext& context);
-
-// Whether `stack` is inside the innermost of the user's functions that `training_stack` has.
-bool IsInTrainingFunction(const Stacks& stacks, uint64_t stack, uint64_t training_stack);
 
 }  // namespace stallwatch

@@ -13,15 +13,6 @@ namespace {
 constexpr uint64_t kIoBytesInPulse = 32 << 10;
 // What the stepping thread itself receives adds up, so that a slow download advances.
 constexpr uint64_t kOwnInputBytes = 4 << 10;
-// An upload advances once it has sent so much more than a trickle. Metrics and heartbeats send less than
-// that.
-struct TransferLimits {
-  uint64_t bytes;
-  uint64_t trickle_bytes_per_second;
-};
-constexpr TransferLimits kDuringScript{32 << 10, 4 << 10};
-// Once the script has ended, a transfer is all that is left to wait for.
-constexpr TransferLimits kAtExit{2 << 10, 256};
 // More than polling loops and watchdogs use.
 constexpr double kComputingCores = 0.2;
 constexpr double kWeightOfLatestPulse = 0.3;
@@ -32,27 +23,17 @@ bool AwaitsChildRank(const pb::Pulse& pulse, const Silence::Context& context) {
   return pulse.has_busy_child_rank() && !context.has_peers && !IsWithinStep(pulse);
 }
 
+// Within a step, traffic is a logger's. Between ranks, it keeps their group alive.
+bool MayUpload(const pb::Pulse& pulse, const Silence::Context& context) {
+  return pulse.script_has_ended() || (!IsWithinStep(pulse) && !context.has_peers &&
+                                      (context.activities & (kRendezvous | kInModule)) == 0);
+}
+
 }  // namespace
 
 bool AwaitsUser(const pb::Pulse& pulse, uint32_t activities) {
   const bool idle_notebook = (activities & kNotebookKernel) != 0 && (activities & kNotebookCell) == 0;
   return pulse.suspended() || pulse.reads_stdin() || idle_notebook || (activities & kAwaitingUser) != 0;
-}
-
-bool Silence::Transfers(uint64_t interval_ns, const pb::Pulse& pulse, const Context& context) {
-  const TransferLimits& limits = pulse.script_has_ended() ? kAtExit : kDuringScript;
-  if (pulse.script_has_ended()) {
-    transferred_bytes_ += std::max(pulse.sent_bytes() + pulse.downloaded_bytes(), pulse.io_bytes());
-  } else if (!IsWithinStep(pulse) && !context.has_peers && (context.activities & kRendezvous) == 0) {
-    // Other traffic is no upload: within a step it is a logger's, and between ranks it keeps their group
-    // alive.
-    transferred_bytes_ += pulse.sent_bytes();
-  }
-  transferred_bytes_ =
-      Excess(transferred_bytes_, Whole(Seconds(interval_ns) * limits.trickle_bytes_per_second));
-  if (transferred_bytes_ < limits.bytes) return false;
-  transferred_bytes_ = 0;
-  return true;
 }
 
 void Silence::AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& pulse,
@@ -64,7 +45,13 @@ void Silence::AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& 
   const bool passed_boundary =
       std::exchange(last_boundary_seen_ns_, pulse.last_boundary_ns()) != pulse.last_boundary_ns();
   const bool excused = is_first || AwaitsUser(pulse, context.activities) || AwaitsChildRank(pulse, context);
-  const bool transfers = Transfers(Excess(interval_ns, frozen_ns), pulse, context);
+  const uint64_t awake_ns = Excess(interval_ns, frozen_ns);
+  bool transfers = false;
+  if (passed_boundary) {
+    transfers_.AddWorkingPulse(awake_ns, pulse);
+  } else {
+    transfers = transfers_.AddSilentPulse(awake_ns, pulse, MayUpload(pulse, context));
+  }
   input_bytes_ += pulse.own_input_bytes();
 
   // An hour of rest must not make an hour's hang seem usual.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "collector/timeline/transfers.h"
 #include "proto/records.pb.h"
 
 namespace stallwatch {
@@ -38,11 +39,9 @@ class Silence {
   uint64_t longest_span_ns() const { return longest_span_ns_; }
 
  private:
-  bool Transfers(uint64_t interval_ns, const pb::Pulse& pulse, const Context& context);
-
+  Transfers transfers_;
   uint64_t now_ns_ = 0;
   uint64_t idle_ns_ = 0;
-  uint64_t transferred_bytes_ = 0;
   uint64_t since_ns_ = 0;
   uint64_t boundary_ns_ = 0;
   uint64_t last_boundary_seen_ns_ = 0;

@@ -20,6 +20,7 @@ enum RecordField : uint32_t {
   kBlindSpot = 14,
   kVersions,
   kModuleCall = 39,
+  kConstruction = 41,
 };
 
 // Two paths' worth, so that a stack is cut short rather than lost.
@@ -92,12 +93,20 @@ void RecordWriter::BoundaryOfThread(const BoundaryRecord& boundary, uint32_t thr
   });
 }
 
-void RecordWriter::ModuleCall(uint64_t stack, bool training, uint64_t calls, bool has_optimizer) {
+void RecordWriter::ModuleCall(const ModuleCallRecord& call) {
   Write(kModuleCall, Priority::kDetail, [&](Message& body) {
+    body.add_uint64(1, call.stack);
+    body.add_bool(2, call.training);
+    body.add_uint64(3, call.calls);
+    body.add_bool(4, call.has_optimizer);
+    for (const PythonFrame& frame : call.frames) body.add_uint64(5, frame.address);
+  });
+}
+
+void RecordWriter::Construction(uint64_t stack, uint64_t optimizer) {
+  Write(kConstruction, Priority::kDetail, [&](Message& body) {
     body.add_uint64(1, stack);
-    body.add_bool(2, training);
-    body.add_uint64(3, calls);
-    body.add_bool(4, has_optimizer);
+    body.add_uint64(2, optimizer);
   });
 }
 

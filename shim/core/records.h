@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "proto/python_reader.h"
 #include "proto/ring.h"
 #include "proto/wire.h"
 
@@ -21,6 +22,14 @@ struct BoundaryRecord {
   uint32_t flags = 0;
   uint64_t optimizer = 0;
   std::span<const uint64_t> counts;  // indexed by counter
+};
+
+struct ModuleCallRecord {
+  uint64_t stack = 0;
+  bool training = false;
+  uint64_t calls = 0;
+  bool has_optimizer = false;
+  std::span<const PythonFrame> frames;
 };
 
 struct LoaderRecord {
@@ -47,7 +56,8 @@ class RecordWriter {
   void Boundary(const BoundaryRecord& boundary);
   // With the thread's number, and without counts.
   void BoundaryOfThread(const BoundaryRecord& boundary, uint32_t thread);
-  void ModuleCall(uint64_t stack, bool training, uint64_t calls, bool has_optimizer);
+  void ModuleCall(const ModuleCallRecord& call);
+  void Construction(uint64_t stack, uint64_t optimizer);
   void Wait(wire::WaitKind kind, uint64_t stack, uint64_t duration_ns);
   // `frame_at` gives the frames, innermost first. Returns whether the record was written.
   bool Stack(uint64_t id, int depth, FrameText (*frame_at)(int index));

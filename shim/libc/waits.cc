@@ -49,6 +49,15 @@ ssize_t NoteReceived(ssize_t size) {
   return size;
 }
 
+// So does an upload. What a job prints while it waits is no progress.
+ssize_t NoteSent(int descriptor, ssize_t size) {
+  if (shared_process == nullptr || size <= 0 || descriptor <= STDERR_FILENO) return size;
+  std::atomic<uint64_t>& total =
+      IsSteppingThread() ? shared_process->stepping_thread_output : shared_process->other_threads_output;
+  total.fetch_add(size, std::memory_order_relaxed);
+  return size;
+}
+
 bool OpenTakesMode(int flags) { return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE; }
 
 // So that the collector can begin an alert on a new line when a progress bar has left one open.
@@ -139,11 +148,8 @@ STALLWATCH_WAIT(kNetwork, f, ssize_t, recvmsg, (int f, msghdr* m, int g), (f, m,
 
 STALLWATCH_LIBC_FUNCTION(send, ssize_t(int, const void*, size_t, int), nullptr)
 extern "C" STALLWATCH_EXPORT ssize_t send(int descriptor, const void* data, size_t size, int flags) {
-  const ssize_t sent =
-      Wait(kNetwork, descriptor, [&] { return real_send.Get()(descriptor, data, size, flags); });
-  if (shared_process != nullptr && sent > 0)
-    shared_process->bytes_sent.fetch_add(sent, std::memory_order_relaxed);
-  return sent;
+  return NoteSent(descriptor,
+                  Wait(kNetwork, descriptor, [&] { return real_send.Get()(descriptor, data, size, flags); }));
 }
 
 STALLWATCH_LIBC_FUNCTION(flock, int(int, int), nullptr)
@@ -155,7 +161,7 @@ STALLWATCH_LIBC_FUNCTION(write, ssize_t(int, const void*, size_t), nullptr)
 extern "C" STALLWATCH_EXPORT ssize_t write(int descriptor, const void* data, size_t size) {
   const ssize_t written = Wait(kIo, descriptor, [&] { return real_write.Get()(descriptor, data, size); });
   NoteOutput(descriptor, data, written);
-  return written;
+  return NoteSent(descriptor, written);
 }
 
 }  // namespace stallwatch::shim

@@ -13,6 +13,7 @@
 #include "shim/torch/api.h"
 #include "shim/torch/boundaries.h"
 #include "shim/torch/builtin_swap.h"
+#include "shim/torch/constructions.h"
 #include "shim/torch/loss.h"
 #include "shim/torch/missing_hooks.h"
 #include "shim/torch/module_calls.h"
@@ -224,6 +225,7 @@ void AfterForkInChild() {
   ResetNodeProfileAfterFork();
   ResetStatusAfterFork();
   ResetLossAfterFork();
+  ResetConstructionsAfterFork();
 }
 
 }  // namespace
@@ -253,6 +255,8 @@ void HookOtherBuiltins() {
   HookTensorData();
   ExpectHook(HookScalarReads(), "`.item()` (a NaN loss on a GPU goes unseen)");
   HookAnomalyMode();
+  ExpectHook(HookConstructions(),
+             "new optimizers (a worker that waits for its next task may count as stuck)");
   // Without it, stack samples tell.
   SwapBuiltin(core, "_set_worker_signal_handlers", SetWorkerSignalHandlers, real_set_worker_signal_handlers);
   // A build without CUDA does not have it.

@@ -1,5 +1,6 @@
 #include "shim/torch/module_calls.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "shim/python/api.h"
@@ -15,6 +16,7 @@ constexpr uint64_t kInterval = 250 * kMillisecond;
 // Between boundaries, the clock is read at one call in this many. A prime comes to each of a loop's calls in
 // turn.
 constexpr uint64_t kCallsForEachClockReading = 31;
+constexpr size_t kMostFrameAddresses = 16;
 
 // The GIL guards these.
 constinit uint64_t calls = 0;
@@ -44,8 +46,14 @@ STALLWATCH_COLD void Sample(uint64_t now_ns) {
   if (outermost == from_outside.end()) return;
   const Object module = Object::Borrow(reinterpret_cast<PyObject*>(FirstArgument(*outermost)));
   const bool training = !module.Attribute("training").IsFalse();
-  const uint64_t stack = CaptureOuterStack(recording, frames.last(outermost - from_outside.begin()));
-  if (stack != 0) recording.Write().ModuleCall(stack, training, calls, has_optimizer);
+  const std::span<const PythonFrame> callers = frames.last(outermost - from_outside.begin());
+  const uint64_t stack = CaptureOuterStack(recording, callers);
+  if (stack == 0) return;
+  recording.Write().ModuleCall({.stack = stack,
+                                .training = training,
+                                .calls = calls,
+                                .has_optimizer = has_optimizer,
+                                .frames = callers.first(std::min(callers.size(), kMostFrameAddresses))});
 }
 
 }  // namespace

@@ -2,28 +2,11 @@
 
 import os
 import signal
-import socket
-import threading
 import time
 
 import pytest
 from harness import Run, need_package, train
-
-# Each rest below is twice as long as these allow a hang to be.
-ARMED = {"STALLWATCH_STUCK_AFTER": 2, "STALLWATCH_KILL_STUCK": 2}
-
-TRIAL = """
-def trial(seconds, then=lambda: None):
-    model, x = mlp(16), torch.ones(8, 16)
-    for _ in running(seconds):
-        model(x).sum().backward()
-        time.sleep(0.02)
-    then()
-    return seconds
-
-def hang():
-    time.sleep(1000)  # culprit
-"""
+from idle_job import ARMED, TRIAL, assert_no_error
 
 POOLS = {
     "ProcessPoolExecutor": """
@@ -66,11 +49,6 @@ POOLS = {
 }
 
 
-def assert_no_error(run):
-    assert "error[" not in run.stderr and "ended by stallwatch" not in run.stderr, run.stderr
-    assert [finding for finding in run.warnings if finding["severity"] == "error"] == []
-
-
 @pytest.mark.parametrize("pool", POOLS)
 def test_a_pool_worker_with_no_trial_left(tmp_path, pool):
     run = train(tmp_path, TRIAL, POOLS[pool], env=ARMED)
@@ -111,33 +89,6 @@ SERVERS = {
 @pytest.mark.parametrize("server", SERVERS)
 def test_a_server_that_has_finished_training(tmp_path, server):
     assert_no_error(train(tmp_path, TRIAL, SERVERS[server], env=ARMED))
-
-
-@pytest.mark.parametrize("when", ["atexit.register(upload)", "upload()"])
-def test_a_slow_upload_that_the_kernel_has_taken_over(tmp_path, when):
-    def receive():
-        with listener.accept()[0] as connection:
-            while connection.recv(4000):
-                time.sleep(0.05)
-
-    script = f"""
-        import atexit, socket
-        def upload():
-            with socket.create_connection(("127.0.0.1", int(os.environ["PORT"]))) as connection:
-                connection.sendall(bytes(500_000))
-                connection.shutdown(socket.SHUT_WR)
-                print("uploaded", connection.recv(1))
-        trial(0.5)
-        {when}
-    """
-    with socket.socket() as listener:
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-        listener.bind(("127.0.0.1", 0))
-        listener.listen()
-        threading.Thread(target=receive, daemon=True).start()
-        run = train(tmp_path, TRIAL, script, env={**ARMED, "PORT": listener.getsockname()[1]})
-    assert_no_error(run)
-    assert run.stdout == "uploaded b''\n"
 
 
 @pytest.mark.parametrize("own_group", [False, True])
@@ -194,17 +145,6 @@ HANGS = {
             loss = model(torch.ones(8, 16)).sum()
             port.accept() if step == 40 else time.sleep(0.02)  # culprit
             loss.backward()
-    """,
-    "a data set, beside a thread that sends metrics": """
-        import socket, threading
-        port = socket.create_server(("127.0.0.1", 0))
-        sender, (receiver, _) = socket.create_connection(port.getsockname()), port.accept()
-        def send():
-            while True:
-                sender.sendall(bytes(40_000)), receiver.recv(40_000, socket.MSG_WAITALL), time.sleep(0.5)
-        threading.Thread(target=send, daemon=True).start()
-        trial(0.5)
-        next(iter(DataLoader([0], collate_fn=lambda _: hang())))
     """,
 }
 

@@ -8,7 +8,7 @@
 #include "collector/common/text.h"
 #include "collector/detect/gpu/gpu_time.h"
 #include "collector/detect/lines.h"
-#include "collector/timeline/idle.h"
+#include "collector/timeline/job_loops.h"
 
 namespace stallwatch {
 namespace {
@@ -213,6 +213,9 @@ std::optional<Finding> ExamineSilence(const Inquiry& inquiry, bool is_awaited) {
   if (rank.info.world_size() <= 1 && rank.number() > 0)
     finding.subject = absl::StrFormat("rank %d", rank.number());
   if (!snapshot.threads().empty()) AddThreads(finding, inquiry, snapshot);
+  // The thread itself shows only the line that started the event loop.
+  if (const pb::Frame* const await = AwaitInTrainingLoop(inquiry.stacks(), rank.pulse))
+    finding.location = *await;
   return finding;
 }
 

@@ -150,10 +150,17 @@ TEST_CASE("the records of the training loop follow the schema") {
   CHECK(Text(numbered.event(), numbered.flags(), numbered.optimizer(), numbered.thread()) ==
         Text(15, 1, kBig + 1, 7));
 
-  written.Writer().ModuleCall(kBig + 1, true, kBig + 2, false);
+  const PythonFrame frames[] = {{.address = kBig}, {.address = 8}};
+  written.Writer().ModuleCall({kBig + 1, true, kBig + 2, false, frames});
   const pb::ModuleCall call = written.Take().module_call();
   CHECK(Text(call.stack(), call.training(), call.calls(), call.has_optimizer()) ==
         Text(kBig + 1, true, kBig + 2, false));
+  CHECK(std::vector(call.frame_addresses().begin(), call.frame_addresses().end()) ==
+        std::vector<uint64_t>{kBig, 8});
+
+  written.Writer().Construction(kBig + 1, kBig + 2);
+  const pb::Construction construction = written.Take().construction();
+  CHECK(Text(construction.stack(), construction.optimizer()) == Text(kBig + 1, kBig + 2));
 
   written.Writer().Wait(wire::WaitKind::kSleep, kBig + 1, kBig + 2);
   const pb::Wait wait = written.Take().wait();

@@ -1,0 +1,213 @@
+"""The job's own loops may wait for good. One that waits for its next task rests, and a training loop hangs.
+
+Each rest here has a hang beside it that waits in the very same call.
+"""
+
+import pytest
+from harness import Run, train
+from idle_job import ARMED, assert_no_error
+
+LEARNING = """
+import asyncio, multiprocessing, queue, socket, threading
+fork = multiprocessing.get_context("fork")
+x = torch.ones(8, 16)
+
+def build():
+    model = mlp(16)
+    return model, torch.optim.SGD(model.parameters(), lr=0.01)
+
+def learn(model, optimizer, steps=1):
+    for _ in range(steps):
+        update(model, optimizer, x)
+
+def learn_by_hand(model):
+    model(x).sum().backward()
+    nn.MSELoss()
+
+def feed(tasks, count):
+    for task in range(count):
+        tasks.put(task)
+    return tasks
+"""
+
+RESTS = {
+    "a worker that trains in the loop that reads its tasks": """
+        def work(tasks):
+            while True:
+                tasks.get()
+                model, optimizer = build()
+                for _ in range(20):
+                    update(model, optimizer, x)
+        build()
+        fork.Process(target=work, args=[feed(fork.Queue(), 2)], daemon=True).start()
+        time.sleep(6)
+    """,
+    "a worker that keeps its model, and reads at the end of its loop": """
+        def work(tasks):
+            model, _ = build()
+            while True:
+                optimizer = torch.optim.Adam(model.parameters())
+                learn(model, optimizer, 20)
+                tasks.get()
+        build()
+        fork.Process(target=work, args=[fork.Queue()], daemon=True).start()
+        time.sleep(6)
+    """,
+    "a server's worker process": """
+        import http.server
+        def work(tasks):
+            for _ in iter(tasks.get, None):
+                learn(*build(), 20)
+        build()
+        fork.Process(target=work, args=[feed(fork.Queue(), 1)], daemon=True).start()
+        server = http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler)
+        threading.Timer(6, server.shutdown).start()
+        server.serve_forever()
+    """,
+    "a worker thread": """
+        def work(tasks):
+            for _ in iter(tasks.get, None):
+                learn(*build(), 20)
+        build()
+        threading.Thread(target=work, args=[feed(queue.Queue(), 1)], daemon=True).start()
+        time.sleep(6)
+    """,
+    "a server whose coroutine has trained, with a pause in each step": """
+        async def fit(model, optimizer):
+            for _ in range(20):
+                learn(model, optimizer)
+                await asyncio.sleep(0.02)
+        async def serve():
+            async with await asyncio.start_server(print, "127.0.0.1", 0):
+                await fit(*build())
+                await asyncio.sleep(5)
+        asyncio.run(serve())
+    """,
+    "a server whose training was cancelled": """
+        async def fit(model, optimizer):
+            while True:
+                learn(model, optimizer)
+                await asyncio.sleep(0.02)
+        async def serve():
+            async with await asyncio.start_server(print, "127.0.0.1", 0):
+                training = asyncio.create_task(fit(*build()))
+                await asyncio.sleep(0.5)
+                training.cancel()
+                await asyncio.sleep(5)
+        asyncio.run(serve())
+    """,
+    "a server's coroutine that waits for tasks": """
+        async def work(tasks):
+            while True:
+                await tasks.get()
+                learn(*build(), 20)
+        async def serve():
+            async with await asyncio.start_server(print, "127.0.0.1", 0):
+                tasks = asyncio.Queue()
+                tasks.put_nowait(0)
+                worker = asyncio.create_task(work(tasks))
+                await asyncio.sleep(6)
+        build()
+        asyncio.run(serve())
+    """,
+    "a script that trains, and then serves": """
+        port = socket.create_server(("127.0.0.1", 0))
+        model, optimizer = build()
+        for _ in range(20):
+            learn(model, optimizer)
+        asyncio.run(asyncio.sleep(5))
+    """,
+}
+
+HANGS = {
+    "a learner whose parent polls": """
+        def work(batches):
+            model, optimizer = build()
+            while True:
+                batches.get()  # culprit
+                learn(model, optimizer, 5)
+        fork.Process(target=work, args=[feed(fork.Queue(), 10)]).start()
+        while True:
+            time.sleep(0.1)
+    """,
+    "a learner that was forked with its model, and whose parent spins": """
+        model, optimizer = build()
+        def work(batches):
+            for _ in iter(batches.get, None):  # culprit
+                learn(model, optimizer)
+        fork.Process(target=work, args=[feed(fork.Queue(), 20)]).start()
+        while True:
+            pass
+    """,
+    "a learner with no optimizer": """
+        def work(batches):
+            model = mlp(16)
+            for _ in iter(batches.get, None):  # culprit
+                learn_by_hand(model)
+        fork.Process(target=work, args=[feed(fork.Queue(), 20)]).start()
+        time.sleep(1000)
+    """,
+    "a learner's thread in a server": """
+        def work(batches):
+            for fold in range(5):
+                model, optimizer = build()
+                for _ in iter(batches.get, None):  # culprit
+                    learn(model, optimizer)
+        port = socket.create_server(("127.0.0.1", 0))
+        threading.Thread(target=work, args=[feed(queue.Queue(), 20)]).start()
+        time.sleep(1000)
+    """,
+    "a worker that its parent waits for": """
+        def work(tasks):
+            for _ in iter(tasks.get, None):  # culprit
+                learn(*build(), 20)
+        worker = fork.Process(target=work, args=[feed(fork.Queue(), 1)])
+        worker.start(), worker.join()
+    """,
+    "a step that runs an event loop, beside a port for metrics": """
+        port = socket.create_server(("127.0.0.1", 0))
+        model, optimizer = build()
+        for step in range(30):
+            learn(model, optimizer)
+            asyncio.run(asyncio.sleep(1000 if step == 20 else 0))  # culprit
+    """,
+    "the same in a function that each step calls": """
+        port = socket.create_server(("127.0.0.1", 0))
+        model, optimizer = build()
+        def take_step(step):
+            learn(model, optimizer)
+            asyncio.run(asyncio.sleep(1000 if step == 20 else 0))  # culprit
+        for step in range(30):
+            take_step(step)
+    """,
+    "a server's coroutine in the middle of its training": """
+        async def fit(model, optimizer):
+            results = asyncio.Queue(20)
+            for step in range(30):
+                learn(model, optimizer)
+                await results.put(step)  # culprit
+        async def serve():
+            async with await asyncio.start_server(print, "127.0.0.1", 0):
+                await fit(*build())
+        asyncio.run(serve())
+    """,
+}
+
+
+def cases(scripts):
+    """Reading a coroutine's state differs between the versions of Python."""
+    return [pytest.param(name, marks=[pytest.mark.versions] * ("coroutine" in name)) for name in scripts]
+
+
+@pytest.mark.parametrize("name", cases(RESTS))
+def test_a_loop_that_has_finished_its_training_rests(tmp_path, name):
+    run = train(tmp_path, LEARNING, RESTS[name], env=ARMED)
+    assert_no_error(run)
+    assert max(rank["steps"] for rank in run.report["ranks"]) >= 2
+
+
+@pytest.mark.parametrize("name", cases(HANGS))
+def test_a_training_loop_that_waits_is_stuck(tmp_path, name):
+    with Run(tmp_path, LEARNING, HANGS[name], env={"STALLWATCH_STUCK_AFTER": 2}) as run:
+        run.wait_for("error[stuck-step]")
+    run.assert_first("stuck-step")
