@@ -2,6 +2,8 @@
 // as `Bearer`, or the user in a URL. It reads Python, JSON, shell commands and sentences alike, and has only
 // a single line that may be cut off, so it does not parse. It only keeps track of whether it is inside a
 // string.
+#include <bitset>
+
 #include "proto/secrets/search.h"
 #include "proto/secrets/words.h"
 
@@ -31,12 +33,15 @@ constexpr char kConversions[][7] = {"bytes", "format", "str"};
 // After these commands, a short option gives a password. Elsewhere it may give a port or a parent folder.
 struct PasswordOption {
   char command[14];
-  char option[3];
+  char letter;
 };
 constexpr PasswordOption kPasswordOptions[] = {
-    {"7z", "-p"},        {"ipmitool", "-P"}, {"ldapsearch", "-w"},    {"login", "-p"}, {"mongo", "-p"},
-    {"mongodump", "-p"}, {"mongosh", "-p"},  {"mosquitto_pub", "-P"}, {"mysql", "-p"}, {"mysqldump", "-p"},
-    {"redis-cli", "-a"}, {"sqlcmd", "-P"},   {"sshpass", "-p"},       {"unrar", "-p"}, {"unzip", "-P"}};
+    {"7z", 'p'},          {"ipmitool", 'P'},     {"ldapsearch", 'w'}, {"login", 'p'},
+    {"mariadb", 'p'},     {"mongo", 'p'},        {"mongodump", 'p'},  {"mongoexport", 'p'},
+    {"mongoimport", 'p'}, {"mongorestore", 'p'}, {"mongosh", 'p'},    {"mosquitto_pub", 'P'},
+    {"mysql", 'p'},       {"mysqladmin", 'p'},   {"mysqldump", 'p'},  {"redis-cli", 'a'},
+    {"sqlcmd", 'P'},      {"sshpass", 'p'},      {"unrar", 'p'},      {"unzip", 'P'},
+    {"zip", 'P'}};
 
 constexpr bool IsQuote(char letter) { return letter == '"' || letter == '\''; }
 constexpr bool IsSpace(char letter) { return letter == ' ' || letter == '\t'; }
@@ -88,7 +93,7 @@ class ContextSearch {
   char quote_ = '\0';  // that opened the string that the search is in
   bool in_comment_ = false;
   bool in_backticks_ = false;
-  std::string_view password_option_;  // of the last command that has one
+  std::bitset<128> password_letters_;  // the options of the commands so far
   Secrecy fallback_secrecy_ = Secrecy::kNone;
 };
 
@@ -132,9 +137,9 @@ void ContextSearch::TrackStrings(size_t at) {
 void ContextSearch::ReadName(size_t begin, size_t end) {
   const std::string_view name = Slice(text_, begin, end);
   for (const PasswordOption& known : kPasswordOptions) {
-    if (name == known.command) password_option_ = known.option;
+    if (name == known.command) password_letters_[known.letter] = true;
   }
-  if (!password_option_.empty() && name.starts_with(password_option_) && !IsCode()) {
+  if (name.starts_with('-') && IsLetter(LetterAt(name, 1)) && password_letters_[name[1]] && !IsCode()) {
     if (name.size() > 2) return ReadBareValue(Secrecy::kAlways, Link::kEquals, begin + 2);
     return ReadValue(name, Secrecy::kAlways, end);
   }
