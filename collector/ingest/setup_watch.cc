@@ -6,28 +6,44 @@ namespace stallwatch {
 namespace {
 
 constexpr size_t kMostOptimizers = 64;
+constexpr size_t kMostWaits = 256;
 
 }  // namespace
 
-void SetupWatch::AddConstruction(const pb::Construction& construction) {
-  if (construction.optimizer() == 0) {
-    latest_stack_ = construction.stack();
-    has_used_optimizer_ = false;
-    return;
-  }
-  optimizers_.push_front(construction);
+void SetupWatch::AddOptimizer(uint64_t optimizer, uint64_t stack) {
+  pb::Construction& added = optimizers_.emplace_front();
+  added.set_optimizer(optimizer);
+  added.set_stack(stack);
   if (optimizers_.size() > kMostOptimizers) optimizers_.pop_back();
-  // A compiled or captured optimizer shows no update of its own.
-  if (!has_used_optimizer_) latest_stack_ = construction.stack();
+}
+
+void SetupWatch::AddConstruction(const pb::Construction& construction) {
+  latest_stack_ = construction.stack();
+  has_updated_since_construction_ = false;
+  resumed_waits_.clear();
+  if (construction.optimizer() != 0) AddOptimizer(construction.optimizer(), construction.stack());
+}
+
+void SetupWatch::AddWait(uint64_t stack) {
+  if (waits_.size() < kMostWaits) waits_.insert(stack);
+}
+
+void SetupWatch::NoteUpdate(uint64_t setup_stack) {
+  setup_stack_ = setup_stack;
+  if (has_updated_since_construction_ && resumed_waits_.size() < kMostWaits) resumed_waits_.merge(waits_);
+  waits_.clear();
+  has_updated_since_construction_ = true;
 }
 
 void SetupWatch::AddBoundary(const pb::Boundary& boundary) {
   if (boundary.event() == pb::Boundary::OPTIMIZER_END) {
-    const auto made = std::ranges::find(optimizers_, boundary.optimizer(), &pb::Construction::optimizer);
-    setup_stack_ = made != optimizers_.end() ? made->stack() : 0;
     has_used_optimizer_ = true;
+    const auto made = std::ranges::find(optimizers_, boundary.optimizer(), &pb::Construction::optimizer);
+    if (made != optimizers_.end()) return NoteUpdate(made->stack());
+    AddOptimizer(boundary.optimizer(), latest_stack_);
+    NoteUpdate(latest_stack_);
   } else if (boundary.event() == pb::Boundary::BACKWARD_END && !has_used_optimizer_) {
-    setup_stack_ = latest_stack_;
+    NoteUpdate(latest_stack_);
   }
 }
 

@@ -46,7 +46,9 @@ void SourceLines::AddTo(pb::Frame& frame, int pid) {
     if (lines.size() != frame.line()) continue;
     const std::string whole(absl::StripAsciiWhitespace(line));
     frame.set_source(MaskSecrets(whole, TextKind::kSource).substr(0, kLongestSourceLine));
-    for (const uint32_t loop : LoopsAroundLastLine(lines)) frame.add_loops(loop);
+    const SourceLoops loops = LoopsAroundLastLine(lines);
+    frame.mutable_loops()->Add(loops.first_lines.begin(), loops.first_lines.end());
+    frame.set_in_endless_loop(loops.is_endless);
     return;
   }
 }

@@ -12,7 +12,7 @@ namespace stallwatch {
 
 class SourceLines {
  public:
-  // Sets the frame's `source` and `loops` if it can. `pid` resolves relative paths.
+  // Sets the frame's `source` and its loops if it can. `pid` resolves relative paths.
   void AddTo(pb::Frame& frame, int pid);
 
  private:

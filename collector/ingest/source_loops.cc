@@ -25,8 +25,8 @@ bool HasOddTripleQuotes(std::string_view line) {
 
 }  // namespace
 
-std::vector<uint32_t> LoopsAroundLastLine(std::span<const std::string_view> lines) {
-  std::vector<uint32_t> loops;
+SourceLoops LoopsAroundLastLine(std::span<const std::string_view> lines) {
+  SourceLoops loops;
   size_t least_indent = SIZE_MAX;
   bool is_in_text = false;
   for (size_t number = lines.size(); number > 0 && least_indent > 0; --number) {
@@ -40,7 +40,10 @@ std::vector<uint32_t> LoopsAroundLastLine(std::span<const std::string_view> line
     least_indent = indent;
     const std::string_view code = line.substr(indent);
     if (BeginsWithKeyword(code, "def") || BeginsWithKeyword(code, "class")) break;
-    if (BeginsWithKeyword(code, "for") || BeginsWithKeyword(code, "while")) loops.push_back(number);
+    const bool is_while = BeginsWithKeyword(code, "while");
+    if (!is_while && !BeginsWithKeyword(code, "for")) continue;
+    loops.first_lines.push_back(number);
+    loops.is_endless |= is_while || number == lines.size();
   }
   return loops;
 }

@@ -8,9 +8,14 @@
 
 namespace stallwatch {
 
-// `lines` is a file from its first line to the one in question. Returns the numbers of the lines that begin
-// the loops around it, innermost first, as far out as its function. A loop's own first line is inside that
-// loop.
-std::vector<uint32_t> LoopsAroundLastLine(std::span<const std::string_view> lines);
+struct SourceLoops {
+  std::vector<uint32_t> first_lines;  // innermost first, as far out as the function
+  // One of them is a `while`, or a `for` that takes its next item in this very line. Any other `for` is taken
+  // to have an end.
+  bool is_endless = false;
+};
+
+// `lines` is a file from its first line to the one in question. A loop's own first line is inside that loop.
+SourceLoops LoopsAroundLastLine(std::span<const std::string_view> lines);
 
 }  // namespace stallwatch

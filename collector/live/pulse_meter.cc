@@ -1,5 +1,7 @@
 #include "collector/live/pulse_meter.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "collector/common/code_places.h"
@@ -29,26 +31,23 @@ bool HasBusyChildRank(const WatchedProcess& rank, const Job& job) {
   });
 }
 
-bool IsBlocked(const SharedThread& thread) {
-  using enum wire::WaitKind;
-  const wire::WaitKind wait = thread.wait.load();
-  return wait == kLock || wait == kPoll || wait == kChild || wait == kIo;
+// The process's main thread if the stepping thread is another, or else the parent process's thread.
+const SharedThread* ParentThread(WatchedProcess& rank, const Job& job) {
+  if (rank.sampler().stepping_thread().tid.load() == rank.pid()) {
+    WatchedProcess* const parent = job.Find(rank.parent());
+    return parent != nullptr ? &parent->sampler().stepping_thread() : nullptr;
+  }
+  for (const SharedThread& thread : rank.shared().UsedThreads()) {
+    if (thread.tid.load() == rank.pid()) return &thread;
+  }
+  return nullptr;
 }
 
-// The stack of whoever started the stepping thread is not sampled, so this reads the wait that the shim has
-// noted for it in shared memory.
-bool ParentWaits(WatchedProcess& rank, const Job& job) {
-  if (rank.sampler().stepping_thread().tid.load() != rank.pid()) {
-    return std::ranges::any_of(rank.shared().UsedThreads(), [&](const SharedThread& thread) {
-      return thread.tid.load() == rank.pid() && IsBlocked(thread);
-    });
-  }
-  WatchedProcess* const parent = job.Find(rank.parent());
-  if (parent == nullptr || !IsBlocked(parent->sampler().stepping_thread())) return false;
-  // It may wait for another child, which prepares a trial and has yet to train.
-  return std::ranges::none_of(job.WorkersOf(*parent), [](WatchedProcess* sibling) {
-    return sibling->sampler().Stat().value_or(ProcStat()).ThreadState() == pb::THREAD_RUNNING;
-  });
+// A worker that runs may be preparing a trial, and have yet to train.
+bool HasRunningWorker(const WatchedProcess* process, const Job& job) {
+  return process != nullptr && std::ranges::any_of(job.WorkersOf(*process), [](WatchedProcess* worker) {
+           return worker->sampler().Stat().value_or(ProcStat()).ThreadState() == pb::THREAD_RUNNING;
+         });
 }
 
 // Also those that have not joined, such as compilers. Finding them takes a file for every thread.
@@ -84,8 +83,9 @@ void PulseMeter::AddNetwork(pb::Pulse& pulse, WatchedProcess& rank, const Job& j
   const uint64_t own_output_bytes = own_output_.Take(rank.shared().stepping_thread_output.load());
   if (silent_pulses_ == 0) return NoteBackgroundTraffic(rank, job);
   const uint32_t activities = job.stacks().Activities(rank.sampler().latest().stack);
+  const bool is_idle_anyway = (activities & (kAwaitingWork | kInThread | kAccepting)) == kAwaitingWork;
   UploadMeter::Traffic traffic;
-  if (silent_pulses_ >= 2 && rank.trains() && (activities & kAwaitingWork) == 0) {
+  if (silent_pulses_ >= 2 && rank.trains() && !is_idle_anyway) {
     listing_in_silence_.RunIfDue([&] {
       const std::vector<TcpSocket> sockets = ListSocketsOf(rank.pid(), others);
       traffic = uploads_.Take(sockets);
@@ -98,16 +98,36 @@ void PulseMeter::AddNetwork(pb::Pulse& pulse, WatchedProcess& rank, const Job& j
   pulse.set_listens(listens_);
   pulse.set_sent_bytes(std::max(own_output_bytes, traffic.sent_bytes));
   pulse.set_downloaded_bytes(traffic.received_bytes);
+  pulse.set_background_bytes(traffic.background_bytes);
 }
 
-void PulseMeter::AddSilence(pb::Pulse& pulse, WatchedProcess& rank, const Job& job) const {
+// The parent's stack is not sampled, so this reads the waits that the shim has noted for it in shared memory.
+// A wait with a timeout ends again and again, and each time adds to its counter.
+bool PulseMeter::ParentWaits(WatchedProcess& rank, const Job& job) {
+  using enum wire::WaitKind;
+  const SharedThread* const parent = ParentThread(rank, job);
+  if (parent == nullptr) return false;
+  uint64_t ended_waits_ns = 0;
+  bool is_blocked = false;
+  for (const wire::WaitKind kind : {kLock, kPoll, kChild, kIo}) {
+    ended_waits_ns += parent->counters[static_cast<uint32_t>(kind)].load();
+    is_blocked |= parent->wait.load() == kind;
+  }
+  const bool has_woken = parents_waits_.Take(ended_waits_ns) > 0;
+  const bool awaits_user = parent->wait_descriptor.load() == STDIN_FILENO;
+  return is_blocked && !has_woken && !awaits_user && !parent_listens_ &&
+         !HasRunningWorker(job.Find(rank.parent()), job);
+}
+
+void PulseMeter::AddSilence(pb::Pulse& pulse, WatchedProcess& rank, const Job& job) {
   Sampler& sampler = rank.sampler();
   pulse.set_trainer_has_ended(sampler.HasTrainerEnded());
   pulse.set_script_has_ended(sampler.HasScriptEnded());
   pulse.set_has_busy_child_rank(HasBusyChildRank(rank, job));
-  pulse.set_parent_waits(!parent_listens_ && ParentWaits(rank, job));
+  pulse.set_parent_waits(ParentWaits(rank, job));
   pulse.set_training_stack(rank.updates().training_stack());
-  pulse.set_setup_stack(rank.setup_stack());
+  pulse.set_setup_stack(rank.setups().setup_stack());
+  pulse.set_has_resumed_here(rank.setups().HasResumedAt(sampler.meter().usual_stack()));
   if ((job.stacks().Activities(sampler.meter().usual_stack()) & kInEventLoop) != 0)
     pulse.set_coroutine_stack(sampler.ReadSuspended(rank.updates().training_frames()));
 }

@@ -34,7 +34,8 @@ class PulseMeter {
   void AddActivity(pb::Pulse& pulse, WatchedProcess& rank, const Job& job);
   void NoteBackgroundTraffic(WatchedProcess& rank, const Job& job);
   void AddNetwork(pb::Pulse& pulse, WatchedProcess& rank, const Job& job, std::span<const int> others);
-  void AddSilence(pb::Pulse& pulse, WatchedProcess& rank, const Job& job) const;
+  void AddSilence(pb::Pulse& pulse, WatchedProcess& rank, const Job& job);
+  bool ParentWaits(WatchedProcess& rank, const Job& job);
   void AddMemory(pb::Pulse& pulse, int pid, std::span<WatchedProcess* const> workers);
 
   Cgroups cgroups_;
@@ -43,6 +44,7 @@ class PulseMeter {
   UsageMeter others_usage_;
   Growth gpu_calls_;
   Growth received_;
+  Growth parents_waits_;
   Growth own_output_;
   Growth other_output_;
   Growth run_queue_;

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include "collector/common/code_places.h"
+
 namespace stallwatch {
 namespace {
 
@@ -106,7 +108,13 @@ void WatchedProcess::Take(Record& record, uint32_t ring) {
     assembler_.AddModuleCall(record.module_call());
     return updates_.AddModuleCall(record.time_ns(), record.module_call());
   }
-  if (record.has_construction()) return setups_.AddConstruction(record.construction());
+  if (record.has_construction()) {
+    // The compiler makes stand-ins for the job's parameters.
+    if ((stacks_.Activities(record.construction().stack()) & kCompiling) == 0)
+      setups_.AddConstruction(record.construction());
+    return;
+  }
+  if (record.has_wait()) setups_.AddWait(record.wait().stack());
   has_joined_group_ |= record.has_group();
   if (record.has_loader()) return assembler_.AddLoader(record.loader());
   if (record.has_wait() || record.has_gpu_call()) return AddToSum(record);

@@ -66,7 +66,7 @@ class WatchedProcess {
   SharedProcess& shared() const { return *shared_; }
   StepAssembler& assembler() { return assembler_; }
   const UpdateWatch& updates() const { return updates_; }
-  uint64_t setup_stack() const { return setups_.setup_stack(); }
+  const SetupWatch& setups() const { return setups_; }
   // Of any thread.
   uint64_t last_boundary_ns() const { return threads_.last_boundary_ns(); }
   FreezeWatch& freezes() { return freezes_; }

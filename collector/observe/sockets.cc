@@ -99,8 +99,12 @@ UploadMeter::Traffic UploadMeter::Take(std::span<const TcpSocket> sockets) {
     const auto known = last_.find(socket.inode);
     if (known == last_.end()) continue;
     const TcpSocket& before = known->second;
-    if (background_.contains(socket.inode) && !(socket.has_backlog && before.has_backlog)) continue;
-    traffic.sent_bytes += Excess(socket.sent_bytes, before.sent_bytes);
+    const uint64_t sent_bytes = Excess(socket.sent_bytes, before.sent_bytes);
+    if (background_.contains(socket.inode) && !(socket.has_backlog && before.has_backlog)) {
+      traffic.background_bytes += sent_bytes;
+      continue;
+    }
+    traffic.sent_bytes += sent_bytes;
     traffic.received_bytes += Excess(socket.received_bytes, before.received_bytes);
   }
   last_.clear();

@@ -32,6 +32,7 @@ class UploadMeter {
   struct Traffic {
     uint64_t sent_bytes = 0;
     uint64_t received_bytes = 0;
+    uint64_t background_bytes = 0;  // sent, and left out of the above
   };
 
   // For sockets that were listed while steps went on.

@@ -13,12 +13,15 @@ bool IsBetweenTasks(const pb::Pulse& pulse, const Stacks& stacks) {
   // A job with neither modules nor an optimizer shows nothing of its loops, and gets the benefit of the
   // doubt.
   const bool is_unknown = pulse.setup_stack() == 0 && pulse.training_stack() == 0;
-  return is_unknown || WaitsForNextTask(stacks, pulse.stack(), pulse.setup_stack());
+  // A learner may make its optimizer inside its loop too, when the first batch comes.
+  return is_unknown ||
+         (WaitsForNextTask(stacks, pulse.stack(), pulse.setup_stack()) && !pulse.has_resumed_here());
 }
 
 // A training loop may accept connections itself, as from a simulator that has to come back.
 bool AcceptsWhileTraining(const pb::Pulse& pulse, const Stacks& stacks) {
   return Does(pulse, stacks, kAccepting) && !IsBetweenTasks(pulse, stacks) &&
+         !HasLeftTrainingLoop(stacks, pulse.stack(), pulse.training_stack()) &&
          IsInTrainingFunction(stacks, pulse.stack(), pulse.training_stack());
 }
 
@@ -36,9 +39,18 @@ bool QueueReaderIsIdle(const pb::Pulse& pulse, const Stacks& stacks, const IdleC
   if (Does(pulse, stacks, kInChildProcess) && context.other_rank_has_work) return true;
   // No task can come while whoever hands them out waits too.
   const bool may_get_task = Does(pulse, stacks, kInChildProcess | kInThread) && !pulse.parent_waits();
-  // A script's main thread that reads a queue may be waiting for the results of a trainer that has died.
-  if (pulse.trainer_has_ended()) return may_get_task;
-  return IsBetweenTasks(pulse, stacks) && (may_get_task || pulse.listens());
+  // Unless its loop is endless, it may be waiting for the result of a trainer or an evaluator that has died.
+  const bool takes_requests = WaitsInEndlessLoop(stacks, pulse.stack());
+  if (pulse.trainer_has_ended()) return may_get_task && takes_requests;
+  if (IsBetweenTasks(pulse, stacks)) return may_get_task || (takes_requests && pulse.listens());
+  return takes_requests && (may_get_task || pulse.listens()) &&
+         HasLeftTrainingLoop(stacks, pulse.stack(), pulse.training_stack());
+}
+
+// A pool's thread gets its tasks from its own process, which hangs if its main thread is blocked for good.
+bool PoolOrServerIsIdle(const pb::Pulse& pulse, const Stacks& stacks) {
+  if (Does(pulse, stacks, kInThread) && pulse.parent_waits() && !pulse.listens()) return false;
+  return !AcceptsWhileTraining(pulse, stacks);
 }
 
 }  // namespace
@@ -50,7 +62,7 @@ bool IsWithinStep(const pb::Pulse& pulse) {
 
 bool IsIdle(const pb::Pulse& pulse, const Stacks& stacks, const IdleContext& context) {
   if (IsWithinStep(pulse) || Does(pulse, stacks, kRendezvous | kInModule)) return false;
-  if (Does(pulse, stacks, kAwaitingWork)) return !AcceptsWhileTraining(pulse, stacks);
+  if (Does(pulse, stacks, kAwaitingWork)) return PoolOrServerIsIdle(pulse, stacks);
   const bool serves = pulse.listens() && !context.has_peers;
   if (Does(pulse, stacks, kInEventLoop) && serves) return !EventLoopHoldsUpTraining(pulse, stacks);
   if (Does(pulse, stacks, kReadingQueue)) return QueueReaderIsIdle(pulse, stacks, context);

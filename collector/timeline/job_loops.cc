@@ -73,16 +73,36 @@ bool WaitsInTrainingLoop(const Stacks& stacks, uint64_t stack, uint64_t training
          (parting.is_in_loop || GoesOnToTraining(*parting.first, *parting.second));
 }
 
+bool HasLeftTrainingLoop(const Stacks& stacks, uint64_t stack, uint64_t training_stack) {
+  const Parting parting = FindParting(stacks, stack, training_stack);
+  return parting.first != nullptr && !parting.is_in_loop &&
+         !GoesOnToTraining(*parting.first, *parting.second);
+}
+
+bool WaitsInEndlessLoop(const Stacks& stacks, uint64_t stack) {
+  for (const uint32_t index : stacks.FrameIndexes(stack)) {
+    const Frame& frame = stacks.FrameAt(index);
+    const uint32_t activities = FrameActivities(frame.file(), frame.function());
+    if ((activities & kForked) != 0) return false;
+    if ((activities & kDoingWork) != 0 && frame.in_endless_loop()) return true;
+  }
+  return false;
+}
+
 const Frame* AwaitInTrainingLoop(const Stacks& stacks, const pb::Pulse& pulse) {
+  const Frame* innermost = nullptr;
   for (const uint32_t index : stacks.FrameIndexes(pulse.coroutine_stack())) {
     const Frame& wait = stacks.FrameAt(index);
-    // A server's own coroutines go round from one request to the next, and any other coroutine has merely
-    // taken the memory of one that has ended.
+    // A library's coroutines go round from one request to the next. A coroutine that the training stack lacks
+    // has merely taken the memory of one that has ended.
     const Frame* const training = FindFunction(stacks, pulse.training_stack(), wait);
     if (training == nullptr || stacks.OwnerOf(wait) != Owner::kUser) continue;
+    if (innermost == nullptr) innermost = &wait;
+    // This one is still in the call that trained, and will not make that call again.
+    if (wait.line() == training->line() && wait.loops().empty()) continue;
     const Frame* const setup = FindFunction(stacks, pulse.setup_stack(), wait);
-    const bool awaits_task = setup != nullptr && GoesOnToSetup(wait, *setup);
-    return !awaits_task && GoesOnToTraining(wait, *training) ? &wait : nullptr;
+    if (setup != nullptr && GoesOnToSetup(wait, *setup)) return nullptr;
+    if (GoesOnToTraining(wait, *training)) return innermost;
   }
   return nullptr;
 }

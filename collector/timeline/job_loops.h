@@ -24,6 +24,12 @@ bool WaitsForNextTask(const Stacks& stacks, uint64_t stack, uint64_t setup_stack
 // Whether `stack` is inside a loop that also calls the model, at `training_stack`.
 bool WaitsInTrainingLoop(const Stacks& stacks, uint64_t stack, uint64_t training_stack);
 
+// Whether the job has gone on from `training_stack` to `stack`, and no loop leads back.
+bool HasLeftTrainingLoop(const Stacks& stacks, uint64_t stack, uint64_t training_stack);
+
+// Whether `stack` is in a loop of the job's that goes on for as long as there is input, as a server's does.
+bool WaitsInEndlessLoop(const Stacks& stacks, uint64_t stack);
+
 // The line at which a coroutine of the user's awaits something in the middle of its training loop, or null.
 const pb::Frame* AwaitInTrainingLoop(const Stacks& stacks, const pb::Pulse& pulse);
 

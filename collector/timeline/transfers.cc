@@ -18,6 +18,15 @@ constexpr Limits kAtExit{2 << 10, 256};
 // A logger that sends in bursts may have been seen at less than its true rate.
 constexpr uint64_t kMarginOnHabit = 2;
 
+// Adds `bytes` to `total`, less the trickle. Returns whether that has reached the limit, and then starts
+// again.
+bool Advances(uint64_t& total, uint64_t bytes, uint64_t interval_ns, const Limits& limits) {
+  total = Excess(total + bytes, Whole(Seconds(interval_ns) * limits.trickle_bytes_per_second));
+  if (total < limits.bytes) return false;
+  total = 0;
+  return true;
+}
+
 }  // namespace
 
 void Transfers::AddWorkingPulse(uint64_t interval_ns, const pb::Pulse& pulse) {
@@ -37,14 +46,11 @@ uint64_t Transfers::BeyondHabit(uint64_t interval_ns, uint64_t bytes) {
 
 bool Transfers::AddSilentPulse(uint64_t interval_ns, const pb::Pulse& pulse, bool may_upload) {
   const uint64_t of_others = BeyondHabit(interval_ns, pulse.other_output_bytes());
-  if (may_upload) transferred_bytes_ += std::max(pulse.sent_bytes(), of_others);
-  if (pulse.script_has_ended()) transferred_bytes_ += pulse.downloaded_bytes();
-  const Limits& limits = pulse.script_has_ended() ? kAtExit : kDuringScript;
-  transferred_bytes_ =
-      Excess(transferred_bytes_, Whole(Seconds(interval_ns) * limits.trickle_bytes_per_second));
-  if (transferred_bytes_ < limits.bytes) return false;
-  transferred_bytes_ = 0;
-  return true;
+  const uint64_t sent = may_upload ? std::max(pulse.sent_bytes(), of_others) : 0;
+  if (!pulse.script_has_ended()) return Advances(transferred_bytes_, sent, interval_ns, kDuringScript);
+  const uint64_t background = std::max(pulse.other_output_bytes(), pulse.background_bytes());
+  const bool drains_queue = Advances(background_bytes_, background, interval_ns, kDuringScript);
+  return Advances(transferred_bytes_, sent + pulse.downloaded_bytes(), interval_ns, kAtExit) || drains_queue;
 }
 
 }  // namespace stallwatch

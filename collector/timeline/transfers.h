@@ -2,7 +2,8 @@
 //
 // Loggers and heartbeats send too, and go on doing so while the job hangs. They are told apart in two ways.
 // Anything below a trickle is ignored. And other threads count only for what they send beyond their habit
-// from the time when steps went on.
+// from the time when steps went on. Once the script has ended, an uploader may be working off its queue at
+// its usual rate, so there the habit excuses no more than a heartbeat would send.
 #pragma once
 
 #include <cstdint>
@@ -28,6 +29,7 @@ class Transfers {
   // What they may yet send without being noticed. It refills with time.
   uint64_t allowance_bytes_ = 0;
   uint64_t transferred_bytes_ = 0;
+  uint64_t background_bytes_ = 0;
 };
 
 }  // namespace stallwatch

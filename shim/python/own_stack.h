@@ -16,7 +16,7 @@ bool EnableStacks();
 
 // Returns the stack's id, or 0, and defines that id in the ring if it is new.
 uint64_t CaptureStack(const Recording& recording);
-// The same for the outer part of a walk into the recording's scratch.
+// The same for the outer part of a walk into the recording's scratch, which it moves to the scratch's start.
 uint64_t CaptureOuterStack(const Recording& recording, std::span<const PythonFrame> frames);
 // The same for code that a signal handler may call. The signal may have come while the interpreter pushed or
 // popped a frame, so each address is checked before it is read.

@@ -1,22 +1,18 @@
 #include "shim/torch/constructions.h"
 
-#include <algorithm>
-
 #include "shim/python/own_stack.h"
 #include "shim/torch/builtin_swap.h"
+#include "shim/torch/tensors.h"
 
 namespace stallwatch::shim {
 namespace {
 
-// A large model has thousands of layers, whose records would fill the ring. One tells where the model is
-// made.
-constexpr uint64_t kLayerInterval = 20 * kMillisecond;
-// Losses and activations are modules too, but some training loops make those in every step.
-constexpr std::string_view kFilesOfLayers[] = {"/nn/modules/linear.py", "/nn/modules/conv.py",
-                                               "/nn/modules/sparse.py", "/nn/modules/rnn.py"};
+// A large model has thousands of parameters, whose records would fill the ring. One tells where it is made.
+constexpr uint64_t kParameterInterval = 20 * kMillisecond;
 
 constinit BuiltinFunction* real_log_api_usage = nullptr;
-constinit uint64_t next_layer_ns = 0;  // The GIL guards it.
+constinit BuiltinFunction* real_make_subclass = nullptr;
+constinit uint64_t next_parameter_ns = 0;  // The GIL guards it.
 
 void Record(uint64_t optimizer) {
   if (const Recording recording; recording) {
@@ -25,29 +21,36 @@ void Record(uint64_t optimizer) {
   }
 }
 
-STALLWATCH_COLD void LookAtCaller() {
-  PythonFrame storage[2];
-  const std::span<const PythonFrame> frames = WalkOwnStack(storage);
-  if (frames.size() < 2 || !FunctionIs(frames[0], "__init__")) return;
-  if (FileContains(frames[0], "/optim/optimizer.py")) return Record(FirstArgument(frames[0]));
-  const auto holds_caller = [&](std::string_view file) { return FileContains(frames[1], file); };
-  if (NowNs() < next_layer_ns || std::ranges::none_of(kFilesOfLayers, holds_caller)) return;
-  next_layer_ns = NowNs() + kLayerInterval;
-  Record(/*optimizer=*/0);
+bool FindCaller(std::string_view file, std::string_view function, PythonFrame& caller) {
+  return !WalkOwnStack({&caller, 1}).empty() && FunctionIs(caller, function) && FileContains(caller, file);
 }
 
-// The constructors of Optimizer and of Module both call this.
+// Every optimizer's constructor calls `torch._C._log_api_usage_once`.
 PyObject* LogApiUsage(void* a, void* b, void* c, void* d) {
-  LookAtCaller();
+  if (PythonFrame caller; FindCaller("/optim/optimizer.py", "__init__", caller))
+    Record(FirstArgument(caller));
   return real_log_api_usage(a, b, c, d);
+}
+
+// Every parameter comes from `Tensor._make_subclass`, also one that is copied or unpickled.
+PyObject* MakeSubclass(void* a, void* b, void* c, void* d) {
+  if (PythonFrame caller; FindCaller("/nn/parameter.py", "__new__", caller) && NowNs() >= next_parameter_ns) {
+    next_parameter_ns = NowNs() + kParameterInterval;
+    Record(/*optimizer=*/0);
+  }
+  return real_make_subclass(a, b, c, d);
 }
 
 }  // namespace
 
 bool HookConstructions() {
-  return SwapBuiltin(Object::Module("torch._C"), "_log_api_usage_once", LogApiUsage, real_log_api_usage);
+  // It is a static method, which wraps the builtin.
+  MethodDefinition* const make_subclass =
+      DefinitionOf(TensorBaseType().Attribute("_make_subclass").Attribute("__func__"));
+  return make_subclass != nullptr && SwapDefinition(*make_subclass, MakeSubclass, real_make_subclass) &&
+         SwapBuiltin(Object::Module("torch._C"), "_log_api_usage_once", LogApiUsage, real_log_api_usage);
 }
 
-void ResetConstructionsAfterFork() { next_layer_ns = 0; }
+void ResetConstructionsAfterFork() { next_parameter_ns = 0; }
 
 }  // namespace stallwatch::shim

@@ -49,11 +49,12 @@ STALLWATCH_COLD void Sample(uint64_t now_ns) {
   const std::span<const PythonFrame> callers = frames.last(outermost - from_outside.begin());
   const uint64_t stack = CaptureOuterStack(recording, callers);
   if (stack == 0) return;
-  recording.Write().ModuleCall({.stack = stack,
-                                .training = training,
-                                .calls = calls,
-                                .has_optimizer = has_optimizer,
-                                .frames = callers.first(std::min(callers.size(), kMostFrameAddresses))});
+  recording.Write().ModuleCall(
+      {.stack = stack,
+       .training = training,
+       .calls = calls,
+       .has_optimizer = has_optimizer,
+       .frames = {recording.scratch().frames, std::min(callers.size(), kMostFrameAddresses)}});
 }
 
 }  // namespace

@@ -20,5 +20,3 @@ def hang():
 def assert_no_error(run):
     assert "error[" not in run.stderr and "ended by stallwatch" not in run.stderr, run.stderr
     assert [finding for finding in run.warnings if finding["severity"] == "error"] == []
-
-

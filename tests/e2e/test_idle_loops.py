@@ -8,7 +8,7 @@ from harness import Run, train
 from idle_job import ARMED, assert_no_error
 
 LEARNING = """
-import asyncio, multiprocessing, queue, socket, threading
+import asyncio, copy, multiprocessing, queue, socket, threading
 fork = multiprocessing.get_context("fork")
 x = torch.ones(8, 16)
 
@@ -22,7 +22,6 @@ def learn(model, optimizer, steps=1):
 
 def learn_by_hand(model):
     model(x).sum().backward()
-    nn.MSELoss()
 
 def feed(tasks, count):
     for task in range(count):
@@ -110,6 +109,41 @@ RESTS = {
         build()
         asyncio.run(serve())
     """,
+    "a server's coroutine that has trained, and goes on": """
+        async def fit(model, optimizer):
+            for _ in range(20):
+                model(x).sum().backward(), optimizer.step()
+            await asyncio.sleep(5)
+        async def serve():
+            async with await asyncio.start_server(print, "127.0.0.1", 0):
+                model, optimizer = build()
+                await fit(model, optimizer)
+        asyncio.run(serve())
+    """,
+    "a worker that copies its optimizer for each task, and whose parent polls with a timeout": """
+        def work(tasks, population):
+            for _ in iter(tasks.get, None):
+                learn(*copy.deepcopy(population), 20)
+        worker = fork.Process(target=work, args=[feed(fork.Queue(), 1), build()], daemon=True)
+        worker.start()
+        for _ in range(20):
+            worker.join(0.3)
+    """,
+    "a script that trains, and then accepts connections": """
+        port = socket.create_server(("127.0.0.1", 0))
+        model, optimizer = build()
+        for _ in range(20):
+            model(x).sum().backward(), optimizer.step()
+        threading.Timer(5, socket.create_connection, [port.getsockname()]).start()
+        port.accept()
+    """,
+    "a script that trains, and then takes requests from a queue": """
+        port, requests = socket.create_server(("127.0.0.1", 0)), queue.Queue()
+        learn(*build(), 20)
+        threading.Timer(5, requests.put, [None]).start()
+        while requests.get():
+            pass
+    """,
     "a script that trains, and then serves": """
         port = socket.create_server(("127.0.0.1", 0))
         model, optimizer = build()
@@ -164,6 +198,51 @@ HANGS = {
         worker = fork.Process(target=work, args=[feed(fork.Queue(), 1)])
         worker.start(), worker.join()
     """,
+    "a learner that makes its optimizer when the first batch comes": """
+        def work(batches, made=None):
+            while True:
+                batches.get()  # culprit
+                made = made or build()
+                learn(*made)
+        build()
+        batches = fork.Queue()
+        fork.Process(target=work, args=[batches]).start()
+        for batch in range(20):
+            batches.put(batch), time.sleep(0.1)
+        time.sleep(1000)
+    """,
+    "folds that wait for an evaluator, beside a port for metrics": """
+        port, scores = socket.create_server(("127.0.0.1", 0)), queue.Queue()
+        for fold in range(5):
+            learn(*build(), 20)
+            scores.get()  # culprit
+    """,
+    "a child that waits for the result of a thread that has died": """
+        def work():
+            threading.Thread(target=lambda: (learn(*build(), 20), 1 / 0)).start()
+            queue.Queue().get()  # culprit
+        fork.Process(target=work).start()
+        time.sleep(1000)
+    """,
+    "a loop that hands each step to a pool's thread": """
+        import concurrent.futures
+        made, batches = build(), feed(queue.Queue(), 20)
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            while True:
+                batches.get()  # culprit
+                pool.submit(learn, *made).result()
+    """,
+    "a coroutine for each step, in a server": """
+        async def take_step(model, optimizer, step):
+            model(x).sum().backward(), optimizer.step(), time.sleep(0.02)
+            await asyncio.sleep(1000 if step == 20 else 0)  # culprit
+        async def serve():
+            model, optimizer = build()
+            async with await asyncio.start_server(print, "127.0.0.1", 0):
+                for step in range(30):
+                    await take_step(model, optimizer, step)
+        asyncio.run(serve())
+    """,
     "a step that runs an event loop, beside a port for metrics": """
         port = socket.create_server(("127.0.0.1", 0))
         model, optimizer = build()
@@ -184,7 +263,7 @@ HANGS = {
         async def fit(model, optimizer):
             results = asyncio.Queue(20)
             for step in range(30):
-                learn(model, optimizer)
+                model(x).sum().backward(), optimizer.step()
                 await results.put(step)  # culprit
         async def serve():
             async with await asyncio.start_server(print, "127.0.0.1", 0):

@@ -62,6 +62,7 @@ UPLOADS = {
     "taken over by the kernel": "trial(0.5), upload()",
     "by another thread, beside a logger": "in_thread(send_metrics), trial(2), in_thread(upload).join()",
     "paced by a thread that outlives the script": "trial(0.5), in_thread(upload, 250, 0.03, daemon=False)",
+    "by a thread that began during training": "atexit.register(in_thread(upload, 200, 0.04).join), trial(2)",
 }
 
 

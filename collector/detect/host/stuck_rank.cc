@@ -63,6 +63,10 @@ const Thread& ThreadAtFault(const Inquiry& inquiry, const pb::Snapshot& snapshot
   const Thread* best = &main;
   for (const Thread& thread : snapshot.threads()) {
     if (inquiry.rank.silence.is_idle() && OtherThreadTrains(inquiry, thread)) return thread;
+    // The thread that trained is a pool's, and it is the script that gives it no more work.
+    if (thread.pid() == main.pid() && Does(inquiry, main, kAwaitingWork) && !Does(inquiry, main, kInScript) &&
+        Does(inquiry, thread, kInScript))
+      best = &thread;
     if (thread.pid() == main.pid() || !thread.is_main() || inquiry.rank.pulse.phase() != pb::PHASE_DATA)
       continue;
     if (Does(inquiry, thread, kFetching)) return thread;

@@ -11,9 +11,17 @@ namespace {
 
 using Loops = std::vector<uint32_t>;
 
-Loops LoopsAtEnd(const std::string& text) {
+SourceLoops Find(const std::string& text) {
   const std::vector<std::string> lines = absl::StrSplit(text, '\n');
   return LoopsAroundLastLine(std::vector<std::string_view>(lines.begin(), lines.end()));
+}
+
+Loops LoopsAtEnd(const std::string& text) { return Find(text).first_lines; }
+
+TEST_CASE("a loop is endless if it is a while, or waits for its next item") {
+  CHECK(Find("while True:\n  for a in b:\n    f()").is_endless);
+  CHECK(Find("for task in iter(tasks.get, None):").is_endless);
+  CHECK_FALSE(Find("for fold in range(5):\n  results.get()").is_endless);
 }
 
 TEST_CASE("the loops around a line are given innermost first") {
