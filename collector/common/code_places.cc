@@ -84,6 +84,8 @@ constexpr Place kPlaces[] = {
     {"/queue.py", "get", kReadingQueue},
     {"/multiprocessing/queues.py", "get", kReadingQueue},
     {"/multiprocessing/connection.py", "recv", kReadingQueue},
+    {"/multiprocessing/queues.py", "get", kAwaitingProcess},
+    {"/multiprocessing/connection.py", "recv", kAwaitingProcess},
     {"/multiprocessing/process.py", "_bootstrap", kInChildProcess},
     {"/threading.py", "_bootstrap_inner", kInThread},
     {"/torch/nn/modules/module.py", "_call_impl", kInModule},

@@ -30,12 +30,13 @@ enum Activity : uint32_t {
   kAwaitingWork = 1 << 19,        // in a pool's or a server's own loop, which is running no task
   kInEventLoop = 1 << 20,         // in asyncio's own loop, which is running no coroutine
   kReadingQueue = 1 << 21,
-  kInChildProcess = 1 << 22,  // that multiprocessing started
-  kInScript = 1 << 23,        // below the top level of a script or a module
-  kDoingWork = 1 << 24,       // any code but the standard library's, a pool's or a server's
-  kAccepting = 1 << 25,       // a connection
-  kInThread = 1 << 26,        // that `threading` started
-  kInModule = 1 << 27,        // in the forward pass of an nn.Module
+  kInChildProcess = 1 << 22,   // that multiprocessing started
+  kInScript = 1 << 23,         // below the top level of a script or a module
+  kDoingWork = 1 << 24,        // any code but the standard library's, a pool's or a server's
+  kAccepting = 1 << 25,        // a connection
+  kInThread = 1 << 26,         // that `threading` started
+  kInModule = 1 << 27,         // in the forward pass of an nn.Module
+  kAwaitingProcess = 1 << 28,  // reading a queue or a pipe that another process fills
 };
 
 uint32_t FrameActivities(std::string_view file, std::string_view function);

@@ -36,7 +36,8 @@ bool EventLoopHoldsUpTraining(const pb::Pulse& pulse, const Stacks& stacks) {
 bool QueueReaderIsIdle(const pb::Pulse& pulse, const Stacks& stacks, const IdleContext& context) {
   if (context.has_peers) return false;
   // Workers that keep their models may wait for the slowest one's round to end.
-  if (Does(pulse, stacks, kInChildProcess) && context.other_rank_has_work) return true;
+  const bool may_await_round = Does(pulse, stacks, kAwaitingProcess) || IsBetweenTasks(pulse, stacks);
+  if (Does(pulse, stacks, kInChildProcess) && context.other_rank_has_work && may_await_round) return true;
   // No task can come while whoever hands them out waits too.
   const bool may_get_task = Does(pulse, stacks, kInChildProcess | kInThread) && !pulse.parent_waits();
   // Unless its loop is endless, it may be waiting for the result of a trainer or an evaluator that has died.

@@ -211,6 +211,16 @@ HANGS = {
             batches.put(batch), time.sleep(0.1)
         time.sleep(1000)
     """,
+    "a learner whose own feeding thread has ended, while another trains": """
+        def work(batches):
+            made = build()
+            for _ in iter(batches.get, None):  # culprit
+                learn(*made)
+        build()
+        fork.Process(target=work, args=[feed(queue.Queue(), 20)]).start()
+        fork.Process(target=learn, args=[*build(), 10**9]).start()
+        time.sleep(1000)
+    """,
     "folds that wait for an evaluator, beside a port for metrics": """
         port, scores = socket.create_server(("127.0.0.1", 0)), queue.Queue()
         for fold in range(5):
