@@ -32,13 +32,14 @@ constexpr Explanation kExplanations[] = {
      "their "
      "stack. While a CPU computes it is a note, and stuck only after 5 minutes. A debugger prompt, "
      "`input()`, a "
-     "suspended job and an idle notebook are not stuck. Ranks that wait for others are followed to the rank "
+     "suspended job and an idle notebook are not stuck. Nor are a worker between tasks, a server between "
+     "requests and an upload that advances. Ranks that wait for others are followed to the rank "
      "that is stuck, stopped or dead, or to a collective that all have reached and that does not end.",
      "The alert names the thread, its line and what it waits for, with advice for a lock inherited through "
      "fork, a "
      "stale build lock, a full pipe and a rendezvous. `stallwatch stacks` shows every thread. "
      "`STALLWATCH_KILL_STUCK` "
-     "ends the job, so that a scheduler can restart it."},
+     "ends the stuck rank and those that wait for it, so that a scheduler can restart the job."},
     {id::kSlowStep, "One step took far longer than the others, but it worked.",
      "It took over 1 s (`STALLWATCH_SLOW_STEP`) and 5 times (`STALLWATCH_SLOW_STEP_FACTOR`) both the median "
      "and the mean "

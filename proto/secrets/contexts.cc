@@ -84,6 +84,7 @@ class ContextSearch {
   void ReadUserOption(size_t at);
   void ReadUrlUser(size_t at_sign);
   void ReadFormatArguments(size_t at);
+  void ReadJoinedPassword(size_t quote);
   void ReadCutUrl(size_t begin);
 
   const std::string_view text_;
@@ -107,6 +108,7 @@ void ContextSearch::Run() {
     }
     if (text_[at] == '@' && !IsCode()) ReadUrlUser(at);
     if (Slice(text_, at).starts_with("://")) ReadCutUrl(at + 3);
+    if (quote_ != '\0' && text_[at] == '@' && At(at - 1) == quote_) ReadJoinedPassword(at - 1);
     TrackStrings(at);
     ++at;
   }
@@ -414,6 +416,22 @@ void ContextSearch::ReadFormatArguments(size_t at) {
   const size_t operand = SkipSpaces(next + 1);
   if (At(operand) == '(') return ReadArguments(operand);
   if (const size_t string = StartOfString(operand); string != 0) ReadString(Secrecy::kAlways, string);
+}
+
+// Looks back from the quote before the `@` in `"db://me:" + "abc" + "@host"`, for a string that follows a
+// colon.
+void ContextSearch::ReadJoinedPassword(size_t quote) {
+  // Returns the closing quote of the string that is joined to the one that opens at `opening`, or 0.
+  const auto end_of_previous_string = [&](size_t opening) -> size_t {
+    const size_t end = Slice(text_, 0, opening).find_last_not_of(" +");
+    return IsQuote(At(end)) ? end : 0;
+  };
+  const size_t closing = end_of_previous_string(quote);
+  if (closing == 0) return;
+  const size_t opening = Slice(text_, 0, closing).rfind(text_[closing]);
+  if (opening == std::string_view::npos || At(end_of_previous_string(opening) - 1) != ':') return;
+  const std::string_view password = Slice(text_, opening + 1, closing);
+  if (!IsPlaceholder(password)) found_(password);
 }
 
 // A URL that was cut off before its `@`. What follows the colon is a password unless it is a port.

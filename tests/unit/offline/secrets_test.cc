@@ -69,6 +69,8 @@ TEST_CASE("a password in a source line is masked by the name that it is given to
                R"(connect("postgres://me:{}@db/runs".format("***"), "other"))",
                R"(connect('postgres://me:%s@db/runs' % '***', 'other'))",
                R"(connect("postgres://%s:%s@db" % (user, "***")))",
+               R"(connect("postgres://me:" + "***" + "@db/runs"))",
+               R"(url = 'postgres://' + user + ':' + '***' + '@' + host)",
                R"(os.system("redis-cli -h cache -p 6379 -a *** ping"))",
                R"(os.system("mysql -h $(redis-cli get host) -p*** runs"))",
                R"(os.system("mongorestore -p *** dump"))",
