@@ -24,10 +24,12 @@
 namespace stallwatch {
 
 // Raise it with any change to this file or to those that it includes.
-inline constexpr uint32_t kSharedMemoryVersion = 3;
+inline constexpr uint32_t kSharedMemoryVersion = 4;
 // Where the collector finds its listening socket.
 inline constexpr int kListenerDescriptor = 3;
 inline constexpr int32_t kNoRank = -1;
+// Stands in place of a descriptor, for a wait that will end by itself.
+inline constexpr int32_t kWaitWithTimeout = -2;
 
 struct Hello {
   // The descriptors that may come with it, in this order.
@@ -90,7 +92,7 @@ struct SharedProcess {
   std::atomic<int32_t> gpu;               // where the stepping thread last launched, if it has
   std::atomic<uint32_t> stderr_mid_line;  // the collector clears it when it ends that line
   std::atomic<uint64_t> calls_without_thread;
-  // Bytes that went to `write` and `send`, but for stdout and stderr.
+  // Bytes that may be part of an upload, as shim/libc/uploads.h counts them.
   std::atomic<uint64_t> stepping_thread_output;
   std::atomic<uint64_t> other_threads_output;
   std::atomic<int32_t> training_tid;  // the last stepping thread to begin a backward pass

@@ -11,7 +11,7 @@ add_library(shim SHARED
   cuda/runtime.cc
   cupti/activity.cc cupti/api.cc cupti/launch_times.cc cupti/timing.cc
   nvtx/injection.cc nvtx/phase_ranges.cc
-  libc/children.cc libc/sanitizer.cc libc/waits.cc
+  libc/children.cc libc/sanitizer.cc libc/uploads.cc libc/waits.cc
   python/api.cc python/audit_hook.cc python/exceptions.cc python/garbage.cc python/imports.cc python/own_stack.cc
   python/secrets.cc
   ranks/gloo.cc ranks/gloo_group_id.cc ranks/groups.cc ranks/nccl.cc ranks/nccl_events.cc ranks/nccl_groups.cc

@@ -66,7 +66,8 @@ std::vector<TcpSocket> ListSocketsOf(int pid, std::span<const int> others) {
 // A logging service among its descendants does not make a process a server.
 bool Listens(std::span<const TcpSocket> sockets, int pid) {
   return std::ranges::any_of(sockets,
-                             [&](const TcpSocket& socket) { return socket.listens && socket.pid == pid; });
+                             [&](const TcpSocket& socket) { return socket.listens && socket.pid == pid; }) ||
+         ListensOnUnixSocket(pid);
 }
 
 }  // namespace
@@ -102,7 +103,7 @@ void PulseMeter::AddNetwork(pb::Pulse& pulse, WatchedProcess& rank, const Job& j
 }
 
 // The parent's stack is not sampled, so this reads the waits that the shim has noted for it in shared memory.
-// A wait with a timeout ends again and again, and each time adds to its counter.
+// Each wait that has ended has added to its counter.
 bool PulseMeter::ParentWaits(WatchedProcess& rank, const Job& job) {
   using enum wire::WaitKind;
   const SharedThread* const parent = ParentThread(rank, job);
@@ -114,8 +115,9 @@ bool PulseMeter::ParentWaits(WatchedProcess& rank, const Job& job) {
     is_blocked |= parent->wait.load() == kind;
   }
   const bool has_woken = parents_waits_.Take(ended_waits_ns) > 0;
-  const bool awaits_user = parent->wait_descriptor.load() == STDIN_FILENO;
-  return is_blocked && !has_woken && !awaits_user && !parent_listens_ &&
+  const int descriptor = parent->wait_descriptor.load();
+  const bool may_wake = descriptor == STDIN_FILENO || descriptor == kWaitWithTimeout;
+  return is_blocked && !has_woken && !may_wake && !parent_listens_ &&
          !HasRunningWorker(job.Find(rank.parent()), job);
 }
 

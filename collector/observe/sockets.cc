@@ -1,6 +1,8 @@
 #include "collector/observe/sockets.h"
 
 #include <absl/functional/function_ref.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_split.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/rtnetlink.h>
@@ -11,8 +13,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <fstream>
 
 #include "collector/common/phases.h"
+#include "collector/observe/kernel_files.h"
 #include "collector/observe/proc.h"
 
 namespace stallwatch {
@@ -83,6 +87,21 @@ std::vector<TcpSocket> ListTcpSockets(std::span<const int> pids) {
     ListSockets(AF_INET6, add);
   }
   return sockets;
+}
+
+bool ListensOnUnixSocket(int pid) {
+  constexpr size_t kFlags = 3, kInode = 6, kPath = 7;  // columns
+  constexpr absl::string_view kAcceptsConnections = "00010000";
+  const std::vector<uint64_t> inodes = SocketInodes(pid);
+  std::ifstream table(ProcPath(pid, "net/unix"));
+  for (std::string line; std::getline(table, line);) {
+    const std::vector<absl::string_view> fields = absl::StrSplit(line, ' ', absl::SkipEmpty());
+    if (fields.size() <= kPath || fields[kFlags] != kAcceptsConnections) continue;
+    // `multiprocessing` hands descriptors over through a socket in a folder of its own.
+    const bool is_internal = fields[kPath][0] == '@' || absl::StrContains(line, "/pymp-");
+    if (!is_internal && std::ranges::count(inodes, ToNumber(fields[kInode])) > 0) return true;
+  }
+  return false;
 }
 
 void UploadMeter::NoteWorking(std::span<const TcpSocket> sockets) {

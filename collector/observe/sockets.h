@@ -1,4 +1,4 @@
-// What the kernel knows of some processes' TCP connections.
+// What the kernel knows of some processes' sockets.
 //
 // A program hands an upload to the kernel in one call, and then waits in silence for as long as the network
 // takes. Only the kernel sees that the peer goes on acknowledging it. A logger's connection is busy too, even
@@ -26,6 +26,10 @@ struct TcpSocket {
 
 // Empty where the kernel does not tell.
 std::vector<TcpSocket> ListTcpSockets(std::span<const int> pids);
+
+// Only a socket with a path counts, as a server behind a proxy has. Libraries listen on others for their own
+// use.
+bool ListensOnUnixSocket(int pid);
 
 class UploadMeter {
  public:

@@ -34,12 +34,17 @@ Parting FindParting(const Stacks& stacks, uint64_t first_stack, uint64_t second_
   const auto seconds = std::views::reverse(stacks.FrameIndexes(second_stack));
   const auto [first, second] = std::ranges::mismatch(firsts, seconds);
   Parting parting;
+  bool is_in_framework = false;
   for (const uint32_t index : std::ranges::subrange(firsts.begin(), first)) {
     const Frame& frame = stacks.FrameAt(index);
     const uint32_t activities = FrameActivities(frame.file(), frame.function());
     // A forked child still has its parent's frames, but never returns to their loops.
     if ((activities & kForked) != 0) parting.is_in_loop = false;
-    if ((activities & kDoingWork) != 0 && !frame.loops().empty()) parting.is_in_loop = true;
+    // Other libraries, such as parsers of command lines, may call the script's main function from a loop.
+    is_in_framework |= (activities & kFrameworkLoop) != 0;
+    const bool may_train =
+        stacks.OwnerOf(frame) == Owner::kUser || (is_in_framework && (activities & kDoingWork) != 0);
+    if (may_train && !frame.loops().empty()) parting.is_in_loop = true;
   }
   if (first != firsts.end() && second != seconds.end() &&
       IsSameFunction(stacks.FrameAt(*first), stacks.FrameAt(*second))) {
@@ -67,6 +72,11 @@ bool WaitsForNextTask(const Stacks& stacks, uint64_t stack, uint64_t setup_stack
   return parting.first != nullptr && GoesOnToSetup(*parting.first, *parting.second);
 }
 
+bool WaitsBelowSetup(const Stacks& stacks, uint64_t stack, uint64_t setup_stack) {
+  const Parting parting = FindParting(stacks, stack, setup_stack);
+  return parting.first != nullptr && parting.first->line() > parting.second->line();
+}
+
 bool WaitsInTrainingLoop(const Stacks& stacks, uint64_t stack, uint64_t training_stack) {
   const Parting parting = FindParting(stacks, stack, training_stack);
   return parting.first != nullptr && stacks.OwnerOf(*parting.first) != Owner::kPython &&
@@ -80,11 +90,17 @@ bool HasLeftTrainingLoop(const Stacks& stacks, uint64_t stack, uint64_t training
 }
 
 bool WaitsInEndlessLoop(const Stacks& stacks, uint64_t stack) {
+  bool has_passed_user = false;
   for (const uint32_t index : stacks.FrameIndexes(stack)) {
     const Frame& frame = stacks.FrameAt(index);
     const uint32_t activities = FrameActivities(frame.file(), frame.function());
     if ((activities & kForked) != 0) return false;
-    if ((activities & kDoingWork) != 0 && frame.in_endless_loop()) return true;
+    // A library's loop counts if the library itself waits, but not if it has called the user's code that
+    // does.
+    const bool is_users = stacks.OwnerOf(frame) == Owner::kUser;
+    if (frame.in_endless_loop() && (is_users || (!has_passed_user && (activities & kDoingWork) != 0)))
+      return true;
+    has_passed_user |= is_users;
   }
   return false;
 }

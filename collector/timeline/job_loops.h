@@ -21,6 +21,9 @@ namespace stallwatch {
 // Whether the loop that waits at `stack` makes a new optimizer or model each time round, at `setup_stack`.
 bool WaitsForNextTask(const Stacks& stacks, uint64_t stack, uint64_t setup_stack);
 
+// Whether the line that waits at `stack` stands below the one that leads to `setup_stack`.
+bool WaitsBelowSetup(const Stacks& stacks, uint64_t stack, uint64_t setup_stack);
+
 // Whether `stack` is inside a loop that also calls the model, at `training_stack`.
 bool WaitsInTrainingLoop(const Stacks& stacks, uint64_t stack, uint64_t training_stack);
 

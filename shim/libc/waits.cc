@@ -21,6 +21,7 @@
 #include <cstdio>
 #include <ctime>
 
+#include "shim/libc/uploads.h"
 #include "shim/libc/wrapper.h"
 #include "shim/python/audit_hook.h"
 #include "shim/ranks/gloo.h"
@@ -31,6 +32,8 @@ namespace {
 using enum wire::WaitKind;
 
 constexpr int kNoFile = -1;
+
+constexpr int NoFile(bool has_timeout) { return has_timeout ? kWaitWithTimeout : kNoFile; }
 
 // On x86-64 glibc keeps an older, incompatible pthread_cond, which a lookup without a version may give.
 #if defined(__x86_64__)
@@ -46,15 +49,6 @@ ssize_t NoteReceived(ssize_t size) {
     slot->bytes_received.store(slot->bytes_received.load(std::memory_order_relaxed) + size,
                                std::memory_order_relaxed);
   }
-  return size;
-}
-
-// So does an upload. What a job prints while it waits is no progress.
-ssize_t NoteSent(int descriptor, ssize_t size) {
-  if (shared_process == nullptr || size <= 0 || descriptor <= STDERR_FILENO) return size;
-  std::atomic<uint64_t>& total =
-      IsSteppingThread() ? shared_process->stepping_thread_output : shared_process->other_threads_output;
-  total.fetch_add(size, std::memory_order_relaxed);
   return size;
 }
 
@@ -87,30 +81,31 @@ void RecogniseGilWaits(const void* interpreter_function) {
     return NoteReceived(Wait(kind, f, [&] { return real_##name.Get() arguments; })); \
   }
 
-#define STALLWATCH_OPEN(name)                                                        \
-  STALLWATCH_LIBC_FUNCTION(name, int(const char*, int, ...), nullptr)                \
-  extern "C" STALLWATCH_EXPORT int name(const char* path, int flags, ...) {          \
-    va_list rest;                                                                    \
-    va_start(rest, flags);                                                           \
-    const mode_t mode = OpenTakesMode(flags) ? va_arg(rest, mode_t) : 0;             \
-    va_end(rest);                                                                    \
-    AddAuditHookOncePythonRuns();                                                    \
-    return Wait(kIo, kNoFile, [&] { return real_##name.Get()(path, flags, mode); }); \
+#define STALLWATCH_OPEN(name)                                                                    \
+  STALLWATCH_LIBC_FUNCTION(name, int(const char*, int, ...), nullptr)                            \
+  extern "C" STALLWATCH_EXPORT int name(const char* path, int flags, ...) {                      \
+    va_list rest;                                                                                \
+    va_start(rest, flags);                                                                       \
+    const mode_t mode = OpenTakesMode(flags) ? va_arg(rest, mode_t) : 0;                         \
+    va_end(rest);                                                                                \
+    AddAuditHookOncePythonRuns();                                                                \
+    return NoteOpened(Wait(kIo, kNoFile, [&] { return real_##name.Get()(path, flags, mode); })); \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
 STALLWATCH_WAIT(kLock, kNoFile, int, sem_wait, (sem_t* s), (s))
-STALLWATCH_WAIT(kLock, kNoFile, int, sem_timedwait, (sem_t* s, const timespec* t), (s, t))
-STALLWATCH_WAIT(kLock, kNoFile, int, sem_clockwait, (sem_t* s, clockid_t c, const timespec* t), (s, c, t))
+STALLWATCH_WAIT(kLock, kWaitWithTimeout, int, sem_timedwait, (sem_t* s, const timespec* t), (s, t))
+STALLWATCH_WAIT(kLock, kWaitWithTimeout, int, sem_clockwait,
+                (sem_t* s, clockid_t c, const timespec* t), (s, c, t))
 STALLWATCH_WAIT(kLock, kNoFile, int, pthread_join, (pthread_t t, void** r), (t, r))
-STALLWATCH_WAIT(ConditionWaitKind(), kNoFile, int, pthread_cond_clockwait,
+STALLWATCH_WAIT(ConditionWaitKind(), kWaitWithTimeout, int, pthread_cond_clockwait,
                 (pthread_cond_t* c, pthread_mutex_t* m, clockid_t k, const timespec* t), (c, m, k, t))
 STALLWATCH_VERSIONED_WAIT(kConditionVersion, ConditionWaitKind(), kNoFile, int, pthread_cond_wait,
                 (pthread_cond_t* c, pthread_mutex_t* m), (c, m))
 STALLWATCH_VERSIONED_WAIT(kConditionVersion,
                 interpreter_code.Contains(__builtin_return_address(0)) ? kGil : ConditionWaitKind(),
-                kNoFile, int, pthread_cond_timedwait,
+                kWaitWithTimeout, int, pthread_cond_timedwait,
                 (pthread_cond_t* c, pthread_mutex_t* m, const timespec* t), (c, m, t))
 
 STALLWATCH_WAIT(kSleep, kNoFile, int, nanosleep, (const timespec* t, timespec* r), (t, r))
@@ -120,11 +115,12 @@ STALLWATCH_WAIT(kSleep, kNoFile, int, usleep, (useconds_t t), (t))
 STALLWATCH_WAIT(kSleep, kNoFile, unsigned, sleep, (unsigned t), (t))
 
 // Before 3.11, time.sleep is a select on nothing.
-STALLWATCH_WAIT(n == 0 ? kSleep : kPoll, kNoFile, int, select,
+STALLWATCH_WAIT(n == 0 ? kSleep : kPoll, NoFile(t != nullptr), int, select,
                 (int n, fd_set* r, fd_set* w, fd_set* e, timeval* t), (n, r, w, e, t))
-STALLWATCH_WAIT(kPoll, kNoFile, int, poll, (pollfd* p, nfds_t n, int t), (p, n, t))
-STALLWATCH_WAIT(kPoll, kNoFile, int, __poll_chk, (pollfd* p, nfds_t n, int t, size_t s), (p, n, t, s))
-STALLWATCH_WAIT(kPoll, kNoFile, int, epoll_wait, (int f, epoll_event* e, int n, int t), (f, e, n, t))
+STALLWATCH_WAIT(kPoll, NoFile(t >= 0), int, poll, (pollfd* p, nfds_t n, int t), (p, n, t))
+STALLWATCH_WAIT(kPoll, NoFile(t >= 0), int, __poll_chk,
+                (pollfd* p, nfds_t n, int t, size_t s), (p, n, t, s))
+STALLWATCH_WAIT(kPoll, NoFile(t >= 0), int, epoll_wait, (int f, epoll_event* e, int n, int t), (f, e, n, t))
 
 STALLWATCH_OPEN(open)
 STALLWATCH_OPEN(open64)
@@ -139,17 +135,22 @@ STALLWATCH_WAIT(kIo, f, ssize_t, pwrite64, (int f, const void* b, size_t n, off6
 STALLWATCH_WAIT(kIo, f, int, fsync, (int f), (f))
 STALLWATCH_WAIT(kIo, f, int, fdatasync, (int f), (f))
 
-STALLWATCH_WAIT(kNetwork, f, int, connect, (int f, const sockaddr* a, socklen_t n), (f, a, n))
-STALLWATCH_WAIT(kNetwork, f, int, accept4, (int f, sockaddr* a, socklen_t* n, int g), (f, a, n, g))
+STALLWATCH_WAIT(kNetwork, NoteConnection(f), int, connect,
+                (int f, const sockaddr* a, socklen_t n), (f, a, n))
 STALLWATCH_READ(kNetwork, __recv_chk, (int f, void* b, size_t n, size_t s, int g), (f, b, n, s, g))
 STALLWATCH_READ(kNetwork, recv, (int f, void* b, size_t n, int g), (f, b, n, g))
 STALLWATCH_WAIT(kNetwork, f, ssize_t, recvmsg, (int f, msghdr* m, int g), (f, m, g))
 // clang-format on
 
+STALLWATCH_LIBC_FUNCTION(accept4, int(int, sockaddr*, socklen_t*, int), nullptr)
+extern "C" STALLWATCH_EXPORT int accept4(int listener, sockaddr* address, socklen_t* size, int flags) {
+  return NoteConnection(
+      Wait(kNetwork, listener, [&] { return real_accept4.Get()(listener, address, size, flags); }));
+}
+
 STALLWATCH_LIBC_FUNCTION(send, ssize_t(int, const void*, size_t, int), nullptr)
 extern "C" STALLWATCH_EXPORT ssize_t send(int descriptor, const void* data, size_t size, int flags) {
-  return NoteSent(descriptor,
-                  Wait(kNetwork, descriptor, [&] { return real_send.Get()(descriptor, data, size, flags); }));
+  return NoteSent(Wait(kNetwork, descriptor, [&] { return real_send.Get()(descriptor, data, size, flags); }));
 }
 
 STALLWATCH_LIBC_FUNCTION(flock, int(int, int), nullptr)
@@ -159,9 +160,10 @@ extern "C" STALLWATCH_EXPORT int flock(int descriptor, int operation) noexcept {
 
 STALLWATCH_LIBC_FUNCTION(write, ssize_t(int, const void*, size_t), nullptr)
 extern "C" STALLWATCH_EXPORT ssize_t write(int descriptor, const void* data, size_t size) {
+  const uint64_t begin_ns = WaitClockNs(kIo);
   const ssize_t written = Wait(kIo, descriptor, [&] { return real_write.Get()(descriptor, data, size); });
   NoteOutput(descriptor, data, written);
-  return NoteSent(descriptor, written);
+  return NoteWritten(descriptor, /*has_waited=*/WaitClockNs(kIo) != begin_ns, written);
 }
 
 }  // namespace stallwatch::shim

@@ -56,11 +56,19 @@ bool UsesGpu() {
          shared_process->cuda.last_launches.launched.load(std::memory_order_relaxed) > 0;
 }
 
+// A view is judged by its base. Asking the view itself may rebuild its part of the graph, which under anomaly
+// detection runs Python code.
+bool IsComputed(const Object& tensor) {
+  if (!IsPlainTensor(tensor)) return false;
+  const Object base = tensor.Attribute("_base");
+  if (!base) return tensor.Attribute("is_leaf").IsFalse();
+  return IsPlainTensor(base) && base.Attribute("is_leaf").IsFalse();
+}
+
 // `swap_tensors` refuses a tensor that has a weak reference, and PyTorch swaps weights when it loads or moves
 // a model. So only a computed tensor is remembered, and never a leaf such as a temperature that the job logs.
 void Remember(PyObject*& reference, const Object& tensor) {
-  const bool is_computed = IsPlainTensor(tensor) && tensor.Attribute("is_leaf").IsFalse();
-  Object::Own(std::exchange(reference, is_computed ? tensor.WeakReference().Release() : nullptr));
+  Object::Own(std::exchange(reference, IsComputed(tensor) ? tensor.WeakReference().Release() : nullptr));
 }
 
 Object Recall(PyObject* reference) { return Object::Borrow(reference).Referent(); }

@@ -196,7 +196,7 @@ def test_a_nan_loss_is_seen_where_the_job_reads_it_and_a_weight_that_it_reads_ca
         scale.item()
         print(weakref.getweakrefcount(scale))
         for step in range(30):
-            loss = model(x).sum()
+            loss = model(x).sum().view(())
             loss.data = torch.tensor(float("nan") if step >= 10 else 1.0).cuda()  # the stand-in computes nothing
             loss.item()
             loss.backward()

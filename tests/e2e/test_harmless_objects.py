@@ -31,7 +31,8 @@ CASES = {
 def runs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("objects")
     parts = [DEFINITIONS, Path(__file__).with_name("harmless_object_cases.py").read_text()]
-    env = {"PYTHONWARNINGS": "ignore"}
+    # PyTorch 2.3 searches a set of strings, so the number of Python calls depends on the seed.
+    env = {"PYTHONWARNINGS": "ignore", "PYTHONHASHSEED": 0}
     bare = train(folder / "bare", *parts, watched=False, status=STATUS, env=env)
     return bare, train(folder / "watched", *parts, status=None, env=env)
 

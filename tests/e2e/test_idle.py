@@ -14,6 +14,12 @@ POOLS = {
         with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
             print(list(pool.map(trial, [0.5, 5])))
     """,
+    "a Pool whose workers have been replaced": """
+        import multiprocessing
+        with multiprocessing.get_context("fork").Pool(2, maxtasksperchild=2) as pool:
+            pool.map(time.sleep, [0.2] * 4, chunksize=1)
+            print(pool.map(trial, [0.5, 5], chunksize=1))
+    """,
     "a loop that reads a queue": """
         import multiprocessing
         context = multiprocessing.get_context("fork")
@@ -83,6 +89,20 @@ SERVERS = {
                 await asyncio.sleep(5)
         asyncio.run(serve())
     """,
+    "asyncio on a Unix socket": """
+        import asyncio
+        async def serve():
+            async with await asyncio.start_unix_server(print, "socket"):
+                trial(0.5)
+                await asyncio.sleep(5)
+        asyncio.run(serve())
+    """,
+    "a scheduler that hands its jobs to a pool's thread": """
+        import concurrent.futures, threading
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            pool.submit(trial, 0.5)
+            threading.Event().wait(5.5)
+    """,
 }
 
 
@@ -135,6 +155,12 @@ HANGS = {
         import asyncio, subprocess
         service = "import socket, time; port = socket.create_server(('127.0.0.1', 0)); time.sleep(1000)"
         subprocess.Popen([sys.executable, "-c", service])
+        trial(0.5)
+        asyncio.run(asyncio.sleep(1000))  # culprit
+    """,
+    "an event loop, after a tensor was shared through multiprocessing's own socket": """
+        import asyncio
+        torch.multiprocessing.SimpleQueue().put(torch.ones(1))
         trial(0.5)
         asyncio.run(asyncio.sleep(1000))  # culprit
     """,

@@ -27,6 +27,13 @@ def feed(tasks, count):
     for task in range(count):
         tasks.put(task)
     return tasks
+
+def launch(main):
+    "Calls `main` as Fire does, from a library's loop."
+    os.mkdir("site-packages"), sys.path.append(os.path.abspath("site-packages"))
+    with open("site-packages/launcher.py", "w") as file:
+        print("def run(main):", " while True:", "  return main()", sep=os.linesep, file=file)
+    __import__("launcher").run(main)
 """
 
 RESTS = {
@@ -144,6 +151,22 @@ RESTS = {
         while requests.get():
             pass
     """,
+    "a main function that a library calls, which trains and then serves": """
+        def main():
+            learn(*build(), 20)
+            port = socket.create_server(("127.0.0.1", 0))
+            asyncio.run(asyncio.sleep(5))
+        launch(main)
+    """,
+    "a worker that takes a fixed number of tasks": """
+        def work(tasks):
+            for _ in range(5):
+                tasks.get()
+                learn(*build(), 20)
+        build()
+        fork.Process(target=work, args=[feed(fork.Queue(), 1)], daemon=True).start()
+        time.sleep(6)
+    """,
     "a script that trains, and then serves": """
         port = socket.create_server(("127.0.0.1", 0))
         model, optimizer = build()
@@ -226,6 +249,22 @@ HANGS = {
         for fold in range(5):
             learn(*build(), 20)
             scores.get()  # culprit
+    """,
+    "the same folds in a main function that a library calls": """
+        def main():
+            port, scores = socket.create_server(("127.0.0.1", 0)), queue.Queue()
+            for fold in range(5):
+                learn(*build(), 20)
+                scores.get()  # culprit
+        launch(main)
+    """,
+    "the same folds in a child whose parent sleeps": """
+        def work(scores):
+            for fold in range(5):
+                learn(*build(), 20)
+                scores.get()  # culprit
+        fork.Process(target=work, args=[fork.Queue()]).start()
+        time.sleep(1000)
     """,
     "a child that waits for the result of a thread that has died": """
         def work():

@@ -10,7 +10,7 @@ from harness import Run, train
 from idle_job import ARMED, TRIAL, assert_no_error
 
 SENDING = """
-import atexit, socket, subprocess, threading
+import atexit, fcntl, socket, subprocess, threading
 
 def connect():
     return socket.create_connection(("127.0.0.1", int(os.environ["PORT"])))
@@ -21,6 +21,22 @@ def upload(chunks=1, pause=0):
             connection.sendall(bytes(500_000 // chunks)), time.sleep(pause)
         connection.shutdown(socket.SHUT_WR)
         print("uploaded", connection.recv(1))
+
+def upload_in_parts():
+    "It writes as a TLS library does, and no connection lasts long enough to be seen twice."
+    for _ in range(100):
+        with connect() as connection:
+            os.write(connection.fileno(), bytes(3000))
+        time.sleep(0.06)
+    print("uploaded", b"")
+
+def upload_through_pipe():
+    reader = "import os, time; [time.sleep(0.1) for _ in iter(lambda: os.read(0, 2500), b'')]"
+    with subprocess.Popen([sys.executable, "-c", reader], stdin=subprocess.PIPE, bufsize=0) as child:
+        fcntl.fcntl(child.stdin, fcntl.F_SETPIPE_SZ, 4096)
+        for _ in range(40):
+            child.stdin.write(bytes(4096))
+    print("uploaded", b"")
 
 def in_thread(work, *arguments, daemon=True):
     thread = threading.Thread(target=work, args=arguments, daemon=daemon)
@@ -58,6 +74,8 @@ def port():
 
 
 UPLOADS = {
+    "in many short connections": "trial(0.5), upload_in_parts()",
+    "through a pipe": "trial(0.5), upload_through_pipe()",
     "at exit, taken over by the kernel": "trial(0.5), atexit.register(upload)",
     "taken over by the kernel": "trial(0.5), upload()",
     "by another thread, beside a logger": "in_thread(send_metrics), trial(2), in_thread(upload).join()",
@@ -90,6 +108,12 @@ HANGS = {
         if os.fork() == 0:
             send_metrics()
         trial(3), hang()
+    """,
+    "in a loop that polls, and logs to a file in the place of an old connection": """
+        trial(0.5), connect().close()
+        with open("log", "wb", buffering=0) as log:
+            while True:
+                log.write(bytes(300)), time.sleep(0.01)
     """,
     "at exit, waiting for a thread that writes a log": """
         def monitor():
