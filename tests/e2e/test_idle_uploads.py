@@ -31,10 +31,10 @@ def upload_in_parts():
     print("uploaded", b"")
 
 def upload_through_pipe():
-    reader = "import os, time; [time.sleep(0.1) for _ in iter(lambda: os.read(0, 2500), b'')]"
+    reader = "import os, time; [time.sleep(0.05) for _ in iter(lambda: os.read(0, 4096), b'')]"
     with subprocess.Popen([sys.executable, "-c", reader], stdin=subprocess.PIPE, bufsize=0) as child:
         fcntl.fcntl(child.stdin, fcntl.F_SETPIPE_SZ, 4096)
-        for _ in range(40):
+        for _ in range(120):
             child.stdin.write(bytes(4096))
     print("uploaded", b"")
 
