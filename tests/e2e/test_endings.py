@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MODEL, PRELUDE, Run, train
+from harness import MODEL, PATIENCE_S, PRELUDE, Run, train
 
 STEPS = MODEL + "for _ in range(7):\n    update(model, optimizer, x)\n"
 
@@ -109,7 +109,8 @@ def test_worker_that_dies_while_the_collector_is_not_looking(tmp_path, kernel):
         os.kill(collector, signal.SIGSTOP)
         try:
             (tmp_path / "go").touch()
-            run.wait_for("Traceback")
+            # A traceback is no sure sign: PyTorch's handler for SIGCHLD may raise while Python prints it.
+            run.process.wait(PATIENCE_S)
         finally:
             os.kill(collector, signal.SIGCONT)
         run.finish(1).assert_first("process-died", "loader worker")
