@@ -1,17 +1,15 @@
 // Finds secrets by what stands before them: a name such as `password`, a call such as `login(`, a scheme such
-// as `Bearer`, or the user in a URL. It reads Python, JSON, shell commands and sentences alike, and has only
-// a single line that may be cut off, so it does not parse. It only keeps track of whether it is inside a
-// string.
+// as `Bearer`, or the user in a URL (urls.h). It reads Python, JSON, shell commands and sentences alike, and
+// has only a single line that may be cut off, so it does not parse. It only keeps track of whether it is
+// inside a string.
 #include <bitset>
 
 #include "proto/secrets/search.h"
+#include "proto/secrets/urls.h"
 #include "proto/secrets/words.h"
 
 namespace stallwatch {
 namespace {
-
-// A value is judged by this much of it.
-constexpr size_t kLongestLookAhead = 256;
 
 constexpr char kStringPrefixes[][3] = {"b", "br", "f", "fr", "r", "rb", "rf", "u"};
 constexpr char kSchemes[][7] = {"basic", "bearer", "digest", "token"};
@@ -43,11 +41,7 @@ constexpr PasswordOption kPasswordOptions[] = {
     {"sqlcmd", 'P'},      {"sshpass", 'p'},      {"unrar", 'p'},      {"unzip", 'P'},
     {"zip", 'P'}};
 
-constexpr bool IsQuote(char letter) { return letter == '"' || letter == '\''; }
 constexpr bool IsSpace(char letter) { return letter == ' ' || letter == '\t'; }
-constexpr bool IsWordPart(char letter) {
-  return static_cast<unsigned char>(letter) > ' ' && !IsQuote(letter) && letter != '`';
-}
 
 class ContextSearch {
  public:
@@ -82,10 +76,7 @@ class ContextSearch {
   size_t StartOfTupleValues(size_t begin, size_t end) const;
   void ReadArguments(size_t open);
   void ReadUserOption(size_t at);
-  void ReadUrlUser(size_t at_sign);
   void ReadFormatArguments(size_t at);
-  void ReadJoinedPassword(size_t quote);
-  void ReadCutUrl(size_t begin);
 
   const std::string_view text_;
   const TextKind kind_;
@@ -106,9 +97,12 @@ void ContextSearch::Run() {
       at = end;
       continue;
     }
-    if (text_[at] == '@' && !IsCode()) ReadUrlUser(at);
-    if (Slice(text_, at).starts_with("://")) ReadCutUrl(at + 3);
-    if (quote_ != '\0' && text_[at] == '@' && At(at - 1) == quote_) ReadJoinedPassword(at - 1);
+    if (text_[at] == '@' && !IsCode()) {
+      const bool has_placeholder = FindUrlCredentials(text_, at, found_);
+      if (has_placeholder && quote_ != '\0') ReadFormatArguments(at);
+    }
+    if (Slice(text_, at).starts_with("://")) FindPasswordInCutUrl(text_, at + 3, found_);
+    if (quote_ != '\0' && text_[at] == '@' && At(at - 1) == quote_) FindJoinedPassword(text_, at - 1, found_);
     TrackStrings(at);
     ++at;
   }
@@ -380,32 +374,6 @@ void ContextSearch::ReadUserOption(size_t at) {
     ReadBareValue(Secrecy::kAlways, Link::kEquals, colon + 1);
 }
 
-// A password in a URL may hold an unescaped `/` or `@`, so this looks back from each `@` for the colon.
-void ContextSearch::ReadUrlUser(size_t at_sign) {
-  if (!IsAlphanumeric(At(at_sign + 1)) && !IsAmong(At(at_sign + 1), "[{$%/.")) return;
-  size_t begin = at_sign;
-  while (begin > 0 && at_sign - begin < kLongestLookAhead && IsWordPart(text_[begin - 1])) --begin;
-  const size_t scheme_end = Slice(text_, begin, at_sign).rfind("://");
-  const bool has_scheme = scheme_end != std::string_view::npos;
-  if (has_scheme) begin += scheme_end + 3;
-  const size_t colon = SkipWhile(Slice(text_, 0, at_sign), begin, [](char letter) { return letter != ':'; });
-  const std::string_view user = Slice(text_, begin, colon);
-  const std::string_view password = Slice(text_, colon + 1, at_sign);
-  if (has_scheme && IsAmong('/', user)) return;
-  // Some services take the token as the user.
-  if (has_scheme && IsSecretValue(Secrecy::kIfOpaque, user)) found_(user);
-  const bool is_port =
-      IsDigit(LetterAt(password, 0)) && LetterAt(password, SkipWhile(password, 0, IsDigit)) == '/';
-  const bool is_something_else =
-      password.starts_with(':') || user.ends_with("mailto") || Slice(text_, at_sign).starts_with("@sha256:");
-  // Without a scheme, a letter or two is more likely a shape, as in `B:T@C`.
-  const bool has_user =
-      has_scheme || (IsAlphanumeric(LetterAt(user, user.size() - 1)) && password.size() > 2);
-  if (!has_user || is_port || is_something_else) return;
-  if (!IsPlaceholder(password)) return found_(password);
-  if (has_scheme && quote_ != '\0') ReadFormatArguments(at_sign);
-}
-
 // For the string that `at` is in, as in `"db://me:{}@host".format("abc")` and `"db://me:%s@host" % "abc"`.
 void ContextSearch::ReadFormatArguments(size_t at) {
   const size_t closing = SkipWhile(Near(at), at, [&](char letter) { return letter != quote_; });
@@ -416,35 +384,6 @@ void ContextSearch::ReadFormatArguments(size_t at) {
   const size_t operand = SkipSpaces(next + 1);
   if (At(operand) == '(') return ReadArguments(operand);
   if (const size_t string = StartOfString(operand); string != 0) ReadString(Secrecy::kAlways, string);
-}
-
-// Looks back from the quote before the `@` in `"db://me:" + "abc" + "@host"`, for a string that follows a
-// colon.
-void ContextSearch::ReadJoinedPassword(size_t quote) {
-  // Returns the closing quote of the string that is joined to the one that opens at `opening`, or 0.
-  const auto end_of_previous_string = [&](size_t opening) -> size_t {
-    const size_t end = Slice(text_, 0, opening).find_last_not_of(" +");
-    return IsQuote(At(end)) ? end : 0;
-  };
-  const size_t closing = end_of_previous_string(quote);
-  if (closing == 0) return;
-  const size_t opening = Slice(text_, 0, closing).rfind(text_[closing]);
-  if (opening == std::string_view::npos || At(end_of_previous_string(opening) - 1) != ':') return;
-  const std::string_view password = Slice(text_, opening + 1, closing);
-  if (!IsPlaceholder(password)) found_(password);
-}
-
-// A URL that was cut off before its `@`. What follows the colon is a password unless it is a port.
-void ContextSearch::ReadCutUrl(size_t begin) {
-  const std::string_view near = Near(begin);
-  const size_t colon =
-      SkipWhile(near, begin, [](char letter) { return IsNamePart(letter) || IsAmong(letter, ".%"); });
-  if (At(colon) != ':') return;
-  size_t end =
-      SkipWhile(near, colon + 1, [](char letter) { return IsWordPart(letter) && !IsAmong(letter, "@/{"); });
-  if (Slice(text_, colon, end).ends_with("...")) end -= 3;
-  const std::string_view password = Slice(text_, colon + 1, end);
-  if (MayBeCutAt(text_, end) && !std::ranges::all_of(password, IsDigit)) found_(password);
 }
 
 }  // namespace

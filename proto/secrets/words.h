@@ -8,6 +8,9 @@
 
 namespace stallwatch {
 
+// A value is judged by this much of it.
+inline constexpr size_t kLongestLookAhead = 256;
+
 // Unlike those of <cctype>, these do not depend on the locale that the job has set.
 constexpr bool IsLower(char letter) { return letter >= 'a' && letter <= 'z'; }
 constexpr bool IsUpper(char letter) { return letter >= 'A' && letter <= 'Z'; }
@@ -17,6 +20,10 @@ constexpr bool IsAlphanumeric(char letter) { return IsLetter(letter) || IsDigit(
 constexpr bool IsNamePart(char letter) { return IsAlphanumeric(letter) || letter == '_' || letter == '-'; }
 constexpr char ToLower(char letter) {
   return IsUpper(letter) ? static_cast<char>(letter + 'a' - 'A') : letter;
+}
+constexpr bool IsQuote(char letter) { return letter == '"' || letter == '\''; }
+constexpr bool IsWordPart(char letter) {
+  return static_cast<unsigned char>(letter) > ' ' && !IsQuote(letter) && letter != '`';
 }
 
 constexpr bool IsAmong(char letter, std::string_view letters) {
