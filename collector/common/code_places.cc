@@ -131,6 +131,7 @@ uint32_t FrameActivities(std::string_view file, std::string_view function) {
 uint32_t AddOuterFrame(uint32_t inner_activities, uint32_t frame_activities) {
   // A forked worker still has the frames in which its parent started it.
   if ((inner_activities & kLoaderWorker) != 0) return inner_activities | (frame_activities & kForked);
+  // Frames outside the fork tell what the parent's thread was doing then, and nothing about this process.
   constexpr uint32_t kOfParentsThread = kInThread | kInModule | kReadingQueue | kAwaitingProcess;
   if ((inner_activities & kForked) != 0) frame_activities &= ~kOfParentsThread;
   if ((inner_activities & kDoingWork) != 0) frame_activities &= ~(kAwaitingWork | kInEventLoop);

@@ -103,7 +103,7 @@ void PulseMeter::AddNetwork(pb::Pulse& pulse, WatchedProcess& rank, const Job& j
 }
 
 // The parent's stack is not sampled, so this reads the waits that the shim has noted for it in shared memory.
-// Each wait that has ended has added to its counter.
+// The shim adds a wait to its counter when the wait ends, so a counter that has grown means the parent woke.
 bool PulseMeter::ParentWaits(WatchedProcess& rank, const Job& job) {
   using enum wire::WaitKind;
   const SharedThread* const parent = ParentThread(rank, job);

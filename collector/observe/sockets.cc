@@ -97,7 +97,8 @@ bool ListensOnUnixSocket(int pid) {
   for (std::string line; std::getline(table, line);) {
     const std::vector<absl::string_view> fields = absl::StrSplit(line, ' ', absl::SkipEmpty());
     if (fields.size() <= kPath || fields[kFlags] != kAcceptsConnections) continue;
-    // `multiprocessing` hands descriptors over through a socket in a folder of its own.
+    // An `@` marks a socket with no path. `multiprocessing` passes descriptors through a socket in a folder
+    // named pymp-*. Neither makes the process a server.
     const bool is_internal = fields[kPath][0] == '@' || absl::StrContains(line, "/pymp-");
     if (!is_internal && std::ranges::count(inodes, ToNumber(fields[kInode])) > 0) return true;
   }

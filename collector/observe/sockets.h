@@ -27,8 +27,8 @@ struct TcpSocket {
 // Empty where the kernel does not tell.
 std::vector<TcpSocket> ListTcpSockets(std::span<const int> pids);
 
-// Only a socket with a path counts, as a server behind a proxy has. Libraries listen on others for their own
-// use.
+// A server behind a proxy listens on a Unix socket that has a path. Sockets with no path do not count, since
+// libraries open those for their own use.
 bool ListensOnUnixSocket(int pid);
 
 class UploadMeter {

@@ -38,7 +38,8 @@ bool QueueReaderIsIdle(const pb::Pulse& pulse, const Stacks& stacks, const IdleC
   // Workers that keep their models may wait for the slowest one's round to end.
   const bool may_await_round = Does(pulse, stacks, kAwaitingProcess) || IsBetweenTasks(pulse, stacks);
   if (Does(pulse, stacks, kInChildProcess) && context.other_rank_has_work && may_await_round) return true;
-  // No task can come while whoever hands them out waits too. A trace may not say whether it does.
+  // No task can come while whoever hands them out waits too. Where the trace does not record whether the
+  // parent waits, the reader is not excused.
   const bool may_get_task =
       Does(pulse, stacks, kInChildProcess | kInThread) && pulse.has_parent_waits() && !pulse.parent_waits();
   // Unless its loop is endless, it may be waiting for the result of a trainer or an evaluator that has died.
@@ -46,6 +47,7 @@ bool QueueReaderIsIdle(const pb::Pulse& pulse, const Stacks& stacks, const IdleC
   if (pulse.trainer_has_ended()) return may_get_task && takes_requests;
   if (IsBetweenTasks(pulse, stacks)) {
     if (takes_requests) return may_get_task || pulse.listens();
+    // A loop with an end that builds its model first, and reads the queue afterwards, waits for a result.
     return may_get_task && !WaitsBelowSetup(stacks, pulse.stack(), pulse.setup_stack());
   }
   return takes_requests && (may_get_task || pulse.listens()) &&

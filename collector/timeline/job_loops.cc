@@ -40,7 +40,8 @@ Parting FindParting(const Stacks& stacks, uint64_t first_stack, uint64_t second_
     const uint32_t activities = FrameActivities(frame.file(), frame.function());
     // A forked child still has its parent's frames, but never returns to their loops.
     if ((activities & kForked) != 0) parting.is_in_loop = false;
-    // Other libraries, such as parsers of command lines, may call the script's main function from a loop.
+    // Only a loop of the user's or of a training framework can be the training loop. Another library, such as
+    // a parser of command lines, may just call the script's main function from a loop.
     is_in_framework |= (activities & kFrameworkLoop) != 0;
     const bool may_train =
         stacks.OwnerOf(frame) == Owner::kUser || (is_in_framework && (activities & kDoingWork) != 0);

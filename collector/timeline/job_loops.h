@@ -21,7 +21,8 @@ namespace stallwatch {
 // Whether the loop that waits at `stack` makes a new optimizer or model each time round, at `setup_stack`.
 bool WaitsForNextTask(const Stacks& stacks, uint64_t stack, uint64_t setup_stack);
 
-// Whether the line that waits at `stack` stands below the one that leads to `setup_stack`.
+// Whether the wait at `stack` comes later in the source than the making of the optimizer or model at
+// `setup_stack`, within the function that leads to both.
 bool WaitsBelowSetup(const Stacks& stacks, uint64_t stack, uint64_t setup_stack);
 
 // Whether `stack` is inside a loop that also calls the model, at `training_stack`.

@@ -9,7 +9,7 @@
 
 namespace stallwatch::shim {
 
-// Each returns its last argument, which is the result of the call that it reports.
+// Each returns its last argument unchanged, so that a wrapper can put it around the value that it passes on.
 int NoteOpened(int descriptor);
 int NoteConnection(int descriptor);
 ssize_t NoteSent(ssize_t size);

@@ -33,6 +33,8 @@ using enum wire::WaitKind;
 
 constexpr int kNoFile = -1;
 
+// What a wait on no single file records in place of a descriptor. It tells the collector whether the wait
+// will end by itself.
 constexpr int NoFile(bool has_timeout) { return has_timeout ? kWaitWithTimeout : kNoFile; }
 
 // On x86-64 glibc keeps an older, incompatible pthread_cond, which a lookup without a version may give.

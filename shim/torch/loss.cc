@@ -56,8 +56,8 @@ bool UsesGpu() {
          shared_process->cuda.last_launches.launched.load(std::memory_order_relaxed) > 0;
 }
 
-// A view is judged by its base. Asking the view itself may rebuild its part of the graph, which under anomaly
-// detection runs Python code.
+// Whether the tensor is no leaf of the autograd graph. For a view this asks its base, since a view's
+// `is_leaf` may rebuild its part of the graph, which under anomaly detection runs Python code.
 bool IsComputed(const Object& tensor) {
   if (!IsPlainTensor(tensor)) return false;
   const Object base = tensor.Attribute("_base");
