@@ -21,6 +21,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/CudaHeaders.cmake)
+include(cmake/Targets.cmake)
 find_package(Threads REQUIRED)
 if(STALLWATCH_RELEASE_DIR)
   include(cmake/ReleaseLibraries.cmake)

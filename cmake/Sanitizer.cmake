@@ -21,24 +21,3 @@ add_compile_options(${sanitizer_flags} -O0 -gline-tables-only -fno-omit-frame-po
 add_link_options(${sanitizer_flags})
 # Clang finds libstdc++ 12's stable_sort calling a deprecated function, and says so at length.
 add_compile_options(-Wno-deprecated-declarations)
-
-# These headers are much of each file's compile time, and ccache has nothing for a first sanitized build.
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/precompiled.cc CONTENT "")
-add_library(precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cc)
-target_link_libraries(precompiled PRIVATE records)
-target_precompile_headers(precompiled PRIVATE
-  <algorithm> <deque> <filesystem> <fstream> <functional> <map> <optional> <ranges> <span>
-  <absl/container/btree_map.h> <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
-  <absl/status/statusor.h> <absl/strings/str_format.h> <absl/strings/str_join.h> <proto/records.pb.h>)
-
-function(reuse_precompiled folder)
-  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
-  foreach(target IN LISTS targets)
-    target_precompile_headers(${target} REUSE_FROM precompiled)
-  endforeach()
-  get_directory_property(folders DIRECTORY ${folder} SUBDIRECTORIES)
-  foreach(inner IN LISTS folders)
-    reuse_precompiled(${inner})
-  endforeach()
-endfunction()
-cmake_language(DEFER CALL reuse_precompiled ${PROJECT_SOURCE_DIR}/collector)

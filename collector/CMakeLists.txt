@@ -1,7 +1,9 @@
-# See `Whole`.
+# A floating-point number must become an integer through ClampToU64, since a damaged trace can hold any number.
 add_compile_options(-Wfloat-conversion)
 
-# In pipeline order: each library uses only those before it.
-foreach(stage common gpu ingest observe trace import timeline detect output report live hosts)
+# A folder uses only those before it.
+set(stages base knowledge trace steps import timeline diagnose render live server)
+foreach(stage IN LISTS stages)
   add_subdirectory(${stage})
 endforeach()
+stallwatch_enforce_order(stallwatch-collector ${stages})

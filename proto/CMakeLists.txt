@@ -9,5 +9,6 @@ add_custom_command(OUTPUT ${sources} ${headers}
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DEPENDS ${schemas} VERBATIM)
 
 add_library(records STATIC ${sources})
+stallwatch_compile_together(records)
 target_include_directories(records SYSTEM PUBLIC ${generated})
 target_link_libraries(records PUBLIC protobuf::libprotobuf-lite)

@@ -16,7 +16,7 @@
 #include <span>
 
 #include "proto/clock.h"
-#include "proto/python_layout.h"
+#include "proto/cpython/layout.h"
 #include "proto/ring.h"
 #include "proto/shared_gpu.h"
 #include "proto/wire.h"

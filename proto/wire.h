@@ -1,5 +1,5 @@
 // The numbers of the .proto files that the shim needs, since it cannot link protobuf.
-// tests/unit/core/shim_records_test.cc holds them to the schema.
+// tests/unit/shim/shim_records_test.cc holds them to the schema.
 #pragma once
 
 #include <cstdint>

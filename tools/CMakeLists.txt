@@ -1,5 +1,4 @@
-add_subdirectory(cli)
-add_subdirectory(doctor)
+add_subdirectory(stallwatch)
 if(STALLWATCH_BUILD_TESTS)
   add_subdirectory(benchmarks)
 endif()

@@ -1,4 +1,4 @@
-// Prints one row of proto/python_layouts.h for the CPython whose headers it is compiled against.
+// Prints one row of proto/cpython/layouts.h for the CPython whose headers it is compiled against.
 #define Py_BUILD_CORE 1
 #include <Python.h>
 #include <frameobject.h>

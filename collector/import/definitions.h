@@ -9,8 +9,8 @@
 #include <string>
 #include <string_view>
 
-#include "collector/common/stack_numbering.h"
-#include "collector/ingest/record_sink.h"
+#include "collector/base/record_sink.h"
+#include "collector/base/stack_numbering.h"
 
 namespace stallwatch {
 

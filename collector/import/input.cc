@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "collector/common/file.h"
+#include "collector/base/file.h"
 #include "collector/trace/format.h"
 #include "collector/trace/job_traces.h"
 #include "collector/trace/merge.h"

@@ -37,13 +37,13 @@ inline std::string_view Text(Value& value) {
   return text.substr(0, text.find_first_of(" \t\r\n"));
 }
 
-inline std::optional<uint64_t> Whole(std::string_view text) {
+inline std::optional<uint64_t> ToUnsigned(std::string_view text) {
   uint64_t number = 0;
   if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) return std::nullopt;
   return number;
 }
 
-inline std::optional<uint64_t> Whole(Value& value) { return Whole(Text(value)); }
+inline std::optional<uint64_t> ToUnsigned(Value& value) { return ToUnsigned(Text(value)); }
 
 // Microseconds since 1970 with three decimals do not fit a double, so the digits are read as they stand.
 inline std::optional<int64_t> MicrosecondsAsNs(std::string_view text) {

@@ -6,7 +6,7 @@
 #include <array>
 #include <cstring>
 
-#include "collector/common/file.h"
+#include "collector/base/file.h"
 
 namespace stallwatch {
 namespace {

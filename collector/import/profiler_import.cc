@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "collector/common/phases.h"
-#include "collector/common/record_secrets.h"
+#include "collector/base/phases.h"
+#include "collector/base/record_secrets.h"
 #include "collector/import/rank_records.h"
 
 namespace stallwatch {

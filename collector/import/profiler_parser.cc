@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "collector/common/phases.h"
-#include "collector/common/text.h"
+#include "collector/base/phases.h"
+#include "collector/base/text.h"
 #include "collector/import/json_fields.h"
 #include "collector/import/json_stream.h"
 #include "collector/import/profiler_events.h"
@@ -15,10 +15,10 @@ namespace {
 static_assert(JsonStream::kPadding >= simdjson::SIMDJSON_PADDING);
 
 // About 30 GB of JSON, and 4 GB of memory.
-constexpr uint64_t kMostEvents = 100'000'000;
+constexpr uint64_t kMaxEvents = 100'000'000;
 constexpr uint64_t kEventsBetweenReports = 16384;
 constexpr size_t kLongestText = 16 << 10;
-constexpr size_t kMostDevices = 1024;
+constexpr size_t kMaxDevices = 1024;
 // Keeps times unsigned until they are moved to start at kStartNs.
 constexpr uint64_t kTimeBias = uint64_t{1} << 62;
 
@@ -31,16 +31,16 @@ struct Fields {
 };
 
 void ReadArgument(std::string_view key, json::Value& value, Fields& fields) {
-  if (key == "correlation") fields.correlation = json::Whole(value).value_or(0);
-  if (key == "bytes") fields.bytes = json::Whole(value).value_or(0);
-  if (key == "stream") fields.stream = json::Whole(value).value_or(0);
-  if (key == "device") fields.device = json::Whole(value).value_or(0);
-  if (key == "Sequence number") fields.sequence = json::Whole(value);
-  if (key == "Fwd thread id") fields.forward_thread = json::Whole(value).value_or(0);
+  if (key == "correlation") fields.correlation = json::ToUnsigned(value).value_or(0);
+  if (key == "bytes") fields.bytes = json::ToUnsigned(value).value_or(0);
+  if (key == "stream") fields.stream = json::ToUnsigned(value).value_or(0);
+  if (key == "device") fields.device = json::ToUnsigned(value).value_or(0);
+  if (key == "Sequence number") fields.sequence = json::ToUnsigned(value);
+  if (key == "Fwd thread id") fields.forward_thread = json::ToUnsigned(value).value_or(0);
   if (key == "Call stack") fields.call_stack = json::Text(value);
-  if (key == "Device Type") fields.device_type = json::Whole(value).value_or(0);
-  if (key == "Total Allocated") fields.allocated = json::Whole(value);
-  if (key == "Total Reserved") fields.reserved = json::Whole(value);
+  if (key == "Device Type") fields.device_type = json::ToUnsigned(value).value_or(0);
+  if (key == "Total Allocated") fields.allocated = json::ToUnsigned(value);
+  if (key == "Total Reserved") fields.reserved = json::ToUnsigned(value);
 }
 
 void ReadField(std::string_view key, json::Value& value, Fields& fields) {
@@ -115,9 +115,9 @@ absl::StatusOr<ProfilerEvents> Parser::Parse() {
   const bool is_whole = is_bare_array_ ? ReadEvents() : ReadTopObject();
   const bool has_more = stream_.Peek() != JsonStream::kEnd;  // which also has gzip check its checksum
   std::string problem(stream_.status().message());
-  if (count_ > kMostEvents)
-    problem = absl::StrFormat("has over %s events; profile fewer steps", FormatCount(kMostEvents));
-  if (count_ > kMostEvents || absl::IsResourceExhausted(stream_.status())) {
+  if (count_ > kMaxEvents)
+    problem = absl::StrFormat("has over %s events; profile fewer steps", FormatCount(kMaxEvents));
+  if (count_ > kMaxEvents || absl::IsResourceExhausted(stream_.status())) {
     return absl::ResourceExhaustedError(path_.string() + " " + problem);
   }
   if (problem.empty() && (has_more || !is_whole)) {
@@ -166,7 +166,7 @@ bool Parser::ReadEvents() {
   std::error_code ignored;
   const double size = std::filesystem::file_size(path_, ignored);
   // Some releases of the profiler leave a comma out, or add one at the end.
-  for (; stream_.Peek() == '{' && ++count_ <= kMostEvents; stream_.Skip(',')) {
+  for (; stream_.Peek() == '{' && ++count_ <= kMaxEvents; stream_.Skip(',')) {
     const std::optional<std::string_view> text = stream_.ReadValue();
     if (!text) return false;
     Fields fields;
@@ -194,13 +194,13 @@ bool Parser::Load(std::string_view text) {
 }
 
 void Parser::ReadProperty(std::string_view key, std::string_view text) {
-  if (key == "baseTimeNanoseconds") base_ns_ = json::Whole(text).value_or(0);
+  if (key == "baseTimeNanoseconds") base_ns_ = json::ToUnsigned(text).value_or(0);
   if (key == "host_name" && text.starts_with('"'))
     events_.host = Shorten(text.substr(1, text.size() - 2), 256);
   if (key == "distributedInfo" && Load(text)) {
     json::ForEachField(document_, [&](std::string_view name, json::Value& value) {
-      if (name == "rank") events_.rank = json::Whole(value);
-      if (name == "world_size") events_.world_size = json::Whole(value).value_or(0);
+      if (name == "rank") events_.rank = json::ToUnsigned(value);
+      if (name == "world_size") events_.world_size = json::ToUnsigned(value).value_or(0);
       if (name == "backend") events_.backend = json::Text(value);
     });
   }
@@ -209,7 +209,7 @@ void Parser::ReadProperty(std::string_view key, std::string_view text) {
     return;
   for (auto element : devices) {
     json::Value value;
-    if (element.get(value) != simdjson::SUCCESS || events_.devices.size() == kMostDevices) return;
+    if (element.get(value) != simdjson::SUCCESS || events_.devices.size() == kMaxDevices) return;
     ReadDevice(value);
   }
 }
@@ -217,12 +217,13 @@ void Parser::ReadProperty(std::string_view key, std::string_view text) {
 void Parser::ReadDevice(json::Value& value) {
   pb::GpuDevice& device = events_.devices.emplace_back();
   json::ForEachField(value, [&](std::string_view key, json::Value& field) {
-    if (key == "id") device.set_index(json::Whole(field).value_or(0));
+    if (key == "id") device.set_index(json::ToUnsigned(field).value_or(0));
     if (key == "name") device.set_name(Shorten(json::Text(field), 256));
-    if (key == "totalGlobalMem") device.set_memory_mib(json::Whole(field).value_or(0) >> 20);
+    if (key == "totalGlobalMem") device.set_memory_mib(json::ToUnsigned(field).value_or(0) >> 20);
     if (key == "computeMajor")
-      device.set_capability(device.capability() + 10 * json::Whole(field).value_or(0));
-    if (key == "computeMinor") device.set_capability(device.capability() + json::Whole(field).value_or(0));
+      device.set_capability(device.capability() + 10 * json::ToUnsigned(field).value_or(0));
+    if (key == "computeMinor")
+      device.set_capability(device.capability() + json::ToUnsigned(field).value_or(0));
   });
   // AMD's numbers are not NVIDIA's compute capabilities.
   if (device.name().starts_with("AMD")) device.clear_capability();
@@ -252,7 +253,7 @@ bool Parser::Keep(const Fields& fields) {
                                      static_cast<uint32_t>(fields.device), *work});
     return true;
   }
-  if (events_.pid == 0) events_.pid = json::Whole(fields.pid).value_or(0);
+  if (events_.pid == 0) events_.pid = json::ToUnsigned(fields.pid).value_or(0);
   if (is_call) {
     events_.first_correlation = std::min(events_.first_correlation, fields.correlation);
     if (const std::optional<ApiCall::Kind> kind = KindOfCall(fields.name)) {
@@ -280,7 +281,7 @@ TextId Parser::Intern(std::string_view text) {
 
 void Parser::MoveAndSort() {
   const auto moved = [&](uint64_t time_ns) {
-    return Excess(time_ns, extent_.start_ns) + ProfilerEvents::kStartNs;
+    return SaturatingSub(time_ns, extent_.start_ns) + ProfilerEvents::kStartNs;
   };
   const auto arrange = [&](auto& list) {
     for (Interval& event : list) event = {moved(event.start_ns), moved(event.end_ns)};
@@ -295,7 +296,7 @@ void Parser::MoveAndSort() {
   for (GpuMemoryEvent& event : events_.gpu_memory) event.start_ns = moved(event.start_ns);
   std::ranges::stable_sort(events_.gpu_memory, {}, &GpuMemoryEvent::start_ns);
   events_.end_ns = moved(extent_.end_ns);
-  events_.unix_start_ns = base_ns_ + Excess(extent_.start_ns, kTimeBias);
+  events_.unix_start_ns = base_ns_ + SaturatingSub(extent_.start_ns, kTimeBias);
 }
 
 }  // namespace

@@ -6,13 +6,13 @@
 
 #include "collector/import/host_phases.h"
 #include "collector/import/stack_track.h"
-#include "collector/ingest/gpu_step_assembler.h"
-#include "collector/ingest/step_totals.h"
+#include "collector/steps/gpu_step_assembler.h"
+#include "collector/steps/step_totals.h"
 
 namespace stallwatch {
 namespace {
 
-constexpr size_t kMostGroups = 32;
+constexpr size_t kMaxGroups = 32;
 constexpr int kItemsInRecord = 4096;
 
 // Time and calls, by name and stack.
@@ -232,7 +232,7 @@ void Converter::AddGroups(const OperatorSums& sums, pb::NodeProfile& profile) co
   constexpr std::string_view kNodePrefix = "autograd::engine::evaluate_function: ";
   std::vector<std::pair<OperatorSums::key_type, OperatorSums::mapped_type>> longest(sums.begin(), sums.end());
   std::ranges::stable_sort(longest, std::greater(), [](const auto& entry) { return entry.second; });
-  longest.resize(std::min(longest.size(), kMostGroups));
+  longest.resize(std::min(longest.size(), kMaxGroups));
   for (const auto& [key, sum] : longest) {
     const std::string& name = events_.texts[key.first];
     pb::NodeProfile::Group& group = *profile.add_groups();

@@ -8,7 +8,7 @@ namespace stallwatch {
 namespace {
 
 // Of a deeper stack, the innermost.
-constexpr size_t kMostFrames = 128;
+constexpr size_t kMaxFrames = 128;
 
 Track<uint32_t> FromPythonCalls(const ProfilerEvents& events, TextId thread, Definitions& definitions) {
   struct OpenCall {
@@ -31,7 +31,7 @@ Track<uint32_t> FromPythonCalls(const ProfilerEvents& events, TextId thread, Def
     open.push_back({std::min(call.end_ns, open.back().end_ns), call.name, 0});
     if (is_new) {
       frames.clear();
-      for (const OpenCall& each : open | std::views::reverse | std::views::take(kMostFrames)) {
+      for (const OpenCall& each : open | std::views::reverse | std::views::take(kMaxFrames)) {
         frames.push_back(events.texts[each.name]);
       }
       known->second = definitions.Stack(frames);

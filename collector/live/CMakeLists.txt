@@ -1,26 +1,9 @@
-add_subdirectory(gpu)
+# `stallwatch doctor` looks at a machine with the same code.
+stallwatch_library(observe observe/*.cc rings/*.cc)
+target_link_libraries(observe PUBLIC knowledge PRIVATE cuda_headers PkgConfig::unwind ${CMAKE_DL_LIBS})
 
-add_library(live STATIC
-  alert_hooks.cc
-  collector.cc
-  console.cc
-  consoles.cc
-  evidence.cc
-  freeze_watch.cc
-  job.cc
-  pulse_meter.cc
-  recorder.cc
-  reporter.cc
-  run_files.cc
-  sampler.cc
-  stuck_killer.cc
-  uplink/job_alerts.cc
-  uplink/relay_process.cc
-  uplink/server_link.cc
-  uplink/uplink.cc
-  watched_process.cc
-)
-target_link_libraries(live PUBLIC observe output trace live_gpu Threads::Threads)
+stallwatch_library(live *.cc gpu/*.cc uplink/*.cc)
+target_link_libraries(live PUBLIC alerts observe steps trace)
 
 add_executable(stallwatch-collector main.cc)
 target_link_libraries(stallwatch-collector PRIVATE live)

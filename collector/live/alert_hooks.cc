@@ -9,7 +9,7 @@
 #include <cerrno>
 #include <csignal>
 
-#include "collector/common/file.h"
+#include "collector/base/file.h"
 
 namespace stallwatch {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "collector/common/record_secrets.h"
-#include "collector/output/stacks_text.h"
+#include "collector/base/record_secrets.h"
+#include "collector/render/stacks_text.h"
 
 namespace stallwatch {
 namespace {
@@ -67,7 +67,7 @@ void Collector::Run(const std::atomic<bool>& asked_to_end) {
   uint64_t next_tick_ns = NowNs();
   std::optional<uint64_t> deadline_ns;
   do {
-    Admit(Excess(next_tick_ns, NowNs()));
+    Admit(SaturatingSub(next_tick_ns, NowNs()));
     if (NowNs() < next_tick_ns) continue;
     Tick();
     if (NowNs() - last_checkup_ns_ >= kCheckupInterval) Checkup();
@@ -95,8 +95,8 @@ void Collector::Run(const std::atomic<bool>& asked_to_end) {
 void Collector::PollWorkers(WatchedProcess& rank, uint64_t weight_ns) {
   const std::vector<WatchedProcess*> workers = job_.WorkersOf(rank);
   const pb::Phase phase = rank.assembler().splitter().CurrentPhase();
-  const bool waits =
-      phase == pb::PHASE_DATA || Excess(NowNs(), rank.assembler().last_boundary_ns()) > kCheckupInterval;
+  const bool waits = phase == pb::PHASE_DATA ||
+                     SaturatingSub(NowNs(), rank.assembler().last_boundary_ns()) > kCheckupInterval;
   workers_sampled_ += waits ? kWorkersInTick : 0;
   for (size_t index = 0; index < workers.size(); ++index) {
     WatchedProcess& worker = *workers[index];

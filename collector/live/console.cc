@@ -26,8 +26,8 @@ Console::~Console() {
 }
 
 void Console::Write(const std::string& text) {
-  constexpr size_t kMostWaitingBytes = 1 << 20;
-  if (stream_->waiting_bytes >= kMostWaitingBytes) return;
+  constexpr size_t kMaxWaitingBytes = 1 << 20;
+  if (stream_->waiting_bytes >= kMaxWaitingBytes) return;
   stream_->waiting_bytes += text.size();
   thread_.Post([stream = stream_, text] {
     WriteAll(stream->descriptor.get(), text);

@@ -7,9 +7,9 @@
 #include <memory>
 #include <string>
 
-#include "collector/common/background_thread.h"
-#include "collector/common/file.h"
-#include "collector/output/finding_text.h"
+#include "collector/base/background_thread.h"
+#include "collector/base/file.h"
+#include "collector/render/finding_text.h"
 
 namespace stallwatch {
 

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "collector/observe/proc.h"
+#include "collector/live/observe/proc.h"
 
 namespace stallwatch {
 

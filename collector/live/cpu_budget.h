@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "collector/observe/resources.h"
+#include "collector/live/observe/resources.h"
 #include "proto/clock.h"
 
 namespace stallwatch {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "collector/detect/detectors.h"
-#include "collector/detect/host/stuck_rank.h"
+#include "collector/diagnose/detectors.h"
+#include "collector/diagnose/failures/stuck_rank.h"
 
 namespace stallwatch {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 constexpr uint64_t kSnapshotLead = kSecond;
 // A profiled pass is about a third slower, so one in this many costs next to nothing.
 constexpr uint64_t kLongestRestSteps = 3200;
-constexpr double kMostProfiledPasses = 4;
+constexpr double kMaxProfiledPasses = 4;
 
 void Snapshot(const Job& job, WatchedProcess& rank, bool on_request, const RecordSink& sink) {
   pb::Record record = NewRecord(rank.number(), NowNs());
@@ -33,7 +33,7 @@ void SnapshotSilentRanks(const Job& job, const Timeline& timeline, const RecordS
     if (rank == nullptr || rank->silence.duration_ns() + kSnapshotLead < SilenceLimitNs({timeline, *rank}))
       continue;
     // Again each time that the silence has tripled.
-    if (3 * Excess(rank->snapshot_ns, rank->silence.since_ns()) < rank->silence.duration_ns()) {
+    if (3 * SaturatingSub(rank->snapshot_ns, rank->silence.since_ns()) < rank->silence.duration_ns()) {
       Snapshot(job, *process, /*on_request=*/false, sink);
     }
   }
@@ -50,9 +50,9 @@ void NodeProfileRequests::Consider(const Job& job, const Timeline& timeline) {
     return !rank->exit && is_due && SuspectsBackward({timeline, *rank});
   });
   if (suspect == ranks.end()) return;
-  const Stretch& window = (*suspect)->history.window();
+  const StepAggregate& window = (*suspect)->history.window();
   const auto passes = static_cast<uint32_t>(
-      std::clamp(std::round(window.PerStep(window.backward_passes)), 1.0, kMostProfiledPasses));
+      std::clamp(std::round(window.PerStep(window.backward_passes)), 1.0, kMaxProfiledPasses));
   for (WatchedProcess* rank : job.ranks()) rank->shared().node_profiles_wanted += passes;
   attempt_ = (*suspect)->info.attempt();
   next_step_ = (*suspect)->history.steps() + rest_steps_;

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "collector/common/secrets.h"
-#include "collector/observe/kernel_files.h"
-#include "collector/observe/resources.h"
+#include "collector/base/secrets.h"
+#include "collector/live/observe/kernel_files.h"
+#include "collector/live/observe/resources.h"
 
 namespace stallwatch {
 namespace {

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
-#include "collector/common/code_places.h"
+#include "collector/knowledge/code_places.h"
 
 namespace stallwatch {
 namespace {
 
 constexpr int kMibShift = 20;
-constexpr size_t kMostProcessesListed = 32;
+constexpr size_t kMaxProcessesListed = 32;
 
 uint64_t CountGpuCalls(const SharedProcess& shared) {
   uint64_t calls = 0;
@@ -59,7 +59,7 @@ std::vector<int> DescendantsButRanks(const WatchedProcess& rank, const Job& job)
 
 std::vector<TcpSocket> ListSocketsOf(int pid, std::span<const int> others) {
   std::vector<int> pids = {pid};
-  std::ranges::copy(others.first(std::min(others.size(), kMostProcessesListed)), std::back_inserter(pids));
+  std::ranges::copy(others.first(std::min(others.size(), kMaxProcessesListed)), std::back_inserter(pids));
   return ListTcpSockets(pids);
 }
 
@@ -174,7 +174,7 @@ void PulseMeter::AddMemory(pb::Pulse& pulse, int pid, std::span<WatchedProcess* 
     measuring_workers_.RunIfDue([&] {
       const WatchedProcess& worker = *workers[workers_measured_++ % workers.size()];
       shared_bytes_[worker.number()] =
-          Excess(ReadMemoryUse(worker.pid()).own_bytes, PrivateBytes(worker.pid()));
+          SaturatingSub(ReadMemoryUse(worker.pid()).own_bytes, PrivateBytes(worker.pid()));
     });
   }
   // Those not yet measured are taken to be like the others, or measuring them would look like growth.
@@ -182,7 +182,7 @@ void PulseMeter::AddMemory(pb::Pulse& pulse, int pid, std::span<WatchedProcess* 
   for (const WatchedProcess* worker : workers) {
     const auto shared = shared_bytes_.find(worker->number());
     if (shared != shared_bytes_.end())
-      bytes += Excess(ReadMemoryUse(worker->pid()).own_bytes, shared->second);
+      bytes += SaturatingSub(ReadMemoryUse(worker->pid()).own_bytes, shared->second);
   }
   pulse.set_worker_memory_mib(static_cast<uint64_t>(Share(bytes, shared_bytes_.size()) * workers.size()) >>
                               kMibShift);

@@ -8,8 +8,8 @@
 
 #include "collector/live/cpu_budget.h"
 #include "collector/live/job.h"
-#include "collector/observe/resources.h"
-#include "collector/observe/sockets.h"
+#include "collector/live/observe/resources.h"
+#include "collector/live/observe/sockets.h"
 
 namespace stallwatch {
 
@@ -25,7 +25,9 @@ class PulseMeter {
   // Turns a total into its growth since the last reading.
   class Growth {
    public:
-    uint64_t Take(uint64_t total) { return Excess(total, std::exchange(total_, total).value_or(total)); }
+    uint64_t Take(uint64_t total) {
+      return SaturatingSub(total, std::exchange(total_, total).value_or(total));
+    }
 
    private:
     std::optional<uint64_t> total_;

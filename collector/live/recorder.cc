@@ -5,9 +5,9 @@
 
 #include <ctime>
 
-#include "collector/common/record_secrets.h"
-#include "collector/ingest/record_sink.h"
-#include "collector/observe/proc.h"
+#include "collector/base/record_secrets.h"
+#include "collector/base/record_sink.h"
+#include "collector/live/observe/proc.h"
 #include "collector/trace/run_folder.h"
 
 namespace stallwatch {

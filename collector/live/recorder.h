@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <string>
 
-#include "collector/common/settings.h"
-#include "collector/detect/analysis.h"
+#include "collector/base/settings.h"
+#include "collector/diagnose/analysis.h"
 #include "collector/live/run_files.h"
 
 namespace stallwatch {

@@ -2,11 +2,11 @@
 
 #include <absl/strings/str_format.h>
 
-#include "collector/common/secrets.h"
-#include "collector/common/text.h"
+#include "collector/base/secrets.h"
+#include "collector/base/text.h"
 #include "collector/live/alert_hooks.h"
-#include "collector/output/json_report.h"
-#include "collector/output/summary.h"
+#include "collector/render/json_report.h"
+#include "collector/render/summary.h"
 
 namespace stallwatch {
 namespace {
@@ -51,7 +51,7 @@ void Reporter::AddStep(const pb::Record& record) {
   const Timeline& timeline = recorder_.timeline();
   const Rank* rank = timeline.FindRank(record.process());
   if (rank == nullptr || record.step().unfinished()) return;
-  const Stretch& steady = rank->history.steady();
+  const StepAggregate& steady = rank->history.steady();
   const bool gives_pace = !gave_pace_ && steady.steps <= 2 && steady.StepSeconds() >= kStepThatLooksLikeHang;
   if ((!gives_pace && settings_.split_every_steps == 0) || rank != timeline.CurrentRanks().front()) return;
   if (gives_pace) Say(PaceText(*rank));

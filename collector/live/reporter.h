@@ -9,7 +9,7 @@
 #include "collector/live/consoles.h"
 #include "collector/live/job.h"
 #include "collector/live/recorder.h"
-#include "collector/output/finding_text.h"
+#include "collector/render/finding_text.h"
 
 namespace stallwatch {
 

@@ -9,8 +9,8 @@
 #include <memory>
 #include <string>
 
-#include "collector/common/background_thread.h"
-#include "collector/common/settings.h"
+#include "collector/base/background_thread.h"
+#include "collector/base/settings.h"
 #include "collector/trace/trace_writer.h"
 
 namespace stallwatch {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "collector/detect/ranks/wait_graph.h"
+#include "collector/diagnose/wait_graph.h"
 
 namespace stallwatch {
 namespace {

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "collector/detect/finding.h"
+#include "collector/diagnose/finding.h"
 #include "collector/live/job.h"
 #include "collector/timeline/timeline.h"
 

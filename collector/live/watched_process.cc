@@ -6,14 +6,14 @@
 
 #include <algorithm>
 
-#include "collector/common/code_places.h"
+#include "collector/knowledge/code_places.h"
 
 namespace stallwatch {
 namespace {
 
 using Record = pb::Record;
 
-constexpr size_t kMostFacts = 1024;
+constexpr size_t kMaxFacts = 1024;
 
 bool IsFact(const Record& record) {
   return record.has_versions() || record.has_failed_import() || record.has_cuda_query() ||
@@ -153,7 +153,7 @@ void WatchedProcess::Release(const RecordSink& sink) {
   const bool is_worker = info_ && info_->role() == pb::Process::WORKER;
   for (Record& record : pending_) {
     freezes_.Mark(record);
-    if (IsFact(record) && facts_->size() < kMostFacts) facts_->push_back(record);
+    if (IsFact(record) && facts_->size() < kMaxFacts) facts_->push_back(record);
     if (is_rank() || (is_worker && record.has_sample())) sink(record);
   }
   pending_.clear();

@@ -9,19 +9,19 @@
 #include <tuple>
 #include <vector>
 
-#include "collector/common/settings.h"
-#include "collector/ingest/group_watcher.h"
-#include "collector/ingest/listener.h"
-#include "collector/ingest/ring_merger.h"
-#include "collector/ingest/ring_stacks.h"
-#include "collector/ingest/setup_watch.h"
-#include "collector/ingest/step_assembler.h"
-#include "collector/ingest/training_threads.h"
-#include "collector/ingest/update_watch.h"
+#include "collector/base/settings.h"
 #include "collector/live/freeze_watch.h"
 #include "collector/live/gpu/gpu_watcher.h"
-#include "collector/live/sampler.h"
-#include "collector/observe/death_watch.h"
+#include "collector/live/observe/death_watch.h"
+#include "collector/live/observe/sampler.h"
+#include "collector/live/rings/listener.h"
+#include "collector/live/rings/ring_merger.h"
+#include "collector/live/rings/ring_stacks.h"
+#include "collector/steps/group_watcher.h"
+#include "collector/steps/setup_watch.h"
+#include "collector/steps/step_assembler.h"
+#include "collector/steps/training_threads.h"
+#include "collector/steps/update_watch.h"
 
 namespace stallwatch {
 

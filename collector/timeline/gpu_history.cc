@@ -7,8 +7,8 @@ namespace {
 
 constexpr size_t kRecentSteps = 16;
 constexpr size_t kRecentStates = 10;
-constexpr size_t kMostXids = 8;
-constexpr size_t kMostErrors = 512;
+constexpr size_t kMaxXids = 8;
+constexpr size_t kMaxErrors = 512;
 
 }  // namespace
 
@@ -41,7 +41,7 @@ void GpuHistory::AddStep(const pb::GpuStep& step, bool is_steady) {
 
 void GpuHistory::AddState(const pb::GpuState& state) {
   for (const uint32_t xid : state.xids()) {
-    if (xids.size() < kMostXids && std::ranges::count(xids, xid) == 0) xids.push_back(xid);
+    if (xids.size() < kMaxXids && std::ranges::count(xids, xid) == 0) xids.push_back(xid);
   }
   states.push_back(state);
   if (states.size() > kRecentStates) states.pop_front();
@@ -51,7 +51,7 @@ void GpuHistory::AddError(const pb::CudaError& error, uint64_t step) {
   // A job that is short of memory fails to allocate again and again, and only the last time can be fatal.
   if (error.bytes() != 0 && !errors.empty() && errors.back().error.bytes() != 0) errors.pop_back();
   // The first errors show how CUDA started and the latest why the job ended, so one between them gives way.
-  if (errors.size() == kMostErrors) errors.erase(errors.begin() + kMostErrors / 2);
+  if (errors.size() == kMaxErrors) errors.erase(errors.begin() + kMaxErrors / 2);
   errors.push_back({error, step});
 }
 

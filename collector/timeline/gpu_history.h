@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "collector/timeline/stretch.h"
+#include "collector/timeline/step_aggregate.h"
 
 namespace stallwatch {
 
@@ -21,7 +21,7 @@ void AddKernel(KernelWeights& weights, const pb::KernelTotal& total);
 // Over the steps for which kernel times were taken.
 struct GpuTotals {
   void Add(const pb::GpuStep& step);
-  double IdleShare() const { return Share(Excess(span_ns, busy_ns), span_ns); }
+  double IdleShare() const { return Share(SaturatingSub(span_ns, busy_ns), span_ns); }
 
   uint64_t steps = 0;
   uint64_t kernels = 0;

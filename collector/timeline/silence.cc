@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "collector/common/code_places.h"
-#include "collector/common/phases.h"
+#include "collector/base/phases.h"
+#include "collector/knowledge/code_places.h"
 #include "collector/timeline/idle.h"
 
 namespace stallwatch {
@@ -45,7 +45,7 @@ void Silence::AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& 
   const bool passed_boundary =
       std::exchange(last_boundary_seen_ns_, pulse.last_boundary_ns()) != pulse.last_boundary_ns();
   const bool excused = is_first || AwaitsUser(pulse, context.activities) || AwaitsChildRank(pulse, context);
-  const uint64_t awake_ns = Excess(interval_ns, frozen_ns);
+  const uint64_t awake_ns = SaturatingSub(interval_ns, frozen_ns);
   bool transfers = false;
   if (passed_boundary) {
     transfers_.AddWorkingPulse(awake_ns, pulse);

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "collector/common/code_places.h"
+#include "collector/knowledge/code_places.h"
 #include "proto/records.pb.h"
 
 namespace stallwatch {

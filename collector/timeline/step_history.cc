@@ -12,10 +12,10 @@ constexpr uint64_t kWindowNs = 10 * kSecond;
 constexpr uint64_t kWindowSteps = 16;
 // Slices outlast the window, so that a slow step has earlier ones to be held against.
 constexpr uint64_t kRecentNs = 15 * kSecond;
-constexpr size_t kFewestRecentSlices = 48;
-constexpr size_t kMostTrendPieces = 32;
-constexpr uint64_t kFewestStepsInPiece = 3;
-constexpr size_t kMostWaitingSpots = 16384;
+constexpr size_t kMinRecentSlices = 48;
+constexpr size_t kMaxTrendPieces = 32;
+constexpr uint64_t kMinStepsInPiece = 3;
+constexpr size_t kMaxWaitingSamples = 16384;
 
 }  // namespace
 
@@ -25,20 +25,20 @@ void Occasions::Add(uint64_t step, uint64_t cost_ns) {
   ns += cost_ns;
 }
 
-void StepHistory::AddSpot(uint64_t time_ns, const Spot& spot, const Weight& weight) {
-  if (waiting_spots_.size() >= kMostWaitingSpots) {
-    const Stretch merged = SinceLastStep();
-    const uint64_t earliest_ns = waiting_spots_.front().time_ns;
-    waiting_spots_.clear();
-    for (const auto& [same, sum] : merged.spots) waiting_spots_.push_back({earliest_ns, same, sum});
+void StepHistory::AddSample(uint64_t time_ns, const SampleKey& key, const Weight& weight) {
+  if (waiting_samples_.size() >= kMaxWaitingSamples) {
+    const StepAggregate merged = SinceLastStep();
+    const uint64_t earliest_ns = waiting_samples_.front().time_ns;
+    waiting_samples_.clear();
+    for (const auto& [same, sum] : merged.samples) waiting_samples_.push_back({earliest_ns, same, sum});
   }
-  waiting_spots_.push_back({time_ns, spot, weight});
+  waiting_samples_.push_back({time_ns, key, weight});
 }
 
-Stretch StepHistory::SinceLastStep() const {
-  Stretch stretch;
-  for (const WaitingSpot& waiting : waiting_spots_) stretch.AddSpot(waiting.spot, waiting.weight);
-  return stretch;
+StepAggregate StepHistory::SinceLastStep() const {
+  StepAggregate aggregate;
+  for (const WaitingSample& waiting : waiting_samples_) aggregate.AddSample(waiting.key, waiting.weight);
+  return aggregate;
 }
 
 const Usage& StepHistory::UsageAfter(std::deque<Slice>::const_iterator slice) const {
@@ -54,13 +54,13 @@ StepHistory::Slice& StepHistory::SliceFor(uint64_t training_ns) {
   return fits ? recent_.back() : recent_.emplace_back();
 }
 
-Stretch& StepHistory::TrendPiece() {
+StepAggregate& StepHistory::TrendPiece() {
   if (!trend_.empty() &&
-      (trend_.back().TrainingNs() < trend_piece_ns_ || trend_.back().steps < kFewestStepsInPiece)) {
+      (trend_.back().TrainingNs() < trend_piece_ns_ || trend_.back().steps < kMinStepsInPiece)) {
     return trend_.back();
   }
-  if (trend_.size() == kMostTrendPieces) {
-    std::vector<Stretch> halved;
+  if (trend_.size() == kMaxTrendPieces) {
+    std::vector<StepAggregate> halved;
     for (size_t index = 0; index < trend_.size(); index += 2) {
       halved.emplace_back(std::move(trend_[index])).Add(trend_[index + 1]);
     }
@@ -82,20 +82,20 @@ void StepHistory::NoteOccasions(const pb::Step& step, const PhaseTimes& times) {
     recompiles_.Add(steps_, times[pb::PHASE_COMPILE]);
   } else if (started_workers_ && !suspended_) {
     const uint64_t usual_ns =
-        Whole(steady_.PerStep(Excess(steady_.phase_ns[pb::PHASE_DATA], worker_restarts_.ns)));
-    worker_restarts_.Add(steps_, Excess(times[pb::PHASE_DATA], usual_ns));
+        ClampToU64(steady_.PerStep(SaturatingSub(steady_.phase_ns[pb::PHASE_DATA], worker_restarts_.ns)));
+    worker_restarts_.Add(steps_, SaturatingSub(times[pb::PHASE_DATA], usual_ns));
   }
 }
 
 void StepHistory::ForgetOldSlices() {
-  while (recent_.size() > kFewestRecentSlices &&
-         Excess(recent_ns_, recent_.front().TrainingNs()) >= kRecentNs) {
+  while (recent_.size() > kMinRecentSlices &&
+         SaturatingSub(recent_ns_, recent_.front().TrainingNs()) >= kRecentNs) {
     recent_ns_ -= recent_.front().TrainingNs();
     recent_.pop_front();
   }
   // Steps of no length would never fill the time.
-  constexpr size_t kMostSlices = 1024;
-  for (; recent_.size() > kMostSlices; recent_.pop_front()) recent_ns_ -= recent_.front().TrainingNs();
+  constexpr size_t kMaxSlices = 1024;
+  for (; recent_.size() > kMaxSlices; recent_.pop_front()) recent_ns_ -= recent_.front().TrainingNs();
 }
 
 bool StepHistory::AddStep(uint64_t time_ns, const pb::Step& step) {
@@ -106,24 +106,24 @@ bool StepHistory::AddStep(uint64_t time_ns, const pb::Step& step) {
   }
   const bool is_steady =
       !step.unfinished() && !step.starts_training() && times[pb::PHASE_COMPILE] == 0 && !suspended_;
-  std::array<Stretch*, 4> sums = {&whole_};
+  std::array<StepAggregate*, 4> sums = {&whole_};
   if (is_steady) {
     Slice& slice = SliceFor(Total(times) - times[pb::PHASE_EVAL]);
     slice.is_epoch_edge |= times[pb::PHASE_EVAL] > 0 || step.loader_start_ns() > 0 || started_workers_;
     sums = {&whole_, &steady_, &slice, keeps_recent_only_ ? nullptr : &TrendPiece()};
   }
-  const auto covered = std::ranges::find_if(waiting_spots_, [&](const WaitingSpot& waiting) {
+  const auto covered = std::ranges::find_if(waiting_samples_, [&](const WaitingSample& waiting) {
     return waiting.time_ns > time_ns && !step.unfinished();
   });
-  for (Stretch* sum : sums) {
+  for (StepAggregate* sum : sums) {
     if (sum == nullptr) break;
     sum->AddStep(steps_, step);
     sum->usage.Add(waiting_usage_);
     if (keeps_recent_only_ && (sum == &whole_ || sum == &steady_)) continue;
-    std::for_each(waiting_spots_.begin(), covered,
-                  [&](const WaitingSpot& at) { sum->AddSpot(at.spot, at.weight); });
+    std::for_each(waiting_samples_.begin(), covered,
+                  [&](const WaitingSample& at) { sum->AddSample(at.key, at.weight); });
   }
-  waiting_spots_.erase(waiting_spots_.begin(), covered);
+  waiting_samples_.erase(waiting_samples_.begin(), covered);
   waiting_usage_ = {};
   suspended_ = started_workers_ = false;
   ForgetOldSlices();
@@ -132,7 +132,8 @@ bool StepHistory::AddStep(uint64_t time_ns, const pb::Step& step) {
 
 void StepHistory::SkipStep(uint64_t time_ns, const pb::Step& step) {
   steps_ += step.unfinished() ? 0 : 1;
-  while (!waiting_spots_.empty() && waiting_spots_.front().time_ns <= time_ns) waiting_spots_.pop_front();
+  while (!waiting_samples_.empty() && waiting_samples_.front().time_ns <= time_ns)
+    waiting_samples_.pop_front();
   waiting_usage_ = {};
   suspended_ = started_workers_ = false;
 }

@@ -7,7 +7,7 @@
 #include <deque>
 #include <vector>
 
-#include "collector/timeline/stretch.h"
+#include "collector/timeline/step_aggregate.h"
 
 namespace stallwatch {
 
@@ -24,12 +24,12 @@ struct Occasions {
 class StepHistory {
  public:
   // One steady step, or several brief ones.
-  struct Slice : Stretch {
+  struct Slice : StepAggregate {
     bool is_epoch_edge = false;  // it validates or starts a loader
   };
 
   // Evidence waits for the step that covers its time.
-  void AddSpot(uint64_t time_ns, const Spot& spot, const Weight& weight);
+  void AddSample(uint64_t time_ns, const SampleKey& key, const Weight& weight);
   void AddUsage(const Usage& usage) { waiting_usage_.Add(usage); }
   void NoteSuspended() { suspended_ = true; }
   void NoteWorkerStart() { started_workers_ = true; }
@@ -45,15 +45,15 @@ class StepHistory {
   void RefreshWindow();
 
   uint64_t steps() const { return steps_; }
-  const Stretch& whole() const { return whole_; }
-  const Stretch& steady() const { return steady_; }
+  const StepAggregate& whole() const { return whole_; }
+  const StepAggregate& steady() const { return steady_; }
   const std::deque<Slice>& recent() const { return recent_; }
   // The last ten seconds of steady steps, or the last few if they are slow.
-  const Stretch& window() const { return window_; }
+  const StepAggregate& window() const { return window_; }
   // All steady steps since training last started, in pieces of about equal length. The last is still filling.
-  const std::vector<Stretch>& trend() const { return trend_; }
+  const std::vector<StepAggregate>& trend() const { return trend_; }
   // Where the stepping thread has been since the last step.
-  Stretch SinceLastStep() const;
+  StepAggregate SinceLastStep() const;
 
   // Usage comes by the pulse, so the end of a slice's is in the first pulse after it.
   const Usage& UsageAfter(std::deque<Slice>::const_iterator slice) const;
@@ -66,26 +66,26 @@ class StepHistory {
   bool has_optimizer() const { return whole_.phase_ns[pb::PHASE_OPTIMIZER] > 0; }
 
  private:
-  struct WaitingSpot {
+  struct WaitingSample {
     uint64_t time_ns;
-    Spot spot;
+    SampleKey key;
     Weight weight;
   };
 
   Slice& SliceFor(uint64_t training_ns);
-  Stretch& TrendPiece();
+  StepAggregate& TrendPiece();
   void NoteOccasions(const pb::Step& step, const PhaseTimes& times);
   void ForgetOldSlices();
 
   uint64_t steps_ = 0;
-  Stretch whole_;
-  Stretch steady_;
-  Stretch window_;
+  StepAggregate whole_;
+  StepAggregate steady_;
+  StepAggregate window_;
   std::deque<Slice> recent_;
   uint64_t recent_ns_ = 0;
-  std::vector<Stretch> trend_;
+  std::vector<StepAggregate> trend_;
   uint64_t trend_piece_ns_ = kSecond;
-  std::deque<WaitingSpot> waiting_spots_;
+  std::deque<WaitingSample> waiting_samples_;
   Usage waiting_usage_;
   bool keeps_recent_only_ = false;
   bool suspended_ = false;

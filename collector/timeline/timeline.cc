@@ -9,20 +9,20 @@ namespace {
 
 using Record = pb::Record;
 
-constexpr size_t kMostOfEachList = 512;
+constexpr size_t kMaxOfEachList = 512;
 // They outlast a window, since other hosts' steps come late.
 constexpr uint64_t kPeerStepsNs = 15 * kSecond;
-constexpr size_t kFewestPeerSteps = 32;
-constexpr size_t kMostPeerSteps = 4096;
-constexpr size_t kMostMemoryPoints = 256;
-constexpr size_t kMostRanks = 1 << 16;
+constexpr size_t kMinPeerSteps = 32;
+constexpr size_t kMaxPeerSteps = 4096;
+constexpr size_t kMaxMemoryPoints = 256;
+constexpr size_t kMaxRanks = 1 << 16;
 
 template <typename Item>
 void Keep(std::vector<Item>& list, const Item& item) {
-  if (list.size() < kMostOfEachList) list.push_back(item);
+  if (list.size() < kMaxOfEachList) list.push_back(item);
 }
 
-Spot SampleSpot(const pb::Sample& sample, Spot::Source source) {
+SampleKey SampleSpot(const pb::Sample& sample, SampleKey::Source source) {
   return {.stack = static_cast<uint32_t>(sample.stack()),
           .source = source,
           .phase = static_cast<uint8_t>(KnownPhase(sample.phase())),
@@ -37,14 +37,14 @@ Weight SampleWeight(const pb::Sample& sample) {
 void AddMemoryPoint(Rank& rank, const MemoryPoint& point) {
   std::vector<MemoryPoint>& points = rank.memory;
   if (points.size() >= 2 &&
-      Excess(points.back().time_ns, points.end()[-2].time_ns) < rank.memory_interval_ns) {
+      SaturatingSub(points.back().time_ns, points.end()[-2].time_ns) < rank.memory_interval_ns) {
     points.pop_back();
   }
   points.push_back(point);
-  if (points.size() < kMostMemoryPoints) return;
+  if (points.size() < kMaxMemoryPoints) return;
   size_t index = 0;
   std::erase_if(points, [&](const MemoryPoint&) { return index++ % 2 == 0; });
-  rank.memory_interval_ns = Excess(points.back().time_ns, points.front().time_ns) / points.size();
+  rank.memory_interval_ns = SaturatingSub(points.back().time_ns, points.front().time_ns) / points.size();
 }
 
 void AddPeerStep(Rank& rank, const pb::Step& step) {
@@ -59,7 +59,7 @@ void AddPeerStep(Rank& rank, const pb::Step& step) {
   std::deque<PeerStep>& steps = rank.peer_steps;
   steps.push_back(peer);
   rank.peer_steps_ns += peer.duration_ns;
-  while (steps.size() > (rank.peer_steps_ns > kPeerStepsNs ? kFewestPeerSteps : kMostPeerSteps)) {
+  while (steps.size() > (rank.peer_steps_ns > kPeerStepsNs ? kMinPeerSteps : kMaxPeerSteps)) {
     rank.peer_steps_ns -= steps.front().duration_ns;
     steps.pop_front();
   }
@@ -119,7 +119,7 @@ void Timeline::AddProcess(const Record& record) {
     const auto owner = by_process_.find(info.owner());
     if (owner != by_process_.end()) owner->second.history.NoteWorkerStart();
   }
-  if (info.role() != pb::Process::RANK || by_process_.size() >= kMostRanks) return;
+  if (info.role() != pb::Process::RANK || by_process_.size() >= kMaxRanks) return;
   Rank& rank = by_process_[record.process()];
   if (rank.process == 0) rank.start_ns = rank.now_ns = rank.pulse_ns = record.time_ns();
   rank.process = record.process();
@@ -133,8 +133,8 @@ void Timeline::AddProcess(const Record& record) {
 
 void Timeline::AddFromWorker(Rank& rank, const pb::Process& worker, const Record& record) {
   if (record.has_sample()) {
-    rank.history.AddSpot(record.time_ns(), SampleSpot(record.sample(), Spot::kWorkerSample),
-                         SampleWeight(record.sample()));
+    rank.history.AddSample(record.time_ns(), SampleSpot(record.sample(), SampleKey::kWorkerSample),
+                           SampleWeight(record.sample()));
   }
   const pb::Exit& exit = record.exit();
   if (!exit.was_loader_worker()) return;
@@ -161,7 +161,8 @@ void Timeline::AddStep(Rank& rank, const Record& record) {
 
 void Timeline::AddPulse(Rank& rank, const Record& record) {
   const pb::Pulse& pulse = record.pulse();
-  const uint64_t interval_ns = Excess(record.time_ns(), std::exchange(rank.pulse_ns, record.time_ns()));
+  const uint64_t interval_ns =
+      SaturatingSub(record.time_ns(), std::exchange(rank.pulse_ns, record.time_ns()));
   const uint32_t activities = stacks_.Activities(pulse.stack());
   rank.pulse = pulse;
   rank.dropped_records = pulse.dropped_records();
@@ -205,23 +206,23 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
     case Record::kSample:
       // Pulses are too far apart to see a short pause between a notebook's cells.
       if (AwaitsUser({}, stacks_.Activities(record.sample().stack()))) rank.history.NoteSuspended();
-      return rank.history.AddSpot(time_ns, SampleSpot(record.sample(), Spot::kSample),
-                                  SampleWeight(record.sample()));
+      return rank.history.AddSample(time_ns, SampleSpot(record.sample(), SampleKey::kSample),
+                                    SampleWeight(record.sample()));
     case Record::kWait: {
       const pb::Wait& wait = record.wait();
-      const Spot spot{.stack = static_cast<uint32_t>(wait.stack()),
-                      .source = Spot::kWait,
-                      .phase = static_cast<uint8_t>(KnownPhase(wait.phase())),
-                      .wait = static_cast<uint8_t>(wait.kind())};
-      return rank.history.AddSpot(time_ns, spot, {.ns = wait.duration_ns(), .count = wait.count()});
+      const SampleKey key{.stack = static_cast<uint32_t>(wait.stack()),
+                          .source = SampleKey::kWait,
+                          .phase = static_cast<uint8_t>(KnownPhase(wait.phase())),
+                          .wait = static_cast<uint8_t>(wait.kind())};
+      return rank.history.AddSample(time_ns, key, {.ns = wait.duration_ns(), .count = wait.count()});
     }
     case Record::kGpuCall: {
       const pb::GpuCall& call = record.gpu_call();
-      const Spot spot{.stack = static_cast<uint32_t>(call.stack()),
-                      .source = Spot::kGpuCall,
-                      .phase = static_cast<uint8_t>(KnownPhase(call.phase())),
-                      .call = static_cast<uint8_t>(call.kind())};
-      return rank.history.AddSpot(time_ns, spot, {.count = call.count(), .bytes = call.bytes()});
+      const SampleKey key{.stack = static_cast<uint32_t>(call.stack()),
+                          .source = SampleKey::kGpuCall,
+                          .phase = static_cast<uint8_t>(KnownPhase(call.phase())),
+                          .call = static_cast<uint8_t>(call.kind())};
+      return rank.history.AddSample(time_ns, key, {.count = call.count(), .bytes = call.bytes()});
     }
     case Record::kSnapshot:
       rank.snapshot = record.snapshot();

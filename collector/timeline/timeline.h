@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "collector/common/thresholds.h"
+#include "collector/base/thresholds.h"
 #include "collector/timeline/rank.h"
 #include "collector/timeline/stacks.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "collector/common/phases.h"
+#include "collector/base/phases.h"
 
 namespace stallwatch {
 namespace {
@@ -21,7 +21,7 @@ constexpr uint64_t kMarginOnHabit = 2;
 // Adds `bytes` to `total`, less the trickle. Returns whether that has reached the limit, and then starts
 // again.
 bool Advances(uint64_t& total, uint64_t bytes, uint64_t interval_ns, const Limits& limits) {
-  total = Excess(total + bytes, Whole(Seconds(interval_ns) * limits.trickle_bytes_per_second));
+  total = SaturatingSub(total + bytes, ClampToU64(Seconds(interval_ns) * limits.trickle_bytes_per_second));
   if (total < limits.bytes) return false;
   total = 0;
   return true;
@@ -38,10 +38,10 @@ void Transfers::AddWorkingPulse(uint64_t interval_ns, const pb::Pulse& pulse) {
 }
 
 uint64_t Transfers::BeyondHabit(uint64_t interval_ns, uint64_t bytes) {
-  const uint64_t refill = Whole(kMarginOnHabit * Share(interval_ns, usual_ns_) * usual_bytes_);
+  const uint64_t refill = ClampToU64(kMarginOnHabit * Share(interval_ns, usual_ns_) * usual_bytes_);
   const uint64_t allowed = std::min(allowance_bytes_ + refill, kMarginOnHabit * largest_usual_bytes_);
-  allowance_bytes_ = Excess(allowed, bytes);
-  return Excess(bytes, allowed);
+  allowance_bytes_ = SaturatingSub(allowed, bytes);
+  return SaturatingSub(bytes, allowed);
 }
 
 bool Transfers::AddSilentPulse(uint64_t interval_ns, const pb::Pulse& pulse, bool may_upload) {

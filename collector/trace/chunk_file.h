@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "collector/common/file.h"
+#include "collector/base/file.h"
 #include "proto/records.pb.h"
 
 namespace stallwatch {

@@ -6,7 +6,7 @@
 #include <deque>
 #include <queue>
 
-#include "collector/common/phases.h"
+#include "collector/base/phases.h"
 #include "collector/trace/renumbering.h"
 #include "collector/trace/trace_head.h"
 #include "collector/trace/trace_reader.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "collector/common/stack_references.h"
+#include "collector/base/stack_references.h"
 
 namespace stallwatch {
 namespace {

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "collector/common/stack_numbering.h"
+#include "collector/base/stack_numbering.h"
 #include "proto/records.pb.h"
 
 namespace stallwatch {

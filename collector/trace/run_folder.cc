@@ -12,9 +12,9 @@
 #include <optional>
 #include <utility>
 
-#include "collector/common/file.h"
-#include "collector/common/settings.h"
-#include "collector/common/text.h"
+#include "collector/base/file.h"
+#include "collector/base/settings.h"
+#include "collector/base/text.h"
 #include "collector/trace/format.h"
 #include "collector/trace/trace_head.h"
 
@@ -29,8 +29,8 @@ constexpr const char* kTimeFormat = "%Y%m%d-%H%M%S";
 constexpr uint64_t kLargeFolderBytes = uint64_t{1} << 30;
 
 // A folder's name has the local time of the job, whose time zone may not be ours, as in a container.
-constexpr int64_t kMostAheadOfUtcS = 14 * 3600;
-constexpr int64_t kMostBehindUtcS = 12 * 3600;
+constexpr int64_t kMaxAheadOfUtcS = 14 * 3600;
+constexpr int64_t kMaxBehindUtcS = 12 * 3600;
 constexpr int64_t kTimeZoneStepS = 15 * 60;
 // A file server stamps files by its own clock.
 constexpr int64_t kLargestClockErrorS = 5 * 60;
@@ -98,7 +98,7 @@ std::vector<fs::path> TracesAmong(const std::vector<fs::directory_entry>& entrie
 fs::path LastToBegin(std::vector<fs::path> traces) {
   const auto latest_possible_start = [](const fs::path& trace) {
     const std::optional<int64_t> named = TimeInName(trace.parent_path());
-    return named ? *named + kMostBehindUtcS : INT64_MAX;
+    return named ? *named + kMaxBehindUtcS : INT64_MAX;
   };
   std::vector<std::pair<int64_t, fs::path>> by_name;
   by_name.reserve(traces.size());
@@ -196,8 +196,8 @@ int64_t EstimateStartTime(const fs::path& trace) {
       (!named && lstat(trace.c_str(), &status) == 0) || lstat(trace.parent_path().c_str(), &status) == 0;
   if (!named) return has_status ? status.st_mtime : INT64_MAX;
   // The folder was last changed after the run began, which rules out the time zones that would make it later.
-  int64_t start = *named + kMostBehindUtcS;
-  while (has_status && start > status.st_mtime + kLargestClockErrorS && start > *named - kMostAheadOfUtcS)
+  int64_t start = *named + kMaxBehindUtcS;
+  while (has_status && start > status.st_mtime + kLargestClockErrorS && start > *named - kMaxAheadOfUtcS)
     start -= kTimeZoneStepS;
   return start;
 }

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "collector/common/file.h"
+#include "collector/base/file.h"
 #include "collector/trace/trace_reader.h"
 
 namespace stallwatch {

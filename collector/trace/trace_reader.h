@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "collector/common/record_secrets.h"
+#include "collector/base/record_secrets.h"
 #include "collector/trace/chunk_file.h"
 #include "proto/records.pb.h"
 

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "collector/common/settings.h"
+#include "collector/base/settings.h"
 #include "collector/trace/chunk_file.h"
 #include "proto/records.pb.h"
 

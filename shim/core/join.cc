@@ -20,7 +20,7 @@ namespace stallwatch::shim {
 namespace {
 
 // Of jobs that run at once with the same launcher's variables.
-constexpr int kMostGenerations = 256;
+constexpr int kMaxGenerations = 256;
 
 // By Hello::Attachment. -1: not attached.
 using Attachments = std::array<int, Hello::kAttachments>;
@@ -134,7 +134,7 @@ bool StartOrJoin(const Address& address, const Attachments& attachments) {
 
 // If this rank's number is taken, the processes that have met there are another job.
 bool JoinPeers(uint64_t key, const Address& own_address, Attachments attachments) {
-  for (int generation = 0; generation < kMostGenerations; ++generation) {
+  for (int generation = 0; generation < kMaxGenerations; ++generation) {
     const int claim = Bind(RankAddress(key, generation, hello.rank));
     if (claim < 0 && errno == EADDRINUSE) continue;
     // Its own descendants inherit its number, and must find it by descent instead.

@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "proto/python_reader.h"
+#include "proto/cpython/reader.h"
 #include "proto/ring.h"
 #include "proto/wire.h"
 

@@ -4,7 +4,7 @@
 #include <cerrno>
 #include <cstdint>
 
-#include "proto/python_reader.h"
+#include "proto/cpython/reader.h"
 #include "proto/shared_memory.h"
 #include "shim/core/checked_memory.h"
 #include "shim/core/export.h"

@@ -38,10 +38,10 @@ constinit std::atomic<cudaStream_t> last_stream{nullptr};
 STALLWATCH_THREAD_LOCAL int current_device = 0;
 
 // No kernel lies at so low an address, so a graph's number serves as its key.
-constexpr uintptr_t kMostGraphs = 0xFFFF;
+constexpr uintptr_t kMaxGraphs = 0xFFFF;
 
 uintptr_t KeyOf(const void* function) { return reinterpret_cast<uintptr_t>(function); }
-uintptr_t KeyOf(Graph graph) { return graph.number < kMostGraphs ? graph.number + 1 : 1; }
+uintptr_t KeyOf(Graph graph) { return graph.number < kMaxGraphs ? graph.number + 1 : 1; }
 
 [[gnu::noinline]] void AddRow(RowIndex::Entry& entry, uintptr_t key) {
   std::atomic<uint32_t>& last_row = shared_process->cuda.launches[this_thread.index].last_row;
@@ -49,7 +49,7 @@ uintptr_t KeyOf(Graph graph) { return graph.number < kMostGraphs ? graph.number 
   const Recording recording;
   if (!recording || row >= LaunchTable::kRows) return;
   const uint32_t id = LaunchTable::KernelId(this_thread.index, row);
-  if (key == 0 || key > kMostGraphs) {
+  if (key == 0 || key > kMaxGraphs) {
     DefineKernel(recording, id, reinterpret_cast<const void*>(key));
   } else {
     char name[32];

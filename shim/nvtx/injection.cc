@@ -21,7 +21,7 @@ namespace {
 
 constexpr const char* kToolVariable = "NVTX_INJECTION64_PATH";
 // `emit_nvtx` makes a range for every operator, which would crowd out all other detail.
-constexpr uint32_t kMostRangesInSecond = 2000;
+constexpr uint32_t kMaxRangesInSecond = 2000;
 
 // Without a tool, NVTX follows none of the pointers that it is given, so a job may get away with a bad one.
 class ArgumentReader {
@@ -71,7 +71,7 @@ bool IsWithinRate(const Recording& recording, uint64_t now_ns) {
   static constinit std::atomic<uint32_t> ranges{0};
   static constinit std::atomic<bool> told{false};
   if (second.exchange(now_ns / kSecond, std::memory_order_relaxed) != now_ns / kSecond) ranges = 0;
-  if (ranges.fetch_add(1, std::memory_order_relaxed) < kMostRangesInSecond) return true;
+  if (ranges.fetch_add(1, std::memory_order_relaxed) < kMaxRangesInSecond) return true;
   if (!told.exchange(true))
     recording.Write().BlindSpot("the job makes so many NVTX ranges that only some are kept");
   return false;

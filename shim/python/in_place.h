@@ -4,7 +4,7 @@
 
 #include <string_view>
 
-#include "proto/python_layout.h"
+#include "proto/cpython/layout.h"
 #include "shim/python/api.h"
 
 namespace stallwatch::shim {

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "proto/python_layouts.h"
+#include "proto/cpython/layouts.h"
 #include "shim/python/api.h"
 #include "shim/python/in_place.h"
 

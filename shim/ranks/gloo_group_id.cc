@@ -11,10 +11,10 @@ constinit HandleTable<uint64_t, 256> uses_of_name;
 
 // Members find each other in the store under this name, so it is equal on all of them and on no other rank.
 Object GroupName() {
-  constexpr int kMostFrames = 8;
+  constexpr int kMaxFrames = 8;
   const Object key = Object::Own(py.PyUnicode_InternFromString("group_name"));
   Object frame = Object::CurrentFrame();
-  for (int depth = 0; frame && depth < kMostFrames; ++depth, frame = frame.Attribute("f_back")) {
+  for (int depth = 0; frame && depth < kMaxFrames; ++depth, frame = frame.Attribute("f_back")) {
     if (!frame.Code().Attribute("co_filename").Text().ends_with("/distributed_c10d.py")) continue;
     // From Python 3.13 on the locals are not a dict, so `Item` will not do.
     Object name = frame.Attribute("f_locals").Call("get", key.get());

@@ -197,10 +197,10 @@ STALLWATCH_HOT PyObject* SetEvalFrame(void* module, void* callback, void* c, voi
 // PyTorch asks CUDA only once, so only here can every caller be seen.
 PyObject* GetDeviceCount(void* a, void* b, void* c, void* d) {
   // The device is chosen before training, while optimizers go on asking in every step.
-  constexpr int kMostQueries = 256;
+  constexpr int kMaxQueries = 256;
   static constinit int queries = 0;
   PyObject* const result = real_get_device_count(a, b, c, d);
-  if (result == nullptr || backward_passes > 0 || queries >= kMostQueries) return result;
+  if (result == nullptr || backward_passes > 0 || queries >= kMaxQueries) return result;
   if (GpusAreHiddenOnPurpose()) return result;
   if (const Recording recording; recording) {
     ++queries;

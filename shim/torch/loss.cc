@@ -76,8 +76,8 @@ Object Recall(PyObject* reference) { return Object::Borrow(reference).Referent()
 // A root of many elements is a model's output, or a loss for each sample. Some of those may be infinite or
 // NaN on purpose, as masked logits are. Once the weights are lost, all of them are NaN.
 std::optional<LossKind> ClassifyElements(const HostElements& elements, const Format& format) {
-  constexpr int64_t kMostElementsRead = 64;
-  const int64_t reads = std::min(elements.count(), kMostElementsRead);
+  constexpr int64_t kMaxElementsRead = 64;
+  const int64_t reads = std::min(elements.count(), kMaxElementsRead);
   for (int64_t read = 0; read < reads; ++read) {
     // An odd stride does not keep to one column of a matrix whose width is a power of two.
     const std::optional<uint64_t> bits =

@@ -16,7 +16,7 @@ constexpr uint64_t kInterval = 250 * kMillisecond;
 // Between boundaries, the clock is read at one call in this many. A prime comes to each of a loop's calls in
 // turn.
 constexpr uint64_t kCallsForEachClockReading = 31;
-constexpr size_t kMostFrameAddresses = 16;
+constexpr size_t kMaxFrameAddresses = 16;
 
 // The GIL guards these.
 constinit uint64_t calls = 0;
@@ -54,7 +54,7 @@ STALLWATCH_COLD void Sample(uint64_t now_ns) {
        .training = training,
        .calls = calls,
        .has_optimizer = has_optimizer,
-       .frames = {recording.scratch().frames, std::min(callers.size(), kMostFrameAddresses)}});
+       .frames = {recording.scratch().frames, std::min(callers.size(), kMaxFrameAddresses)}});
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ struct Origin {
 // A RecordFunction holds its node's number, at an offset that is private. Operators carry the thread's next
 // number there, so each one votes for the words that equal it.
 constexpr size_t kCandidateWords = 36;
-constexpr size_t kMostGroupsWritten = 128;
+constexpr size_t kMaxGroupsWritten = 128;
 
 struct Profile {
   std::atomic<bool> locked;  // backward runs on a thread for each device
@@ -109,11 +109,11 @@ uint64_t FindOrigin(uint64_t sequence_number) {
 
 NodeGroup* FindGroup(const char* name, uint64_t stack) {
   constexpr size_t kNameSize = sizeof(NodeGroup::name);
-  constexpr size_t kMostProbes = 64;
+  constexpr size_t kMaxProbes = 64;
   uint64_t hash = stack;
   for (const char* letter = name; *letter != '\0'; ++letter)
     hash = hash * 31 + static_cast<unsigned char>(*letter);
-  for (size_t probe = 0; probe < kMostProbes; ++probe) {
+  for (size_t probe = 0; probe < kMaxProbes; ++probe) {
     NodeGroup& group = profile.groups[(hash + probe) % std::size(profile.groups)];
     if (group.count == 0) {
       std::snprintf(group.name, kNameSize, "%s", name);
@@ -185,7 +185,7 @@ void WriteCostliestGroups() {
   const auto used =
       std::ranges::count_if(profile.groups, [](const NodeGroup& group) { return group.duration_ns > 0; });
   if (const Recording recording; recording) {
-    recording.Write().NodeProfile({profile.groups, std::min<size_t>(used, kMostGroupsWritten)},
+    recording.Write().NodeProfile({profile.groups, std::min<size_t>(used, kMaxGroupsWritten)},
                                   profile.backward_ns);
   }
 }

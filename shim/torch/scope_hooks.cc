@@ -15,7 +15,7 @@ namespace stallwatch::shim {
 namespace {
 
 // In backward passes. Enough for an update to come, with some accumulation.
-constexpr uint64_t kLeastTrial = 4;
+constexpr uint64_t kMinTrial = 4;
 
 enum class Stage : uint8_t { kCallback, kTrial, kBuiltins, kBypassed };
 
@@ -161,7 +161,7 @@ void ConsiderBuiltins() {
   ++passes_in_stage;
   // Ever more rarely, for the sake of loops that open no scope.
   if (stage == Stage::kCallback && std::has_single_bit(passes_in_stage)) BeginTrial();
-  if (stage == Stage::kTrial && passes_in_stage >= kLeastTrial && builtins_have_served)
+  if (stage == Stage::kTrial && passes_in_stage >= kMinTrial && builtins_have_served)
     stage = Stage::kBuiltins;
 }
 

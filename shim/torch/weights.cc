@@ -17,8 +17,8 @@ namespace {
 
 // A look takes some tenths of a millisecond.
 constexpr uint64_t kInterval = kSecond;
-constexpr size_t kMostNodes = 256;
-constexpr size_t kMostWeights = 16;
+constexpr size_t kMaxNodes = 256;
+constexpr size_t kMaxWeights = 16;
 constexpr int64_t kElementsCompared = 16;
 
 // It holds no reference: a strong one would keep the model alive, and `swap_tensors` refuses a tensor that
@@ -32,7 +32,7 @@ struct Weight {
 struct Weights {
   std::span<const Weight> all() const { return {weights, count}; }
 
-  Weight weights[kMostWeights] = {};
+  Weight weights[kMaxWeights] = {};
   size_t count = 0;
   bool are_parameters = false;
 };
@@ -67,9 +67,9 @@ std::optional<uint64_t> HashElements(const Object& weight) {
 // The leaves of that type that are nearest to the root.
 Weights FindWeights(const Object& root, const Object& type) {
   Weights found;
-  Object nodes[kMostNodes];
+  Object nodes[kMaxNodes];
   nodes[0] = root.Attribute("grad_fn");
-  for (size_t next = 0, end = 1; next < end && found.count < kMostWeights; ++next) {
+  for (size_t next = 0, end = 1; next < end && found.count < kMaxWeights; ++next) {
     const Object& node = nodes[next];
     if (node && std::string_view(TypeOf(node.get()).name) == "AccumulateGrad") {
       const Object leaf = node.Attribute("variable");
@@ -77,7 +77,7 @@ Weights FindWeights(const Object& root, const Object& type) {
         found.weights[found.count++] = {leaf.get(), leaf.Attribute("_version").Integer(), HashElements(leaf)};
     }
     const Object edges = node.Attribute("next_functions");
-    for (int64_t index = 0; index < edges.Size() && end < kMostNodes; ++index) {
+    for (int64_t index = 0; index < edges.Size() && end < kMaxNodes; ++index) {
       Object input = edges.Item(index).Item(int64_t{0});
       if (input && std::ranges::count(std::span(nodes, end), input.get(), &Object::get) == 0)
         nodes[end++] = std::move(input);

@@ -3,12 +3,12 @@
 #include <cstdio>
 #include <sstream>
 
-#include "collector/output/json_report.h"
-#include "collector/output/stacks_text.h"
-#include "collector/output/summary.h"
-#include "collector/report/html_report.h"
-#include "collector/report/perfetto_export.h"
-#include "collector/report/text_report.h"
+#include "collector/render/html/html_report.h"
+#include "collector/render/json_report.h"
+#include "collector/render/perfetto/perfetto_export.h"
+#include "collector/render/stacks_text.h"
+#include "collector/render/summary.h"
+#include "collector/render/text_report.h"
 #include "tests/fuzz/fuzzer.h"
 
 namespace stallwatch {

@@ -1,7 +1,7 @@
 // The input is a library, and also the GPU code of one that is otherwise sound.
-#include "collector/gpu/fat_binary.h"
+#include "collector/knowledge/fat_binary.h"
 #include "tests/fuzz/fuzzer.h"
-#include "tests/unit/gpu/synthetic_library.h"
+#include "tests/unit/knowledge/synthetic_library.h"
 
 namespace stallwatch {
 namespace {

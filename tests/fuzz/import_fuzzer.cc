@@ -7,7 +7,7 @@
 
 #include "tests/fuzz/every_report.h"
 #include "tests/fuzz/fuzzer.h"
-#include "tests/unit/offline/scratch.h"
+#include "tests/unit/scratch.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t room);
 

@@ -1,10 +1,10 @@
 // The input is a pb.Chunk, whose records go through a ring. Anything else is two cursors and a ring's bytes.
 #include <algorithm>
 
-#include "collector/ingest/ring_reader.h"
-#include "collector/ingest/step_assembler.h"
+#include "collector/live/rings/ring_reader.h"
+#include "collector/steps/step_assembler.h"
 #include "tests/fuzz/fuzzer.h"
-#include "tests/unit/core/random_job.h"
+#include "tests/unit/steps/random_job.h"
 
 namespace stallwatch {
 namespace {

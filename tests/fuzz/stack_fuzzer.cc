@@ -3,15 +3,15 @@
 #include <cstring>
 #include <vector>
 
-#include "proto/python_layouts.h"
-#include "proto/python_reader.h"
+#include "proto/cpython/layouts.h"
+#include "proto/cpython/reader.h"
 #include "tests/fuzz/fuzzer.h"
 
 namespace stallwatch {
 namespace {
 
 constexpr uint64_t kCodeType = 0xC0;
-constexpr size_t kMostFrames = 16;
+constexpr size_t kMaxFrames = 16;
 
 struct Memory {
   bool Read(uint64_t address, void* out, size_t size) const {
@@ -27,10 +27,10 @@ struct Memory {
 bool ReadStack(const PythonLayout& layout, Memory memory) {
   const PythonRuntime runtime{layout, kCodeType};
   PythonReader reader(runtime, memory);
-  std::vector<PythonFrame> frames(kMostFrames);
+  std::vector<PythonFrame> frames(kMaxFrames);
   const int depth = reader.Walk(0, frames);
   if (depth == reader.kTorn) return false;
-  Require(depth >= 0 && static_cast<size_t>(depth) <= kMostFrames, "the stack fits its room");
+  Require(depth >= 0 && static_cast<size_t>(depth) <= kMaxFrames, "the stack fits its room");
   frames.resize(depth);
   Require(HashFrames(frames) != 0, "no stack has the hash that means none");
   std::vector<char> text(37);  // no multiple of a character's width

@@ -2,13 +2,13 @@
 // detectors and the reports.
 #include <map>
 
-#include "collector/common/stack_references.h"
+#include "collector/base/stack_references.h"
 #include "collector/trace/format.h"
 #include "collector/trace/trace_reader.h"
 #include "tests/fuzz/every_report.h"
 #include "tests/fuzz/fuzzer.h"
-#include "tests/unit/core/random_job.h"
-#include "tests/unit/offline/scratch.h"
+#include "tests/unit/scratch.h"
+#include "tests/unit/steps/random_job.h"
 
 namespace stallwatch {
 namespace {

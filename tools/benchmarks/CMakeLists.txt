@@ -11,7 +11,7 @@ target_link_libraries(launch_loop PRIVATE null_runtime cuda_headers)
 add_library(wait_loop MODULE wait_loop.cc)
 
 add_executable(synthetic_trace synthetic_trace.cc)
-target_link_libraries(synthetic_trace PRIVATE ingest trace)
+target_link_libraries(synthetic_trace PRIVATE steps trace)
 
 if(STALLWATCH_BUILD_SERVER)
   add_executable(replay_ranks replay_ranks.cc)

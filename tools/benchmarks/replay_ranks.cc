@@ -8,8 +8,8 @@
 #include <random>
 #include <thread>
 
-#include "collector/common/phases.h"
-#include "collector/hosts/client.h"
+#include "collector/base/phases.h"
+#include "collector/server/client.h"
 
 namespace stallwatch {
 namespace {
@@ -123,7 +123,7 @@ int Replay(const std::string& server, uint64_t seconds) {
   bool is_named = false;
   for (uint64_t turn = 0; turn < seconds * kSecond / kStepNs * kHosts; ++turn) {
     std::this_thread::sleep_for(
-        std::chrono::nanoseconds(Excess(start_ns + turn * kStepNs / kHosts, NowNs())));
+        std::chrono::nanoseconds(SaturatingSub(start_ns + turn * kStepNs / kHosts, NowNs())));
     const pb::ServerReply reply = hosts[turn % kHosts].Step(turn / kHosts);
     if (!reply.problem().empty() || reply.lacks_history()) {
       std::printf("the server failed: %s\n", reply.problem().c_str());

@@ -7,8 +7,8 @@
 #include <iostream>
 #include <random>
 
-#include "collector/ingest/record_sink.h"
-#include "collector/ingest/step_totals.h"
+#include "collector/base/record_sink.h"
+#include "collector/steps/step_totals.h"
 #include "collector/trace/trace_writer.h"
 
 namespace stallwatch {

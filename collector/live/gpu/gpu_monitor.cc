@@ -6,7 +6,7 @@
 #include <numeric>
 #include <thread>
 
-#include "collector/common/phases.h"
+#include "collector/base/phases.h"
 
 namespace stallwatch {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 constexpr std::chrono::seconds kPeriod(1);
 constexpr std::chrono::milliseconds kLongestWaitToStop(100);
 // A failing GPU can report without end.
-constexpr size_t kMostXids = 256;
+constexpr size_t kMaxXids = 256;
 constexpr int kMebibyteShift = 20;
 
 }  // namespace
@@ -63,7 +63,7 @@ void GpuMonitor::ReadRound(Shared& shared, Nvml& nvml, std::unique_lock<std::mut
   lock.lock();
   for (auto& [index, gpu] : shared.gpus) {
     for (const XidEvent& event : events) {
-      if ((event.index == index || event.index < 0) && gpu.xids.size() < kMostXids)
+      if ((event.index == index || event.index < 0) && gpu.xids.size() < kMaxXids)
         gpu.xids.push_back(event.xid);
     }
   }
@@ -130,7 +130,7 @@ void GpuMonitor::CountTenants(const std::vector<GpuProcess>& processes, pb::GpuS
   const auto is_ours = [&](const GpuProcess& process) { return job_pids_.contains(process.pid); };
   if (std::ranges::none_of(processes, is_ours)) {
     // In a container NVML's ids are not ours. Only processes beyond our own number must be others'.
-    state.set_other_processes(Excess(processes.size(), job_pids_.size()));
+    state.set_other_processes(SaturatingSub(processes.size(), job_pids_.size()));
     // And of the processes that compute, ours may be the busiest.
     std::vector<double> shares;
     shares.reserve(processes.size());

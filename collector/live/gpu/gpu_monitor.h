@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "collector/gpu/nvml.h"
-#include "collector/ingest/record_sink.h"
+#include "collector/base/record_sink.h"
+#include "collector/live/observe/nvml.h"
 
 namespace stallwatch {
 

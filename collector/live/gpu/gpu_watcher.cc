@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <utility>
 
-#include "collector/common/background_thread.h"
-#include "collector/gpu/fat_binary.h"
+#include "collector/base/background_thread.h"
+#include "collector/knowledge/fat_binary.h"
 
 namespace stallwatch {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 constexpr uint64_t kLongestBetweenLaunches = 10 * kSecond;
 // A job often ends just after a fault, and its summary should have the Xid.
 constexpr uint64_t kLongestWaitForXid = 200 * kMillisecond;
-constexpr size_t kMostDevices = 64;
+constexpr size_t kMaxDevices = 64;
 
 // The loader keeps a path as it was given, and gives none for the program itself.
 std::string ResolveLibrary(const std::string& library, int pid) {
@@ -78,7 +78,7 @@ bool GpuWatcher::Take(pb::Record& record) {
       steps_.Add(record);
       return true;
     case pb::Record::kGpuDevice:
-      if (uuids_.size() < kMostDevices) uuids_[record.gpu_device().index()] = record.gpu_device().uuid();
+      if (uuids_.size() < kMaxDevices) uuids_[record.gpu_device().index()] = record.gpu_device().uuid();
       host_.monitor.AddJobProcess(pid_);
       break;
     case pb::Record::kGroup:

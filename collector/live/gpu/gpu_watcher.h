@@ -6,11 +6,11 @@
 #include <cstdint>
 #include <string>
 
-#include "collector/ingest/gpu_step_assembler.h"
 #include "collector/live/gpu/gpu_monitor.h"
 #include "collector/live/gpu/kernel_table.h"
 #include "collector/live/gpu/kernel_time_policy.h"
 #include "collector/live/gpu/launch_meter.h"
+#include "collector/steps/gpu_step_assembler.h"
 
 namespace stallwatch {
 

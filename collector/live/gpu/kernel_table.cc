@@ -1,12 +1,12 @@
 #include "collector/live/gpu/kernel_table.h"
 
-#include "collector/common/text.h"
+#include "collector/base/text.h"
 
 namespace stallwatch {
 namespace {
 
 // A job that compiles kernels for ever new shapes must not fill the collector's memory.
-constexpr size_t kMostKernels = 1 << 14;
+constexpr size_t kMaxKernels = 1 << 14;
 // What tells kernels apart comes early; the rest is argument types.
 constexpr size_t kLongestName = 600;
 
@@ -14,7 +14,7 @@ constexpr size_t kLongestName = 600;
 
 uint32_t KernelTable::Intern(const std::string& symbol, const std::string& library, uint64_t time_ns) {
   if (const auto known = ids_.find(std::pair(symbol, library)); known != ids_.end()) return known->second;
-  if (symbol.empty() || kernels_.size() >= kMostKernels) return 0;
+  if (symbol.empty() || kernels_.size() >= kMaxKernels) return 0;
   pb::KernelName& kernel = kernels_.emplace_back();
   kernel.set_id(kernels_.size());
   kernel.set_name(Shorten(Demangle(symbol), kLongestName));

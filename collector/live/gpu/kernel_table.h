@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-#include "collector/ingest/record_sink.h"
+#include "collector/base/record_sink.h"
 
 namespace stallwatch {
 

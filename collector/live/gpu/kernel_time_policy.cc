@@ -7,7 +7,7 @@
 #include <cmath>
 #include <utility>
 
-#include "collector/common/phases.h"
+#include "collector/base/phases.h"
 
 namespace stallwatch {
 namespace {
@@ -16,21 +16,21 @@ constexpr uint64_t kNotYet = UINT64_MAX;
 
 // Enough for a median. Steps of many seconds need no more than two.
 constexpr size_t kStepsToJudge = 5;
-constexpr uint64_t kLeastToJudgeNs = 500 * kMillisecond;
+constexpr uint64_t kMinToJudgeNs = 500 * kMillisecond;
 constexpr uint64_t kLongBatchNs = 10 * kSecond;
 constexpr size_t kStepsInWindow = 5;
-constexpr uint64_t kLeastWindowNs = 100 * kMillisecond;
+constexpr uint64_t kMinWindowNs = 100 * kMillisecond;
 
 // What a launch or a wait costs the host on an idle GPU, with room to spare. Time beyond it is waiting.
 constexpr uint64_t kCallNs = 25 * kMicrosecond;
 // A generous guess at what CUPTI adds to a launch.
 constexpr uint64_t kAddedToLaunchNs = 5 * kMicrosecond;
-constexpr double kLeastWaitingShare = 0.1;
+constexpr double kMinWaitingShare = 0.1;
 
 // Windows are at most a twentieth of the time, so this is 0.5% of the run.
 constexpr double kWindowBudget = 0.1;
 constexpr uint64_t kRestInWindows = 20;
-constexpr uint64_t kLeastRestNs = 30 * kSecond;
+constexpr uint64_t kMinRestNs = 30 * kSecond;
 // For what stays after a window: the least that a few steps can show.
 constexpr double kLastingBudget = 0.03;
 // Steps that have changed by this much are timed again sooner.
@@ -57,9 +57,9 @@ bool KernelTimePolicy::Batch::IsSlowerThan(uint64_t usual_ns, double budget) con
 
 bool KernelTimePolicy::Batch::HidesCost() const {
   const uint64_t waiting_ns =
-      Excess(waited_ns, round_trips * kCallNs) + Excess(in_launch_ns, launches * kCallNs);
+      SaturatingSub(waited_ns, round_trips * kCallNs) + SaturatingSub(in_launch_ns, launches * kCallNs);
   return launches > 0 && waiting_ns >= launches * kAddedToLaunchNs &&
-         Share(waiting_ns, total_ns) >= kLeastWaitingShare;
+         Share(waiting_ns, total_ns) >= kMinWaitingShare;
 }
 
 void KernelTimePolicy::KeepStepWithPeers(TimingPlan& plan, uint32_t process) {
@@ -82,7 +82,7 @@ void KernelTimePolicy::AddStep(uint64_t end_ns, const pb::Step& step) {
   if (begins) BeginWindow(usual_ns_);
   const PhaseTimes times = ToPhaseTimes(step.phase_ns());
   const bool is_steady = !step.starts_training() && !step.unfinished() && times[pb::PHASE_COMPILE] == 0;
-  if (!is_steady || Excess(end_ns, Total(times)) < switched_ns_) {
+  if (!is_steady || SaturatingSub(end_ns, Total(times)) < switched_ns_) {
     batch_ = {};
     return;
   }
@@ -94,11 +94,11 @@ void KernelTimePolicy::AddStep(uint64_t end_ns, const pb::Step& step) {
     if (counter == pb::COUNTER_LAUNCHES) batch_.launches += count.value();
     if (counter == pb::COUNTER_SYNCS) batch_.round_trips += count.value();
   }
-  const bool is_full = stage_ == Stage::kTiming ? batch_.Has(kStepsInWindow, kLeastWindowNs)
-                                                : batch_.Has(kStepsToJudge, kLeastToJudgeNs);
+  const bool is_full = stage_ == Stage::kTiming ? batch_.Has(kStepsInWindow, kMinWindowNs)
+                                                : batch_.Has(kStepsToJudge, kMinToJudgeNs);
   // A broken job could write steps of no length for ever.
-  constexpr size_t kMostSteps = 1 << 16;
-  if (is_full || batch_.durations_ns.size() >= kMostSteps) Judge(end_ns, std::exchange(batch_, {}));
+  constexpr size_t kMaxSteps = 1 << 16;
+  if (is_full || batch_.durations_ns.size() >= kMaxSteps) Judge(end_ns, std::exchange(batch_, {}));
 }
 
 void KernelTimePolicy::Judge(uint64_t now_ns, const Batch& batch) {
@@ -115,14 +115,14 @@ void KernelTimePolicy::Judge(uint64_t now_ns, const Batch& batch) {
   }
   const bool has_changed = std::abs(Share(batch.MedianNs(), before_ns_) - 1) > kChange;
   const uint64_t rest_ns = has_changed ? kRestInWindowsAfterChange * window_ns_
-                                       : std::max(kLeastRestNs, kRestInWindows * window_ns_);
+                                       : std::max(kMinRestNs, kRestInWindows * window_ns_);
   period_steps_ = 0;
   if (!batch.HidesCost()) return;
   if (plan_ != nullptr) {
     usual_ns_ = std::max<uint64_t>(batch.MedianNs(), 1);
-    const uint64_t period_ns = timed_until_ns_ == 0 ? kLeastToJudgeNs : std::max(rest_ns, kLeastToJudgeNs);
+    const uint64_t period_ns = timed_until_ns_ == 0 ? kMinToJudgeNs : std::max(rest_ns, kMinToJudgeNs);
     period_steps_ = std::bit_ceil(std::clamp<uint64_t>(period_ns / usual_ns_, kStepsToJudge, UINT32_MAX));
-  } else if (timed_until_ns_ == 0 || Excess(now_ns, timed_until_ns_) >= rest_ns) {
+  } else if (timed_until_ns_ == 0 || SaturatingSub(now_ns, timed_until_ns_) >= rest_ns) {
     BeginWindow(batch.MedianNs());
   }
 }

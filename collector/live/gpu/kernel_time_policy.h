@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "collector/common/settings.h"
+#include "collector/base/settings.h"
 #include "collector/live/gpu/timing_plan.h"
 #include "proto/records.pb.h"
 #include "proto/shared_memory.h"

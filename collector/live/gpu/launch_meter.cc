@@ -5,18 +5,18 @@
 #include <algorithm>
 #include <utility>
 
-#include "collector/common/phases.h"
+#include "collector/base/phases.h"
 
 namespace stallwatch {
 namespace {
 
 // All rows of all threads, and as many again for CUPTI's names.
-constexpr size_t kMostIds = 2 * SharedProcess::kMaxThreads * LaunchTable::kRows;
+constexpr size_t kMaxIds = 2 * SharedProcess::kMaxThreads * LaunchTable::kRows;
 
 }  // namespace
 
 void LaunchMeter::Define(uint32_t own_id, uint32_t trace_id) {
-  if (own_id != 0 && trace_ids_.size() < kMostIds) trace_ids_[own_id] = trace_id;
+  if (own_id != 0 && trace_ids_.size() < kMaxIds) trace_ids_[own_id] = trace_id;
 }
 
 uint32_t LaunchMeter::TraceId(uint32_t own_id) const {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "collector/detect/causes.h"
+#include "collector/diagnose/causes.h"
 
 namespace stallwatch {
 namespace {
@@ -16,7 +16,7 @@ constexpr uint64_t kMemoryOfAlerts = 60 * kSecond;
 }  // namespace
 
 bool JobAlerts::ServerAnswers(uint64_t now_ns) const {
-  return answered_ns_ != 0 && Excess(now_ns, answered_ns_) < kLongestBetweenReplies;
+  return answered_ns_ != 0 && SaturatingSub(now_ns, answered_ns_) < kLongestBetweenReplies;
 }
 
 bool JobAlerts::ServerCovers(const Finding& finding) const {
@@ -51,7 +51,8 @@ std::vector<Notice> JobAlerts::AddReply(uint64_t now_ns, const pb::ServerReply& 
   };
   of_job_.clear();
   for (const pb::Finding& record : reply.findings()) of_job_.push_back(adopt(record));
-  std::erase_if(held_, [&](const Held& held) { return Excess(now_ns, held.since_ns) >= kTimeToJudge; });
+  std::erase_if(held_,
+                [&](const Held& held) { return SaturatingSub(now_ns, held.since_ns) >= kTimeToJudge; });
   std::vector<Notice> printed;
   for (const pb::ServerReply::Notice& notice : reply.notices()) {
     const int change = std::clamp<int>(notice.change(), Notice::kBegan, Notice::kEnded);
@@ -69,7 +70,7 @@ std::vector<Notice> JobAlerts::AddCheckup(uint64_t now_ns, std::vector<Notice> n
     }
   }
   absl::erase_if(alerted_, [&](const auto& entry) {
-    return Excess(now_ns, entry.second.last_open_ns) > kMemoryOfAlerts;
+    return SaturatingSub(now_ns, entry.second.last_open_ns) > kMemoryOfAlerts;
   });
 
   for (Notice& notice : notices) held_.push_back({now_ns, std::move(notice)});

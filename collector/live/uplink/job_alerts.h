@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "collector/detect/tracker.h"
+#include "collector/diagnose/tracker.h"
 #include "proto/hosts.pb.h"
 
 namespace stallwatch {

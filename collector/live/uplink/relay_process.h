@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "collector/common/file.h"
-#include "collector/common/settings.h"
+#include "collector/base/file.h"
+#include "collector/base/settings.h"
 #include "proto/hosts.pb.h"
 
 namespace stallwatch {

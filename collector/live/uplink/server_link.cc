@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "collector/common/secrets.h"
-#include "collector/common/text.h"
+#include "collector/base/secrets.h"
+#include "collector/base/text.h"
 
 namespace stallwatch {
 namespace {
@@ -50,7 +50,7 @@ void ServerLink::Checkup(std::vector<Notice> notices, bool has_ended) {
     }
     const uint64_t deadline_ns = NowNs() + kLongestWaitAtEnd;
     while (has_ended && !is_down_ && !uplink_.is_idle() && NowNs() < deadline_ns)
-      Tick(Excess(deadline_ns, NowNs()));
+      Tick(SaturatingSub(deadline_ns, NowNs()));
     notices = alerts_.AddCheckup(NowNs(), std::move(notices), recorder_.analysis().Findings(), has_ended);
   }
   for (const Notice& notice : notices) reporter_.Alert(notice);

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "collector/ingest/record_sink.h"
+#include "collector/base/record_sink.h"
 #include "proto/hosts.h"
 
 namespace stallwatch {
@@ -12,7 +12,7 @@ using Record = pb::Record;
 
 // Records and findings each get this part of a message, and one record may overshoot it by as much.
 constexpr size_t kPartOfMessage = kLargestHostMessage / 4;
-constexpr size_t kMostPosted = 256;
+constexpr size_t kMaxPosted = 256;
 
 bool IsForServer(const Timeline& timeline, const Record& record) {
   switch (record.body_case()) {
@@ -115,7 +115,7 @@ void Uplink::CloseUpdate() {
 }
 
 void Uplink::Post(const Record& run) {
-  if (posted_.size() > kMostPosted) StartOver();
+  if (posted_.size() > kMaxPosted) StartOver();
   if (!has_sent_history_) QueueHistory(run);
   CloseUpdate();
 }

@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "collector/detect/analysis.h"
+#include "collector/diagnose/analysis.h"
 #include "collector/live/uplink/relay_process.h"
 
 namespace stallwatch {

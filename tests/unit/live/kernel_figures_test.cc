@@ -1,7 +1,7 @@
 // A kernel such as gVisor's lacks some of the files in /proc, and some of the lines in others.
-#include "collector/observe/resources.h"
+#include "collector/live/observe/resources.h"
 #include "tests/unit/catch.h"
-#include "tests/unit/offline/scratch.h"
+#include "tests/unit/scratch.h"
 
 namespace stallwatch {
 namespace {

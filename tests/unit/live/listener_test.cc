@@ -1,4 +1,4 @@
-#include "collector/ingest/listener.h"
+#include "collector/live/rings/listener.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

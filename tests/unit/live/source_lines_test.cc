@@ -1,7 +1,7 @@
-#include "collector/ingest/source_lines.h"
+#include "collector/live/observe/source_lines.h"
 
 #include "tests/unit/catch.h"
-#include "tests/unit/offline/scratch.h"
+#include "tests/unit/scratch.h"
 
 namespace stallwatch {
 namespace {

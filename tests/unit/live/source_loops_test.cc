@@ -1,4 +1,4 @@
-#include "collector/ingest/source_loops.h"
+#include "collector/live/observe/source_loops.h"
 
 #include <absl/strings/str_split.h>
 

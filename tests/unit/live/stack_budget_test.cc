@@ -1,7 +1,7 @@
 // Generated code shows new stacks without end.
 #include <malloc.h>
 
-#include "collector/ingest/ring_stacks.h"
+#include "collector/live/rings/ring_stacks.h"
 #include "tests/unit/catch.h"
 
 namespace stallwatch {

@@ -1,0 +1,2 @@
+stallwatch_library(diagnose *.cc explainers/*.cc failures/*.cc)
+target_link_libraries(diagnose PUBLIC timeline)

@@ -1,0 +1,113 @@
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "collector/base/text.h"
+#include "collector/diagnose/cost.h"
+#include "collector/diagnose/detectors.h"
+#include "collector/timeline/lines.h"
+
+namespace stallwatch {
+namespace {
+
+// Workers sleep much of the time, so a few more than cores is usual.
+constexpr double kWorkersForEachCore = 2;
+// Unless the job itself fills this much of its cores, it is others who crowd it.
+constexpr double kShareOfOwnMaking = 0.6;
+// Mapped data sets fault too, but not the process's own heap.
+constexpr uint32_t kMinSwapMib = 64;
+constexpr double kMinFaultsASecond = 20;
+
+// What the job asks of the cores of one host.
+struct Demand {
+  double ranks = 0;
+  double threads = 0;
+  double workers = 0;
+  double busy_cores = 0;
+};
+
+Demand DemandOnHost(const RankView& view) {
+  Demand demand;
+  // Ranks that are pinned are taken to have cores of their own.
+  const bool is_pinned = view.rank.info.affinity_cores() < view.rank.info.machine_cores();
+  for (const Rank* rank : view.timeline.CurrentRanks()) {
+    if (rank->info.host() != view.rank.info.host() || (is_pinned && rank != &view.rank)) continue;
+    ++demand.ranks;
+    demand.threads += std::max(rank->status.torch_threads(), 1U);
+    demand.workers += rank->loader ? rank->loader->workers() : 0;
+    demand.busy_cores += Share(rank->history.window().usage.cpu_ns, rank->history.window().usage.wall_ns);
+  }
+  return demand;
+}
+
+std::optional<Finding> DetectSwap(const RankView& view) {
+  const StepAggregate& window = view.window();
+  const double faults = Share(window.usage.major_faults, Seconds(window.usage.wall_ns));
+  if (view.rank.pulse.swap_mib() < kMinSwapMib || faults < kMinFaultsASecond) return std::nullopt;
+  const auto faults_in = [](const SampleKey& key) {
+    return IsTrainingSample(key) && key.state == pb::THREAD_IN_DISK_WAIT && key.wait == pb::WAIT_NONE;
+  };
+  const std::optional<Cost> cost = Judge(view, window, {Sum(window, faults_in).ns});
+  if (!cost) return std::nullopt;
+  Finding finding = LastingFinding(id::kCpuContention, *cost);
+  finding.subject = "swap";
+  finding.message = "waiting for swapped-out memory takes " + DescribeShareOfStep(window, cost->lost_ns);
+  finding.notes.push_back(absl::StrFormat("%s is in swap, and %.0f pages a second are read back",
+                                          FormatMib(view.rank.pulse.swap_mib()), faults));
+  Advise(finding, view, *cost, "use less memory (fewer workers, smaller caches), or ask for more");
+  return finding;
+}
+
+}  // namespace
+
+std::optional<Finding> DetectCpuContention(const RankView& view) {
+  if (std::optional<Finding> swap = DetectSwap(view)) return swap;
+  const StepAggregate& window = view.window();
+  const Usage& usage = window.usage;
+  const pb::Process& info = view.rank.info;
+  const double waiting = std::min(1.0, Share(usage.run_queue_ns, usage.wall_ns));
+  const uint64_t waiting_ns =
+      ExposedNs(view.rank, window, pb::PHASE_FORWARD, ClampToU64(waiting * window.TrainingNs()));
+  const std::optional<Cost> cost = Judge(view, window, {waiting_ns});
+  if (!cost || info.cores() <= 0) return std::nullopt;
+
+  const Demand demand = DemandOnHost(view);
+  const double cores = std::ceil(info.cores());
+  const double fitting = std::max(1.0, std::floor(info.cores() / demand.ranks));
+  const bool fills_cores = demand.busy_cores >= kShareOfOwnMaking * info.cores();
+  Finding finding = LastingFinding(id::kCpuContention, *cost);
+  finding.message = "waiting for a free core takes " + DescribeShareOfStep(window, cost->lost_ns);
+  if (usage.throttled_ns >= usage.run_queue_ns / 2 && info.cores() < info.affinity_cores()) {
+    finding.notes.push_back(
+        absl::StrFormat("the cgroup's quota of %.1f cores throttles the job, which runs %.0f threads",
+                        info.cores(), demand.threads));
+    finding.help = absl::StrFormat("raise the container's CPU limit, or set OMP_NUM_THREADS=%.0f", fitting);
+  } else if (fills_cores && info.affinity_cores() < info.machine_cores() &&
+             demand.threads + demand.workers > cores) {
+    finding.notes.push_back(
+        absl::StrFormat("its affinity allows %d of the machine's %d cores, for %.0f threads and %.0f workers",
+                        info.affinity_cores(), info.machine_cores(), demand.threads, demand.workers));
+    finding.help = absl::StrFormat(
+        "widen the affinity (`taskset`, `--cpus-per-task`), or set OMP_NUM_THREADS=%.0f", fitting);
+  } else if (fills_cores && demand.threads > cores && demand.threads > demand.ranks) {
+    finding.notes.push_back(
+        absl::StrFormat("PyTorch runs %.0f threads on %.0f cores", demand.threads, cores));
+    finding.help =
+        absl::StrFormat("set OMP_NUM_THREADS=%.0f, or call `torch.set_num_threads(%.0f)`", fitting, fitting);
+  } else if (fills_cores && demand.workers > kWorkersForEachCore * cores) {
+    finding.notes.push_back(
+        absl::StrFormat("%.0f loader workers share %.0f cores with training", demand.workers, cores));
+    finding.help =
+        absl::StrFormat("set `num_workers=%.0f`, or ask for more cores", std::max(1.0, fitting - 1));
+    if (view.rank.loader) finding.location = PlaceOf(view.stacks(), view.rank.loader->stack());
+  } else {
+    // Nothing in the job's own set-up is wrong.
+    finding.severity = Severity::kNote;
+    finding.notes.push_back(absl::StrFormat("the job gets %.1f of %.0f cores", demand.busy_cores, cores));
+    finding.help = fills_cores ? "more cores would help" : "other programs compete for the cores: see `top`";
+  }
+  return finding;
+}
+
+}  // namespace stallwatch

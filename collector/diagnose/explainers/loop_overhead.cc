@@ -1,0 +1,113 @@
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "collector/diagnose/cost.h"
+#include "collector/diagnose/detectors.h"
+#include "collector/timeline/lines.h"
+
+namespace stallwatch {
+namespace {
+
+// Any loop has some bookkeeping, and a framework's is not the user's to change.
+constexpr uint64_t kMinInStep = 5 * kMillisecond;
+constexpr uint64_t kMinInFramework = 20 * kMillisecond;
+
+// Logging between the model and `backward()` falls in forward, but no loss does these.
+constexpr pb::WaitKind kForeignWaits[] = {pb::WAIT_SLEEP, pb::WAIT_IO, pb::WAIT_NETWORK, pb::WAIT_CHILD};
+
+bool Has(const Stacks& stacks, const SampleKey& key, uint32_t activity) {
+  return (stacks.Activities(key.stack) & activity) != 0;
+}
+
+bool IsInsideModule(const Stacks& stacks, const SampleKey& key) {
+  return std::ranges::any_of(stacks.FrameIndexes(key.stack), [&](uint32_t index) {
+    return stacks.FrameAt(index).function() == "_call_impl";
+  });
+}
+
+bool IsOverhead(const Stacks& stacks, const SampleKey& key) {
+  if (IsSampleOf(key, pb::PHASE_FORWARD)) {
+    const bool waits = std::ranges::count(kForeignWaits, key.wait) > 0 && !IsInsideModule(stacks, key);
+    return waits || Has(stacks, key, kSaving);
+  }
+  const bool has_own_finding = key.wait == pb::WAIT_GC || key.wait == pb::WAIT_GPU ||
+                               key.wait == pb::WAIT_GPU_MEMORY || key.wait == pb::WAIT_NCCL ||
+                               key.wait == pb::WAIT_COLLECTIVE;
+  return IsSampleOf(key, pb::PHASE_OTHER) && !has_own_finding && !Has(stacks, key, kTendingWeights);
+}
+
+LostTime Measure(const RankView& view, const StepAggregate& aggregate) {
+  const Stacks& stacks = view.stacks();
+  const auto sum = [&](SampleFilter keep) { return Sum(aggregate, keep).ns; };
+  const uint64_t tending_ns = sum([&](const SampleKey& key) {
+    return IsSampleOf(key, pb::PHASE_OTHER) && Has(stacks, key, kTendingWeights);
+  });
+  const uint64_t in_forward_ns =
+      sum([&](const SampleKey& key) { return key.phase == pb::PHASE_FORWARD && IsOverhead(stacks, key); });
+  const uint64_t outside_ns = SaturatingSub(OwnNs(aggregate, pb::PHASE_OTHER), tending_ns);
+  const uint64_t lost_ns = ExposedNs(view.rank, aggregate, pb::PHASE_OTHER, outside_ns) +
+                           ExposedNs(view.rank, aggregate, pb::PHASE_FORWARD, in_forward_ns);
+  if (aggregate.PerStep(lost_ns) < kMinInStep) return {};
+
+  // A hand-written update or a moving average of the weights costs about what an optimizer does.
+  const uint64_t computing_ns = sum([&](const SampleKey& key) {
+    return IsOverhead(stacks, key) && key.Computes() && !Has(stacks, key, kSaving);
+  });
+  const pb::Phase yardstick = view.rank.history.has_optimizer() ? pb::PHASE_OPTIMIZER : pb::PHASE_BACKWARD;
+  const uint64_t outlier_ns = OutlierNs(aggregate, pb::PHASE_OTHER) +
+                              std::min(in_forward_ns, OutlierNs(aggregate, pb::PHASE_FORWARD));
+  return {lost_ns, outlier_ns + std::min(computing_ns, aggregate.phase_ns[yardstick])};
+}
+
+std::string_view Fix(const Stacks& stacks, const SampleKey& key) {
+  if (Has(stacks, key, kSaving))
+    return "save every few hundred steps or once an epoch, and only what changes";
+  switch (key.wait) {
+    case pb::WAIT_IO:
+    case pb::WAIT_NETWORK:
+    case pb::WAIT_CHILD:
+      return "do that less often, or in a background thread";
+    case pb::WAIT_LOCK:
+    case pb::WAIT_POLL:
+      return "if that line waits for batches, make them faster or in parallel; else do not wait there in "
+             "every step";
+    case pb::WAIT_SLEEP:
+      return "remove that wait, or move it to a background thread";
+    default:
+      return "do that every N steps; if it makes batches, move it into a DataLoader with workers";
+  }
+}
+
+}  // namespace
+
+std::optional<Finding> DetectLoopOverhead(const RankView& view) {
+  const std::optional<Cost> cost = JudgeLasting(
+      view, pb::PHASE_OTHER, [&](const StepAggregate& aggregate) { return Measure(view, aggregate); });
+  if (!cost) return std::nullopt;
+  const Stacks& stacks = view.stacks();
+  const std::vector<Line> lines =
+      TopLines(stacks, *cost->aggregate, [&](const SampleKey& key) { return IsOverhead(stacks, key); });
+  const SampleKey key = lines.empty() ? SampleKey() : lines.front().heaviest;
+  Finding finding = LastingFinding(id::kLoopOverhead, *cost);
+  finding.location = FirstPlace(lines);
+  const bool is_frameworks = Has(stacks, key, kFrameworkLoop) && !Has(stacks, key, kSaving) &&
+                             finding.location && stacks.OwnerOf(*finding.location) != Owner::kUser;
+  if (is_frameworks && cost->aggregate->PerStep(cost->lost_ns) < kMinInFramework) return std::nullopt;
+  // With no line to show, as in a profiler's trace, nothing says that the time is not training.
+  if (!finding.location) finding.severity = Severity::kNote;
+
+  finding.phase = static_cast<pb::Phase>(key.phase);
+  finding.message =
+      absl::StrFormat("%s takes %s", Has(stacks, key, kSaving) ? "saving" : "work other than training",
+                      DescribeShareOfStep(*cost->aggregate, cost->lost_ns));
+  if (const std::string shares = DescribeShares(view.timeline, lines); !shares.empty()) {
+    finding.notes.push_back(absl::StrFormat(
+        "it mostly %s: %s",
+        DescribeWait(static_cast<pb::WaitKind>(key.wait), static_cast<pb::ThreadState>(key.state)), shares));
+  }
+  Advise(finding, view, *cost, Fix(stacks, key));
+  return finding;
+}
+
+}  // namespace stallwatch

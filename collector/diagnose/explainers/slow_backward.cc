@@ -1,0 +1,249 @@
+#include <absl/strings/match.h>
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "collector/base/text.h"
+#include "collector/diagnose/cost.h"
+#include "collector/diagnose/detectors.h"
+#include "collector/diagnose/explainers/gpu_time.h"
+#include "collector/knowledge/kernel_name.h"
+#include "collector/timeline/lines.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr double kUsualFactor = 2;
+// Some operators are slower in reverse, so a mere ratio must be far out before it is news.
+constexpr double kFactorWithoutLoop = 2.3;  // times the threshold
+// No model has so many layers that slice.
+constexpr uint64_t kMinNodesOfLoop = 64;
+constexpr double kShareOfLoop = 0.4;
+constexpr double kShareOfOneCause = 0.5;
+// Below this, the GPU sets the pace and the host's times mean nothing.
+constexpr double kIdleShareOfBusyGpu = 0.3;
+
+struct Passes {
+  double Factor() const { return Share(backward_ns, forward_ns); }
+
+  uint64_t forward_ns = 0;
+  uint64_t backward_ns = 0;
+  bool on_gpu = false;
+};
+
+Passes MeasurePasses(const RankView& view) {
+  const StepAggregate& window = view.window();
+  // Several passes may go back over one forward pass.
+  const double passes = std::max(1.0, Share(window.backward_passes, window.forward_passes));
+  if (const GpuTotals gpu = CurrentTimes(view); gpu.steps > 0 && gpu.IdleShare() < kIdleShareOfBusyGpu) {
+    const double scale = Share(window.TrainingNs(), gpu.span_ns);
+    const uint64_t forward_ns = ClampToU64(gpu.phase_ns[pb::PHASE_FORWARD] * scale);
+    const uint64_t backward_ns = ClampToU64(gpu.phase_ns[pb::PHASE_BACKWARD] * scale);
+    // Recomputation is at most one more forward pass, and a pass that makes a graph doubles what there is.
+    const double work = passes * (window.graph_backward_ns > 0 ? 2 : 1);
+    return {ClampToU64(forward_ns * work),
+            SaturatingSub(backward_ns, window.recompute_ns > 0 ? forward_ns : 0), true};
+  }
+  // A pass that makes a graph is differentiated in turn, as forward is.
+  const uint64_t backward_ns =
+      SaturatingSub(OwnNs(window, pb::PHASE_BACKWARD), window.recompute_ns + window.graph_backward_ns);
+  return {ClampToU64(OwnNs(window, pb::PHASE_FORWARD) * passes) + window.graph_backward_ns, backward_ns};
+}
+
+bool IsAnyOf(const std::string& node, std::initializer_list<const char*> prefixes) {
+  return std::ranges::any_of(prefixes, [&](const char* prefix) { return absl::StrContains(node, prefix); });
+}
+
+// Each of these makes or copies a gradient of the whole tensor, however small its own part.
+bool HasFullSizeGradient(const std::string& node) {
+  return IsAnyOf(node, {"SelectBackward", "SliceBackward", "IndexBackward", "CopySlices", "IndexPutBackward",
+                        "GatherBackward", "AsStridedBackward"});
+}
+
+// With a small batch these write a whole gradient for little arithmetic, and nothing can be done about it.
+bool IsPlainLayer(const std::string& node) {
+  return IsAnyOf(node, {"AddmmBackward", "MmBackward", "BmmBackward", "LinearBackward", "AccumulateGrad",
+                        "TBackward", "CompiledFunctionBackward"});
+}
+
+struct Nodes {
+  std::string name;
+  const pb::Frame* line = nullptr;
+  uint64_t count = 0;
+  uint64_t ns = 0;
+};
+
+// By type and line, costliest first.
+std::vector<Nodes> GroupNodes(const Stacks& stacks, const pb::NodeProfile& profile) {
+  std::vector<Nodes> groups;
+  for (const pb::NodeProfile::Group& group : profile.groups()) {
+    const pb::Frame* line = stacks.LineToBlame(group.stack(), Blame::kInnermost);
+    auto same = std::ranges::find_if(
+        groups, [&](const Nodes& each) { return each.line == line && each.name == group.name(); });
+    if (same == groups.end()) same = groups.insert(same, {group.name(), line});
+    same->count += group.count();
+    same->ns += group.duration_ns();
+  }
+  std::ranges::stable_sort(groups, std::ranges::greater(), &Nodes::ns);
+  return groups;
+}
+
+// The costliest type and line among the nodes that slice, with the count and time of them all.
+Nodes SlicingNodes(const std::vector<Nodes>& groups) {
+  Nodes sum;
+  for (const Nodes& group : groups) {
+    if (!HasFullSizeGradient(group.name) || group.count < kMinNodesOfLoop) continue;
+    if (sum.count == 0) sum = {group.name, group.line};
+    sum.count += group.count;
+    sum.ns += group.ns;
+  }
+  return sum;
+}
+
+// Hooks, and the `backward` of a custom function.
+std::vector<Line> PythonInsideBackward(const RankView& view) {
+  const Stacks& stacks = view.stacks();
+  const auto keep = [&](const SampleKey& key) {
+    if (!IsSampleOf(key, pb::PHASE_BACKWARD) || (stacks.Activities(key.stack) & kRecomputing) != 0)
+      return false;
+    for (const uint32_t index : stacks.FrameIndexes(key.stack)) {
+      const pb::Frame& frame = stacks.FrameAt(index);
+      if ((FrameActivities(frame.file(), frame.function()) & kDifferentiating) != 0) return false;
+      if (stacks.OwnerOf(frame) <= Owner::kLibrary)
+        return (stacks.Activities(key.stack) & kDifferentiating) != 0;
+    }
+    return false;
+  };
+  return TopLines(stacks, view.window(), keep, Blame::kInnermost);
+}
+
+// One in the same file, or one beside it whose name suggests a kernel.
+const pb::FailedImport* ImportNear(const Rank& rank, const pb::Frame& line) {
+  const pb::FailedImport* best = nullptr;
+  int best_score = 0;
+  for (const pb::FailedImport& failed : rank.failed_imports) {
+    const std::string& file = failed.place().file();
+    const bool sounds_fast =
+        IsAnyOf(failed.module(), {"cuda", "fused", "kernel", "triton", "flash", "fast", "scan", "_C", "ext"});
+    const bool is_beside =
+        std::filesystem::path(file).parent_path() == std::filesystem::path(line.file()).parent_path();
+    const int score = (file == line.file() ? 2 : 0) + (sounds_fast && is_beside ? 3 : 0);
+    if (score > 0 && score >= best_score) std::tie(best, best_score) = std::pair(&failed, score);
+  }
+  return best;
+}
+
+// A node's own time is that of its launches. What counts is the kernel that takes the GPU's.
+std::optional<std::string> AddGpuEvidence(Finding& finding, const RankView& view, const Passes& passes) {
+  const GpuTotals gpu = CurrentTimes(view);
+  uint32_t kernel = 0;
+  Weight weight;
+  for (const auto& [key, each] : gpu.top_kernels) {
+    if (key.second == pb::PHASE_BACKWARD && each.ns > weight.ns)
+      std::tie(kernel, weight) = std::pair(key.first, each);
+  }
+  const std::string& name = view.timeline.Kernel(kernel).name();
+  const double share = Share(weight.ns, gpu.phase_ns[pb::PHASE_BACKWARD]);
+  const bool is_one_cause = share >= kShareOfOneCause && !IsMatrixKernel(name);
+  if (!is_one_cause && passes.Factor() < kFactorWithoutLoop * view.thresholds().backward_factor)
+    return std::nullopt;
+  finding.notes.push_back(
+      absl::StrFormat("%s is the kernel %s, launched %s a step", FormatPercent(share), ShortKernelName(name),
+                      FormatCount(std::max<uint64_t>(weight.count / gpu.steps, 1), "time")));
+  const pb::NodeProfile::Group* launcher = nullptr;
+  for (const pb::NodeProfile::Group& group : view.rank.node_profile->groups()) {
+    // No wrapper sees the launches of cuBLAS and cuDNN.
+    const bool launches =
+        IsMatrixKernel(name) && view.timeline.Kernel(kernel).library().empty()
+            ? IsAnyOf(group.name(), {"mmBackward", "MmBackward", "Convolution", "Rnn", "Attention"})
+            : std::ranges::count(group.kernels(), kernel) > 0;
+    if (launches && (launcher == nullptr || group.count() > launcher->count())) launcher = &group;
+  }
+  if (launcher != nullptr) {
+    finding.location = PlaceOf(view.stacks(), launcher->stack(), Blame::kInnermost);
+    finding.notes.push_back(absl::StrFormat("that line makes %s, which %s it",
+                                            FormatCount(launcher->count(), launcher->name() + " node"),
+                                            launcher->count() == 1 ? "launches" : "launch"));
+  }
+  return "use another operator or layout there, or `detach` what needs no gradient";
+}
+
+// Returns the fix, or nothing if the evidence shows nothing to fix.
+std::optional<std::string> AddEvidence(Finding& finding, const RankView& view, const Passes& passes) {
+  const pb::NodeProfile& profile = *view.rank.node_profile;
+  const std::vector<Nodes> groups = GroupNodes(view.stacks(), profile);
+  const Nodes slicing = SlicingNodes(groups);
+  // On a GPU a node's time is that of its launches, and the gradients' size does not show in it.
+  const double share_of_loop = view.rank.UsesGpu() ? kShareOfLoop / 2 : kShareOfLoop;
+  const bool is_loop = Share(slicing.ns, profile.backward_ns()) >= share_of_loop;
+  if (!is_loop && passes.on_gpu) return AddGpuEvidence(finding, view, passes);
+  // With no kernel times, a host that waits in a full launch queue looks the same.
+  if (groups.empty() || (!is_loop && view.rank.UsesGpu() && CurrentTimes(view).steps == 0))
+    return std::nullopt;
+  const Nodes& nodes = is_loop ? slicing : groups.front();
+  if (nodes.line != nullptr) finding.location = *nodes.line;
+  finding.notes.push_back(
+      absl::StrFormat("%s is %s a step%s", FormatPercent(Share(nodes.ns, profile.backward_ns())),
+                      FormatCount(nodes.count, nodes.name + " node"),
+                      is_loop ? ", each with a gradient the size of the whole tensor" : ""));
+  if (is_loop) return "slice once with `unbind` or `split` before the loop, and `stack` the results after it";
+
+  const std::vector<Line> python = PythonInsideBackward(view);
+  if (Share(Sum(python).ns, view.window().phase_ns[pb::PHASE_BACKWARD]) >= kShareOfOneCause) {
+    if (finding.location)
+      finding.notes.push_back("they come from " + DescribeLine(view.timeline, *finding.location));
+    finding.notes.push_back("Python code runs inside backward: " + DescribeShares(view.timeline, python));
+    finding.location = FirstPlace(python);
+    return "make that hook or custom backward cheaper";
+  }
+  if (passes.Factor() < kFactorWithoutLoop * view.thresholds().backward_factor) return std::nullopt;
+  if (IsPlainLayer(nodes.name)) return std::nullopt;
+  if (nodes.name.starts_with("Embedding")) return "its gradient is as large as the table: try `sparse=True`";
+  return nodes.count >= kMinNodesOfLoop
+             ? "replace the loop with one batched operation"
+             : "use another operator or layout there, or `detach` what needs no gradient";
+}
+
+}  // namespace
+
+bool SuspectsBackward(const RankView& view) {
+  const StepAggregate& window = view.window();
+  const Passes passes = MeasurePasses(view);
+  return window.steps >= 2 && passes.Factor() >= view.thresholds().backward_factor &&
+         Share(passes.backward_ns, window.TrainingNs()) >= view.thresholds().warning_share / 2;
+}
+
+std::optional<Finding> DetectSlowBackward(const RankView& view) {
+  if (!view.rank.node_profile || !SuspectsBackward(view)) return std::nullopt;
+  const StepAggregate& window = view.window();
+  const Passes passes = MeasurePasses(view);
+  const uint64_t outlier_ns = passes.on_gpu ? 0 : OutlierNs(window, pb::PHASE_BACKWARD);
+  if (Share(SaturatingSub(passes.backward_ns, outlier_ns), passes.forward_ns) <
+      view.thresholds().backward_factor) {
+    return std::nullopt;
+  }
+  const std::optional<Cost> cost =
+      Judge(view, window,
+            {SaturatingSub(passes.backward_ns, ClampToU64(kUsualFactor * passes.forward_ns)), outlier_ns});
+  if (!cost) return std::nullopt;
+
+  Finding finding = LastingFinding(id::kSlowBackward, *cost);
+  finding.phase = pb::PHASE_BACKWARD;
+  finding.message =
+      absl::StrFormat("backward takes %s%s, %s forward", DescribeShareOfStep(window, passes.backward_ns),
+                      passes.on_gpu ? " on the GPU" : "", FormatFactor(passes.Factor()));
+  std::optional<std::string> fix = AddEvidence(finding, view, passes);
+  if (!fix) return std::nullopt;
+  if (const pb::FailedImport* failed =
+          finding.location ? ImportNear(view.rank, *finding.location) : nullptr) {
+    finding.notes.push_back(
+        absl::StrFormat("`import %s` failed at %s, so this code may be running in its place",
+                        failed->module(), view.timeline.Place(failed->place())));
+    fix = absl::StrFormat("install `%s`, or %s", failed->module(), *fix);
+  }
+  Advise(finding, view, *cost, *fix);
+  return finding;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,80 @@
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "collector/base/text.h"
+#include "collector/diagnose/cost.h"
+#include "collector/diagnose/detectors.h"
+#include "collector/diagnose/explainers/gpu_time.h"
+#include "collector/knowledge/architecture.h"
+#include "collector/timeline/lines.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr double kShareOfKernels = 0.3;
+
+struct Format {
+  const char* name;
+  std::array<const char*, 2> kernel_name_parts;  // in lower case
+  bool (*is_slow_on)(uint32_t capability);
+  const char* help;
+};
+
+constexpr Format kFormats[] = {
+    {"bfloat16",
+     {"bfloat16", "bf16"},
+     [](uint32_t capability) { return capability < 80; },
+     "use float16 with a GradScaler, or float32; `is_bf16_supported()` is true here only by emulation"},
+    {"float16",
+     {"c10::half", "hgemm"},
+     [](uint32_t capability) { return capability < 53 || capability == 61; },
+     "use float32"},
+    {"float64",
+     {"<double", "dgemm"},
+     [](uint32_t capability) { return capability % 10 != 0 || capability >= 120; },
+     "use float32: call `.float()` on tensors that come from NumPy"},
+};
+
+}  // namespace
+
+std::optional<Finding> DetectSlowDtype(const RankView& view) {
+  const Rank& rank = view.rank;
+  const pb::GpuDevice* device = rank.Device();
+  if (device == nullptr || device->capability() == 0) return std::nullopt;
+  const StepAggregate& window = view.window();
+  const GpuTotals gpu = CurrentTimes(view);
+  // It costs nothing unless the GPU sets the pace.
+  const uint64_t on_gpu_ns = BusyNs(view);
+  for (const Format& format : kFormats) {
+    if (!format.is_slow_on(device->capability())) continue;
+    uint64_t all = 0;
+    uint64_t matching = 0;
+    for (const auto& [key, weight] : gpu.steps > 0 ? gpu.top_kernels : rank.gpu.launches) {
+      const std::string name = absl::AsciiStrToLower(view.timeline.Kernel(key.first).name());
+      const uint64_t amount = gpu.steps > 0 ? weight.ns : weight.count;
+      all += amount;
+      if (std::ranges::any_of(format.kernel_name_parts,
+                              [&](const char* part) { return absl::StrContains(name, part); }))
+        matching += amount;
+    }
+    const double share = Share(matching, all);
+    const std::optional<Cost> cost = Judge(view, window, {ClampToU64(on_gpu_ns * share)});
+    if (share < kShareOfKernels || !cost) continue;
+    Finding finding = LastingFinding(id::kSlowDtype, *cost);
+    finding.message = absl::StrFormat(
+        "the job computes in %s, for which %s (capability %s) has little or no hardware", format.name,
+        device->name(), FormatCapability(static_cast<int>(device->capability())));
+    finding.location = FirstPlace(TopLines(
+        view.stacks(), window, [](const SampleKey& key) { return IsSampleOf(key, pb::PHASE_FORWARD); }));
+    finding.notes.push_back(absl::StrFormat("%s of the %s are in that format", FormatPercent(share),
+                                            gpu.steps > 0 ? "kernels, by time," : "launches"));
+    finding.help = format.help;
+    return finding;
+  }
+  return std::nullopt;
+}
+
+}  // namespace stallwatch

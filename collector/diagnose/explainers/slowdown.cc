@@ -1,0 +1,117 @@
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "collector/base/text.h"
+#include "collector/diagnose/cost.h"
+#include "collector/diagnose/detectors.h"
+#include "collector/timeline/lines.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr size_t kMinEarlyPieces = 2;
+constexpr size_t kMinLatePieces = 3;
+constexpr uint64_t kLateNs = 10 * kSecond;
+// A shared or hot CPU slows everything alike by up to this much, and no line is to blame.
+constexpr double kFactorOfNoisyMachine = 2.2;
+constexpr double kShareOfCrowdedCores = 0.5;
+constexpr double kShareOfOnePlace = 0.6;
+
+// Net of what other findings cover, and of the worst step, which may be an accident.
+double StepNs(const Rank& rank, const StepAggregate& piece) {
+  const uint64_t others_ns = piece.usage.run_queue_ns + PeerWaitNs(rank, piece);
+  return piece.PerStep(
+      SaturatingSub(piece.TrainingNs(), others_ns + OutlierNs(piece, piece.TrainingNs(), piece.step_peaks)));
+}
+
+StepAggregate Join(std::span<const StepAggregate> pieces) {
+  StepAggregate sum;
+  for (const StepAggregate& piece : pieces) sum.Add(piece);
+  return sum;
+}
+
+// As long as a window where the run allows, so that a detector that can name the cause speaks first.
+std::span<const StepAggregate> LatePieces(std::span<const StepAggregate> pieces) {
+  size_t count = 0;
+  for (uint64_t ns = 0; count < kMinLatePieces || (ns < kLateNs && count < pieces.size() / 3); ++count) {
+    ns += pieces[pieces.size() - 1 - count].TrainingNs();
+  }
+  return pieces.last(count);
+}
+
+// With each line's weight replaced by its growth in a step.
+std::vector<Line> GrownLines(const Stacks& stacks, const StepAggregate& early, const StepAggregate& late) {
+  const std::vector<Line> before = TopLines(stacks, early, IsTrainingSample);
+  std::vector<Line> lines = TopLines(stacks, late, IsTrainingSample);
+  for (Line& line : lines) {
+    const auto same = std::ranges::find(before, line.frame, &Line::frame);
+    const uint64_t early_ns = same != before.end() ? ClampToU64(early.PerStep(same->weight.ns)) : 0;
+    line.weight.ns = SaturatingSub(ClampToU64(late.PerStep(line.weight.ns)), early_ns);
+  }
+  std::ranges::stable_sort(lines, std::ranges::greater(), [](const Line& line) { return line.weight.ns; });
+  return lines;
+}
+
+}  // namespace
+
+std::optional<Finding> DetectSlowdown(const RankView& view) {
+  const Rank& rank = view.rank;
+  const std::span<const StepAggregate> trend = rank.history.trend();
+  if (trend.size() <= kMinEarlyPieces + kMinLatePieces) return std::nullopt;
+  const std::span<const StepAggregate> whole_pieces = trend.first(trend.size() - 1);
+  const std::span<const StepAggregate> early_pieces =
+      whole_pieces.first(std::max(kMinEarlyPieces, trend.size() / 6));
+  const std::span<const StepAggregate> late_pieces = LatePieces(whole_pieces);
+  const auto step_ns = [&](const StepAggregate& piece) { return StepNs(rank, piece); };
+  // The slowest of before against the fastest of now, so that neither is chance.
+  const double before_ns = step_ns(*std::ranges::max_element(early_pieces, {}, step_ns));
+  const double now_ns = step_ns(*std::ranges::min_element(late_pieces, {}, step_ns));
+  if (before_ns <= 0 || Share(now_ns - before_ns, now_ns) < view.thresholds().warning_share)
+    return std::nullopt;
+
+  const StepAggregate early = Join(early_pieces);
+  const StepAggregate late = Join(late_pieces);
+  const double growth_ns = step_ns(late) - step_ns(early);
+  if (growth_ns <= 0) return std::nullopt;
+  const auto growth = [&](pb::Phase phase) {
+    return phase == pb::PHASE_EVAL
+               ? 0
+               : late.PerStep(late.phase_ns[phase]) - early.PerStep(early.phase_ns[phase]);
+  };
+  const pb::Phase phase = std::ranges::max(kPhases, {}, growth);
+  const std::vector<Line> lines = GrownLines(view.stacks(), early, late);
+  const auto stands_out = [&](double grown_ns, double earlier_ns) {
+    return grown_ns >= kShareOfOnePlace * growth_ns &&
+           grown_ns + earlier_ns >= kFactorOfNoisyMachine * earlier_ns &&
+           Share(grown_ns, earlier_ns) >= 2 * Share(growth_ns - grown_ns, step_ns(early) - earlier_ns);
+  };
+  const bool has_one_place = stands_out(growth(phase), early.PerStep(early.phase_ns[phase]));
+  // On crowded cores, threads also wait for each other, so taking out the time in the queue is not enough.
+  const bool is_crowded = Share(late.usage.run_queue_ns, late.usage.wall_ns) >= kShareOfCrowdedCores;
+  const bool is_clear = !is_crowded && (has_one_place || now_ns >= kFactorOfNoisyMachine * before_ns);
+
+  auto since = whole_pieces.end() - late_pieces.size();
+  while (since != whole_pieces.begin() && step_ns(*(since - 1)) > before_ns + (now_ns - before_ns) / 4)
+    --since;
+  const Cost cost{&late, ClampToU64(growth_ns * late.steps), is_clear ? Severity::kWarning : Severity::kNote};
+  Finding finding = LastingFinding(id::kSlowdown, cost);
+  finding.phase = phase;
+  finding.message = absl::StrFormat("steps have grown from %s to %s since about step %s",
+                                    FormatDuration(early.StepSeconds()), FormatDuration(late.StepSeconds()),
+                                    FormatCount(since->first_step));
+  finding.location = FirstPlace(lines);
+  finding.notes.push_back(absl::StrFormat("%s grew most, from %s to %s", PhaseName(phase),
+                                          FormatDuration(Seconds(early.PerStep(early.phase_ns[phase]))),
+                                          FormatDuration(Seconds(late.PerStep(late.phase_ns[phase])))));
+  if (const std::string shares = DescribeShares(view.timeline, lines); !shares.empty()) {
+    finding.notes.push_back("the growth by line: " + shares);
+  }
+  Advise(finding, view, cost,
+         has_one_place ? "look there for something that grows with every step, or that began at that one"
+                       : "everything slowed alike: look for larger batches, denormal numbers, or other load "
+                         "on the machine");
+  return finding;
+}
+
+}  // namespace stallwatch

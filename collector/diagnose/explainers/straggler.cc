@@ -1,0 +1,189 @@
+#include <absl/container/flat_hash_map.h>
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "collector/base/text.h"
+#include "collector/diagnose/detectors.h"
+#include "collector/diagnose/explainers/gpu_time.h"
+#include "collector/diagnose/explainers/peer_window.h"
+#include "collector/timeline/lines.h"
+
+namespace stallwatch {
+namespace {
+
+// If the same ranks account for less of the waiting, the straggler moves.
+constexpr double kShareOfFixedRanks = 0.6;
+// Ranks this near to the latest are as late as it is.
+constexpr double kShareOfGap = 0.3;
+// A cause explains at least this much of the lateness.
+constexpr double kShareOfCause = 0.4;
+constexpr double kShareOfFullQueue = 0.02;
+
+struct Lateness {
+  bool moves = false;
+  size_t latest = 0;  // indexes into the window's ranks
+  size_t typical = 0;
+  std::vector<uint32_t> ranks;
+  std::vector<double> lost_ns;  // by step
+};
+
+double Mean(std::span<const double> values) {
+  return Share(std::accumulate(values.begin(), values.end(), 0.0), values.size());
+}
+
+// The upper median, so that half of the ranks may be late.
+size_t Typical(const std::vector<double>& waits_ns) {
+  std::vector<size_t> order(waits_ns.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto middle = order.begin() + order.size() / 2;
+  std::ranges::nth_element(order, middle, {},
+                           [&](size_t index) { return std::pair(waits_ns[index], index); });
+  return *middle;
+}
+
+size_t Least(const std::vector<double>& values) { return std::ranges::min_element(values) - values.begin(); }
+
+Lateness FindLateness(const PeerWindow& window) {
+  const std::vector<double>& means_ns = window.mean_wait_ns;
+  Lateness fixed{.latest = Least(means_ns), .typical = Typical(means_ns)};
+  Lateness moving{.moves = true, .typical = fixed.typical};
+  std::vector<double> blame_ns(means_ns.size());
+  double spread_ns = 0;
+  for (const std::vector<double>& waits_ns : window.waits_ns) {
+    const size_t last = Least(waits_ns);
+    const double typical_ns = waits_ns[Typical(waits_ns)];
+    fixed.lost_ns.push_back(typical_ns - waits_ns[fixed.latest]);
+    blame_ns[last] += moving.lost_ns.emplace_back(Mean(waits_ns) - waits_ns[last]);
+    spread_ns += (typical_ns - waits_ns[last]) / window.waits_ns.size();
+  }
+  const double gap_ns = means_ns[fixed.typical] - means_ns[fixed.latest];
+  const double fair_blame_ns = Mean(blame_ns);
+  for (size_t index = 0; index < means_ns.size(); ++index) {
+    const uint32_t number = window.ranks[index]->number();
+    if (means_ns[index] - means_ns[fixed.latest] <= kShareOfGap * gap_ns) fixed.ranks.push_back(number);
+    if (blame_ns[index] >= kShareOfGap * fair_blame_ns) moving.ranks.push_back(number);
+  }
+  moving.latest = std::ranges::max_element(blame_ns) - blame_ns.begin();
+  return gap_ns >= kShareOfFixedRanks * spread_ns ? fixed : moving;
+}
+
+// Without the worst steps, so that a checkpoint on one rank is no habit.
+double UsualNs(std::vector<double> lost_ns) {
+  std::ranges::sort(lost_ns);
+  const size_t left_out = lost_ns.size() >= 10 ? 2 : lost_ns.size() >= 3 ? 1 : 0;
+  return Mean(std::span(lost_ns).first(lost_ns.size() - left_out));
+}
+
+// A host that goes on to wait for its own GPU was not what held that GPU up, unless the GPU had run dry.
+double CertainNs(const PeerWindow& window, const Lateness& late) {
+  const double lost_ns = Mean(late.lost_ns);
+  if (window.source != PeerWindow::Source::kHostWaits) return lost_ns;
+  const auto drained_ns = [&](size_t index) {
+    const StepAggregate& steps = window.ranks[index]->history.window();
+    return steps.PerStep(steps.drained_data_ns);
+  };
+  // A host that fills its GPU's queue is ahead. It also waits in cuBLAS's launches, which no wrapper sees.
+  const StepAggregate& latest = window.ranks[late.latest]->history.window();
+  if (Share(WaitedInLaunchesNs(latest), latest.TrainingNs()) >= kShareOfFullQueue) return 0;
+  const double dry_ns = std::max(0.0, std::min(drained_ns(late.latest) - drained_ns(late.typical), lost_ns));
+  return dry_ns + std::max(0.0, lost_ns - dry_ns - window.exposed_ns);
+}
+
+bool AddSlowGpu(Finding& finding, const RankView& late, const RankView& typical, double lost_ns) {
+  const auto work_ns = [](const RankView& view) {
+    const GpuTotals gpu = CurrentTimes(view);
+    return Share(SaturatingSub(gpu.busy_ns, gpu.exposed_comm_ns), gpu.steps);
+  };
+  if (work_ns(typical) == 0 || work_ns(late) - work_ns(typical) < kShareOfCause * lost_ns) return false;
+  finding.notes.push_back(
+      absl::StrFormat("the GPU of rank %d computes for %s a step, and that of rank %d for %s",
+                      late.rank.number(), FormatDuration(Seconds(work_ns(late))), typical.rank.number(),
+                      FormatDuration(Seconds(work_ns(typical)))));
+  return true;
+}
+
+// The phase and the lines in which the late rank spends more than a typical one.
+void AddHostCause(Finding& finding, const RankView& late, const RankView& typical, bool moves) {
+  const auto own_ns = [](const RankView& view, pb::Phase phase) {
+    return phase == pb::PHASE_EVAL ? 0 : view.window().PerStep(OwnNs(view.window(), phase));
+  };
+  // One that moves is alike on all ranks, so the largest phase has to do.
+  const pb::Phase phase = std::ranges::max(
+      kPhases, {}, [&](pb::Phase each) { return own_ns(late, each) - (moves ? 0 : own_ns(typical, each)); });
+  const auto lines_of = [&](const RankView& view) {
+    return TopLines(view.stacks(), view.window(), [&](const SampleKey& key) {
+      return IsSampleOf(key, phase) && key.wait != pb::WAIT_COLLECTIVE && key.wait != pb::WAIT_NCCL &&
+             key.wait != pb::WAIT_GPU;
+    });
+  };
+  std::vector<Line> lines = lines_of(late);
+  if (!moves) {
+    absl::flat_hash_map<const pb::Frame*, uint64_t> usual_ns;
+    for (const Line& line : lines_of(typical))
+      usual_ns[line.frame] = ClampToU64(typical.window().PerStep(line.weight.ns) * late.window().steps);
+    for (Line& line : lines) line.weight.ns = SaturatingSub(line.weight.ns, usual_ns[line.frame]);
+    std::ranges::stable_sort(lines, std::greater(), [](const Line& line) { return line.weight.ns; });
+    finding.notes.push_back(absl::StrFormat(
+        "rank %d spends %s a step %s, and rank %d %s", late.rank.number(),
+        FormatDuration(Seconds(own_ns(late, phase))),
+        phase == pb::PHASE_OTHER ? "outside the four phases" : absl::StrFormat("in %s", PhaseName(phase)),
+        typical.rank.number(), FormatDuration(Seconds(own_ns(typical, phase)))));
+  }
+  finding.location = FirstPlace(lines);
+  if (const std::string shares = DescribeShares(late.timeline, lines); !shares.empty())
+    finding.notes.push_back((moves ? "most time goes to: " : "the difference is in: ") + shares);
+}
+
+std::optional<Finding> Examine(const Timeline& timeline, const std::optional<PeerWindow>& window) {
+  if (!window || window->ranks.size() < 2) return std::nullopt;
+  const Lateness late = FindLateness(*window);
+  const double lost_ns = CertainNs(*window, late);
+  const double outlier_ns = std::max(0.0, Mean(late.lost_ns) - UsualNs(late.lost_ns));
+  const double crowded_ns = late.moves ? window->MeanRunQueueNs() : window->RunQueueNs(late.latest);
+  const std::optional<Cost> cost = window->JudgeLoss(timeline, lost_ns, outlier_ns + crowded_ns);
+  if (!cost) return std::nullopt;
+
+  Finding finding = LastingFinding(id::kStraggler, *cost);
+  finding.ranks = late.ranks;
+  finding.process = window->ranks[late.latest]->process;
+  const std::string share = DescribeShareOfStep(*cost->aggregate, cost->lost_ns);
+  finding.message =
+      late.moves ? "a different rank comes late to collectives in each step, and the others wait for " + share
+                 : absl::StrFormat("%s %s late to collectives, and the others wait for %s",
+                                   FormatRanks(late.ranks), late.ranks.size() == 1 ? "comes" : "come", share);
+  const RankView latest{timeline, *window->ranks[late.latest]};
+  const RankView typical{timeline, *window->ranks[late.typical]};
+  const std::string& host = latest.rank.info.host();
+  const auto is_elsewhere = [&](const Rank* rank) { return rank->info.host() != host; };
+  if (!late.moves && std::ranges::any_of(window->ranks, is_elsewhere))
+    finding.notes.push_back(absl::StrFormat("rank %d is on %s", latest.rank.number(), host));
+  const bool has_slow_gpu = !late.moves && AddSlowGpu(finding, latest, typical, lost_ns);
+  if (!has_slow_gpu) AddHostCause(finding, latest, typical, late.moves);
+  Advise(
+      finding, {timeline, *window->ranks.front()}, *cost,
+      has_slow_gpu
+          ? "give it no more work than the others, or check that GPU with `nvidia-smi -q -d PERFORMANCE`"
+      : late.moves
+          ? "give all ranks batches of about equal cost in each step, and make them pause in the same steps"
+          : "share that work among the ranks, or do it less often or in a background thread");
+  return finding;
+}
+
+}  // namespace
+
+std::vector<Finding> DetectStraggler(const Timeline& timeline) {
+  std::vector<Finding> findings;
+  for (const auto& window : {PeerWindow::OfHosts(timeline), PeerWindow::OfKernels(timeline)}) {
+    if (std::optional<Finding> finding = Examine(timeline, window)) findings.push_back(*std::move(finding));
+  }
+  // The two may name different ranks, and the costlier is right.
+  if (findings.size() == 2) {
+    const auto weight = [](const Finding& finding) { return std::pair(finding.severity, finding.lost_s); };
+    findings.erase(std::ranges::min_element(findings, {}, weight));
+  }
+  return findings;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,130 @@
+#include <absl/container/btree_map.h>
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "collector/base/text.h"
+#include "collector/diagnose/cost.h"
+#include "collector/diagnose/detectors.h"
+#include "collector/diagnose/rank_text.h"
+#include "collector/timeline/lines.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr const char* kHelp =
+    "call `torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"]))` first, and start no more ranks than GPUs";
+
+// By UUID, since ranks may see different GPUs under one index.
+struct Sharers {
+  std::string device;
+  std::vector<const Rank*> ranks;
+};
+using SharersByGpu = absl::btree_map<std::string, Sharers>;
+
+void AddSharer(SharersByGpu& sharers, const Rank& rank, uint32_t index) {
+  const auto device = rank.gpu.devices.find(index);
+  if (device == rank.gpu.devices.end() || device->second.uuid().empty()) return;
+  Sharers& same = sharers[device->second.uuid()];
+  same.device = absl::StrFormat("cuda:%d (%s) on %s", index, device->second.name(), rank.info.host());
+  same.ranks.push_back(&rank);
+}
+
+Finding Describe(const Sharers& sharers, Severity severity, const char* consequence) {
+  const std::vector<uint32_t> ranks = Numbers(sharers.ranks);
+  const uint64_t step = sharers.ranks.front()->current_step();
+  return {.id = id::kDuplicateGpu,
+          .kind = Finding::Kind::kOngoing,
+          .severity = severity,
+          .ranks = ranks,
+          .process = sharers.ranks.front()->process,
+          .first_step = step,
+          .last_step = step,
+          .message =
+              absl::StrFormat("%s use the same GPU, %s, %s", FormatRanks(ranks), sharers.device, consequence),
+          .help = kHelp};
+}
+
+std::vector<Finding> RefusedByNccl(const Timeline& timeline, const std::vector<const Rank*>& ranks) {
+  const pb::Collective* refusal = nullptr;
+  for (const Rank* rank : ranks) {
+    for (const auto& [id, membership] : rank->groups) {
+      for (const pb::Collective& call : membership.state.unfinished()) {
+        if (refusal == nullptr && membership.group.is_nccl() && call.failed() &&
+            call.kind() == pb::Collective::JOIN)
+          refusal = &call;
+      }
+    }
+  }
+  if (refusal == nullptr) return {};
+  SharersByGpu sharers;
+  for (const Rank* rank : ranks) {
+    const auto membership = rank->groups.find(refusal->group());
+    if (membership != rank->groups.end()) AddSharer(sharers, *rank, membership->second.group.device());
+  }
+  std::vector<Finding> findings;
+  for (const auto& [uuid, same] : sharers) {
+    if (same.ranks.size() < 2) continue;
+    Finding& finding = findings.emplace_back(Describe(same, Severity::kError, "which NCCL refuses"));
+    finding.location = PlaceOf(timeline.stacks(), refusal->stack());
+    if (!refusal->error().empty()) finding.notes.push_back("NCCL says: " + refusal->error());
+  }
+  return findings;
+}
+
+// Recent PyTorch binds each rank's group to a GPU of its own, and so objects before NCCL can.
+std::vector<Finding> RefusedByTorch(const Timeline& timeline, const std::vector<const Rank*>& ranks) {
+  constexpr std::string_view kWords = " but found tensor on cuda:";
+  SharersByGpu sharers;
+  const pb::Exception* refusal = nullptr;
+  for (const Rank* rank : ranks) {
+    const std::string_view message = rank->exception ? std::string_view(rank->exception->message()) : "";
+    const auto nccl =
+        std::ranges::find_if(rank->groups, [](const auto& entry) { return entry.second.group.is_nccl(); });
+    if (const size_t at = message.find(kWords); at != std::string_view::npos) {
+      uint32_t index = 0;
+      std::from_chars(message.data() + at + kWords.size(), message.data() + message.size(), index);
+      AddSharer(sharers, *rank, index);
+      refusal = &*rank->exception;
+    } else if (nccl != rank->groups.end()) {
+      AddSharer(sharers, *rank, nccl->second.group.device());
+    }
+  }
+  std::vector<Finding> findings;
+  for (const auto& [uuid, same] : sharers) {
+    if (refusal == nullptr || same.ranks.size() < 2) continue;
+    Finding& finding = findings.emplace_back(Describe(same, Severity::kError, "which PyTorch refuses"));
+    finding.location = PlaceOf(timeline.stacks(), refusal->stack());
+  }
+  return findings;
+}
+
+// Gloo allows it, and it is a fault only if another GPU was to be had.
+std::vector<Finding> SharedBesideIdleGpu(const std::vector<const Rank*>& ranks) {
+  SharersByGpu sharers;
+  for (const Rank* rank : ranks) {
+    if (!rank->gpu.device || rank->groups.empty()) continue;
+    if (!IsLongEnough(rank->history.steady())) return {};
+    AddSharer(sharers, *rank, *rank->gpu.device);
+  }
+  std::vector<Finding> findings;
+  for (const auto& [uuid, same] : sharers) {
+    const auto is_idle = [&](const auto& entry) { return !sharers.contains(entry.second.uuid()); };
+    if (same.ranks.size() >= 2 && std::ranges::any_of(same.ranks.front()->gpu.devices, is_idle))
+      findings.push_back(Describe(same, Severity::kWarning, "while no rank uses another that they can see"));
+  }
+  return findings;
+}
+
+}  // namespace
+
+std::vector<Finding> DetectDuplicateGpu(const Timeline& timeline) {
+  const std::vector<const Rank*> ranks = timeline.CurrentRanks();
+  if (ranks.size() < 2) return {};
+  std::vector<Finding> refused = RefusedByNccl(timeline, ranks);
+  if (refused.empty()) refused = RefusedByTorch(timeline, ranks);
+  return refused.empty() ? SharedBesideIdleGpu(ranks) : refused;
+}
+
+}  // namespace stallwatch

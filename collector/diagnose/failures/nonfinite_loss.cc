@@ -1,0 +1,53 @@
+#include <absl/strings/str_format.h>
+
+#include "collector/base/text.h"
+#include "collector/diagnose/detectors.h"
+#include "collector/timeline/lines.h"
+
+namespace stallwatch {
+namespace {
+
+// A job may skip a bad batch by itself.
+constexpr uint64_t kMinNonfiniteSteps = 3;
+// A new scaler halves its scale from 65,536 until it fits, which can take 16 skipped steps and more.
+constexpr uint64_t kMinSkippedUpdates = 30;
+
+}  // namespace
+
+std::optional<Finding> DetectNonfiniteLoss(const RankView& view) {
+  const Rank& rank = view.rank;
+  const LossHistory& loss = rank.loss;
+  const uint64_t steps = rank.history.steps();
+  const uint64_t skipped = rank.history.skipped_in_a_row();
+  // A scaled loss overflows until the scale has come down.
+  const bool may_be_scale = loss.latest.kind() == pb::Loss::INFINITE && skipped > 0;
+  const bool is_nonfinite = loss.latest.kind() != pb::Loss::FINITE &&
+                            steps + 1 >= loss.since_step + kMinNonfiniteSteps && !may_be_scale;
+  if (!is_nonfinite && skipped < kMinSkippedUpdates) return std::nullopt;
+
+  Finding finding{.id = id::kNonfiniteLoss,
+                  .kind = Finding::Kind::kOngoing,
+                  .severity = Severity::kError,
+                  .first_step = is_nonfinite ? loss.since_step : steps + 1 - skipped,
+                  .last_step = steps,
+                  .location = PlaceOf(view.stacks(), loss.latest.stack())};
+  const StepAggregate& steady = rank.history.steady();
+  finding.lost_s = steady.StepSeconds() * (SaturatingSub(steps, finding.first_step) + 1);
+  if (is_nonfinite) {
+    finding.message = absl::StrFormat("the loss has been %s since step %s, so nothing is being learned",
+                                      loss.latest.kind() == pb::Loss::INFINITE ? "infinite" : "NaN",
+                                      FormatCount(loss.since_step));
+    finding.help =
+        "stop, and go back to a checkpoint from before that step; check its batch for NaN or inf, and try a "
+        "lower learning rate or gradient clipping";
+  } else {
+    finding.message = absl::StrFormat("the GradScaler has skipped %s in a row, so nothing is being learned",
+                                      FormatCount(skipped, "update"));
+    finding.help =
+        "the gradients are NaN or infinite at any scale: find the operator with "
+        "`torch.autograd.detect_anomaly()`, and run it in float32 or bfloat16";
+  }
+  return finding;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,110 @@
+#include <absl/strings/match.h>
+#include <absl/strings/str_format.h>
+
+#include "collector/base/text.h"
+#include "collector/diagnose/detectors.h"
+#include "collector/knowledge/code_places.h"
+#include "collector/timeline/lines.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr const char* kEnlargeSharedMemory =
+    "enlarge /dev/shm (`docker run --shm-size`), or use fewer workers, a lower `prefetch_factor` or smaller "
+    "batches";
+
+void AddCause(Finding& finding, const std::string& who, const pb::Exit& exit) {
+  const uint32_t signal = exit.signal();
+  finding.message = signal != 0 ? absl::StrFormat("%s was killed by %s", who, SignalName(signal))
+                                : absl::StrFormat("%s ended without warning", who);
+  if (exit.status() != 0) {
+    finding.message = absl::StrFormat("%s exited with status %d", who, exit.status());
+    finding.help = "see what it printed last; a library that it uses may have called `exit`";
+  } else if (exit.killed_for_memory()) {
+    finding.message = absl::StrFormat("%s was killed by the kernel, which was out of memory", who);
+    finding.help =
+        "use fewer workers or a smaller batch, or ask for more memory; `dmesg` has the kernel's account";
+  } else if (signal == SIGBUS && exit.shared_memory_full()) {
+    finding.notes.emplace_back("/dev/shm, through which workers hand over batches, was full");
+    finding.help = kEnlargeSharedMemory;
+  } else if (signal == SIGKILL) {
+    finding.notes.emplace_back(
+        "the kernel has counted no kill for lack of memory, and does not say who sent the signal");
+    finding.help = "see the scheduler's or the container's log for a limit on time or memory";
+  } else if (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
+             signal == SIGABRT) {
+    finding.help =
+        "native code crashed; run with PYTHONFAULTHANDLER=1 for the exact line, and check that extensions "
+        "were built for this PyTorch";
+  } else {
+    if (signal == 0) finding.notes.emplace_back("the cause is unknown: its exit status could not be read");
+    finding.help = "see the job's exit status, the scheduler's log and `dmesg`";
+  }
+}
+
+Finding DeathOf(const RankView& view, const std::string& who, const pb::Exit& exit, uint64_t step) {
+  Finding finding{.id = id::kProcessDied,
+                  .kind = Finding::Kind::kEvent,
+                  .severity = Severity::kError,
+                  .first_step = step,
+                  .last_step = step,
+                  .location = PlaceOf(view.stacks(), exit.stack())};
+  finding.notes.push_back(absl::StrFormat("%s had finished; it was last seen in %s%s",
+                                          FormatCount(step - 1, "step"), PhaseName(exit.phase()),
+                                          finding.location ? ", at this line, a moment before" : ""));
+  AddCause(finding, who, exit);
+  return finding;
+}
+
+bool LoaderHasRaised(const RankView& view) {
+  const std::optional<pb::Exception>& exception = view.rank.exception;
+  return exception && exception->type() != "KeyboardInterrupt" &&
+         (view.stacks().Activities(exception->stack()) & kLoading) != 0;
+}
+
+// An exception is the job's own business, unless it is how the machine says that something ran out.
+std::optional<Finding> Exhaustion(const RankView& view) {
+  const Rank& rank = view.rank;
+  const std::string& text = rank.exception->message();
+  const bool of_workers = rank.worker_lacked_descriptors && LoaderHasRaised(view);
+  const bool of_descriptors = of_workers || absl::StrContains(text, "Too many open files") ||
+                              absl::StrContains(text, "items of ancdata");
+  const bool of_shared_memory =
+      absl::StrContains(text, "No space left on device") &&
+      (absl::StrContains(text, "shared memory") || absl::StrContains(text, "</torch_"));
+  if (!of_descriptors && !of_shared_memory) return std::nullopt;
+  Finding finding = DeathOf(view, "", *rank.exit, rank.current_step());
+  finding.location = PlaceOf(view.stacks(), rank.exception->stack());
+  finding.notes = {absl::StrFormat("%s had finished when it raised %s",
+                                   FormatCount(rank.history.steps(), "step"), rank.exception->type())};
+  finding.message = "the job ended because /dev/shm, through which workers hand over batches, was full";
+  finding.help = kEnlargeSharedMemory;
+  if (of_descriptors) {
+    finding.message =
+        absl::StrFormat("the job ended because %s ran out of file descriptors (its limit is %s)",
+                        of_workers ? "a loader worker" : "it", FormatCount(rank.exit->descriptor_limit()));
+    finding.help =
+        "close files, and `clone()` any batch that you keep, since each from a worker holds a descriptor; "
+        "or raise `ulimit -n`";
+  }
+  return finding;
+}
+
+}  // namespace
+
+std::optional<Finding> DetectProcessDied(const RankView& view) {
+  const Rank& rank = view.rank;
+  const std::optional<Death>& worker =
+      !rank.dead_worker && LoaderHasRaised(view) ? rank.suspect_worker : rank.dead_worker;
+  if (!rank.Trains() && !worker && rank.pulse.phase() != pb::PHASE_DATA) return std::nullopt;
+  if (rank.exit && !rank.exit->clean() && !IsAskedToEnd(rank.exit->signal()) &&
+      !rank.exit->killed_as_stuck()) {
+    return DeathOf(view, absl::StrFormat("process %d", rank.info.pid()), *rank.exit, rank.current_step());
+  }
+  if (worker) {
+    return DeathOf(view, absl::StrFormat("loader worker %d", worker->pid), worker->exit, worker->step);
+  }
+  return rank.exit && rank.exception ? Exhaustion(view) : std::nullopt;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,201 @@
+#include "collector/diagnose/wait_graph.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+
+namespace stallwatch {
+namespace {
+
+using Call = pb::Collective;
+
+using wire::kAnyPeer;
+constexpr uint64_t kShortestWait = kSecond / 2;
+
+bool IsTransfer(const Call& call) { return call.kind() == Call::SEND || call.kind() == Call::RECEIVE; }
+
+// An asynchronous call may be open while its rank is held up by something else.
+bool MayWaitForPeers(const Timeline& timeline, const Rank& rank) {
+  if (rank.exit || rank.host_is_silent || rank.silence.duration_ns() < kShortestWait) return false;
+  constexpr pb::WaitKind kOtherWaits[] = {pb::WAIT_LOCK, pb::WAIT_SLEEP,   pb::WAIT_POLL,
+                                          pb::WAIT_IO,   pb::WAIT_NETWORK, pb::WAIT_CHILD};
+  const Stacks& stacks = timeline.stacks();
+  const std::span<const uint32_t> frames = stacks.FrameIndexes(rank.pulse.stack());
+  return std::ranges::count(kOtherWaits, rank.pulse.wait()) == 0 || frames.empty() ||
+         stacks.OwnerOf(stacks.FrameAt(frames.front())) == Owner::kTorch;
+}
+
+// A GPU runs NCCL's calls in the order in which its host made them, whatever their groups.
+bool IsHeldBack(const Rank& rank, const Call& call) {
+  if (call.queued()) return true;
+  return std::ranges::any_of(rank.groups, [&](const auto& entry) {
+    return entry.first != call.group() && entry.second.group.is_nccl() &&
+           std::ranges::any_of(entry.second.state.unfinished(), [&](const Call& other) {
+             return other.ticket() < call.ticket() && !other.failed() && !IsTransfer(other);
+           });
+  });
+}
+
+bool HasCome(const Rank& rank, const Call& call, uint32_t callers_position) {
+  const Membership& member = rank.groups.at(call.group());
+  const auto& unfinished = member.state.unfinished();
+  if (IsTransfer(call)) {
+    return std::ranges::any_of(unfinished, [&](const Call& other) {
+      return IsTransfer(other) && other.kind() != call.kind() &&
+             (other.peer() == callers_position || other.peer() == kAnyPeer) &&
+             !(member.group.is_nccl() && IsHeldBack(rank, other));
+    });
+  }
+  const auto own = std::ranges::find_if(unfinished, [&](const Call& other) {
+    return !IsTransfer(other) && other.sequence() == call.sequence();
+  });
+  if (own == unfinished.end()) return member.state.arrived() >= call.sequence();
+  return !member.group.is_nccl() || !IsHeldBack(rank, *own);
+}
+
+template <typename Map>
+std::vector<const PendingCollective*> Values(const Map& meetings) {
+  std::vector<const PendingCollective*> values;
+  values.reserve(meetings.size());
+  for (const auto& [key, meeting] : meetings) values.push_back(&meeting);
+  return values;
+}
+
+}  // namespace
+
+bool PendingCollective::Disagrees() const {
+  const Call& first = *parties.front().call;
+  // Gloo gives sizes only at the end.
+  return std::ranges::any_of(parties, [&](const Party& party) {
+    return party.call->kind() != first.kind() || (group->is_nccl() && party.call->bytes() != first.bytes());
+  });
+}
+
+uint64_t WaitedNs(std::span<const Waiter> waiters) {
+  uint64_t least_ns = waiters.empty() ? 0 : UINT64_MAX;
+  for (const Waiter& waiter : waiters) least_ns = std::min(least_ns, waiter.rank->silence.duration_ns());
+  return least_ns;
+}
+
+WaitGraph::WaitGraph(const Timeline& timeline) : ranks_(timeline.CurrentRanks()) {
+  for (const Rank* rank : ranks_) AddCalls(timeline, *rank);
+  if (open_.empty() && failed_.empty()) return;
+  has_all_ranks_ = ranks_.size() >= timeline.WorldSize();
+  absl::flat_hash_set<uint64_t> confused;  // two groups under one id
+  for (const Rank* rank : ranks_) {
+    for (const auto& [id, member] : rank->groups) {
+      if (!members_[id].emplace(member.group.position(), rank).second) confused.insert(id);
+    }
+  }
+  for (PendingCollectives* meetings : {&open_, &failed_}) {
+    absl::erase_if(*meetings, [&](const auto& entry) { return confused.contains(entry.second.group->id()); });
+    for (auto& [key, meeting] : *meetings) FindMissing(meeting);
+  }
+  for (const auto& [key, meeting] : open_) {
+    for (const PendingCollective::Party& party : meeting.parties) waiting_[party.rank].push_back(&meeting);
+    for (const Rank* rank : meeting.missing) awaited_[rank].push_back(&meeting);
+  }
+}
+
+void WaitGraph::AddCalls(const Timeline& timeline, const Rank& rank) {
+  for (const auto& [id, member] : rank.groups) {
+    bool is_first = true;
+    for (const Call& call : member.state.unfinished()) {
+      const bool ended_of_it = call.failed() && (rank.exception || (rank.exit && !rank.exit->clean()));
+      const bool waits = !call.failed() && MayWaitForPeers(timeline, rank);
+      if (call.group() != id || (!ended_of_it && !waits)) continue;
+      // Later collectives of a group wait for the first.
+      if (!IsTransfer(call) && !std::exchange(is_first, false)) continue;
+      if (waits && member.group.is_nccl() && IsHeldBack(rank, call)) continue;
+      const Key key = IsTransfer(call)
+                          ? Key(id, call.sequence(), call.kind(), member.group.position(), call.peer())
+                          : Key(id, call.sequence(), -1, 0, 0);
+      PendingCollective& meeting = (waits ? open_ : failed_)[key];
+      meeting.group = &member.group;
+      meeting.parties.push_back({&rank, &call});
+    }
+  }
+}
+
+void WaitGraph::FindMissing(PendingCollective& meeting) const {
+  const auto& [caller, call] = meeting.parties.front();
+  const auto& members = members_.at(call->group());
+  const bool has_one_peer = IsTransfer(*call) && call->peer() != kAnyPeer;
+  for (const auto& [position, rank] : members) {
+    if (rank == caller || (has_one_peer && position != call->peer())) continue;
+    if (!HasCome(*rank, *call, meeting.group->position())) meeting.missing.push_back(rank);
+  }
+  if (has_one_peer ? members.contains(call->peer()) : members.size() >= meeting.group->size()) return;
+  meeting.lacks_unseen_ranks = !has_all_ranks_;
+  // Members are known only once they join. Until then any other rank may be one, and each is if all belong.
+  if (!has_all_ranks_ && meeting.group->size() < caller->info.world_size()) return;
+  std::ranges::copy_if(ranks_, std::back_inserter(meeting.missing),
+                       [&](const Rank* rank) { return !rank->groups.contains(meeting.group->id()); });
+}
+
+std::vector<const PendingCollective*> WaitGraph::Open() const { return Values(open_); }
+
+std::vector<const PendingCollective*> WaitGraph::Failed() const { return Values(failed_); }
+
+Ranks WaitGraph::Roots() const {
+  Ranks roots;
+  std::ranges::copy_if(ranks_, std::back_inserter(roots),
+                       [&](const Rank* rank) { return awaited_.contains(rank) && !Waits(rank); });
+  return roots;
+}
+
+std::vector<Waiter> WaitGraph::Behind(const Ranks& roots) const {
+  std::vector<const PendingCollective*> meetings;
+  for (const Rank* root : roots) {
+    if (const auto found = awaited_.find(root); found != awaited_.end())
+      meetings.insert(meetings.end(), found->second.begin(), found->second.end());
+  }
+  return Behind(std::move(meetings));
+}
+
+std::vector<Waiter> WaitGraph::Behind(std::vector<const PendingCollective*> meetings) const {
+  std::vector<Waiter> waiters;
+  absl::flat_hash_set<const void*> visited;
+  for (size_t next = 0; next < meetings.size(); ++next) {
+    const PendingCollective* meeting = meetings[next];
+    if (!visited.insert(meeting).second) continue;
+    for (const auto& [rank, call] : meeting->parties) {
+      if (!visited.insert(rank).second) continue;
+      waiters.push_back({rank, call, meeting});
+      if (const auto found = awaited_.find(rank); found != awaited_.end())
+        meetings.insert(meetings.end(), found->second.begin(), found->second.end());
+    }
+  }
+  return waiters;
+}
+
+std::vector<Waiter> WaitGraph::Deadlocked() const {
+  std::vector<const PendingCollective*> at_roots = Open();
+  std::erase_if(at_roots, [&](const PendingCollective* meeting) {
+    return !meeting->missing.empty() &&
+           std::ranges::all_of(meeting->missing, [&](const Rank* rank) { return Waits(rank); });
+  });
+  absl::flat_hash_set<const Rank*> left;
+  for (const auto& [rank, meetings] : waiting_) left.insert(rank);
+  for (const Waiter& waiter : Behind(std::move(at_roots))) left.erase(waiter.rank);
+  // Whoever none of the rest waits for is only a victim.
+  for (size_t before = 0; std::exchange(before, left.size()) != left.size();) {
+    absl::flat_hash_set<const Rank*> awaited;
+    for (const auto& [key, meeting] : open_) {
+      if (std::ranges::any_of(meeting.parties, [&](const PendingCollective::Party& party) {
+            return left.contains(party.rank);
+          }))
+        awaited.insert(meeting.missing.begin(), meeting.missing.end());
+    }
+    absl::erase_if(left, [&](const Rank* rank) { return !awaited.contains(rank); });
+  }
+  std::vector<Waiter> waiters;
+  for (const auto& [key, meeting] : open_) {
+    for (const auto& [rank, call] : meeting.parties) {
+      if (left.erase(rank) > 0) waiters.push_back({rank, call, &meeting});
+    }
+  }
+  return waiters;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,56 @@
+#include "collector/knowledge/kernel_name.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
+#include <algorithm>
+
+#include "collector/base/text.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr size_t kLongestShortName = 90;
+
+// The wrappers around an operator.
+bool IsPlumbing(absl::string_view name) {
+  constexpr const char* kParts[] = {"gpu_kernel", "naryFunctor", "ReduceOp",     "func_wrapper",
+                                    "TensorList", "memory::",    "OffsetCalcul", "Vectorized"};
+  return std::ranges::any_of(kParts, [&](const char* part) { return absl::StrContains(name, part); });
+}
+
+absl::string_view FindOperator(absl::string_view arguments) {
+  for (absl::string_view word : absl::StrSplit(arguments, absl::ByAnyChar("<>(), *&"))) {
+    if (absl::StartsWith(word, "cutlass_")) return word;
+    if (absl::ConsumePrefix(&word, "at::native::") && !IsPlumbing(word))
+      return word.substr(word.rfind(':') + 1);
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string ShortKernelName(std::string_view name) {
+  const std::string plain =
+      absl::StrReplaceAll({name.data(), name.size()}, {{"(anonymous namespace)::", ""}});
+  const absl::string_view text = absl::StripPrefix(absl::StripPrefix(plain, "void "), "at::native::");
+  const size_t end = std::min(text.find_first_of("<("), text.size());
+  if (end == 0) return text.empty() ? "an unnamed kernel" : Shorten(plain, kLongestShortName);
+  const absl::string_view inner =
+      absl::StartsWith(text.substr(end), "<") ? FindOperator(text.substr(end)) : "";
+  return Shorten(absl::StrCat(text.substr(0, end), inner.empty() ? "" : absl::StrCat("<", inner, ">")),
+                 kLongestShortName);
+}
+
+bool IsMatrixKernel(std::string_view name) {
+  constexpr const char* kParts[] = {"gemm",   "gemv",  "nvjet", "xmma",  "cutlass", "cudnn",
+                                    "convol", "conv_", "dgrad", "wgrad", "flash",   "fmha"};
+  const std::string lower = absl::AsciiStrToLower(ShortKernelName(name));
+  return std::ranges::any_of(kParts, [&](const char* part) { return absl::StrContains(lower, part); });
+}
+
+}  // namespace stallwatch

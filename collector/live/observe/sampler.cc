@@ -1,0 +1,167 @@
+#include "collector/live/observe/sampler.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "collector/knowledge/code_places.h"
+#include "collector/live/observe/native_stack.h"
+
+namespace stallwatch {
+namespace {
+
+// Torn reads do not come so many in a row.
+constexpr uint64_t kFailuresOfDenial = 8;
+constexpr int kMaxLooks = 4;
+constexpr std::chrono::microseconds kPauseBetweenLooks{500};
+
+pb::WaitKind WaitOf(const SharedThread& thread) {
+  const auto kind = static_cast<int>(thread.wait.load(std::memory_order_relaxed));
+  return pb::WaitKind_IsValid(kind) ? static_cast<pb::WaitKind>(kind) : pb::WAIT_NONE;
+}
+
+}  // namespace
+
+const SharedThread& Sampler::stepping_thread() const {
+  return shared_
+      .threads[shared_.stepping_thread.load(std::memory_order_relaxed) % SharedProcess::kMaxThreads];
+}
+
+PythonStacks* Sampler::Python() {
+  if (!python_ &&
+      shared_.python_known.load(std::memory_order_acquire) != 0) {  // pairs with EnableStacks' release
+    python_.emplace(pid_, shared_.python, memory_, stacks_);
+  }
+  return python_ ? &*python_ : nullptr;
+}
+
+// On a GPU, backward runs on a thread of PyTorch's, for which the stepping thread waits.
+pb::WaitKind Sampler::SteppingWait() const {
+  const pb::WaitKind own = WaitOf(stepping_thread());
+  if (own != pb::WAIT_LOCK) return own;
+  for (const SharedThread& thread : shared_.UsedThreads()) {
+    const pb::WaitKind wait = WaitOf(thread);
+    if (wait == pb::WAIT_GPU || wait == pb::WAIT_LAUNCH || wait == pb::WAIT_GPU_MEMORY ||
+        wait == pb::WAIT_NCCL)
+      return wait;
+  }
+  return own;
+}
+
+std::optional<Sampler::Reading> Sampler::Read() {
+  const SharedThread& thread = stepping_thread();
+  if (const int tid = thread.tid.load(); tid != std::exchange(thread_stat_tid_, tid))
+    thread_stat_ = StatFile(pid_, tid);
+  const uint64_t state = thread.python_thread.load();
+  Reading reading{.time_ns = NowNs(), .wait = SteppingWait()};
+  if (Python() != nullptr && state != 0) {
+    const std::optional<uint64_t> stack = Python()->Read(state, StackTable::Need::kWithinBudget);
+    failures_in_a_row_ = stack ? 0 : failures_in_a_row_ + 1;
+    has_read_stack_ |= stack.has_value();
+    if (!stack && !IsDenied()) return std::nullopt;
+    reading.stack = stack.value_or(0);
+  }
+  const std::optional<ProcStat> stat = thread_stat_.Read();
+  if (!stat || stat->is_exiting) return std::nullopt;
+  reading.state = stat->ThreadState();
+  reading.cpu_ns = stat->cpu_ns;
+  meter_.Add(reading.stack);
+  const uint32_t activities = stacks_.Activities(reading.stack);
+  is_loader_worker_ |= (activities & kLoaderWorker) != 0;
+  has_sought_peers_ |= (activities & kRendezvous) != 0;
+  has_seen_script_ |= (activities & kInScript) != 0;
+  return latest_ = reading;
+}
+
+uint64_t Sampler::ReadSuspended(std::span<const uint64_t> frame_addresses) {
+  return Python() != nullptr ? Python()->ReadSuspended(frame_addresses) : 0;
+}
+
+bool Sampler::IsDenied() const { return !has_read_stack_ && failures_in_a_row_ >= kFailuresOfDenial; }
+
+bool Sampler::HasTrainerEnded() const {
+  const int trainer = shared_.training_tid.load();
+  return trainer != 0 && trainer != stepping_thread().tid.load();
+}
+
+bool Sampler::HasScriptEnded() const {
+  return has_seen_script_ && stepping_thread().tid.load() == pid_ && latest_.stack != 0 &&
+         (stacks_.Activities(latest_.stack) & kInScript) == 0;
+}
+
+bool Sampler::ReadsStdin() const {
+  if (latest_.state != pb::THREAD_SLEEPING) return false;
+  if (latest_.wait == pb::WAIT_IO && stepping_thread().wait_descriptor.load() == STDIN_FILENO) return true;
+  // Python's own prompt has no frame.
+  const bool at_prompt = has_read_stack_ && latest_.stack == 0 &&
+                         DescribeDescriptor(pid_, STDIN_FILENO).starts_with("/dev/pts/");
+  return at_prompt || stacks_.AsksForInput(latest_.stack);
+}
+
+uint64_t Sampler::StackOf(const PythonStacks::Thread& thread) {
+  return Python() != nullptr && thread.state != 0
+             ? Python()->Read(thread.state, StackTable::Need::kWhole).value_or(0)
+             : 0;
+}
+
+pb::ThreadState Sampler::StateOf(const PythonStacks::Thread& thread) const {
+  return StatFile(pid_, thread.tid).Read().value_or(ProcStat{.state = 'S'}).ThreadState();
+}
+
+pb::Snapshot::Thread Sampler::Describe(const PythonStacks::Thread& thread, uint64_t stack) {
+  pb::Snapshot::Thread described;
+  described.set_pid(pid_);
+  described.set_stack(stack);
+  described.set_tid(thread.tid);
+  described.set_state(StateOf(thread));
+  if (described.state() == pb::THREAD_RUNNING) return described;
+  for (std::string& frame : NativeStack(pid_, thread.tid, memory_))
+    described.add_native_frames(std::move(frame));
+  return described;
+}
+
+// A thread that polls may wake between two reads, and its line would then not be that of its wait.
+pb::Snapshot::Thread Sampler::DescribeStepping(const PythonStacks::Thread& thread) {
+  for (int look = 1;; ++look) {
+    // A line that was read just before the thread fell asleep may be met again once it has woken.
+    const bool was_running = StateOf(thread) == pb::THREAD_RUNNING;
+    pb::Snapshot::Thread described = Describe(thread, StackOf(thread));
+    described.set_is_main(true);
+    described.set_wait(SteppingWait());
+    if (const int descriptor = stepping_thread().wait_descriptor.load();
+        described.wait() != pb::WAIT_NONE && descriptor >= 0) {
+      described.set_waits_for(DescribeDescriptor(pid_, descriptor));
+      described.set_writes(IsOpenForWriting(pid_, descriptor));
+    }
+    const bool has_moved = was_running || StackOf(thread) != described.stack();
+    if (has_moved) described.clear_native_frames();
+    const bool has_rested =
+        !has_moved && described.state() != pb::THREAD_RUNNING && StateOf(thread) == described.state();
+    if (has_rested || look == kMaxLooks) return described;
+    std::this_thread::sleep_for(kPauseBetweenLooks);
+  }
+}
+
+void Sampler::AddThreads(pb::Snapshot& snapshot) {
+  const PythonStacks::Thread main{stepping_thread().python_thread.load(), stepping_thread().tid.load()};
+  *snapshot.add_threads() = DescribeStepping(main);
+  if (Python() == nullptr || main.state == 0) return;
+  for (const PythonStacks::Thread& other : Python()->Siblings(main.state)) {
+    if (const uint64_t stack = StackOf(other); stack != 0) *snapshot.add_threads() = Describe(other, stack);
+  }
+}
+
+bool Sampler::IsGone() const {
+  if (const std::optional<bool> gone = memory_.IsGone()) return *gone;
+  const std::optional<ProcStat> stat = stat_.Read();
+  return !stat || (stat->IsDead() && stat->threads <= 1);
+}
+
+bool Sampler::RunsAnotherProgram() const {
+  const std::optional<ProcStat> stat = stat_.Read();
+  return stat && !stat->is_exiting && !stat->IsDead();
+}
+
+}  // namespace stallwatch

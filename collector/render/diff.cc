@@ -1,0 +1,283 @@
+#include "collector/render/diff.h"
+
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "collector/base/text.h"
+#include "collector/diagnose/cost.h"
+#include "collector/render/hot_spots.h"
+#include "collector/render/sections.h"
+
+namespace stallwatch {
+namespace {
+
+// Neighbouring steps are alike, so the noise is taken between this many stretches of a run, not between
+// steps.
+constexpr size_t kBatches = 10;
+// Student's t at 99%, by degrees of freedom from 1.
+constexpr double kStudent[] = {63.7, 9.92, 5.84, 4.60, 4.03, 3.71, 3.50, 3.36, 3.25};
+// Two runs of one job differ by this share of a step, which the spread within each does not show.
+constexpr double kNoiseBetweenRuns = 0.03;
+// Lines and operators are sampled, so their changes must be larger.
+constexpr double kMinChangeOfSpot = 0.05;
+constexpr double kGoodScaling = 0.8;
+constexpr size_t kMaxSampleKeys = 8;
+constexpr size_t kLongestComparedName = 90;
+
+struct Estimate {
+  double mean_s = 0;
+  double margin_s = INFINITY;
+};
+
+// Of one phase, or of the whole step.
+Estimate Measure(const RunData& run, std::optional<pb::Phase> phase = {}) {
+  const StepAggregate& steps = TypicalSteps(*run.focus());
+  Estimate estimate{Seconds(steps.PerStep(phase ? steps.phase_ns[*phase] : steps.TrainingNs()))};
+  const std::vector<StepSeries::Bucket>& buckets = run.ExtrasOf(*run.focus()).series.buckets();
+  std::vector<StepSeries::Bucket> batches(kBatches);
+  for (size_t index = 0; index < buckets.size(); ++index)
+    batches[index * kBatches / buckets.size()].Add(buckets[index]);
+  std::erase_if(batches, [](const StepSeries::Bucket& batch) { return batch.steady_steps == 0; });
+  if (batches.size() < 2) return estimate;
+  double squares = 0;
+  for (const StepSeries::Bucket& batch : batches) {
+    const uint64_t sum_ns = phase ? batch.steady_ns[*phase] : Total(batch.steady_ns);
+    squares += std::pow(Seconds(Share(sum_ns, batch.steady_steps)) - estimate.mean_s, 2);
+  }
+  estimate.margin_s =
+      kStudent[batches.size() - 2] * std::sqrt(squares / (batches.size() - 1) / batches.size());
+  return estimate;
+}
+
+struct Change {
+  Change(const RunData& before, const RunData& after, std::optional<pb::Phase> phase = {})
+      : a(Measure(before, phase)),
+        b(Measure(after, phase)),
+        noise_s(std::max(std::hypot(a.margin_s, b.margin_s), kNoiseBetweenRuns * Measure(before).mean_s)) {}
+
+  double seconds() const { return b.mean_s - a.mean_s; }
+  bool is_real() const { return std::abs(seconds()) > noise_s; }
+
+  Estimate a;
+  Estimate b;
+  double noise_s;
+};
+
+std::string Signed(double seconds) {
+  return (seconds < 0 ? "-" : seconds > 0 ? "+" : "") + FormatFineDuration(std::abs(seconds));
+}
+
+size_t WorldSize(const RunData& run) {
+  return std::max<size_t>(run.focus()->info.world_size(), run.timeline().CurrentRanks().size());
+}
+
+Section VerdictSection(const Change& step) {
+  const double factor = Share(std::max(step.a.mean_s, step.b.mean_s), std::min(step.a.mean_s, step.b.mean_s));
+  std::string verdict =
+      absl::StrFormat("B's steps are %.2fx %s than A's", factor, step.seconds() > 0 ? "slower" : "faster");
+  if (std::isinf(step.noise_s)) {
+    verdict = "too few steps to tell";
+  } else if (factor < 1 + 2 * kNoiseBetweenRuns && !step.is_real()) {
+    verdict = "no change in step time beyond the noise";
+  } else if (!step.is_real()) {
+    verdict += ", but that is within the noise";
+  }
+  return {absl::StrFormat("Verdict: %s (%s to %s)", verdict, FormatFineDuration(step.a.mean_s),
+                          FormatFineDuration(step.b.mean_s)),
+          {}};
+}
+
+Section PhaseChangesSection(const RunData& before, const RunData& after) {
+  Section section{
+      "Phases", {}, {{{"", Table::kWords}, {"A"}, {"B"}, {"change"}, {"noise"}, {"", Table::kWords}}}};
+  const auto add = [&](std::string_view name, const Change& change) {
+    section.table.rows.push_back({std::string(name), FormatFineDuration(change.a.mean_s),
+                                  FormatFineDuration(change.b.mean_s), Signed(change.seconds()),
+                                  std::isinf(change.noise_s) ? "unknown" : FormatFineDuration(change.noise_s),
+                                  !change.is_real()      ? ""
+                                  : change.seconds() > 0 ? "slower"
+                                                         : "faster"});
+  };
+  for (const pb::Phase phase : kPhases) {
+    if (IsTraining(phase)) add(PhaseName(phase), {before, after, phase});
+  }
+  add("step", {before, after});
+  return section;
+}
+
+// For each step. With kernel times, that of communication that no computing hides.
+double PeerSeconds(const RunData& run, const RunData& alone) {
+  const GpuTotals& gpu = run.focus()->gpu.whole;
+  if (gpu.comm_ns > 0) return Seconds(Share(gpu.exposed_comm_ns, gpu.steps));
+  const auto waits_s = [](const Rank& rank) {
+    const StepAggregate& steps = TypicalSteps(rank);
+    return Seconds(steps.PerStep(steps.Count(pb::WAIT_COLLECTIVE) + steps.Count(pb::WAIT_NCCL) +
+                                 steps.Count(pb::WAIT_GPU)));
+  };
+  // The rank that waits least waits for the link, and not for a late peer.
+  return std::max(
+      0.0, waits_s(*std::ranges::min(run.ranks(), {}, [&](const Rank* rank) { return waits_s(*rank); })) -
+               waits_s(*alone.focus()));
+}
+
+// What makes the steps of `many` longer than ideal, the largest first.
+std::vector<std::string> ScalingLosses(const RunData& few, const RunData& many) {
+  const auto own_s = [](const RunData& run, pb::Phase phase) {
+    const StepAggregate& steps = TypicalSteps(*run.focus());
+    return Seconds(steps.PerStep(OwnNs(steps, phase)));
+  };
+  const auto grown_s = [&](pb::Phase phase) { return own_s(many, phase) - own_s(few, phase); };
+  const StepAggregate& steps = TypicalSteps(*many.focus());
+  const double bytes = steps.PerStep(steps.Count(pb::COUNTER_COLLECTIVE_BYTES));
+  std::vector<std::pair<double, std::string>> losses = {
+      {PeerSeconds(many, few),
+       absl::StrFormat(
+           "communication%s: use larger batches, accumulate under `no_sync`, or use a faster link",
+           bytes > 0 ? " of " + FormatBytes(bytes) : "")},
+      {grown_s(pb::PHASE_DATA),
+       "longer waits for batches: the ranks share the cores and disks that make them"},
+      {grown_s(pb::PHASE_FORWARD) + grown_s(pb::PHASE_BACKWARD) + grown_s(pb::PHASE_OPTIMIZER),
+       "slower forward, backward and optimizer: ranks may share cores or a GPU, and gradients are copied "
+       "into buckets"},
+      {grown_s(pb::PHASE_OTHER), "more work outside the four phases"}};
+  std::ranges::stable_sort(losses, std::greater());
+  std::vector<std::string> lines;
+  for (const auto& [seconds, cause] : losses) {
+    if (seconds < kMinChangeOfSpot * steps.StepSeconds()) break;
+    lines.push_back(absl::StrFormat("%s of each step (%s) is %s", FormatFineDuration(seconds),
+                                    FormatPercent(Share(seconds, steps.StepSeconds())), cause));
+  }
+  return lines;
+}
+
+Section ScalingSection(const RunData& before, const RunData& after) {
+  if (WorldSize(before) == WorldSize(after)) return {};
+  const bool grew = WorldSize(before) < WorldSize(after);
+  const RunData& few = grew ? before : after;
+  const RunData& many = grew ? after : before;
+  const double ideal = Share(WorldSize(many), WorldSize(few));
+  const double pace = Share(Measure(few).mean_s, Measure(many).mean_s);
+  Section section{absl::StrFormat("From %s to %d", FormatCount(WorldSize(few), "rank"), WorldSize(many))};
+  section.lines.push_back(
+      absl::StrFormat("%.2fx the samples a second of an ideal %.2fx, if each rank's batch is as large as "
+                      "before; %.2fx if they split one batch",
+                      ideal * pace, ideal, pace));
+
+  const std::optional<double> few_epoch_s = EpochSeconds(*few.focus(), TypicalSteps(*few.focus()));
+  const std::optional<double> many_epoch_s = EpochSeconds(*many.focus(), TypicalSteps(*many.focus()));
+  if (few_epoch_s && many_epoch_s) {
+    section.lines.push_back(absl::StrFormat("an epoch takes %s in place of %s", FormatDuration(*many_epoch_s),
+                                            FormatDuration(*few_epoch_s)));
+    if (few.focus()->loader->batches() == many.focus()->loader->batches()) {
+      section.lines.push_back(
+          absl::StrFormat("each rank still takes %s batches an epoch: unless they are smaller, all ranks "
+                          "read the same data; use a `DistributedSampler`",
+                          FormatCount(many.focus()->loader->batches())));
+    }
+  }
+  for (const Finding& finding : many.findings()) {
+    if (finding.id == id::kStraggler || finding.id == id::kDuplicateGpu ||
+        finding.id == id::kRedundantAllreduce || finding.id == id::kCpuContention) {
+      section.lines.push_back(finding.id + ": " + finding.message);
+    }
+  }
+  if (pace >= kGoodScaling) return section;
+  for (const std::string& line : ScalingLosses(few, many)) section.lines.push_back(line);
+  return section;
+}
+
+Section SpotsSection(const char* title, const std::vector<HotSpot>& before, const std::vector<HotSpot>& after,
+                     double least_s) {
+  struct Pair {
+    const HotSpot* spot;
+    double a_s;
+    double b_s;
+  };
+  const auto has_times = [](const std::vector<HotSpot>& spots) {
+    return !spots.empty() && spots.front().seconds > 0;
+  };
+  if (!has_times(before) || !has_times(after)) return {};
+  absl::btree_map<std::string, Pair> by_identity;
+  for (const HotSpot& spot : after)
+    by_identity.try_emplace(spot.identity, Pair{&spot}).first->second.b_s += spot.seconds;
+  for (const HotSpot& spot : before)
+    by_identity.try_emplace(spot.identity, Pair{&spot}).first->second.a_s += spot.seconds;
+  std::vector<Pair> changed;
+  for (const auto& [identity, pair] : by_identity) {
+    if (std::abs(pair.b_s - pair.a_s) >= least_s) changed.push_back(pair);
+  }
+  std::ranges::stable_sort(changed, std::greater(),
+                           [](const Pair& pair) { return std::abs(pair.b_s - pair.a_s); });
+  Section section{title, {}, {{{"A"}, {"B"}, {"change"}, {"", Table::kCode}, {"", Table::kCode}}}};
+  for (const auto& [spot, a_s, b_s] : changed | std::views::take(kMaxSampleKeys)) {
+    section.table.rows.push_back({FormatFineDuration(a_s), FormatFineDuration(b_s), Signed(b_s - a_s),
+                                  Shorten(spot->name, kLongestComparedName),
+                                  Shorten(spot->source, kLongestComparedName)});
+  }
+  return section;
+}
+
+Section FindingsSection(const RunData& before, const RunData& after) {
+  Section section{"Findings"};
+  const auto add_missing = [&](const char* label, const RunData& run, const RunData& other) {
+    for (const Finding& finding : run.findings()) {
+      const auto is_same = [&](const Finding& each) {
+        return each.id == finding.id && each.severity == finding.severity;
+      };
+      if (std::ranges::any_of(other.findings(), is_same)) continue;
+      section.lines.push_back(absl::StrFormat("%s: %s[%s]: %s", label, SeverityName(finding.severity),
+                                              finding.id, finding.message));
+    }
+  };
+  add_missing("only in B", after, before);
+  add_missing("only in A", before, after);
+  return section;
+}
+
+Section EnvironmentSection(const RunData& before, const RunData& after) {
+  absl::btree_map<std::string, std::pair<std::string, std::string>> facts;
+  for (const auto& [name, value] : Environment(before)) facts[name] = {value, "-"};
+  for (const auto& [name, value] : Environment(after))
+    facts.try_emplace(name, "-", "").first->second.second = value;
+  Section section{"Environment", {}, {{{"", Table::kWords}, {"A", Table::kWords}, {"B", Table::kWords}}}};
+  for (const auto& [name, values] : facts) {
+    if (values.first != values.second && name != "started")
+      section.table.rows.push_back({name, values.first, values.second});
+  }
+  return section;
+}
+
+}  // namespace
+
+std::vector<Section> DiffSections(const RunData& before, const RunData& after) {
+  const Change step(before, after);
+  const Rank& a = *before.focus();
+  const Rank& b = *after.focus();
+  const double least_s = std::max(std::isinf(step.noise_s) ? 0 : step.noise_s,
+                                  kMinChangeOfSpot * std::max(step.a.mean_s, step.b.mean_s));
+  Section verdict = VerdictSection(step);
+  for (const auto& [name, run] : {std::pair("A: ", &before), std::pair("B: ", &after)}) {
+    verdict.lines.push_back(name + OverviewSection(*run).lines.front());
+    for (const std::string& shortfall : run->shortfalls()) verdict.lines.push_back(name + shortfall);
+  }
+  std::vector<Section> sections = {
+      verdict, ScalingSection(before, after), PhaseChangesSection(before, after),
+      FindingsSection(before, after),
+      SpotsSection("Lines, for each step", HotLines(before, a), HotLines(after, b), least_s)};
+  // Otherwise one has all operators, and the other only autograd nodes.
+  if (before.timeline().run().from_profiler() == after.timeline().run().from_profiler()) {
+    sections.push_back(SpotsSection("Operators", HotOperators(before, a), HotOperators(after, b), least_s));
+  }
+  // Kernel times are exact, and the host's noise is not in them.
+  sections.push_back(SpotsSection("Kernels", HotKernels(before, a), HotKernels(after, b),
+                                  kNoiseBetweenRuns * step.a.mean_s));
+  sections.push_back(EnvironmentSection(before, after));
+  std::erase_if(sections, [](const Section& section) { return section.empty(); });
+  return sections;
+}
+
+}  // namespace stallwatch

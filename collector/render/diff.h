@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "collector/render/document.h"
+#include "collector/render/run_data.h"
+
+namespace stallwatch {
+
+// What changed from run A to run B, with the verdict first. Each must have a rank with a step.
+std::vector<Section> DiffSections(const RunData& before, const RunData& after);
+
+}  // namespace stallwatch

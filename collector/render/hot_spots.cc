@@ -1,0 +1,90 @@
+#include "collector/render/hot_spots.h"
+
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
+
+#include <algorithm>
+
+#include "collector/timeline/lines.h"
+
+namespace stallwatch {
+namespace {
+
+std::vector<HotSpot> CostliestFirst(std::vector<HotSpot> spots) {
+  std::ranges::stable_sort(spots, std::greater(),
+                           [](const HotSpot& spot) { return std::pair(spot.seconds, spot.count); });
+  return spots;
+}
+
+// Without what every one of PyTorch's kernels has, the part that tells them apart fits on a line.
+std::string WithoutNamespaces(const std::string& name) {
+  return absl::StrReplaceAll(
+      name.substr(name.starts_with("void ") ? 5 : 0),
+      {{"at::native::", ""}, {"(anonymous namespace)::", ""}, {"at::", ""}, {"c10::", ""}});
+}
+
+}  // namespace
+
+std::vector<HotSpot> HotLines(const RunData& run, const Rank& rank, SampleKey::Source source) {
+  const StepAggregate& steps = TypicalSteps(rank);
+  const Stacks& stacks = run.timeline().stacks();
+  const auto keep = [&](const SampleKey& spot) {
+    if (source == SampleKey::kSample) return IsTrainingSample(spot);
+    return spot.source == source && (stacks.Activities(spot.stack) & kFetching) != 0;
+  };
+  // Samples may cover only part of the steps, so they give the shares and the steps give the time.
+  const double scale =
+      Share(steps.TrainingNs(), Sum(steps, IsTrainingSample).ns) / std::max<uint64_t>(steps.steps, 1);
+  std::vector<HotSpot> spots;
+  for (const Line& line : TopLines(stacks, steps, keep)) {
+    if (line.frame == nullptr || line.weight.ns == 0) continue;
+    const pb::Frame& frame = *line.frame;
+    const auto wait = static_cast<pb::WaitKind>(line.heaviest.wait);
+    const std::string source_text = frame.source().empty() ? "in " + frame.function() : frame.source();
+    spots.push_back({.name = run.timeline().Place(frame),
+                     .source = source_text,
+                     .identity = absl::StrFormat(
+                         "%s\n%s\n%s", frame.file().substr(frame.file().rfind('/') + 1), frame.function(),
+                         frame.source().empty() ? std::to_string(frame.line()) : source_text),
+                     .activity = absl::StrFormat("%s%s%s", PhaseName(KnownPhase(line.heaviest.phase)),
+                                                 wait == pb::WAIT_NONE ? "" : ": ",
+                                                 wait == pb::WAIT_NONE ? "" : WaitName(wait)),
+                     .seconds = Seconds(line.weight.ns * scale)});
+  }
+  return spots;
+}
+
+std::vector<HotSpot> HotOperators(const RunData& run, const Rank& rank) {
+  const RankExtras& extras = run.ExtrasOf(rank);
+  const uint64_t steps = run.timeline().run().from_profiler()
+                             ? std::max<uint64_t>(rank.history.whole().steps, 1)
+                             : extras.operator_profiles;
+  std::vector<HotSpot> spots;
+  for (const auto& [name, weight] : extras.operators) {
+    spots.push_back({.name = name,
+                     .identity = name,
+                     .seconds = Seconds(Share(weight.ns, steps)),
+                     .count = Share(weight.count, steps)});
+  }
+  return CostliestFirst(std::move(spots));
+}
+
+std::vector<HotSpot> HotKernels(const RunData& run, const Rank& rank) {
+  const GpuTotals& gpu = rank.gpu.whole;
+  const bool is_timed = !gpu.top_kernels.empty();
+  // The time after the last step has a GpuStep too.
+  const uint64_t all_steps = rank.history.whole().steps;
+  const uint64_t steps = std::max<uint64_t>(is_timed ? std::min(gpu.steps, all_steps) : all_steps, 1);
+  std::vector<HotSpot> spots;
+  for (const auto& [key, weight] : is_timed ? gpu.top_kernels : rank.gpu.launches) {
+    const std::string& name = run.timeline().Kernel(key.first).name();
+    spots.push_back({.name = name.empty() ? "(unnamed)" : WithoutNamespaces(name),
+                     .identity = name,
+                     .activity = std::string(PhaseName(key.second)),
+                     .seconds = Seconds(Share(weight.ns, steps)),
+                     .count = Share(weight.count, steps)});
+  }
+  return CostliestFirst(std::move(spots));
+}
+
+}  // namespace stallwatch

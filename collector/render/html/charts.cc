@@ -1,0 +1,267 @@
+#include "collector/render/html/charts.h"
+
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "collector/base/text.h"
+#include "collector/render/sections.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr double kWidth = 1000;
+constexpr double kLeft = 64;  // for the labels of the upright axis
+constexpr double kRight = 24;
+constexpr double kPlotWidth = kWidth - kLeft - kRight;
+constexpr double kAxisHeight = 24;
+constexpr double kBandHeight = 18;
+constexpr size_t kMaxBands = 8;
+constexpr size_t kMaxHeatRows = 64;
+constexpr size_t kMaxHeatColumns = 128;
+
+// 1, 2 or 5 times a power of ten, of which at most `count` fit into `range`.
+double TickInterval(double range, int count) {
+  const double power = std::pow(10, std::floor(std::log10(range / count)));
+  for (const double factor : {1, 2, 5}) {
+    if (power * factor * count >= range) return power * factor;
+  }
+  return power * 10;
+}
+
+std::string Svg(double height, const char* label, const std::string& content) {
+  return absl::StrFormat(R"(<svg viewBox="0 0 %.0f %.0f" role=img aria-label="%s">%s</svg>)", kWidth, height,
+                         label, content);
+}
+
+std::string Rectangle(double x, double y, double width, double height, const std::string& attributes,
+                      const std::string& tip = "") {
+  return absl::StrFormat(R"(<rect x="%.2f" y="%.2f" width="%.2f" height="%.2f" %s>%s</rect>)", x, y, width,
+                         height, attributes, tip.empty() ? "" : "<title>" + EscapeHtml(tip) + "</title>");
+}
+
+std::string Label(double x, double y, const char* anchor, const std::string& text) {
+  return absl::StrFormat(R"(<text x="%.1f" y="%.1f" text-anchor=%s>%s</text>)", x, y, anchor,
+                         EscapeHtml(text));
+}
+
+std::string Key(std::string_view css_class, std::string_view name) {
+  return absl::StrFormat("<span><i class=%s></i>%s</span>", css_class, name);
+}
+
+struct StepAxis {
+  // Where the step begins.
+  double X(double step) const {
+    return kLeft + kPlotWidth * std::clamp((step - first) / (last - first + 1), 0.0, 1.0);
+  }
+
+  std::string Labels(double y) const {
+    const double interval = std::max(1.0, TickInterval(last - first + 1, 9));
+    std::string svg = Label(kLeft - 24, y + 19, "end", "step");
+    const double start = std::ceil(first / interval) * interval;
+    for (int tick = 0; tick < 10 && start + tick * interval <= last; ++tick) {
+      svg += Label(X(start + tick * interval + 0.5), y + 19, "middle",
+                   FormatCount(ClampToU64(start + tick * interval)));
+    }
+    return svg;
+  }
+
+  double first;
+  double last;
+};
+
+// Lines and labels from 0 at `bottom` up to `most` at `bottom - height`.
+template <typename Format>
+std::string ValueAxis(double most, double bottom, double height, Format format) {
+  std::string svg;
+  const double interval = TickInterval(most, 5);
+  for (int tick = 0; tick * interval <= most; ++tick) {
+    const double y = bottom - height * tick * interval / most;
+    svg += Rectangle(kLeft, y, kPlotWidth, 1, "class=grid") +
+           Label(kLeft - 6, y + 4, "end", format(tick * interval));
+  }
+  return svg;
+}
+
+std::string NameSteps(uint64_t first, uint64_t last) {
+  return first >= last ? "step " + FormatCount(first)
+                       : "steps " + FormatCount(first) + "-" + FormatCount(last);
+}
+
+// Returns their height.
+double AddFindingBands(std::string& svg, const RunData& run, const Rank& rank, const StepAxis& axis) {
+  double y = 0;
+  for (size_t index = 0; index < run.findings().size() && y < kMaxBands * kBandHeight; ++index) {
+    const Finding& finding = run.findings()[index];
+    if (finding.attempt != rank.info.attempt()) continue;
+    constexpr double kMinWidth = 4;
+    const double left = std::min(axis.X(finding.first_step), kWidth - kRight - kMinWidth);
+    const double right =
+        std::max(axis.X(std::max(finding.first_step, finding.last_step) + 1.0), left + kMinWidth);
+    const std::string band =
+        Rectangle(left, y + 1, right - left, kBandHeight - 3,
+                  "class=" + std::string(SeverityName(finding.severity)), finding.message);
+    const std::string name = right - left > 150  ? Label(left + 4, y + 12, "start", finding.id)
+                             : left < kWidth / 2 ? Label(right + 4, y + 12, "start", finding.id)
+                                                 : Label(left - 4, y + 12, "end", finding.id);
+    absl::StrAppendFormat(&svg, R"(<a class=band href="#finding-%d">%s%s</a>)", index, band, name);
+    y += kBandHeight;
+  }
+  return y;
+}
+
+// A few huge steps would flatten the rest, so they are cut off.
+double ScaleOfSteps(const StepSeries& series) {
+  std::vector<double> means;
+  for (const StepSeries::Bucket& bucket : series.buckets())
+    means.push_back(Share(Total(bucket.phase_ns), bucket.steps));
+  std::ranges::sort(means);
+  return 1.05 * std::max(1.0, std::min(means.back(), 3 * means[(means.size() - 1) * 9 / 10]));
+}
+
+}  // namespace
+
+std::string StepChart(const RunData& run, const Rank& rank) {
+  constexpr double kPlotHeight = 190;
+  const StepSeries& series = run.ExtrasOf(rank).series;
+  if (series.buckets().empty()) return "";
+  const StepAxis axis{1.0 * series.first_step(), 1.0 * series.last_step()};
+  std::string svg;
+  const double bottom = AddFindingBands(svg, run, rank, axis) + 10 + kPlotHeight;
+  const double most_ns = ScaleOfSteps(series);
+  svg += ValueAxis(most_ns, bottom, kPlotHeight, [](double ns) { return FormatFineDuration(Seconds(ns)); });
+
+  StepSeries::Bucket all;
+  for (size_t index = 0; index < series.buckets().size(); ++index) {
+    const StepSeries::Bucket& bucket = series.buckets()[index];
+    if (bucket.steps == 0) continue;
+    all.Add(bucket);
+    const uint64_t first = series.first_step() + index * series.steps_in_bucket();
+    const uint64_t last = std::min(first + series.steps_in_bucket() - 1, series.last_step());
+    const double left = axis.X(first);
+    const double width = (axis.X(last + 1.0) - left) * (series.buckets().size() <= 64 ? 0.9 : 1);
+    std::string tip = NameSteps(first, last) + ": " +
+                      FormatFineDuration(Seconds(Share(Total(bucket.phase_ns), bucket.steps)));
+    if (bucket.steps > 1) tip += ", the longest " + FormatFineDuration(Seconds(bucket.longest_ns));
+    svg += "<g class=bar>";
+    double y = bottom;
+    for (const pb::Phase phase : kPhases) {
+      const double mean_ns = Share(bucket.phase_ns[phase], bucket.steps);
+      if (mean_ns == 0) continue;
+      const double height = std::min(kPlotHeight * mean_ns / most_ns, y - bottom + kPlotHeight);
+      svg += Rectangle(left, y -= height, width, height, "class=" + std::string(PhaseName(phase)));
+      absl::StrAppendFormat(&tip, "; %s %s", PhaseName(phase), FormatFineDuration(Seconds(mean_ns)));
+    }
+    if (bucket.longest_ns > most_ns)
+      svg += Rectangle(left, bottom - kPlotHeight - 6, width, 4, "class=beyond");
+    svg += "<title>" + tip + "</title></g>\n";
+  }
+
+  std::string keys;
+  for (const pb::Phase phase : kPhases)
+    keys += all.phase_ns[phase] > 0 ? Key(PhaseName(phase), PhaseName(phase)) : "";
+  if (all.longest_ns > most_ns) keys += Key("beyond", "a step beyond the scale");
+  if (series.steps_in_bucket() > 1)
+    keys += "<span>a bar is the mean of " + FormatCount(series.steps_in_bucket(), "step") + "</span>";
+  return Svg(bottom + kAxisHeight, "Phase times by step", svg + axis.Labels(bottom)) + "<p class=keys>" +
+         keys + "</p>";
+}
+
+std::string RankHeatMap(const RunData& run) {
+  std::vector<const Rank*> ranks = run.ranks();
+  std::erase_if(ranks, [&](const Rank* rank) { return run.ExtrasOf(*rank).series.buckets().empty(); });
+  if (ranks.size() < 2) return "";
+  uint64_t first = UINT64_MAX, last = 0, steps_in_column = 1;
+  for (const Rank* rank : ranks) {
+    first = std::min(first, run.ExtrasOf(*rank).series.first_step());
+    last = std::max(last, run.ExtrasOf(*rank).series.last_step());
+  }
+  while ((last - first) / steps_in_column >= kMaxHeatColumns) steps_in_column *= 2;
+  const size_t columns = (last - first) / steps_in_column + 1;
+  const size_t ranks_in_row = (ranks.size() - 1) / kMaxHeatRows + 1;
+
+  // Where ranks share a row, the slowest shows.
+  std::vector<std::vector<double>> own_ns((ranks.size() - 1) / ranks_in_row + 1,
+                                          std::vector<double>(columns));
+  std::vector<double> all_ns;
+  for (size_t index = 0; index < ranks.size(); ++index) {
+    const StepSeries& series = run.ExtrasOf(*ranks[index]).series;
+    std::vector<StepSeries::Bucket> sums(columns);
+    uint64_t step = series.first_step();
+    for (const StepSeries::Bucket& bucket : series.buckets()) {
+      sums[(std::exchange(step, step + series.steps_in_bucket()) - first) / steps_in_column].Add(bucket);
+    }
+    for (size_t column = 0; column < columns; ++column) {
+      if (sums[column].steps == 0) continue;
+      all_ns.push_back(
+          Share(SaturatingSub(Total(sums[column].phase_ns), sums[column].peer_wait_ns), sums[column].steps));
+      own_ns[index / ranks_in_row][column] = std::max(own_ns[index / ranks_in_row][column], all_ns.back());
+    }
+  }
+  std::ranges::sort(all_ns);
+  // With a scale of at least half as much again, even ranks look even.
+  const double low_ns = all_ns[all_ns.size() / 20];
+  const double high_ns = std::max(all_ns[(all_ns.size() - 1) * 999 / 1000], 1.5 * low_ns);
+
+  const StepAxis axis{1.0 * first, 1.0 * last};
+  const double height = std::clamp(320.0 / own_ns.size(), 5.0, 22.0);
+  const auto rows_for_label = static_cast<size_t>(std::ceil(14 / height));
+  std::string svg;
+  for (size_t row = 0; row < own_ns.size(); ++row) {
+    const std::string name = "rank " + std::to_string(ranks[row * ranks_in_row]->number());
+    if (row % rows_for_label == 0) svg += Label(kLeft - 6, (row + 0.5) * height + 8, "end", name);
+    for (size_t column = 0; column < columns; ++column) {
+      const double ns = own_ns[row][column];
+      if (ns == 0) continue;
+      const uint64_t step = first + column * steps_in_column;
+      const double heat = std::clamp(Share(ns - low_ns, high_ns - low_ns), 0.0, 1.0);
+      svg += Rectangle(axis.X(step), row * height + 4, axis.X(1.0 * step + steps_in_column) - axis.X(step),
+                       height - 1, absl::StrFormat(R"(class=heat opacity="%.2f")", 0.1 + 0.9 * heat),
+                       absl::StrFormat("%s%s, %s: %s", name, ranks_in_row > 1 ? " on" : "",
+                                       NameSteps(step, std::min(last, step + steps_in_column - 1)),
+                                       FormatFineDuration(Seconds(ns))));
+    }
+  }
+  const double bottom = own_ns.size() * height + 4;
+  return Svg(bottom + kAxisHeight, "Own time by rank and step", svg + axis.Labels(bottom)) +
+         absl::StrFormat("<p class=keys>%s%s<span>step time without waits for peers or the GPU</span></p>",
+                         Key("cool", FormatFineDuration(Seconds(low_ns))),
+                         Key("heat", FormatFineDuration(Seconds(high_ns))));
+}
+
+std::string MemoryChart(const Rank& rank) {
+  constexpr double kPlotHeight = 120;
+  constexpr double kBottom = kPlotHeight + 10;
+  constexpr std::pair<const char*, uint32_t MemoryPoint::*> kKinds[] = {
+      {"trainer", &MemoryPoint::trainer_mib},
+      {"workers", &MemoryPoint::workers_mib},
+      {"GPU", &MemoryPoint::gpu_mib}};
+  const std::vector<MemoryPoint>& points = rank.memory;
+  double most_mib = 0;
+  for (const MemoryPoint& point : points) {
+    most_mib = std::max(most_mib, 1.1 * std::max({point.trainer_mib, point.workers_mib, point.gpu_mib}));
+  }
+  if (points.size() < 2 || most_mib == 0) return "";
+  const StepAxis axis{1.0 * points.front().step, 1.0 * points.back().step};
+  const double unit = most_mib > 4096 ? 1024 : 1;
+  std::string svg = ValueAxis(most_mib / unit, kBottom, kPlotHeight, [&](double value) {
+    return absl::StrFormat("%g %s", value, unit > 1 ? "GiB" : "MiB");
+  });
+  std::string keys;
+  for (const auto& [name, mib] : kKinds) {
+    const uint32_t peak_mib = std::ranges::max(points, {}, mib).*mib;
+    if (peak_mib == 0) continue;
+    absl::StrAppendFormat(&svg, R"(<polyline class=%s points=")", name);
+    for (const MemoryPoint& point : points) {
+      absl::StrAppendFormat(&svg, "%.1f,%.1f ", axis.X(point.step + 0.5),
+                            kBottom - kPlotHeight * (point.*mib) / most_mib);
+    }
+    svg += R"("></polyline>)";
+    keys += Key(name, absl::StrFormat("%s, up to %s", name, FormatMib(peak_mib)));
+  }
+  return Svg(kBottom + kAxisHeight, "Memory by step", svg + axis.Labels(kBottom)) + "<p class=keys>" + keys +
+         "</p>";
+}
+
+}  // namespace stallwatch

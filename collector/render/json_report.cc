@@ -1,0 +1,176 @@
+#include "collector/render/json_report.h"
+
+#include <algorithm>
+#include <ctime>
+#include <nlohmann/json.hpp>
+
+#include "collector/diagnose/explainers/peer_window.h"
+#include "collector/render/summary.h"
+
+namespace stallwatch {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kSchema = 1;
+
+// A path need not be UTF-8. With ASCII alone, no character can steer a terminal.
+std::string Dump(const Json& json, int indent) {
+  return json.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
+Json PhasesJson(const PhaseTimes& times) {
+  Json json = Json::object();
+  for (const pb::Phase phase : kPhases) json[std::string(PhaseName(phase))] = Seconds(times[phase]);
+  return json;
+}
+
+Json FindingJson(const Finding& finding) {
+  Json location;
+  if (const auto& place = finding.location) {
+    location = {{"file", place->file()},
+                {"line", place->line()},
+                {"function", place->function()},
+                {"source", place->source()}};
+  }
+  return {{"id", finding.id},
+          {"severity", SeverityName(finding.severity)},
+          {"ranks", finding.ranks},
+          {"attempt", finding.attempt},
+          {"first_step", finding.first_step},
+          {"last_step", finding.last_step},
+          {"lost_s", finding.lost_s},
+          {"speedup", finding.speedup > 0 ? Json(finding.speedup) : Json()},
+          {"open", finding.open},
+          {"message", finding.message},
+          {"location", location},
+          {"notes", finding.notes},
+          {"help", finding.help}};
+}
+
+// By kernel and by the phase that launched it: the longest first, or without times the most frequent.
+Json KernelsJson(const Timeline& timeline, const KernelWeights& weights) {
+  constexpr size_t kMaxKernels = 30;
+  std::vector<std::pair<KernelWeights::key_type, Weight>> sorted(weights.begin(), weights.end());
+  std::ranges::stable_sort(sorted, std::greater(),
+                           [](const auto& each) { return std::pair(each.second.ns, each.second.count); });
+  sorted.resize(std::min(sorted.size(), kMaxKernels));
+  Json json = Json::array();
+  for (const auto& [key, weight] : sorted) {
+    const pb::KernelName& kernel = timeline.Kernel(key.first);
+    json.push_back({{"name", kernel.name()},
+                    {"library", kernel.library()},
+                    {"phase", PhaseName(key.second)},
+                    {"count", weight.count}});
+    if (weight.ns > 0) json.back()["time_s"] = Seconds(weight.ns);
+  }
+  return json;
+}
+
+Json GpuJson(const Timeline& timeline, const GpuTotals& gpu) {
+  if (gpu.steps == 0) return nullptr;
+  return {{"kernels", gpu.kernels},
+          {"span_s", Seconds(gpu.span_ns)},
+          {"busy_s", Seconds(gpu.busy_ns)},
+          {"comm_s", Seconds(gpu.comm_ns)},
+          {"exposed_comm_s", Seconds(gpu.exposed_comm_ns)},
+          {"timed_steps", gpu.steps},
+          {"phases_s", PhasesJson(gpu.phase_ns)},
+          {"idle_s", PhasesJson(gpu.idle_ns)},
+          {"idle_after_sync_s", Seconds(gpu.idle_after_sync_ns)},
+          {"top_kernels", KernelsJson(timeline, gpu.top_kernels)}};
+}
+
+// Only the phases that have any.
+Json WaitsJson(const StepAggregate& whole) {
+  Json json = Json::object();
+  for (const pb::Phase phase : kPhases) {
+    for (int kind = pb::WAIT_LOCK; kind < pb::WaitKind_ARRAYSIZE; ++kind) {
+      if (whole.Count(kind, phase) == 0) continue;
+      json[std::string(PhaseName(phase))][std::string(WaitName(static_cast<pb::WaitKind>(kind)))] =
+          Seconds(whole.Count(kind, phase));
+    }
+  }
+  return json;
+}
+
+Json CallsJson(const StepAggregate& whole) {
+  constexpr std::pair<const char*, pb::Counter> kCounters[] = {
+      {"launches", pb::COUNTER_LAUNCHES},
+      {"allocations", pb::COUNTER_ALLOCATIONS},
+      {"frees", pb::COUNTER_FREES},
+      {"copies", pb::COUNTER_COPIES},
+      {"bytes_to_device", pb::COUNTER_BYTES_TO_DEVICE},
+      {"bytes_to_host", pb::COUNTER_BYTES_TO_HOST},
+      {"syncs", pb::COUNTER_SYNCS},
+      {"collectives", pb::COUNTER_COLLECTIVES},
+      {"collective_bytes", pb::COUNTER_COLLECTIVE_BYTES}};
+  Json json = Json::object();
+  for (const auto& [name, counter] : kCounters) {
+    json[name] =
+        whole.Count(counter) + whole.Count(counter, pb::PHASE_EVAL) + whole.Count(counter, pb::PHASE_COMPILE);
+  }
+  return json;
+}
+
+// Means of the latest steps that all ranks have done.
+Json CommunicationJson(const std::optional<PeerWindow>& window, const Rank& rank) {
+  const std::optional<double> waiting_ns = window ? window->PeerWaitNs(rank) : std::nullopt;
+  if (!waiting_ns || !window->has_all_ranks) return nullptr;
+  return {{"steps", window->waits_ns.size()},
+          {"hidden_s", Seconds(window->hidden_ns)},
+          {"exposed_s", Seconds(window->exposed_ns)},
+          {"waiting_for_peers_s", Seconds(*waiting_ns)}};
+}
+
+Json RankJson(const Timeline& timeline, const Rank& rank, const std::optional<PeerWindow>& peers) {
+  const StepAggregate& whole = rank.history.whole();
+  return {{"rank", rank.number()},
+          {"attempt", rank.info.attempt()},
+          {"host", rank.info.host()},
+          {"pid", rank.info.pid()},
+          {"device", rank.UsesGpu() ? "cuda:" + std::to_string(rank.gpu.device.value_or(0)) : "cpu"},
+          {"steps", StepsToReport(rank)},
+          {"step_s", rank.history.steady().StepSeconds()},
+          {"start_up_s", Seconds(rank.history.start_up_ns())},
+          {"dropped_records", rank.dropped_records},
+          {"collector_cpu_s", Seconds(rank.collector_cpu_ns)},
+          {"phases_s", PhasesJson(whole.phase_ns)},
+          {"recompute_s", Seconds(whole.recompute_ns)},
+          {"waits_s", WaitsJson(whole)},
+          {"calls", CallsJson(whole)},
+          {"launches", KernelsJson(timeline, rank.gpu.launches)},
+          {"gpu", GpuJson(timeline, rank.gpu.whole)},
+          {"communication", CommunicationJson(peers, rank)},
+          {"ended", rank.exit.has_value()},
+          {"ending", EndingLines(timeline, rank)}};
+}
+
+}  // namespace
+
+std::string JsonReport(const Timeline& timeline, const std::vector<const Rank*>& ranks,
+                       const std::vector<Finding>& findings, const std::vector<std::string>& shortfalls) {
+  Json json = {{"schema", kSchema},
+               {"verdict", Verdict(ranks, findings)},
+               {"ranks", Json::array()},
+               {"findings", Json::array()}};
+  const std::optional<PeerWindow> peers = PeerWindow::OfCommunication(timeline);
+  for (const Rank* rank : ranks) json["ranks"].push_back(RankJson(timeline, *rank, peers));
+  for (const Finding& finding : findings) json["findings"].push_back(FindingJson(finding));
+  json["blind_spots"] = shortfalls;
+  for (const std::string& spot : BlindSpots(timeline)) json["blind_spots"].push_back(spot);
+  return Dump(json, 2);
+}
+
+std::string NoticeJson(const Timeline& timeline, const Notice& notice, const std::string& folder) {
+  Json json = FindingJson(notice.finding);
+  json["change"] = notice.change == Notice::kBegan      ? "began"
+                   : notice.change == Notice::kWorsened ? "worsened"
+                                                        : "ended";
+  json["unix_time_s"] = std::time(nullptr);
+  json["host"] = timeline.run().host();
+  json["run"] = folder;
+  return Dump(json, -1);
+}
+
+}  // namespace stallwatch

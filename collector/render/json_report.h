@@ -1,0 +1,18 @@
+// Programs rely on these keys: add, but never rename or remove.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "collector/diagnose/tracker.h"
+
+namespace stallwatch {
+
+// `shortfalls` say what part of the input could not be read.
+std::string JsonReport(const Timeline& timeline, const std::vector<const Rank*>& ranks,
+                       const std::vector<Finding>& findings, const std::vector<std::string>& shortfalls);
+
+// One line: a finding as in the report, with what has changed, when and where.
+std::string NoticeJson(const Timeline& timeline, const Notice& notice, const std::string& folder);
+
+}  // namespace stallwatch

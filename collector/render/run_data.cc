@@ -1,0 +1,111 @@
+#include "collector/render/run_data.h"
+
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "collector/base/text.h"
+#include "collector/render/summary.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr size_t kMaxOperators = 4096;
+
+void AddOperators(RankExtras& extras, const pb::NodeProfile& profile) {
+  ++extras.operator_profiles;
+  for (const pb::NodeProfile::Group& group : profile.groups()) {
+    if (extras.operators.size() == kMaxOperators && !extras.operators.contains(group.name())) continue;
+    extras.operators[group.name()].Add({.ns = group.duration_ns(), .count = group.count()});
+  }
+}
+
+}  // namespace
+
+const StepAggregate& TypicalSteps(const Rank& rank) {
+  return rank.history.steady().steps > 0 ? rank.history.steady() : rank.history.whole();
+}
+
+RunData::RunData(const Selection& selection)
+    : selection_(selection),
+      analysis_(selection.reanalyse ? Analysis::Verdict::kDetected : Analysis::Verdict::kRecorded,
+                selection.steps) {}
+
+absl::Status RunData::Read(const Input& input, const ReadOptions& options,
+                           const std::function<void(const pb::Record&)>& also) {
+  const auto take = [&](const pb::Record& record) {
+    Add(record);
+    if (also) also(record);
+  };
+  absl::StatusOr<std::vector<std::string>> shortfalls = ReadInput(input, take, options);
+  if (!shortfalls.ok()) return shortfalls.status();
+  shortfalls_ = *std::move(shortfalls);
+  analysis_.Finish();
+  return Select();
+}
+
+void RunData::Add(const pb::Record& record) {
+  const bool has_operators =
+      timeline().run().from_profiler() ? record.has_operators() : record.has_node_profile();
+  const Rank* rank = record.has_step() || has_operators ? timeline().FindRank(record.process()) : nullptr;
+  const bool counts =
+      rank != nullptr && rank->process == record.process() && selection_.steps.Contains(rank->current_step());
+  const uint64_t steady_before = counts ? rank->history.steady().steps : 0;
+  analysis_.Add(record);
+  if (record.has_checkup()) analysis_.TakeNotices();  // or they would pile up
+  if (!counts) return;
+  RankExtras& extras = extras_[rank->process];
+  if (has_operators)
+    return AddOperators(extras, record.has_operators() ? record.operators() : record.node_profile());
+  extras.series.Add(rank->history.steps(), record.step(), rank->history.steady().steps > steady_before,
+                    !rank->groups.empty());
+}
+
+absl::Status RunData::Select() {
+  findings_ = analysis_.Findings();
+  ranks_ = RanksToReport(timeline().ranks(), findings_);
+  // A profiler trace of inference has no steps, and a running job may not have any yet.
+  if (ranks_.empty()) ranks_ = timeline().ranks();
+  std::vector<uint32_t> numbers;
+  uint64_t most_steps = 0;
+  for (const Rank* rank : ranks_) {
+    extras_.try_emplace(rank->process);
+    numbers.push_back(rank->number());
+    most_steps = std::max(most_steps, rank->current_step());
+  }
+  std::ranges::sort(numbers);
+  numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+  for (const uint32_t wanted : selection_.ranks) {
+    if (std::ranges::binary_search(numbers, wanted)) continue;
+    return absl::NotFoundError(absl::StrFormat("this run has no rank %d; it has %s", wanted,
+                                               numbers.empty() ? "none" : FormatRanks(numbers)));
+  }
+  if (selection_.steps.first > std::max<uint64_t>(most_steps, 1)) {
+    return absl::NotFoundError(absl::StrFormat("this run has no step %s; it has %s",
+                                               FormatCount(selection_.steps.first),
+                                               FormatCount(SaturatingSub(most_steps, 1), "step")));
+  }
+
+  const auto is_selected = [&](uint32_t rank) {
+    return selection_.ranks.empty() || selection_.ranks.contains(rank);
+  };
+  std::erase_if(ranks_, [&](const Rank* rank) { return !is_selected(rank->number()); });
+  std::erase_if(findings_, [&](const Finding& finding) {
+    return !finding.ranks.empty() && std::ranges::none_of(finding.ranks, is_selected);
+  });
+  const auto claim = [&](const Rank* rank) {
+    const bool at_fault = !findings_.empty() && findings_[0].attempt == rank->info.attempt() &&
+                          std::ranges::count(findings_[0].ranks, rank->number()) > 0;
+    return std::tuple(rank->history.steady().steps > 0, at_fault, rank->info.attempt());
+  };
+  if (!ranks_.empty()) focus_ = *std::ranges::max_element(ranks_, {}, claim);
+  return absl::OkStatus();
+}
+
+std::string RunData::RankLabel(const Rank& rank) const {
+  const uint32_t attempt = rank.info.attempt();
+  return attempt == 0 ? std::to_string(rank.number())
+                      : absl::StrFormat("%d, restart %d", rank.number(), attempt);
+}
+
+}  // namespace stallwatch

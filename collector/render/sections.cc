@@ -1,0 +1,284 @@
+#include "collector/render/sections.h"
+
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <absl/time/time.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "collector/base/text.h"
+#include "collector/render/hot_spots.h"
+#include "collector/render/summary.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr size_t kMaxHotSpots = 8;
+constexpr size_t kMaxRankRows = 32;
+constexpr size_t kMaxEndings = 8;
+constexpr size_t kLongestName = 90;
+constexpr double kMinShare = 0.005;
+constexpr pb::Phase kTrainingPhases[] = {pb::PHASE_DATA, pb::PHASE_FORWARD, pb::PHASE_BACKWARD,
+                                         pb::PHASE_OPTIMIZER, pb::PHASE_OTHER};
+
+std::string FormatNs(double nanoseconds) { return FormatFineDuration(Seconds(nanoseconds)); }
+
+std::string FormatRate(double count) {
+  return count < 9.95 && count != std::round(count) ? absl::StrFormat("%.1f", count)
+                                                    : FormatCount(std::llround(count));
+}
+
+std::string Titled(const RunData& run, const std::string& title) {
+  return run.timeline().ranks().size() > 1 ? title + " (rank " + run.RankLabel(*run.focus()) + ")" : title;
+}
+
+// "gpu 45%, lock 5%": of the phase's own time.
+std::string DescribeWaits(const StepAggregate& steps, pb::Phase phase) {
+  std::vector<std::string> parts;
+  for (int kind = pb::WAIT_LOCK; kind < pb::WaitKind_ARRAYSIZE; ++kind) {
+    const double share = std::min(1.0, Share(steps.Count(kind, phase), steps.phase_ns[phase]));
+    if (share < 0.05) continue;
+    parts.push_back(
+        absl::StrFormat("%s %s", WaitName(static_cast<pb::WaitKind>(kind)), FormatPercent(share)));
+  }
+  return absl::StrJoin(parts, ", ");
+}
+
+Section PhasesSection(const RunData& run, const Rank& rank) {
+  const StepAggregate& steps = TypicalSteps(rank);
+  const GpuTotals& gpu = rank.gpu.whole;
+  Section section{Titled(run, "Phases")};
+  if (const std::string asides = AsidesText(rank); !asides.empty()) section.lines.push_back(asides);
+  if (steps.TrainingNs() == 0) return section;
+  section.table.columns = {{"phase", Table::kWords}, {steps.steps > 0 ? "a step" : "time"}, {"share"}};
+  if (gpu.kernels > 0)
+    section.table.columns.insert(section.table.columns.end(), {{"GPU work"}, {"GPU idle"}});
+  bool waits = false;
+  for (const pb::Phase phase : kTrainingPhases) {
+    std::vector<std::string>& row = section.table.rows.emplace_back();
+    row = {std::string(PhaseName(phase)),
+           FormatNs(1.0 * steps.phase_ns[phase] / std::max<uint64_t>(steps.steps, 1)),
+           FormatPercent(Share(steps.phase_ns[phase], steps.TrainingNs()))};
+    if (gpu.kernels > 0) {
+      row.push_back(FormatPercent(Share(gpu.phase_ns[phase], gpu.span_ns)));
+      row.push_back(FormatPercent(Share(gpu.idle_ns[phase], gpu.span_ns)));
+    }
+    waits |= !row.emplace_back(DescribeWaits(steps, phase)).empty();
+  }
+  section.table.columns.push_back({waits ? "waits for" : "", Table::kWords});
+  if (gpu.kernels == 0) return section;
+  std::string& line = section.lines.emplace_back(
+      absl::StrFormat("the GPU is busy %s of %s, with %s", FormatPercent(Share(gpu.busy_ns, gpu.span_ns)),
+                      FormatDuration(Seconds(gpu.span_ns)), FormatCount(gpu.kernels, "timed kernel")));
+  if (gpu.comm_ns == 0) return section;
+  absl::StrAppendFormat(&line, "; communication takes %s, and %s with no computing beside it",
+                        FormatPercent(Share(gpu.comm_ns, gpu.span_ns)),
+                        FormatPercent(Share(gpu.exposed_comm_ns, gpu.span_ns)));
+  return section;
+}
+
+Section StepTimeSection(const RunData& run, const Rank& rank) {
+  const StepSeries& series = run.ExtrasOf(rank).series;
+  const StepAggregate& steady = rank.history.steady();
+  if (series.slowest().empty()) return {};
+  const auto at = [&](double share) { return FormatNs(series.PercentileNs(share)); };
+  Section section{Titled(run, "Step time"),
+                  {absl::StrFormat("median %s, p90 %s, p99 %s, longest %s, over %s", at(0.5), at(0.9),
+                                   at(0.99), at(1), FormatCount(steady.steps, "steady step"))},
+                  {{{"slowest steps"}, {"time"}, {"of the median"}, {"most above its mean", Table::kWords}}}};
+  for (const StepSeries::SlowStep& step : series.slowest() | std::views::take(steady.steps / 2)) {
+    const auto excess_ns = [&](pb::Phase phase) {
+      return step.phase_ns[phase] - steady.PerStep(steady.phase_ns[phase]);
+    };
+    const pb::Phase worst = std::ranges::max(kTrainingPhases, {}, excess_ns);
+    section.table.rows.push_back(
+        {FormatCount(step.number), FormatNs(Total(step.phase_ns)),
+         FormatFactor(Share(Total(step.phase_ns), series.PercentileNs(0.5))),
+         absl::StrFormat("%s +%s", PhaseName(worst), FormatNs(std::max(0.0, excess_ns(worst))))});
+  }
+  return section;
+}
+
+Section LinesSection(const RunData& run, const Rank& rank, SampleKey::Source source) {
+  const StepAggregate& steps = TypicalSteps(rank);
+  const double step_s = Seconds(steps.TrainingNs()) / std::max<uint64_t>(steps.steps, 1);
+  Section section{Titled(run, source == SampleKey::kSample ? "Top lines" : "Top lines of loader workers")};
+  section.table.columns = {
+      {"a step"}, {"share"}, {"mostly in", Table::kWords}, {"line", Table::kCode}, {"", Table::kCode}};
+  const std::vector<HotSpot> lines = HotLines(run, rank, source);
+  for (const HotSpot& line : lines | std::views::take(kMaxHotSpots)) {
+    if (Share(line.seconds, step_s) < kMinShare) break;
+    section.table.rows.push_back({FormatFineDuration(line.seconds),
+                                  FormatPercent(Share(line.seconds, step_s)), line.activity, line.name,
+                                  Shorten(line.source, kLongestName)});
+  }
+  return section;
+}
+
+Section OperatorsSection(const RunData& run, const Rank& rank) {
+  const bool has_all = run.timeline().run().from_profiler();
+  Section section{Titled(run, has_all ? "Top operators, on the host" : "Top autograd nodes, on the host")};
+  section.table.columns = {
+      {has_all ? "a step" : "a pass"}, {"calls"}, {has_all ? "operator" : "node", Table::kCode}};
+  const std::vector<HotSpot> operators = HotOperators(run, rank);
+  for (const HotSpot& each : operators | std::views::take(kMaxHotSpots)) {
+    section.table.rows.push_back(
+        {FormatFineDuration(each.seconds), FormatRate(each.count), Shorten(each.name, kLongestName)});
+  }
+  return section;
+}
+
+Section KernelsSection(const RunData& run, const Rank& rank) {
+  Section section{Titled(run, "Top kernels")};
+  section.table.columns = {{"a step"}, {"launches"}, {"phase", Table::kWords}, {"kernel", Table::kCode}};
+  const std::vector<HotSpot> kernels = HotKernels(run, rank);
+  for (const HotSpot& each : kernels | std::views::take(kMaxHotSpots)) {
+    section.table.rows.push_back({rank.gpu.whole.kernels > 0 ? FormatFineDuration(each.seconds) : "not timed",
+                                  FormatRate(each.count), each.activity, Shorten(each.name, kLongestName)});
+  }
+  return section;
+}
+
+Section RanksSection(const RunData& run) {
+  if (run.ranks().size() < 2) return {};
+  const auto peer_wait_ns = [&](const Rank* rank) {
+    StepSeries::Bucket all;
+    for (const StepSeries::Bucket& bucket : run.ExtrasOf(*rank).series.buckets()) all.Add(bucket);
+    return Share(all.peer_wait_ns, all.steps);
+  };
+  Section section{"Ranks"};
+  if (const std::string text = CommunicationText(run.timeline(), *run.focus()); !text.empty())
+    section.lines.push_back("in the latest steps, " + text);
+  std::vector<const Rank*> ranks = run.ranks();
+  if (ranks.size() > kMaxRankRows) {
+    std::ranges::stable_sort(ranks, {}, peer_wait_ns);
+    ranks.resize(kMaxRankRows);
+    section.lines.push_back(absl::StrFormat("the %d of %s that wait least for the others; --json has all",
+                                            kMaxRankRows, FormatCount(run.ranks().size(), "rank")));
+  }
+  section.table.columns = {{"rank"}, {"steps"}, {"a step"}};
+  for (const pb::Phase phase : kTrainingPhases)
+    section.table.columns.push_back({std::string(PhaseName(phase))});
+  const bool has_gpu = std::ranges::any_of(ranks, [](const Rank* rank) { return rank->UsesGpu(); });
+  section.table.columns.insert(
+      section.table.columns.end(),
+      {{has_gpu ? "waits for GPU" : "waits for peers"}, {has_gpu ? "GPU busy" : ""}, {"on", Table::kWords}});
+  for (const Rank* rank : ranks) {
+    const StepAggregate& steps = TypicalSteps(*rank);
+    const GpuTotals& gpu = rank->gpu.whole;
+    std::vector<std::string>& row = section.table.rows.emplace_back();
+    row = {run.RankLabel(*rank), FormatCount(StepsToReport(*rank)), FormatFineDuration(steps.StepSeconds())};
+    for (const pb::Phase phase : kTrainingPhases)
+      row.push_back(FormatNs(steps.PerStep(steps.phase_ns[phase])));
+    const std::string& host = rank->info.host().empty() ? run.timeline().run().host() : rank->info.host();
+    row.insert(
+        row.end(),
+        {FormatNs(peer_wait_ns(rank)), gpu.kernels > 0 ? FormatPercent(Share(gpu.busy_ns, gpu.span_ns)) : "",
+         absl::StrFormat(
+             "%s%s%s", host, host.empty() ? "" : " ",
+             rank->UsesGpu() ? absl::StrFormat("cuda:%d", rank->gpu.device.value_or(0)) : "cpu")});
+  }
+  return section;
+}
+
+std::string DescribeGpu(const pb::GpuDevice& gpu) {
+  std::string text = gpu.name();
+  if (gpu.memory_mib() > 0) text += ", " + FormatMib(gpu.memory_mib());
+  if (gpu.capability() > 0) absl::StrAppendFormat(&text, ", sm_%d", gpu.capability());
+  return gpu.driver().empty() ? text : text + ", driver " + gpu.driver();
+}
+
+}  // namespace
+
+Section OverviewSection(const RunData& run) {
+  Section section{"", run.shortfalls()};
+  if (run.focus() == nullptr) {
+    section.lines.emplace_back("no process had begun to train where this trace ends");
+    return section;
+  }
+  const StepAggregate& whole = run.focus()->history.whole();
+  const uint32_t world_size = run.focus()->info.world_size();
+  const size_t ranks = std::ranges::count(run.ranks(), run.focus()->info.attempt(),
+                                          [](const Rank* rank) { return rank->info.attempt(); });
+  std::string size = FormatCount(StepsToReport(*run.focus()), "step");
+  if (whole.steps > 0 && whole.steps != run.focus()->history.steps()) {
+    size = absl::StrFormat("steps %s-%s of %s", FormatCount(whole.first_step), FormatCount(whole.last_step),
+                           FormatCount(run.focus()->history.steps()));
+  }
+  size += " in " + FormatDuration(Seconds(Total(whole.phase_ns)));
+  if (ranks < world_size)
+    absl::StrAppendFormat(&size, ", on %d of %s", ranks, FormatCount(world_size, "rank"));
+  if (ranks >= world_size && ranks > 1) size += ", on " + FormatCount(ranks, "rank");
+
+  section.lines.insert(section.lines.begin(), size);
+  if (std::ranges::any_of(run.ranks(), [](const Rank* rank) { return !rank->exit; })) {
+    section.lines.emplace_back("the job had not ended when its trace was last written");
+  }
+  for (const Rank* rank : run.ranks()) {
+    const std::string who = run.timeline().ranks().size() > 1 ? "rank " + run.RankLabel(*rank) + ": " : "";
+    for (const std::string& line : EndingLines(run.timeline(), *rank)) {
+      if (section.lines.size() <= kMaxEndings) section.lines.push_back(who + line);
+    }
+  }
+  return section;
+}
+
+std::vector<std::pair<std::string, std::string>> Environment(const RunData& run) {
+  const pb::Run& start = run.timeline().run();
+  std::vector<std::pair<std::string, std::string>> facts;
+  const auto add = [&](const char* name, const std::string& value) {
+    if (!value.empty()) facts.emplace_back(name, value);
+  };
+  add("recorded by",
+      start.from_profiler() ? "the PyTorch profiler" : "stallwatch " + start.stallwatch_version());
+  // Some profilers count from the machine's boot.
+  constexpr int64_t kYear2001 = 1'000'000'000;
+  if (start.unix_time_s() > kYear2001) {
+    add("started", absl::FormatTime("%Y-%m-%d %H:%M UTC", absl::FromUnixSeconds(start.unix_time_s()),
+                                    absl::UTCTimeZone()));
+  }
+  add("host", start.host());
+  const Rank* rank = run.focus();
+  if (rank == nullptr) return facts;
+  add("Python", rank->versions.python());
+  add("PyTorch", rank->versions.torch());
+  if (!start.from_profiler()) add("device", rank->UsesGpu() ? "cuda" : "cpu");
+  absl::btree_set<std::string> gpus;
+  for (const Rank* each : run.ranks()) {
+    if (each->Device() != nullptr) gpus.insert(DescribeGpu(*each->Device()));
+  }
+  if (gpus.empty()) {
+    for (const pb::GpuDevice& gpu : run.timeline().machine_gpus())
+      gpus.insert(DescribeGpu(gpu) + " (not used)");
+  }
+  add("GPU", absl::StrJoin(gpus, "; "));
+  if (rank->info.machine_cores() > 0)
+    add("cores", absl::StrFormat("%g of %d", rank->info.cores(), rank->info.machine_cores()));
+  if (rank->status.torch_threads() > 0) add("torch threads", FormatCount(rank->status.torch_threads()));
+  if (rank->loader) add("loader workers", FormatCount(rank->loader->workers()));
+  if (rank->info.world_size() > 1) add("world size", FormatCount(rank->info.world_size()));
+  return facts;
+}
+
+std::vector<Section> DetailSections(const RunData& run) {
+  std::vector<Section> sections;
+  if (const Rank* rank = run.focus()) {
+    sections = {PhasesSection(run, *rank),
+                StepTimeSection(run, *rank),
+                LinesSection(run, *rank, SampleKey::kSample),
+                LinesSection(run, *rank, SampleKey::kWorkerSample),
+                OperatorsSection(run, *rank),
+                KernelsSection(run, *rank),
+                RanksSection(run)};
+  }
+  Section environment{"Environment", {}, {{{"", Table::kWords}, {"", Table::kWords}}}};
+  for (const auto& [name, value] : Environment(run)) environment.table.rows.push_back({name, value});
+  const Section unseen{"Not seen", BlindSpots(run.timeline())};
+  sections.insert(sections.end(), {environment, unseen});
+  std::erase_if(sections, [](const Section& section) { return section.empty(); });
+  return sections;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,60 @@
+// One rank's steps as a report shows them, in memory that does not grow with the run.
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "collector/base/phases.h"
+
+namespace stallwatch {
+
+class StepSeries {
+ public:
+  static constexpr size_t kMaxBuckets = 256;
+  static constexpr size_t kSlowestKept = 5;
+
+  // Neighbouring steps, without those that start training.
+  struct Bucket {
+    void Add(const Bucket& more);
+
+    uint64_t steps = 0;
+    PhaseTimes phase_ns{};
+    uint64_t longest_ns = 0;
+    uint64_t peer_wait_ns = 0;
+    // The steady ones among them, without validation.
+    uint64_t steady_steps = 0;
+    PhaseTimes steady_ns{};
+  };
+
+  struct SlowStep {
+    uint64_t number;
+    PhaseTimes phase_ns;  // without validation
+  };
+
+  // Steps come in the order of their numbers.
+  void Add(uint64_t number, const pb::Step& step, bool is_steady, bool has_peers);
+
+  // Of the steady steps' training time, to within 0.4%. `share` is from 0 to 1.
+  uint64_t PercentileNs(double share) const;
+  const std::vector<SlowStep>& slowest() const { return slowest_; }
+
+  const std::vector<Bucket>& buckets() const { return buckets_; }
+  uint64_t steps_in_bucket() const { return steps_in_bucket_; }
+  uint64_t first_step() const { return first_step_; }
+  uint64_t last_step() const { return last_step_; }
+
+ private:
+  void AddSteady(uint64_t number, const PhaseTimes& times);
+
+  std::vector<Bucket> buckets_;
+  uint64_t steps_in_bucket_ = 1;
+  uint64_t first_step_ = 0;
+  uint64_t last_step_ = 0;
+  absl::btree_map<uint64_t, uint64_t> steps_by_time_;
+  uint64_t steady_steps_ = 0;
+  std::vector<SlowStep> slowest_;
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,26 @@
+#include "collector/render/text_report.h"
+
+#include "collector/render/sections.h"
+#include "collector/render/summary.h"
+
+namespace stallwatch {
+
+std::string TextReport(const RunData& run, Colour colour) {
+  std::string text = "Verdict: " + Verdict(run.ranks(), run.findings()) + "\n" + ToText(OverviewSection(run));
+  for (const Finding& finding : run.findings()) text += "\n" + FindingText(run.timeline(), finding, colour);
+  for (const Section& section : DetailSections(run)) text += "\n" + ToText(section);
+  return text;
+}
+
+std::string MarkdownReport(const RunData& run) {
+  std::string text =
+      "## stallwatch: " + Verdict(run.ranks(), run.findings()) + "\n\n" + ToMarkdown(OverviewSection(run));
+  for (const Finding& finding : run.findings()) {
+    text += "\n" + MarkdownCodeBlock(FindingText(run.timeline(), finding, Colour::kOff));
+  }
+  text += "\n<details><summary>Measurements and environment</summary>\n";
+  for (const Section& section : DetailSections(run)) text += "\n" + ToMarkdown(section);
+  return text + "\n</details>\n";
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,102 @@
+#include "collector/render/top_view.h"
+
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "collector/base/text.h"
+#include "collector/render/sections.h"
+#include "collector/render/summary.h"
+
+namespace stallwatch {
+namespace {
+
+// Shorter than this, a rank has merely not been looked at.
+constexpr uint64_t kNotableSilenceNs = 2 * kSecond;
+
+std::string Doing(const Rank& rank) {
+  if (rank.exit) return "ended";
+  std::string text(PhaseName(rank.pulse.phase()));
+  if (rank.pulse.wait() != pb::WAIT_NONE) absl::StrAppendFormat(&text, ": %s", WaitName(rank.pulse.wait()));
+  const uint64_t silent_ns = rank.silence.without_boundary_ns();
+  return silent_ns < kNotableSilenceNs ? text : text + " for " + FormatDuration(Seconds(silent_ns));
+}
+
+std::vector<std::string> RankRow(const Timeline& timeline, const Rank& rank) {
+  const StepAggregate& window = rank.history.window();
+  const auto share = [&](pb::Phase phase) {
+    return window.steps > 0 ? FormatPercent(Share(window.phase_ns[phase], window.TrainingNs())) : "-";
+  };
+  const pb::Frame* line = rank.exit ? nullptr : timeline.stacks().LineToBlame(rank.pulse.stack());
+  return {std::to_string(rank.number()),
+          FormatCount(rank.AllSteps() + (rank.exit ? 0 : 1)),
+          window.steps > 0 ? FormatFineDuration(window.StepSeconds()) : "-",
+          share(pb::PHASE_DATA),
+          share(pb::PHASE_FORWARD),
+          share(pb::PHASE_BACKWARD),
+          share(pb::PHASE_OPTIMIZER),
+          share(pb::PHASE_OTHER),
+          Doing(rank),
+          line != nullptr ? timeline.Place(*line) : ""};
+}
+
+}  // namespace
+
+absl::Status TopView::Follow(const std::filesystem::path& trace) {
+  if (std::ranges::count(hosts_, trace, &Host::trace) > 0) return absl::OkStatus();
+  Host& host = hosts_.emplace_back();
+  host.trace = trace;
+  absl::Status status = host.reader.Open(trace);
+  if (!status.ok()) hosts_.pop_back();
+  return status;
+}
+
+void TopView::Update() {
+  is_running_ = false;
+  for (Host& host : hosts_) {
+    // Asked first, so that the last records of a job that ends meanwhile are not missed.
+    const bool is_open = IsBeingWritten(host.trace);
+    host.reader.Resume();
+    while (const pb::Record* record = host.reader.Next()) host.analysis.Add(*record);
+    host.analysis.timeline().RefreshWindows();
+    const auto& ranks = host.analysis.timeline().ranks();
+    is_running_ |= is_open && (ranks.empty() ||
+                               std::ranges::any_of(ranks, [](const Rank* rank) { return !rank->exit; }));
+  }
+}
+
+std::string TopView::Text() const {
+  Section ranks{absl::StrFormat(
+      "%s: %s", std::filesystem::absolute(hosts_.front().trace).parent_path().filename().string(),
+      is_running_ ? "running" : "not running")};
+  ranks.table.columns = {{"rank"},
+                         {"step"},
+                         {"a step"},
+                         {"data"},
+                         {"fwd"},
+                         {"bwd"},
+                         {"opt"},
+                         {"other"},
+                         {"now in", Table::kWords},
+                         {"line", Table::kCode}};
+  std::string open;
+  for (const Host& host : hosts_) {
+    const Timeline& timeline = host.analysis.timeline();
+    for (const Rank* rank : timeline.CurrentRanks()) {
+      if (rank->Trains() || !rank->exit) ranks.table.rows.push_back(RankRow(timeline, *rank));
+    }
+    for (const Finding& finding : host.analysis.Findings()) {
+      if (!finding.open) continue;
+      open += FindingHeadline(timeline, finding, Colour::kOff) + "\n";
+      if (finding.location) open += "  --> " + Printable(timeline.Place(*finding.location)) + "\n";
+    }
+  }
+  if (ranks.table.rows.empty()) ranks.lines.emplace_back("no rank yet");
+  // Findings come first, as a screen may not hold all ranks.
+  const std::string table = ToText(ranks);
+  const size_t title_size = table.find('\n') + 1;
+  return table.substr(0, title_size) + (open.empty() ? "no open findings\n" : open) + "\n" +
+         table.substr(title_size);
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,241 @@
+#include "collector/steps/gpu_step_assembler.h"
+
+#include <absl/container/btree_map.h>
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+#include <ranges>
+#include <string>
+
+namespace stallwatch {
+namespace {
+
+constexpr uint64_t kStillOn = UINT64_MAX;
+// Enough to name what a step spends its GPU time on, in a record of under 200 bytes.
+constexpr size_t kTopKernels = 12;
+// For each waiting item that is allowed: a step and its spans take about as much memory.
+constexpr size_t kItemsForStep = 16;
+
+// The length of the union of intervals that come in order of their starts.
+class Union {
+ public:
+  void Add(uint64_t start_ns, uint64_t end_ns) {
+    length_ns_ += SaturatingSub(end_ns, std::max(start_ns, end_ns_));
+    end_ns_ = std::max(end_ns_, end_ns);
+  }
+  uint64_t length_ns() const { return length_ns_; }
+
+ private:
+  uint64_t length_ns_ = 0;
+  uint64_t end_ns_ = 0;
+};
+
+}  // namespace
+
+bool IsCommunicationKernel(std::string_view name) {
+  const std::string lower = absl::AsciiStrToLower({name.data(), name.size()});
+  return lower.find("nccl") != std::string::npos || lower.find("rccl") != std::string::npos;
+}
+
+void GpuStepAssembler::Add(const pb::Record& record) {
+  if (gone_) return;
+  if (record.has_step()) AddStep(record.time_ns(), record.step());
+  if (record.has_gpu_timing()) AddTiming(record.time_ns(), record.gpu_timing());
+  for (const pb::GpuWork::Item& item : record.gpu_work().items()) AddItem(item);
+}
+
+void GpuStepAssembler::AddStep(uint64_t end_ns, const pb::Step& step) {
+  const PhaseTimes times = ToPhaseTimes(step.phase_ns());
+  uint64_t time_ns = SaturatingSub(end_ns, Total(times));
+  steps_.push_back({finished_steps_ + 1, time_ns, end_ns, step.unfinished()});
+  finished_steps_ += step.unfinished() ? 0 : 1;
+  for (const uint64_t packed : step.spans()) {
+    const PhaseSpan span = PhaseSpan::Unpack(packed);
+    spans_.push_back({time_ns, time_ns + span.duration_ns, span.phase});
+    time_ns += span.duration_ns;
+  }
+  // Too many spans to list, as in a long validation: the longest phase stands for them.
+  if (step.spans().empty()) {
+    spans_.push_back({time_ns, end_ns, KnownPhase(std::ranges::max_element(times) - times.begin())});
+  }
+  SettleReadySteps();
+  while (!steps_.empty() &&
+         (steps_.size() > most_waiting_ / kItemsForStep || spans_.size() > most_waiting_)) {
+    SettleFirstStep(/*delivered=*/false);
+  }
+}
+
+void GpuStepAssembler::AddItem(const pb::GpuWork::Item& work) {
+  Item item{.launch_ns = work.launch_ns() != 0 ? work.launch_ns() : work.start_ns(),
+            .start_ns = work.start_ns(),
+            .end_ns = work.start_ns() + work.duration_ns(),
+            .kernel = work.kernel(),
+            .kind = Kind::kMemory,
+            .follows_sync = work.follows_sync()};
+  if (item.launch_ns < lost_until_ns_ || item.end_ns < item.start_ns) return;
+  if (work.kind() == pb::GpuWork::KERNEL) {
+    const auto [known, is_new] = kernel_kinds_.try_emplace(work.kernel(), Kind::kCompute);
+    if (is_new && IsCommunicationKernel(namer_(work.kernel()))) known->second = Kind::kCommunication;
+    item.kind = known->second;
+  }
+  by_launch_.push(item);
+  by_start_.push(item);
+  if (by_start_.size() <= most_waiting_ && by_launch_.size() <= most_waiting_) return;
+  for (; !by_launch_.empty(); by_launch_.pop()) lost_until_ns_ = by_launch_.top().launch_ns + 1;
+  by_start_ = {};
+  frontier_ns_.reset();
+}
+
+void GpuStepAssembler::AddTiming(uint64_t time_ns, const pb::GpuTiming& timing) {
+  const bool is_on = !windows_.empty() && windows_.back().off_ns == kStillOn;
+  switch (timing.state()) {
+    case pb::GpuTiming::ON:
+      if (!is_on) windows_.push_back({time_ns, kStillOn});
+      if (windows_.size() > most_waiting_ / kItemsForStep) windows_.pop_front();
+      return;
+    case pb::GpuTiming::OFF:
+      if (is_on) windows_.back().off_ns = time_ns;
+      return SettleReadySteps();
+    case pb::GpuTiming::DELIVERED:
+      delivered_ns_ = std::max(delivered_ns_, timing.until_ns());
+      return SettleReadySteps();
+    case pb::GpuTiming::GONE:
+      gone_ = true;
+      steps_.clear();
+      spans_.clear();
+      by_launch_ = {};
+      by_start_ = {};
+      return;
+    default:
+      return;
+  }
+}
+
+void GpuStepAssembler::Finish() {
+  // The last delivery comes before the process's last instant.
+  while (!steps_.empty())
+    SettleFirstStep(steps_.front().unfinished && delivered_ns_ > steps_.front().begin_ns);
+}
+
+const GpuStepAssembler::Window* GpuStepAssembler::WindowOf(const HostStep& step) const {
+  const auto later = std::ranges::partition_point(windows_, [&](const Window& window) {
+    return window.on_ns < step.end_ns || window.on_ns <= step.begin_ns;
+  });
+  return later != windows_.begin() && later[-1].off_ns > step.begin_ns ? &later[-1] : nullptr;
+}
+
+void GpuStepAssembler::SettleReadySteps() {
+  while (!steps_.empty()) {
+    const Window* window = WindowOf(steps_.front());
+    if (window != nullptr && delivered_ns_ < std::min(window->off_ns, steps_.front().end_ns)) return;
+    SettleFirstStep(/*delivered=*/true);
+  }
+}
+
+void GpuStepAssembler::SettleFirstStep(bool delivered) {
+  const HostStep step = steps_.front();
+  steps_.pop_front();
+  const Window* window = WindowOf(step);
+  const bool end_is_timed =
+      delivered && window != nullptr && (window->off_ns >= step.end_ns || step.unfinished);
+  const bool is_whole = end_is_timed && std::max(window->on_ns, lost_until_ns_) <= step.begin_ns;
+
+  pb::Record record = NewRecord(process_, step.end_ns);
+  pb::GpuStep& sum = *record.mutable_gpu_step();
+  sum.set_step(step.number);
+  const std::optional<uint64_t> last_end_ns = SumLaunches(step.unfinished ? UINT64_MAX : step.end_ns, sum);
+  if (last_end_ns) SumGpuTime(*last_end_ns, sum);
+  if (is_whole && (last_end_ns || !step.unfinished)) sink_(record);
+
+  if (!is_whole) lost_until_ns_ = std::max(lost_until_ns_, step.end_ns);
+  if (!end_is_timed || (!is_whole && !last_end_ns)) frontier_ns_.reset();
+  while (!windows_.empty() && windows_.front().off_ns <= step.end_ns) windows_.pop_front();
+  // Idle time since the frontier is still to be split by phase.
+  const uint64_t needed_ns = std::min(step.end_ns, frontier_ns_.value_or(step.end_ns));
+  while (!spans_.empty() && (spans_.front().end_ns <= needed_ns || spans_.size() > most_waiting_)) {
+    spans_.pop_front();
+  }
+}
+
+std::optional<uint64_t> GpuStepAssembler::SumLaunches(uint64_t launched_until_ns, pb::GpuStep& sum) {
+  std::optional<uint64_t> last_end_ns;
+  PhaseTimes phase_ns{};
+  absl::btree_map<std::pair<uint32_t, pb::Phase>, pb::KernelTotal> totals;
+  for (; !by_launch_.empty() && by_launch_.top().launch_ns < launched_until_ns; by_launch_.pop()) {
+    const Item& item = by_launch_.top();
+    const pb::Phase phase = PhaseAt(item.launch_ns);
+    const uint64_t duration_ns = item.end_ns - item.start_ns;
+    last_end_ns = std::max(last_end_ns.value_or(0), item.end_ns);
+    if (item.kind != Kind::kCommunication) phase_ns[phase] += duration_ns;
+    if (item.kind == Kind::kMemory) continue;
+    sum.set_kernels(sum.kernels() + 1);
+    pb::KernelTotal& total = totals[{item.kernel, phase}];
+    total.set_kernel(item.kernel);
+    total.set_phase(phase);
+    total.set_count(total.count() + 1);
+    total.set_duration_ns(total.duration_ns() + duration_ns);
+  }
+  sum.mutable_phase_ns()->Add(phase_ns.begin(), phase_ns.end());
+  std::vector<const pb::KernelTotal*> longest;
+  for (const auto& [key, total] : totals) longest.push_back(&total);
+  std::ranges::stable_sort(longest, std::greater(), &pb::KernelTotal::duration_ns);
+  for (const pb::KernelTotal* total : longest | std::views::take(kTopKernels))
+    *sum.add_top_kernels() = *total;
+  return last_end_ns;
+}
+
+void GpuStepAssembler::SumGpuTime(uint64_t until_ns, pb::GpuStep& sum) {
+  const uint64_t from_ns = frontier_ns_.value_or(by_start_.empty() ? until_ns : by_start_.top().start_ns);
+  until_ns = std::max(until_ns, from_ns);
+  Union busy, kernels, compute, communication;
+  PhaseTimes idle_ns{};
+  std::vector<Item> still_running;  // launched by later steps, on other streams
+  for (uint64_t busy_until_ns = from_ns; !by_start_.empty() && by_start_.top().start_ns <= until_ns;) {
+    const Item item = by_start_.top();
+    by_start_.pop();
+    if (item.end_ns > until_ns) still_running.push_back(item);
+    if (item.start_ns > busy_until_ns) {
+      const PhaseTimes gap = SplitIdle(busy_until_ns, item);
+      AddTimes(idle_ns, gap);
+      // A wait for a batch is the loader's doing, whatever came before it.
+      if (item.follows_sync)
+        sum.set_idle_after_sync_ns(sum.idle_after_sync_ns() + Total(gap) - gap[pb::PHASE_DATA]);
+    }
+    const uint64_t start_ns = std::max(item.start_ns, from_ns);
+    const uint64_t end_ns = std::min(item.end_ns, until_ns);
+    busy_until_ns = std::max(busy_until_ns, end_ns);
+    busy.Add(start_ns, end_ns);
+    if (item.kind == Kind::kMemory) continue;
+    kernels.Add(start_ns, end_ns);
+    (item.kind == Kind::kCompute ? compute : communication).Add(start_ns, end_ns);
+  }
+  for (const Item& item : still_running) by_start_.push(item);
+  frontier_ns_ = until_ns;
+  sum.set_span_ns(until_ns - from_ns);
+  sum.set_busy_ns(busy.length_ns());
+  sum.set_comm_ns(communication.length_ns());
+  sum.set_exposed_comm_ns(kernels.length_ns() - compute.length_ns());
+  sum.mutable_idle_ns()->Add(idle_ns.begin(), idle_ns.end());
+}
+
+PhaseTimes GpuStepAssembler::SplitIdle(uint64_t begin_ns, const Item& next) const {
+  PhaseTimes times{};
+  uint64_t left_ns = next.start_ns - begin_ns;
+  for (auto span = std::ranges::upper_bound(spans_, begin_ns, {}, &HostSpan::end_ns);
+       span != spans_.end() && span->begin_ns < next.start_ns; ++span) {
+    const uint64_t overlap_ns =
+        SaturatingSub(std::min(span->end_ns, next.start_ns), std::max(span->begin_ns, begin_ns));
+    times[span->phase] += std::min(overlap_ns, left_ns);
+    left_ns = SaturatingSub(left_ns, overlap_ns);
+  }
+  // The host had gone on to a step that has not ended, so the work was already queued.
+  times[PhaseAt(next.launch_ns)] += left_ns;
+  return times;
+}
+
+pb::Phase GpuStepAssembler::PhaseAt(uint64_t time_ns) const {
+  const auto span = std::ranges::upper_bound(spans_, time_ns, {}, &HostSpan::end_ns);
+  return span != spans_.end() && span->begin_ns <= time_ns ? span->phase : pb::PHASE_OTHER;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,72 @@
+#include "collector/steps/training_threads.h"
+
+#include <algorithm>
+
+namespace stallwatch {
+namespace {
+
+using Boundary = pb::Boundary;
+
+// A server may start a thread for each request. The one that has rested longest gives way.
+constexpr size_t kMaxThreads = 1024;
+
+}  // namespace
+
+TrainingThreads::Thread& TrainingThreads::Find(uint32_t number, uint64_t time_ns) {
+  if (threads_.size() >= kMaxThreads && !threads_.contains(number)) {
+    const auto oldest =
+        std::ranges::min_element(threads_, {}, [](const auto& entry) { return entry.second.last_ns; });
+    if (oldest->second.untimed != nullptr) oldest->second.untimed->Finish(time_ns, /*clean=*/true);
+    threads_.erase(oldest);
+  }
+  Thread& thread = threads_[number];
+  thread.last_ns = time_ns;
+  return thread;
+}
+
+void TrainingThreads::TakeOver(uint32_t number, uint64_t time_ns) {
+  Find(timed_thread_, time_ns).leading_optimizer = timed_.leading_optimizer();
+  Thread& thread = Find(number, time_ns);
+  if (thread.untimed != nullptr) {
+    thread.leading_optimizer = thread.untimed->leading_optimizer();
+    thread.untimed->Finish(time_ns, /*clean=*/false);  // the update that it waits for will be timed
+    thread.untimed.reset();
+  }
+  timed_.ChangeThread(thread.leading_optimizer);
+  timed_thread_ = number;
+}
+
+void TrainingThreads::AddTimed(uint64_t time_ns, const Boundary& boundary) {
+  if (boundary.event() == Boundary::TAKES_OVER) return TakeOver(boundary.thread(), time_ns);
+  if (boundary.event() == Boundary::BACKWARD_BEGIN) Find(timed_thread_, time_ns).goes_backward = true;
+  timed_.AddBoundary(time_ns, boundary);
+}
+
+void TrainingThreads::AddUntimed(uint64_t time_ns, const Boundary& boundary) {
+  last_untimed_ns_ = time_ns;
+  Thread& thread = Find(boundary.thread(), time_ns);
+  thread.goes_backward |= boundary.event() == Boundary::BACKWARD_BEGIN;
+  if (!thread.goes_backward) {
+    // It has no gradients of its own, so it updates for the stepping thread.
+    if (boundary.event() == Boundary::OPTIMIZER_END && timed_.awaits_update())
+      timed_.AddBoundary(time_ns, boundary);
+    return;
+  }
+  if (thread.untimed == nullptr) {
+    thread.untimed = std::make_unique<StepAssembler>(0, time_ns, [this](const pb::Record& record) {
+      if (record.has_step() && !record.step().unfinished()) ++untimed_steps_;
+    });
+    thread.untimed->ChangeThread(thread.leading_optimizer);
+  }
+  // Its gradients may be for an optimizer on another thread, whose steps are counted there.
+  if ((boundary.flags() & Boundary::HAS_OPTIMIZER) != 0) thread.untimed->ExpectUpdates();
+  thread.untimed->AddBoundary(time_ns, boundary);
+}
+
+void TrainingThreads::Finish(uint64_t time_ns, bool clean) {
+  for (auto& [number, thread] : threads_) {
+    if (thread.untimed != nullptr) thread.untimed->Finish(time_ns, clean);
+  }
+}
+
+}  // namespace stallwatch

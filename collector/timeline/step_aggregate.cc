@@ -1,0 +1,94 @@
+#include "collector/timeline/step_aggregate.h"
+
+#include <algorithm>
+
+namespace stallwatch {
+namespace {
+
+// Keeps memory flat. By then a job's costly stacks have all been seen.
+constexpr size_t kMaxSampleKeys = 8192;
+
+}  // namespace
+
+void Usage::Add(const Usage& more) {
+  wall_ns += more.wall_ns;
+  cpu_ns += more.cpu_ns;
+  run_queue_ns += more.run_queue_ns;
+  throttled_ns += more.throttled_ns;
+  major_faults += more.major_faults;
+}
+
+void Peaks::Add(uint64_t value) {
+  second = std::max(second, std::min(first, value));
+  first = std::max(first, value);
+}
+
+void Peaks::Add(const Peaks& more) {
+  Add(more.first);
+  Add(more.second);
+}
+
+void StepAggregate::AddStep(uint64_t number, const pb::Step& step) {
+  if (!step.unfinished()) {
+    if (steps++ == 0) first_step = number;
+    last_step = number;
+  }
+  const PhaseTimes times = ToPhaseTimes(step.phase_ns());
+  AddTimes(phase_ns, times);
+  for (const pb::Phase phase : kPhases) phase_peaks[phase].Add(times[phase]);
+  step_peaks.Add(TrainingTotal(times));
+  uint64_t gc_ns = 0;
+  for (const pb::Count& count : step.counts()) {
+    if (count.counter() >= pb::Counter_ARRAYSIZE) continue;
+    const pb::Phase phase = KnownPhase(count.phase());
+    counts[phase][count.counter()] += count.value();
+    if (count.counter() == pb::WAIT_GC && IsTraining(phase)) gc_ns += count.value();
+  }
+  gc_peaks.Add(gc_ns);
+  batches += step.batches();
+  forward_passes += step.forward_passes();
+  backward_passes += step.backward_passes();
+  recompute_ns += step.recompute_ns();
+  graph_backward_ns += step.graph_backward_ns();
+  drained_data_ns += step.drained_data_ns();
+  repeated_gradient_syncs += step.repeated_gradient_syncs();
+}
+
+void StepAggregate::Add(const StepAggregate& later) {
+  if (steps == 0) first_step = later.first_step;
+  last_step = std::max(last_step, later.last_step);
+  steps += later.steps;
+  AddTimes(phase_ns, later.phase_ns);
+  for (const pb::Phase phase : kPhases) {
+    phase_peaks[phase].Add(later.phase_peaks[phase]);
+    for (int counter = 0; counter < pb::Counter_ARRAYSIZE; ++counter) {
+      counts[phase][counter] += later.counts[phase][counter];
+    }
+  }
+  step_peaks.Add(later.step_peaks);
+  gc_peaks.Add(later.gc_peaks);
+  batches += later.batches;
+  forward_passes += later.forward_passes;
+  backward_passes += later.backward_passes;
+  recompute_ns += later.recompute_ns;
+  graph_backward_ns += later.graph_backward_ns;
+  drained_data_ns += later.drained_data_ns;
+  repeated_gradient_syncs += later.repeated_gradient_syncs;
+  usage.Add(later.usage);
+  for (const auto& [key, weight] : later.samples) AddSample(key, weight);
+}
+
+void StepAggregate::AddSample(const SampleKey& key, const Weight& weight) {
+  if (samples.size() < kMaxSampleKeys || samples.contains(key)) return samples[key].Add(weight);
+  SampleKey nowhere = key;
+  nowhere.stack = 0;
+  samples[nowhere].Add(weight);
+}
+
+uint64_t StepAggregate::Count(int counter) const {
+  uint64_t total = 0;
+  for (const pb::Phase phase : kPhases) total += IsTraining(phase) ? counts[phase][counter] : 0;
+  return total;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,101 @@
+// The sum of one or more steps of a rank, with the evidence that was gathered during them.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <array>
+#include <cstdint>
+
+#include "collector/base/phases.h"
+
+namespace stallwatch {
+
+// Something seen at one stack.
+struct SampleKey {
+  enum Source : uint8_t { kSample, kWorkerSample, kWait, kGpuCall };
+
+  // A sample of a thread that was neither blocked nor spinning in a wait.
+  bool Computes() const {
+    return state == pb::THREAD_RUNNING && (wait == pb::WAIT_NONE || wait == pb::WAIT_LAUNCH);
+  }
+  bool operator==(const SampleKey&) const = default;
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const SampleKey& key) {
+    return Hash::combine(std::move(hash), key.stack, key.source, key.phase, key.wait, key.state, key.call);
+  }
+
+  uint32_t stack = 0;
+  Source source = kSample;
+  uint8_t phase = pb::PHASE_OTHER;
+  uint8_t wait = pb::WAIT_NONE;
+  uint8_t state = pb::THREAD_RUNNING;
+  uint8_t call = 0;  // a pb::GpuCall::Kind
+};
+
+struct Weight {
+  void Add(const Weight& more) {
+    ns += more.ns;
+    count += more.count;
+    bytes += more.bytes;
+  }
+
+  uint64_t ns = 0;
+  uint64_t count = 0;
+  uint64_t bytes = 0;
+};
+
+// From pulses, so it covers `wall_ns`, which is near the steps' time but not equal to it.
+struct Usage {
+  void Add(const Usage& more);
+
+  uint64_t wall_ns = 0;
+  uint64_t cpu_ns = 0;
+  uint64_t run_queue_ns = 0;
+  uint64_t throttled_ns = 0;
+  uint64_t major_faults = 0;
+};
+
+// The two largest values that single steps had. Leaving them out tells a habit from an accident.
+struct Peaks {
+  void Add(uint64_t value);
+  void Add(const Peaks& more);
+  uint64_t Sum(int count) const { return first + (count > 1 ? second : 0); }
+
+  uint64_t first = 0;
+  uint64_t second = 0;
+};
+
+struct StepAggregate {
+  // Step numbers count from 1.
+  void AddStep(uint64_t number, const pb::Step& step);
+  void Add(const StepAggregate& later);
+  void AddSample(const SampleKey& key, const Weight& weight);
+
+  uint64_t TrainingNs() const { return TrainingTotal(phase_ns); }
+  double StepSeconds() const { return Seconds(PerStep(TrainingNs())); }
+  double PerStep(double total) const { return Share(total, steps); }
+
+  // A pb::Counter, or a pb::WaitKind for the nanoseconds in it. Without a phase: in all that train.
+  uint64_t Count(int counter, pb::Phase phase) const { return counts[phase][counter]; }
+  uint64_t Count(int counter) const;
+
+  uint64_t first_step = 0;
+  uint64_t last_step = 0;
+  uint64_t steps = 0;
+  PhaseTimes phase_ns{};
+  std::array<Peaks, kPhaseCount> phase_peaks{};
+  Peaks step_peaks;
+  Peaks gc_peaks;
+  std::array<std::array<uint64_t, pb::Counter_ARRAYSIZE>, kPhaseCount> counts{};
+  uint64_t batches = 0;
+  uint64_t forward_passes = 0;
+  uint64_t backward_passes = 0;
+  uint64_t recompute_ns = 0;
+  uint64_t graph_backward_ns = 0;
+  uint64_t drained_data_ns = 0;
+  uint64_t repeated_gradient_syncs = 0;
+  Usage usage;
+  absl::flat_hash_map<SampleKey, Weight> samples;
+};
+
+}  // namespace stallwatch

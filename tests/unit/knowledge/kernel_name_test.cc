@@ -1,0 +1,34 @@
+#include "collector/knowledge/kernel_name.h"
+
+#include "tests/unit/catch.h"
+
+namespace stallwatch {
+namespace {
+
+TEST_CASE("a short kernel name keeps the operator and drops the types") {
+  CHECK(ShortKernelName(
+            "void at::native::vectorized_elementwise_kernel<4, at::native::BUnaryFunctor<float, float, "
+            "float, at::native::binary_internal::MulFunctor<float> >, std::array<char*, 2ul> >(int)") ==
+        "vectorized_elementwise_kernel<MulFunctor>");
+  CHECK(ShortKernelName(
+            "void at::native::reduce_kernel<512, 1, at::native::ReduceOp<float, at::native::MeanOps<"
+            "float> > >(int)") == "reduce_kernel<MeanOps>");
+  CHECK(ShortKernelName("void (anonymous namespace)::softmax_warp_forward<float, 4>(float*, int)") ==
+        "softmax_warp_forward");
+  CHECK(
+      ShortKernelName("void cutlass::Kernel2<cutlass_80_simt_sgemm_nn>(cutlass_80_simt_sgemm_nn::Params)") ==
+      "cutlass::Kernel2<cutlass_80_simt_sgemm_nn>");
+  CHECK(ShortKernelName("mamba::Scan(at::native::Params)") == "mamba::Scan");
+  CHECK(ShortKernelName("triton_poi_fused_add_0") == "triton_poi_fused_add_0");
+  CHECK(ShortKernelName("") == "an unnamed kernel");
+  CHECK(ShortKernelName("<(") == "<(");
+}
+
+TEST_CASE("matrix kernels are known by their own name, not by their arguments'") {
+  CHECK(IsMatrixKernel("ampere_sgemm_128x64_nn"));
+  CHECK(IsMatrixKernel("void cudnn::cnn::wgrad_alg0_engine<float>(int)"));
+  CHECK_FALSE(IsMatrixKernel("void at::native::indexing_backward_kernel<float>(cutlass::half_t)"));
+}
+
+}  // namespace
+}  // namespace stallwatch

@@ -1,0 +1,185 @@
+#include "collector/live/gpu/kernel_time_policy.h"
+
+#include "collector/base/phases.h"
+#include "tests/unit/catch.h"
+
+namespace stallwatch {
+namespace {
+
+struct Loop {
+  uint64_t step_ms = 100;
+  uint64_t waiting_ms = 80;
+  uint64_t in_launch_ms = 0;
+  uint64_t launches = 200;
+  uint64_t syncs = 1;
+  double slowdown_while_timed = 1;
+  double slowdown_afterwards = 1;
+};
+
+// A process that does what the policy wants, at its next step.
+struct Job {
+  explicit Job(GpuTimingMode mode = GpuTimingMode::kAuto) : policy(mode) {}
+
+  void Run(const Loop& loop, uint64_t seconds) {
+    for (const uint64_t end_ns = now_ns + seconds * kSecond; now_ns < end_ns;) Step(loop);
+  }
+
+  void Step(const Loop& loop) {
+    if (is_on != (policy.wanted() != KernelTimes::kNo)) {
+      is_on = !is_on;
+      windows += is_on ? 1 : 0;
+      if (is_on) first_timed_steps.push_back(steps);
+      pb::GpuTiming timing;
+      timing.set_state(is_on ? pb::GpuTiming::ON : pb::GpuTiming::OFF);
+      policy.AddTiming(now_ns + 1, timing);
+    }
+    const double slowdown = is_on ? loop.slowdown_while_timed : windows > 0 ? loop.slowdown_afterwards : 1;
+    const auto step_ns = static_cast<uint64_t>(loop.step_ms * kMillisecond * slowdown);
+    pb::Step step;
+    step.add_phase_ns(step_ns);
+    const auto count = [&](uint32_t counter, uint64_t value) {
+      if (value == 0) return;
+      pb::Count& added = *step.add_counts();
+      added.set_counter(counter);
+      added.set_value(value);
+    };
+    count(pb::WAIT_GPU, loop.waiting_ms * kMillisecond);
+    count(pb::COUNTER_LAUNCHES, loop.launches);
+    count(pb::COUNTER_SYNCS, loop.syncs);
+    policy.AddLaunchSample(loop.in_launch_ms * kMillisecond);
+    policy.AddStep(now_ns += step_ns, step);
+    timed_ns += is_on ? step_ns : 0;
+    ++steps;
+  }
+
+  KernelTimePolicy policy;
+  uint64_t now_ns = kSecond;
+  uint64_t timed_ns = 0;
+  uint64_t steps = 0;
+  std::vector<uint64_t> first_timed_steps;
+  int windows = 0;
+  bool is_on = false;
+};
+
+// Two ranks of a host.
+struct Peers {
+  Peers() {
+    one.policy.KeepStepWithPeers(plan, 1);
+    other.policy.KeepStepWithPeers(plan, 2);
+  }
+
+  void Run(const Loop& of_one, const Loop& of_other, int lead) {
+    constexpr int kSteps = 3000;
+    for (int step = 0; step < kSteps + lead; ++step) {
+      if (step < kSteps) one.Step(of_one);
+      if (step == 0 || step > lead) other.Step(of_other);
+    }
+  }
+
+  TimingPlan plan;
+  Job one;
+  Job other;
+};
+
+TEST_CASE("a host's ranks are timed on the same steps, though one runs ahead or their paces differ") {
+  Peers ranks;
+  // Alone, these two paces would have periods of 512 and 256 steps.
+  ranks.Run({.step_ms = 100}, {.step_ms = 125}, /*lead=*/GENERATE(0, 3, 40));
+  CHECK(ranks.one.windows > 2);
+  CHECK(ranks.one.first_timed_steps == ranks.other.first_timed_steps);
+}
+
+TEST_CASE("no rank is timed if one cannot hide the cost") {
+  Peers ranks;
+  ranks.Run({}, {.waiting_ms = 0}, 0);
+  CHECK(ranks.one.windows + ranks.other.windows == 0);
+  CHECK(ranks.one.policy.BlindSpot(false, true).find("a rank did not wait") != std::string::npos);
+}
+
+TEST_CASE("all ranks stop once timing has slowed one") {
+  Peers ranks;
+  ranks.Run({}, {.slowdown_while_timed = 1.2}, 0);
+  CHECK(ranks.one.windows == 1);
+  CHECK(ranks.other.windows == 1);
+}
+
+TEST_CASE("a rank that uses no GPU does not keep the others from being timed") {
+  Peers ranks;
+  ranks.Run({}, {.waiting_ms = 0, .launches = 0}, 0);
+  CHECK(ranks.one.windows > 2);
+}
+
+TEST_CASE("hosts choose the same steps, though their paces differ a little") {
+  Peers here;
+  Peers there;
+  here.Run({.step_ms = 98}, {.step_ms = 98}, 0);
+  there.Run({.step_ms = 103}, {.step_ms = 103}, 0);
+  CHECK(here.one.windows > 2);
+  CHECK(here.one.first_timed_steps == there.one.first_timed_steps);
+}
+
+TEST_CASE("a host that waits for the GPU is timed soon, again later, and for a small share of the run") {
+  Job job;
+  job.Run({}, 2);
+  CHECK(job.windows == 1);
+  job.Run({}, 598);
+  CHECK(job.windows > 10);
+  CHECK(Share(job.timed_ns, job.now_ns) < 0.05);
+  CHECK(job.policy.BlindSpot(false, true).empty());
+}
+
+TEST_CASE("a host that waits in a full launch queue is timed") {
+  Job job;
+  job.Run({.waiting_ms = 0, .in_launch_ms = 80, .syncs = 0}, 2);
+  CHECK(job.windows == 1);
+}
+
+TEST_CASE("a host that CUPTI would slow is not timed, and the report says so") {
+  const Loop loop = GENERATE(Loop{.waiting_ms = 0},
+                             Loop{.waiting_ms = 0, .in_launch_ms = 50, .launches = 10'000},  // launch-bound
+                             Loop{.waiting_ms = 60, .syncs = 8000},        // each returns at once
+                             Loop{.waiting_ms = 20, .launches = 10'000});  // too little to hide behind
+  Job job;
+  job.Run(loop, 60);
+  CHECK(job.windows == 0);
+  CHECK(job.policy.BlindSpot(false, false).empty());
+  CHECK(job.policy.BlindSpot(false, true).find("did not wait") != std::string::npos);
+}
+
+TEST_CASE("timing stops for good once it has slowed the steps") {
+  const Loop loop = GENERATE(Loop{.slowdown_while_timed = 1.2}, Loop{.slowdown_afterwards = 1.05});
+  Job job;
+  job.Run(loop, 300);
+  CHECK(job.windows == 1);
+  CHECK_FALSE(job.is_on);
+  CHECK(job.policy.BlindSpot(false, false).find("slower") != std::string::npos);
+}
+
+TEST_CASE("a cost within the budget does not stop timing") {
+  Job job;
+  job.Run({.slowdown_while_timed = 1.08, .slowdown_afterwards = 1.02}, 100);
+  CHECK(job.windows >= 3);
+}
+
+TEST_CASE("steps that slow down by themselves are timed again at once") {
+  Job job;
+  job.Run({}, 5);
+  job.Run({.step_ms = 200, .waiting_ms = 180}, 5);
+  CHECK(job.windows == 2);
+  CHECK(job.policy.BlindSpot(false, false).empty());
+}
+
+TEST_CASE("always and off do not look at the steps") {
+  Job always(GpuTimingMode::kAlways);
+  CHECK(always.policy.wanted() == KernelTimes::kYes);
+  always.Run({.waiting_ms = 0, .slowdown_while_timed = 2}, 10);
+  CHECK(always.policy.wanted() == KernelTimes::kYes);
+
+  Job off(GpuTimingMode::kOff);
+  off.Run({}, 10);
+  CHECK(off.windows == 0);
+  CHECK_FALSE(off.policy.BlindSpot(false, false).empty());
+}
+
+}  // namespace
+}  // namespace stallwatch

@@ -1,0 +1,85 @@
+// Whether each installed library has code for this machine's GPUs.
+#include <absl/strings/str_format.h>
+
+#include <filesystem>
+#include <map>
+
+#include "collector/knowledge/fat_binary.h"
+#include "tools/stallwatch/doctor/checks.h"
+
+namespace stallwatch::doctor {
+namespace {
+
+namespace fs = std::filesystem;
+using enum Verdict;
+
+// PyTorch has a few source files for one generation alone, and calls them only there.
+constexpr double kUsualShareMissing = 0.25;
+// A folder on the path may be a project's, with a data set below it.
+constexpr size_t kMaxEntriesInFolder = 500'000;
+
+// By real path, each with its path below the folder. NVIDIA's own pick among their kernels as they run.
+std::map<fs::path, fs::path> FindLibraries(const std::vector<std::string>& folders) {
+  std::map<fs::path, fs::path> libraries;
+  for (const fs::path folder : folders) {
+    std::error_code error;
+    fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error);
+    for (size_t seen = 0; !error && entry != fs::end(entry) && seen < kMaxEntriesInFolder;
+         entry.increment(error), ++seen) {
+      const std::string name = entry->path().filename();
+      // Another environment's packages lie below the standard library.
+      if (name == "nvidia" || name == "site-packages" || name.starts_with('.'))
+        entry.disable_recursion_pending();
+      if (!name.ends_with(".so") && name.find(".so.") == std::string::npos) continue;
+      std::error_code ignored;
+      libraries.try_emplace(fs::canonical(entry->path(), ignored), entry->path().lexically_relative(folder));
+    }
+  }
+  return libraries;
+}
+
+Check Judge(const std::string& name, const FatBinary& binary, const std::set<int>& capabilities) {
+  const std::string facts = absl::StrFormat("%s holds %s", name, DescribeCode(binary));
+  const std::string rebuild =
+      absl::StrFormat("rebuild it with TORCH_CUDA_ARCH_LIST=\"%s\", or install a build for this GPU",
+                      TorchArchList(capabilities));
+  Check check{kOk, "library", facts};
+  for (const int capability : capabilities) {
+    const Coverage coverage = CoverageOn(binary, capability);
+    if (coverage.missing == coverage.total()) {
+      return {kError, "library", absl::StrFormat("%s: nothing for sm_%d", facts, capability), rebuild};
+    }
+    if (coverage.missing > kUsualShareMissing * coverage.total()) {
+      check = {kWarning, "library",
+               absl::StrFormat("%s, but %d of its %d parts have nothing for sm_%d", facts, coverage.missing,
+                               coverage.total(), capability),
+               rebuild};
+    } else if (coverage.from_ptx > coverage.native) {
+      check = {kWarning, "library",
+               absl::StrFormat("%s: for sm_%d the driver must compile it, which can take minutes", facts,
+                               capability),
+               rebuild};
+    }
+  }
+  return check;
+}
+
+}  // namespace
+
+Checks CheckLibraries(const Options&, const Environment& environment) {
+  const std::set<int> capabilities = environment.Capabilities();
+  Checks checks;
+  for (const auto& [path, name] : FindLibraries(environment.folders)) {
+    const absl::StatusOr<FatBinary> binary = ReadFatBinary(path);
+    if (!binary.ok() || binary->containers.empty()) continue;
+    Check& check = checks.emplace_back(Judge(name, *binary, capabilities));
+    if (!capabilities.empty()) continue;
+    check.verdict = kSkipped;
+    check.message += "; there is no GPU to hold that against";
+  }
+  if (checks.empty())
+    checks.push_back({kSkipped, "library", "no library on this Python's path has GPU code"});
+  return checks;
+}
+
+}  // namespace stallwatch::doctor

@@ -1,0 +1,83 @@
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+
+#include "collector/render/catalog.h"
+#include "tools/stallwatch/commands.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr const char* kLastingSlowness =
+    "A lasting slowness is a warning once it costs a fifth (`STALLWATCH_WARN_PERCENT`) of the last 10 s or "
+    "16 "
+    "steps, whichever is longer, and at least 5 steps and 2 s have run. Start-up, validation and the two "
+    "worst "
+    "steps (one of fewer than 10) do not count. From half that share it is a note, which appears in the "
+    "summary "
+    "and the report but not while the job runs.";
+
+std::string Wrap(std::string_view paragraph, size_t width) {
+  std::string text;
+  size_t column = 0;
+  for (const absl::string_view word :
+       absl::StrSplit(absl::string_view(paragraph.data(), paragraph.size()), ' ')) {
+    const bool breaks = column > 0 && column + 1 + word.size() > width;
+    if (column > 0) text += breaks ? '\n' : ' ';
+    column = (breaks || column == 0 ? 0 : column + 1) + word.size();
+    text.append(word.data(), word.size());
+  }
+  return text + "\n";
+}
+
+std::string Markdown() {
+  constexpr size_t kWidth = 120;
+  std::string text =
+      "# Findings\n\n<!-- Made by `stallwatch explain --markdown` from collector/render/catalog.cc. -->\n\n";
+  text += Wrap(kLastingSlowness, kWidth) + "\n";
+  text += Wrap(
+      "Where one finding explains another, only the cause is alerted, with the other as its note. A finding "
+      "is "
+      "printed when it begins, and again only if it gets much worse or ends.",
+      kWidth);
+  for (const Explanation& each : Explanations()) {
+    absl::StrAppendFormat(&text, "\n## %s\n\n%s\n%s\n%s", each.id, Wrap(each.meaning, kWidth),
+                          Wrap(absl::StrFormat("**Rule.** %s", each.rule), kWidth),
+                          Wrap(absl::StrFormat("**Fixes.** %s", each.fixes), kWidth));
+  }
+  return text;
+}
+
+int Explain(const Arguments& arguments) {
+  constexpr size_t kWidth = 80;
+  if (arguments.Has("--markdown")) return Print(Markdown());
+  if (!arguments.Has("ID")) {
+    std::string text;
+    for (const Explanation& each : Explanations())
+      absl::StrAppendFormat(&text, "%-20s %s\n", each.id, each.meaning);
+    return Print(text);
+  }
+  const std::string id = arguments.Get("ID");
+  const auto found = std::ranges::find(Explanations(), id, &Explanation::id);
+  if (found == Explanations().end())
+    return Fail("there is no finding `" + id + "`; `stallwatch explain` lists them");
+  const bool is_lasting = found->rule.find("lasting slowness") != std::string_view::npos;
+  return Print(absl::StrFormat("%s\n%s\n%s%s",
+                               Wrap(absl::StrFormat("%s: %s", found->id, found->meaning), kWidth),
+                               Wrap(absl::StrFormat("Rule: %s", found->rule), kWidth),
+                               Wrap(absl::StrFormat("Fixes: %s", found->fixes), kWidth),
+                               is_lasting ? "\n" + Wrap(kLastingSlowness, kWidth) : ""));
+}
+
+}  // namespace
+
+Command ExplainCommand() {
+  return {"explain",
+          "Give a finding's meaning, rule and fixes",
+          {{Option::kArgument, "ID", "", "The finding; without one, list them all"},
+           {Option::kFlag, "--markdown", "", "Print them all as a page"}},
+          Explain};
+}
+
+}  // namespace stallwatch
