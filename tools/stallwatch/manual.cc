@@ -20,7 +20,7 @@ std::string Label(const Option& option) {
   return option.kind == Option::kValue ? option.name + " " + option.value_name : option.name;
 }
 
-std::string Usage(const Command& command) {
+std::string UsageLine(const Command& command) {
   std::string usage = "stallwatch " + command.name;
   if (!std::ranges::all_of(command.options, IsPositional)) usage += " [options]";
   for (const Option& option : command.options) {
@@ -49,7 +49,7 @@ std::string MarkdownPage(const std::vector<Command>& commands) {
       "%s\n\n%s\n",
       kSettings, kExitStatus);
   for (const Command& command : commands) {
-    absl::StrAppendFormat(&page, "\n## %s\n\n%s.\n\n    %s\n", command.name, command.help, Usage(command));
+    absl::StrAppendFormat(&page, "\n## %s\n\n%s.\n\n    %s\n", command.name, command.help, UsageLine(command));
     if (!command.options.empty()) page += "\n| Argument | Meaning |\n|---|---|\n";
     for (const Option& option : command.options) {
       absl::StrAppendFormat(&page, "| `%s` | %s |\n", TableCell(Label(option)), TableCell(option.help));
@@ -64,7 +64,7 @@ std::string ManPage(const std::vector<Command>& commands) {
       "\"\n.nh\n.ad l\n.SH NAME\nstallwatch \\- say whether PyTorch training is healthy, and if not, "
       "which line to change\n.SH SYNOPSIS\n.nf\n";
   page += Roff("LD_PRELOAD=libstallwatch.so python train.py");
-  for (const Command& command : commands) page += Roff(Usage(command));
+  for (const Command& command : commands) page += Roff(UsageLine(command));
   page += ".fi\n.SH COMMANDS\n";
   for (const Command& command : commands) {
     page += ".SS " + command.name + "\n" + Roff(command.help + ".");

@@ -47,7 +47,7 @@ int ShowStacks(const std::filesystem::path& trace) {
   return Print(ReadRegularFile("/proc/self/fd/" + std::to_string(file.get()), kLongestAnswer).value_or(""));
 }
 
-int Stacks(const Arguments& arguments) {
+int PrintStacks(const Arguments& arguments) {
   const absl::StatusOr<std::filesystem::path> trace = FindTrace(RunPath(arguments));
   if (!trace.ok()) return Fail(trace.status());
   int status = 0;
@@ -58,7 +58,7 @@ int Stacks(const Arguments& arguments) {
 }  // namespace
 
 Command StacksCommand() {
-  return {"stacks", "Print the Python and native stacks of a running job", {RunPathOption()}, Stacks};
+  return {"stacks", "Print the Python and native stacks of a running job", {RunPathOption()}, PrintStacks};
 }
 
 }  // namespace stallwatch
