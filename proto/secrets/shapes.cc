@@ -17,7 +17,7 @@ constexpr char kTokenPrefixes[][12] = {
 constexpr char kWebhookPrefixes[][26] = {"hooks.slack.com/services/", "discord.com/api/webhooks/",
                                          "api.telegram.org/bot"};
 
-constexpr size_t kLongestLookAhead = 256;
+constexpr size_t kLongestShape = 256;
 constexpr size_t kShortestTokenBody = 12;
 constexpr size_t kShortestRandom = 20;
 // Hexadecimal keys have 128 bits or more, and shorter strings of one case are mostly names.
@@ -43,7 +43,7 @@ size_t EndOfToken(std::string_view text, size_t at) {
 // Tells the body of a token from the rest of a name such as hf_hub_download.
 bool IsTokenBody(std::string_view text, size_t begin) {
   constexpr size_t kLongestWord = 23;
-  const std::string_view near = Slice(text, 0, begin + kLongestLookAhead);
+  const std::string_view near = Slice(text, 0, begin + kLongestShape);
   for (size_t at = begin;; ++at) {
     const std::string_view part = Slice(near, at, SkipWhile(near, at, IsAlphanumeric));
     at += part.size();
@@ -100,7 +100,7 @@ void FindPrivateKeys(std::string_view text, SecretSink found) {
 
 // The name that a value is given to, or the folder before it in a URL.
 std::string_view NameBefore(std::string_view text, size_t at) {
-  const std::string_view near = Slice(text, at - std::min(at, kLongestLookAhead), at);
+  const std::string_view near = Slice(text, at - std::min(at, kLongestShape), at);
   size_t end = near.size();
   while (end > 0 && IsAmong(near[end - 1], "\"'=:/( ]")) --end;
   size_t begin = end;
@@ -109,7 +109,7 @@ std::string_view NameBefore(std::string_view text, size_t at) {
 }
 
 bool IsInUrl(std::string_view text, size_t at) {
-  const std::string_view near = Slice(text, at - std::min(at, kLongestLookAhead), at);
+  const std::string_view near = Slice(text, at - std::min(at, kLongestShape), at);
   return Slice(near, near.find_last_of(" \"'") + 1).find("://") != std::string_view::npos;
 }
 

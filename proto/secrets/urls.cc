@@ -9,7 +9,7 @@ bool FindUrlCredentials(std::string_view text, size_t at_sign, SecretSink found)
   if (!IsAlphanumeric(LetterAt(text, at_sign + 1)) && !IsAmong(LetterAt(text, at_sign + 1), "[{$%/."))
     return false;
   size_t begin = at_sign;
-  while (begin > 0 && at_sign - begin < kLongestCredentials && IsWordPart(text[begin - 1])) --begin;
+  while (begin > 0 && at_sign - begin < kLongestLookAhead && IsWordPart(text[begin - 1])) --begin;
   const size_t scheme_end = Slice(text, begin, at_sign).rfind("://");
   const bool has_scheme = scheme_end != std::string_view::npos;
   if (has_scheme) begin += scheme_end + 3;
@@ -47,7 +47,7 @@ void FindJoinedPassword(std::string_view text, size_t quote, SecretSink found) {
 }
 
 void FindPasswordInCutUrl(std::string_view text, size_t begin, SecretSink found) {
-  const std::string_view near = Slice(text, 0, begin + kLongestCredentials);
+  const std::string_view near = Slice(text, 0, begin + kLongestLookAhead);
   const size_t colon =
       SkipWhile(near, begin, [](char letter) { return IsNamePart(letter) || IsAmong(letter, ".%"); });
   if (LetterAt(text, colon) != ':') return;
