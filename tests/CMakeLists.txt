@@ -1,5 +1,6 @@
 add_subdirectory(fake_gpu)
 add_subdirectory(unit)
+add_subdirectory(replay)
 if(STALLWATCH_SANITIZER STREQUAL "address")
   add_subdirectory(fuzz)
 endif()

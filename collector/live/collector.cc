@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <csignal>
 
-#include "collector/base/record_secrets.h"
 #include "collector/render/stacks_text.h"
 
 namespace stallwatch {
@@ -32,25 +31,37 @@ Collector::Collector(Descriptor listener, Settings settings, std::vector<std::st
       problems_(std::move(problems)),
       listener_(std::move(listener)),
       recorder_(settings_),
-      job_(recorder_.timeline().run().host(), settings_.gpu, sink_),
-      reporter_(settings_, recorder_, job_),
-      server_(settings_, recorder_, job_, reporter_),
+      pipeline_(
+          settings_.split_every_steps, [this](const pb::Record& record) { AddToTrace(record); },
+          [this](const std::string& lines) { reporter_.Say(lines); }),
+      job_(recorder_.run().run().host(), settings_.gpu, sink_, pipeline_.steps()),
+      reporter_(settings_, pipeline_.timeline(), recorder_, job_),
       killer_(settings_.kill_stuck_s) {
   std::ranges::fill(memory_kills_, CountMemoryKills());
+  AddRaw(recorder_.run());
+  if (!settings_.server.empty()) server_.emplace(settings_, pipeline_.analysis(), recorder_, job_, reporter_);
 }
 
-void Collector::Add(const pb::Record& unmasked) {
-  pb::Record copy;
-  const pb::Record& record = WithoutSecrets(unmasked, copy);
+void Collector::AddRaw(const pb::Record& raw) {
+  raw_file_.Add(raw);
+  pipeline_.Add(raw);
+}
+
+void Collector::AddToTrace(const pb::Record& record) {
   recorder_.Add(record);
-  server_.Add(record);
-  if (record.has_step()) reporter_.AddStep(record);
+  if (server_) server_->Add(record);
+  if (!record.has_step()) return;
+  if (WatchedProcess* const rank = job_.Find(record.process())) rank->gpu().AddStep(record);
+}
+
+std::vector<Finding> Collector::Findings() {
+  return server_ ? server_->Findings() : pipeline_.analysis().Findings();
 }
 
 // Uneven, so that samples cannot fall in step with the job.
 uint64_t Collector::TickNs() {
   const bool shows_training = std::ranges::any_of(
-      job_.ranks(), [](WatchedProcess* rank) { return rank->assembler().last_boundary_ns() > 0; });
+      job_.ranks(), [](WatchedProcess* rank) { return rank->steps().last_timed_boundary_ns() > 0; });
   const bool is_young = opened_ns_ == 0 || NowNs() - opened_ns_ < kEagerTime;
   const uint64_t mean_ns = !shows_training ? kTickBeforeTraining : is_young ? kEagerTick : kUsualTick;
   return std::uniform_int_distribution<uint64_t>(mean_ns / 2, mean_ns * 3 / 2)(jitter_);
@@ -72,6 +83,7 @@ void Collector::Run(const std::atomic<bool>& asked_to_end) {
     Tick();
     if (NowNs() - last_checkup_ns_ >= kCheckupInterval) Checkup();
     recorder_.SaveNowAndThen();
+    raw_file_.Flush();
     rest_ns_ = TickNs();
     next_tick_ns = NowNs() + rest_ns_;
     if (asked_to_end && !deadline_ns) deadline_ns = NowNs() + kPatienceWhenAskedToEnd;
@@ -82,10 +94,11 @@ void Collector::Run(const std::atomic<bool>& asked_to_end) {
   if (!job_.empty() && recorder_.has_opened()) {
     Conclude(/*conclusive=*/true);
     reporter_.Say("stallwatch: the collector was asked to end, so the job runs on unwatched\n");
-    reporter_.Summarise(server_.Findings());
+    reporter_.Summarise(Findings());
     for (WatchedProcess* process : job_.processes()) process->Dismiss();
   }
   listener_.Close();
+  raw_file_.Flush();
   reporter_.Drain();
   reporter_.consoles().ReleaseAll();
   recorder_.files().SaveAndWait(kLastPatienceForTrace);
@@ -94,15 +107,14 @@ void Collector::Run(const std::atomic<bool>& asked_to_end) {
 // Workers matter only while their rank waits, but each is looked at once, to learn what it is.
 void Collector::PollWorkers(WatchedProcess& rank, uint64_t weight_ns) {
   const std::vector<WatchedProcess*> workers = job_.WorkersOf(rank);
-  const pb::Phase phase = rank.assembler().splitter().CurrentPhase();
-  const bool waits = phase == pb::PHASE_DATA ||
-                     SaturatingSub(NowNs(), rank.assembler().last_boundary_ns()) > kCheckupInterval;
+  const bool waits = rank.steps().CurrentPhase() == pb::PHASE_DATA ||
+                     SaturatingSub(NowNs(), rank.steps().last_timed_boundary_ns()) > kCheckupInterval;
   workers_sampled_ += waits ? kWorkersInTick : 0;
   for (size_t index = 0; index < workers.size(); ++index) {
     WatchedProcess& worker = *workers[index];
     const bool has_turn = waits && (index + workers_sampled_) % workers.size() < kWorkersInTick;
     const bool is_new = !worker.sampler().is_loader_worker() && NowNs() - worker.joined_ns() < kSecond;
-    if (has_turn || is_new) worker.Poll(weight_ns, phase);
+    if (has_turn || is_new) worker.Poll(weight_ns);
   }
 }
 
@@ -121,13 +133,13 @@ void Collector::Tick() {
   job_.AssignRoles();
   // After the rings have been read, so that no step that spans a freeze gets out before that is known.
   const Gap gap = gaps_.Take(rest_ns_);
-  for (WatchedProcess* process : job_.processes()) {
-    process->freezes().AddGap(gap, process->sampler().latest().cpu_ns);
-    process->Release(sink_);
-  }
+  for (WatchedProcess* process : job_.processes()) process->AddGap(gap);
+  pb::Record tick = NewRecord(0, gap.end_ns);
+  tick.mutable_tick();
+  AddRaw(tick);
   if (!recorder_.has_opened() && std::ranges::any_of(job_.ranks(), &WatchedProcess::trains)) OpenRun();
   if (!ended.empty()) End(ended);
-  server_.Tick();
+  if (server_) server_->Tick();
 }
 
 void Collector::End(const std::vector<WatchedProcess*>& ended) {
@@ -136,8 +148,7 @@ void Collector::End(const std::vector<WatchedProcess*>& ended) {
     rank_has_ended |= process->is_rank();
     // Else one that ends within a pulse would not be known to have trained.
     if (process->is_rank()) TakePulse(*process, 0);
-    pb::Record record = NewRecord(process->number(), NowNs());
-    pb::Exit& exit = *record.mutable_exit() = process->Finish(sink_);
+    pb::Exit exit = process->Finish();
     exit.set_killed_as_stuck(killer_.HasSignalled(*process));
     exit.set_killed_for_memory(exit.signal() == SIGKILL && CountMemoryKills() > memory_kills_[1]);
     if (exit.killed_as_stuck()) exit.set_was_loader_worker(false);
@@ -145,14 +156,16 @@ void Collector::End(const std::vector<WatchedProcess*>& ended) {
       exit.set_descriptor_limit(meter->second.descriptor_limit());
       meters_.erase(meter);
     }
-    Add(record);
+    pb::Record record = NewRecord(process->number(), NowNs());
+    *record.mutable_exit() = std::move(exit);
+    AddRaw(record);
   }
   if (rank_has_ended) {
     const bool is_last = std::ranges::none_of(job_.ranks(), [&](const WatchedProcess* rank) {
       return std::ranges::count(ended, rank) == 0 && (rank->acts_as_rank() || rank->has_own_launcher_rank());
     });
     Conclude(/*conclusive=*/is_last);
-    if (is_last) reporter_.Summarise(server_.Findings());
+    if (is_last) reporter_.Summarise(Findings());
     reporter_.Drain();
   }
   for (WatchedProcess* process : ended) {
@@ -164,16 +177,21 @@ void Collector::End(const std::vector<WatchedProcess*>& ended) {
 }
 
 void Collector::TakePulse(WatchedProcess& rank, uint64_t collector_cpu_ns) {
-  rank.ReleaseSums(sink_);
   pb::Record record = NewRecord(rank.number(), NowNs());
-  pb::Pulse& pulse = *record.mutable_pulse() =
-      meters_.try_emplace(rank.number(), rank.pid()).first->second.Take(rank, job_);
-  pulse.set_collector_cpu_ns(collector_cpu_ns);
-  Add(record);
+  rank.gpu().Pulse(record.time_ns());
+  PulseMeter& meter = meters_.try_emplace(rank.number(), rank.pid()).first->second;
+  *record.mutable_pulse() = meter.Take(rank, job_);
+  record.mutable_pulse()->set_collector_cpu_ns(collector_cpu_ns);
+  AddRaw(record);
+  NoteBlindSpots(rank);
+}
+
+void Collector::NoteBlindSpots(WatchedProcess& rank) {
   const auto say_once = [&](const std::string& what) {
-    if (std::ranges::count(recorder_.timeline().blind_spots(), what) > 0) return;
+    if (std::ranges::count(pipeline_.timeline().blind_spots(), what) > 0) return;
+    pb::Record record = NewRecord(0, NowNs());
     record.mutable_blind_spot()->set_what(what);
-    Add(record);
+    AddRaw(record);
   };
   if (rank.sampler().IsDenied())
     say_once(
@@ -183,10 +201,6 @@ void Collector::TakePulse(WatchedProcess& rank, uint64_t collector_cpu_ns) {
     say_once(
         "the job showed too many different stacks to keep, so those that were rare have lost their inner "
         "lines");
-  if (rank.assembler().has_assumed_updates())
-    say_once(
-        "backward passes went on without the optimizer, and are counted as steps though no update could be "
-        "seen");
   if (rank.shared().calls_without_thread.load() > 0) {
     say_once("more than " + std::to_string(SharedProcess::kMaxThreads) +
              " threads made watched calls at once, and those of the rest are not counted");
@@ -199,33 +213,27 @@ void Collector::Checkup() {
   const uint64_t used_ns = cpu_ns - std::exchange(cpu_ns_, cpu_ns);
   memory_kills_[1] = std::exchange(memory_kills_[0], CountMemoryKills());
   const std::vector<WatchedProcess*> ranks = job_.ranks();
-  for (WatchedProcess* process : job_.processes()) {
-    if (process->is_rank()) {
-      TakePulse(*process, used_ns / ranks.size());
-    } else {
-      process->ReleaseSums(sink_);
-    }
-  }
+  for (WatchedProcess* rank : ranks) TakePulse(*rank, used_ns / ranks.size());
   if (!job_.empty()) reporter_.consoles().ReleaseAbandoned(job_);
   if (ranks.empty()) return;
-  SnapshotSilentRanks(job_, recorder_.timeline(), sink_);
+  SnapshotSilentRanks(job_, pipeline_.timeline(), sink_);
   Conclude(/*conclusive=*/false);
-  node_profiles_.Consider(job_, recorder_.timeline());
-  if (killer_.is_armed()) killer_.Consider(job_, recorder_.timeline(), server_.Findings());
+  node_profiles_.Consider(job_, pipeline_.timeline());
+  if (killer_.is_armed()) killer_.Consider(job_, pipeline_.timeline(), Findings());
   AnswerStacksRequest();
 }
 
 void Collector::Conclude(bool conclusive) {
   pb::Record record = NewRecord(0, NowNs());
   record.mutable_checkup()->set_conclusive(conclusive);
-  Add(record);
-  std::vector<Notice> notices = recorder_.analysis().TakeNotices();
+  AddRaw(record);
+  std::vector<Notice> notices = pipeline_.analysis().TakeNotices();
   if (!recorder_.has_opened() && !notices.empty()) OpenRun();
-  if (recorder_.has_opened()) recorder_.AddChangedFindings();
   // The trace first, if it does not take long: whoever acts on an alert will read it.
   if (conclusive || !notices.empty()) recorder_.files().SaveAndWait(kPatienceForTrace);
   ComplainOfTrace();
-  server_.Checkup(std::move(notices), /*has_ended=*/conclusive);
+  if (server_) return server_->Checkup(std::move(notices), /*has_ended=*/conclusive);
+  for (const Notice& notice : notices) reporter_.Alert(notice);
 }
 
 void Collector::OpenRun() {
@@ -249,7 +257,7 @@ void Collector::ComplainOfTrace() {
 void Collector::AnswerStacksRequest() {
   if (!recorder_.files().TakeStacksRequest()) return;
   SnapshotAllRanks(job_, sink_);
-  recorder_.files().AnswerStacksRequest(StacksText(recorder_.timeline()));
+  recorder_.files().AnswerStacksRequest(StacksText(pipeline_.timeline()));
 }
 
 }  // namespace stallwatch

@@ -1,16 +1,21 @@
-// The collector's loop: a tick reads the rings and samples, and twice a second a checkup runs the detectors.
+// The collector's loop. At each tick it reads the rings and samples the ranks. Twice a second a checkup takes
+// each rank's pulse and has the detectors run. All that it sees goes into the pipeline as raw records, and it
+// acts on what comes out: it prints alerts, saves the trace, and gathers the evidence that detectors ask for.
 #pragma once
 
 #include <absl/container/node_hash_map.h>
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <random>
 #include <string>
 #include <vector>
 
 #include "collector/live/evidence.h"
+#include "collector/live/pipeline.h"
 #include "collector/live/pulse_meter.h"
+#include "collector/live/raw_file.h"
 #include "collector/live/reporter.h"
 #include "collector/live/stuck_killer.h"
 #include "collector/live/uplink/server_link.h"
@@ -26,7 +31,11 @@ class Collector {
   void Run(const std::atomic<bool>& asked_to_end);
 
  private:
-  void Add(const pb::Record& record);
+  void AddRaw(const pb::Record& raw);
+  void AddToTrace(const pb::Record& record);
+  // Returns the findings of the whole job if a server answers, and else those of this host.
+  std::vector<Finding> Findings();
+  void NoteBlindSpots(WatchedProcess& rank);
   void Admit(uint64_t timeout_ns);
   uint64_t TickNs();
   void Tick();
@@ -41,12 +50,14 @@ class Collector {
 
   Settings settings_;
   std::vector<std::string> problems_;
-  RecordSink sink_ = [this](const pb::Record& record) { Add(record); };
+  RecordSink sink_ = [this](const pb::Record& raw) { AddRaw(raw); };
   Listener listener_;
+  RawFile raw_file_;
   Recorder recorder_;
+  Pipeline pipeline_;
   Job job_;
   Reporter reporter_;
-  ServerLink server_;
+  std::optional<ServerLink> server_;
   NodeProfileRequests node_profiles_;
   StuckKiller killer_;
   absl::node_hash_map<uint32_t, PulseMeter> meters_;

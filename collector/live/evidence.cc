@@ -21,7 +21,6 @@ void Snapshot(const Job& job, WatchedProcess& rank, bool on_request, const Recor
   rank.sampler().AddThreads(snapshot);
   for (WatchedProcess* worker : job.WorkersOf(rank)) worker->sampler().AddThreads(snapshot);
   rank.gpu().AddLastKernels(snapshot);
-  rank.Release(sink);
   sink(record);
 }
 

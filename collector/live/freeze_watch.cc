@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include <algorithm>
+#include <utility>
 
-#include "collector/base/phases.h"
+#include "collector/base/numbers.h"
 #include "collector/live/observe/resources.h"
 
 namespace stallwatch {
@@ -26,20 +26,14 @@ Gap GapMeter::Take(uint64_t slept_ns) {
   return gap;
 }
 
-void FreezeWatch::AddGap(const Gap& gap, uint64_t thread_cpu_ns) {
+bool FreezeWatch::AddGap(const Gap& gap, uint64_t thread_cpu_ns) {
   const uint64_t used_ns = SaturatingSub(thread_cpu_ns, thread_cpu_ns_);
   thread_cpu_ns_ = thread_cpu_ns;
-  if (gap.lost_ns == 0 || used_ns > gap.lost_ns / 2) return;
-  last_freeze_ = gap;
+  if (gap.lost_ns == 0 || used_ns > gap.lost_ns / 2) return false;
   frozen_ns_ += gap.lost_ns;
+  return true;
 }
 
-void FreezeWatch::Mark(pb::Record& record) const {
-  if (!record.has_step() || last_freeze_.lost_ns == 0) return;
-  const uint64_t begin_ns = SaturatingSub(record.time_ns(), Total(ToPhaseTimes(record.step().phase_ns())));
-  const uint64_t shared_ns = SaturatingSub(std::min(record.time_ns(), last_freeze_.end_ns),
-                                           std::max(begin_ns, last_freeze_.begin_ns));
-  if (shared_ns > last_freeze_.lost_ns / 2) record.mutable_step()->set_frozen(true);
-}
+uint64_t FreezeWatch::TakeFrozenNs() { return std::exchange(frozen_ns_, 0); }
 
 }  // namespace stallwatch

@@ -44,7 +44,7 @@ const WatchedProcess& Job::Add(JoinedProcess joined) {
   }
   ++last_number_;
   processes_[last_number_] =
-      std::make_unique<WatchedProcess>(last_number_, std::move(joined), parent, stacks_, gpus_);
+      std::make_unique<WatchedProcess>(last_number_, std::move(joined), parent, surroundings_);
   return *processes_[last_number_];
 }
 
@@ -68,7 +68,7 @@ bool Job::TakeOpenLine() {
 }
 
 pb::Process Job::DescribeRank(WatchedProcess& process) {
-  const std::optional<pb::Group>& world = process.groups().world();
+  const std::optional<pb::Group>& world = process.steps().world();
   pb::Process info;
   if (process.is_rank()) {
     info = *process.info();
@@ -135,7 +135,7 @@ void Job::AssignRoles() {
         info.set_owner(parent->info()->role() == pb::Process::WORKER ? parent->info()->owner()
                                                                      : parent->number());
     }
-    process->Announce(info, sink_);
+    process->Announce(info);
   }
 }
 

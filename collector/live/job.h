@@ -14,8 +14,12 @@ namespace stallwatch {
 
 class Job {
  public:
-  Job(std::string host, GpuTimingMode gpu_timing, RecordSink sink)
-      : host_(std::move(host)), sink_(std::move(sink)), stacks_(sink_), gpus_(gpu_timing, sink_) {}
+  // `raw` takes the raw records of all the job's processes, and leads to `steps`.
+  Job(std::string host, GpuTimingMode gpu_timing, const RecordSink& raw, const JobSteps& steps)
+      : host_(std::move(host)),
+        stacks_(raw),
+        gpus_(gpu_timing, raw),
+        surroundings_{raw, steps, stacks_, gpus_} {}
 
   const WatchedProcess& Add(JoinedProcess joined);
   void Remove(const WatchedProcess& process);
@@ -39,9 +43,9 @@ class Job {
   pb::Process DescribeRank(WatchedProcess& process);
 
   std::string host_;
-  RecordSink sink_;
   StackTable stacks_;
   HostGpus gpus_;
+  WatchedProcess::Surroundings surroundings_;
   absl::btree_map<uint32_t, std::unique_ptr<WatchedProcess>> processes_;
   uint32_t last_number_ = 0;
   uint32_t attempt_ = 0;

@@ -127,16 +127,13 @@ void PulseMeter::AddSilence(pb::Pulse& pulse, WatchedProcess& rank, const Job& j
   pulse.set_script_has_ended(sampler.HasScriptEnded());
   pulse.set_has_busy_child_rank(HasBusyChildRank(rank, job));
   pulse.set_parent_waits(ParentWaits(rank, job));
-  pulse.set_training_stack(rank.updates().training_stack());
-  pulse.set_setup_stack(rank.setups().setup_stack());
-  pulse.set_has_resumed_here(rank.setups().HasResumedAt(sampler.meter().usual_stack()));
   if ((job.stacks().Activities(sampler.meter().usual_stack()) & kInEventLoop) != 0)
-    pulse.set_coroutine_stack(sampler.ReadSuspended(rank.updates().training_frames()));
+    pulse.set_coroutine_stack(sampler.ReadSuspended(rank.steps().training_frames()));
 }
 
 void PulseMeter::AddActivity(pb::Pulse& pulse, WatchedProcess& rank, const Job& job) {
-  const bool is_silent =
-      std::exchange(last_boundary_ns_, pulse.last_boundary_ns()) == pulse.last_boundary_ns();
+  const bool is_silent = last_boundary_ns_ == rank.steps().last_boundary_ns();
+  last_boundary_ns_ = rank.steps().last_boundary_ns();
   bool stack_changed = rank.sampler().meter().TakeChanged();
   std::vector<int> others;
   for (WatchedProcess* worker : job.WorkersOf(rank)) {
@@ -193,12 +190,7 @@ pb::Pulse PulseMeter::Take(WatchedProcess& rank, const Job& job) {
   const SharedThread& thread = sampler.stepping_thread();
   const ProcStat stat = sampler.Stat().value_or(ProcStat());
   pb::Pulse pulse;
-  pulse.set_phase(rank.assembler().splitter().CurrentPhase());
-  pulse.set_built_graph(rank.assembler().splitter().built_graph());
-  pulse.set_last_boundary_ns(rank.last_boundary_ns());
   pulse.set_frozen_ns(rank.freezes().TakeFrozenNs());
-  if (const std::optional<pb::UnusedPasses> unused = rank.updates().Unused())
-    *pulse.mutable_unused_passes() = *unused;
   pulse.set_gpu_calls(gpu_calls_.Take(CountGpuCalls(rank.shared())));
   if (rank.shared().cuda.last_launches.launched.load() > 0)
     pulse.set_gpu(std::max(rank.shared().gpu.load(), 0));

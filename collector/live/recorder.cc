@@ -49,13 +49,10 @@ std::string JobId(int rank_pid) {
 }  // namespace
 
 Recorder::Recorder(const Settings& settings)
-    : settings_(settings), run_(DescribeRun(settings)), files_(settings) {
-  analysis_.Add(run_);
-}
+    : settings_(settings), run_(DescribeRun(settings)), files_(settings) {}
 
 void Recorder::Add(const pb::Record& record) {
-  analysis_.Add(record);
-  files_.Add(record);
+  if (!record.has_run()) files_.Add(record);
 }
 
 const pb::Record& Recorder::RunRecord(int rank_pid) {
@@ -67,28 +64,6 @@ const pb::Record& Recorder::RunRecord(int rank_pid) {
 void Recorder::Open(int rank_pid) {
   has_opened_ = true;
   files_.Open(RunRecord(rank_pid));
-}
-
-void Recorder::AddChangedFindings() {
-  absl::btree_map<uint32_t, std::string> before = std::exchange(written_findings_, {});
-  pb::Record record = NewRecord(0, NowNs());
-  for (const Finding& finding : analysis_.Findings()) {
-    *record.mutable_finding() = finding.ToRecord();
-    const std::string& bytes = written_findings_[finding.number] = record.finding().SerializeAsString();
-    if (before[finding.number] != bytes) files_.Add(record);
-    before.erase(finding.number);
-  }
-  for (const auto& [number, bytes] : before) {
-    record.mutable_finding()->Clear();
-    record.mutable_finding()->set_number(number);
-    record.mutable_finding()->set_withdrawn(true);
-    files_.Add(record);
-  }
-  if (const uint64_t dropped = analysis_.timeline().dropped_findings(); dropped != written_drops_) {
-    written_drops_ = dropped;
-    record.set_dropped_findings(dropped);
-    files_.Add(record);
-  }
 }
 
 void Recorder::SaveNowAndThen() {

@@ -1,13 +1,9 @@
-// Sends each record to the analysis and to the trace, and keeps the trace's findings up to date.
+// Describes the run, and keeps its trace: in memory until the job turns out to train, and then on disk.
 #pragma once
 
-#include <absl/container/btree_map.h>
-
 #include <filesystem>
-#include <string>
 
 #include "collector/base/settings.h"
-#include "collector/diagnose/analysis.h"
 #include "collector/live/run_files.h"
 
 namespace stallwatch {
@@ -16,31 +12,26 @@ class Recorder {
  public:
   explicit Recorder(const Settings& settings);
 
+  // The Run record is left out, since Open writes it with the job's name, which is not known at first.
   void Add(const pb::Record& record);
 
-  // The trace's first record. `rank_pid` is any rank's, for the job's name.
+  // Returns the trace's first record. `rank_pid` is any rank's, whose variables may give the job's name.
   const pb::Record& RunRecord(int rank_pid);
   // Makes the run's folder. Until then nothing is on disk.
   void Open(int rank_pid);
-  // After a checkup.
-  void AddChangedFindings();
-  // At every tick. Writes what is held a few times a second.
+  // Call this at every tick. It writes what is held a few times a second.
   void SaveNowAndThen();
 
+  const pb::Record& run() const { return run_; }
   bool has_opened() const { return has_opened_; }
-  // Empty until it is open, and if that failed.
+  // The folder is empty until it has been made, and stays so if that failed.
   const std::filesystem::path& folder() const { return files_.folder(); }
   RunFiles& files() { return files_; }
-  Analysis& analysis() { return analysis_; }
-  const Timeline& timeline() const { return analysis_.timeline(); }
 
  private:
   const Settings& settings_;
   pb::Record run_;
-  Analysis analysis_;
   RunFiles files_;
-  absl::btree_map<uint32_t, std::string> written_findings_;
-  uint64_t written_drops_ = 0;
   uint64_t next_save_ns_ = 0;
   bool has_opened_ = false;
 };

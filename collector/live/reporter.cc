@@ -11,8 +11,6 @@
 namespace stallwatch {
 namespace {
 
-// With steps this long, a job that logs every hundred is silent for minutes.
-constexpr double kStepThatLooksLikeHang = 1;
 // Well within the second for which an exiting process waits.
 constexpr uint64_t kLongestWaitForOutput = 400 * kMillisecond;
 
@@ -47,38 +45,18 @@ void Reporter::Complain(const absl::Status& problem, std::string_view consequenc
   Say(absl::StrFormat("stallwatch: %s%s\n", Printable(MaskSecrets(message)), consequence));
 }
 
-void Reporter::AddStep(const pb::Record& record) {
-  const Timeline& timeline = recorder_.timeline();
-  const Rank* rank = timeline.FindRank(record.process());
-  if (rank == nullptr || record.step().unfinished()) return;
-  const StepAggregate& steady = rank->history.steady();
-  const bool gives_pace = !gave_pace_ && steady.steps <= 2 && steady.StepSeconds() >= kStepThatLooksLikeHang;
-  if ((!gives_pace && settings_.split_every_steps == 0) || rank != timeline.CurrentRanks().front()) return;
-  if (gives_pace) Say(PaceText(*rank));
-  gave_pace_ |= gives_pace;
-  if (!record.step().starts_training() || settings_.split_every_steps == 1) {
-    AddTimes(split_, ToPhaseTimes(record.step().phase_ns()));
-    ++split_steps_;
-  }
-  if (settings_.split_every_steps == 0 || rank->history.steps() % settings_.split_every_steps != 0) return;
-  Say(absl::StrFormat("stallwatch: step %s: %s\n", FormatCount(rank->history.steps()),
-                      SplitText(std::exchange(split_, {}), std::exchange(split_steps_, 0))));
-  if (const std::string communication = CommunicationText(timeline, *rank); !communication.empty())
-    Say("  " + communication + "\n");
-}
-
 void Reporter::Alert(const Notice& notice) {
   for (Console* console : ConsolesFor(notice.finding))
-    Say(NoticeText(recorder_.timeline(), notice, console->colour()), *console);
+    Say(NoticeText(timeline_, notice, console->colour()), *console);
   if (notice.finding.severity == Severity::kNote) return;
-  const std::string json = NoticeJson(recorder_.timeline(), notice, recorder_.folder().string());
+  const std::string json = NoticeJson(timeline_, notice, recorder_.folder().string());
   if (!settings_.alerts_file.empty()) AppendToAlertsFile(json);
   if (!settings_.on_alert.empty() && notice.change != Notice::kEnded)
     Complain(RunAlertCommand(settings_.on_alert, json));
 }
 
 void Reporter::Summarise(const std::vector<Finding>& findings) {
-  Say(ExitSummary(recorder_.timeline(), findings, recorder_.folder().string(), consoles_.Main().colour()));
+  Say(ExitSummary(timeline_, findings, recorder_.folder().string(), consoles_.Main().colour()));
 }
 
 }  // namespace stallwatch

@@ -15,11 +15,9 @@ namespace stallwatch {
 
 class Reporter {
  public:
-  Reporter(const Settings& settings, Recorder& recorder, Job& job)
-      : settings_(settings), recorder_(recorder), job_(job) {}
+  Reporter(const Settings& settings, const Timeline& timeline, const Recorder& recorder, Job& job)
+      : settings_(settings), timeline_(timeline), recorder_(recorder), job_(job) {}
 
-  // After the analysis has had it. Gives the pace, and the split every few steps.
-  void AddStep(const pb::Record& record);
   void Alert(const Notice& notice);
   // Each problem is said once. `consequence` follows it.
   void Complain(const absl::Status& problem, std::string_view consequence = "");
@@ -37,14 +35,12 @@ class Reporter {
   void AppendToAlertsFile(const std::string& json);
 
   const Settings& settings_;
-  Recorder& recorder_;
+  const Timeline& timeline_;
+  const Recorder& recorder_;
   Job& job_;
   Consoles consoles_;
   BackgroundThread alerts_file_;
   absl::flat_hash_set<std::string> complaints_;
-  PhaseTimes split_{};
-  uint64_t split_steps_ = 0;
-  bool gave_pace_ = false;
 };
 
 }  // namespace stallwatch

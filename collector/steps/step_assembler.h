@@ -36,6 +36,7 @@ class StepAssembler {
   void Finish(uint64_t time_ns, bool clean, std::span<const uint64_t> totals = {});
 
   PhaseSplitter& splitter() { return splitter_; }
+  const PhaseSplitter& splitter() const { return splitter_; }
   // Whether it has begun a backward pass or an update.
   bool trains() const { return trains_; }
   // Whether a backward pass has begun since the last optimizer.

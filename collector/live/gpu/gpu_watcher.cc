@@ -53,9 +53,7 @@ GpuWatcher::GpuWatcher(HostGpus& host, uint32_t process, int pid, SharedProcess&
       shared_(shared),
       sink_(std::move(sink)),
       launches_(shared),
-      policy_(host.mode),
-      steps_(
-          process, [&host](uint32_t id) -> std::string_view { return host.kernels.Find(id).name(); }, sink_) {
+      policy_(host.mode) {
   shared_.cuda.times_wanted = policy_.wanted();
 }
 
@@ -71,12 +69,10 @@ bool GpuWatcher::Take(pb::Record& record) {
       for (pb::GpuWork::Item& item : *record.mutable_gpu_work()->mutable_items()) {
         item.set_kernel(launches_.TraceId(item.kernel()));
       }
-      steps_.Add(record);
       break;
     case pb::Record::kGpuTiming:
       policy_.AddTiming(record.time_ns(), record.gpu_timing());
-      steps_.Add(record);
-      return true;
+      break;
     case pb::Record::kGpuDevice:
       if (uuids_.size() < kMaxDevices) uuids_[record.gpu_device().index()] = record.gpu_device().uuid();
       host_.monitor.AddJobProcess(pid_);
@@ -123,8 +119,6 @@ void GpuWatcher::WriteUnseenError(const pb::Record& exception) {
 }
 
 void GpuWatcher::AddStep(const pb::Record& record) {
-  if (!record.has_step()) return;
-  steps_.Add(record);
   policy_.AddStep(record.time_ns(), record.step());
   shared_.cuda.times_wanted = policy_.wanted();
 }
@@ -148,7 +142,6 @@ void GpuWatcher::Pulse(uint64_t time_ns) {
 void GpuWatcher::Finish(uint64_t time_ns) {
   host_.monitor.WriteDevices(time_ns, host_.sink);
   host_.timing_plan.Remove(process_);
-  steps_.Finish();
   if (!HasLaunched()) return;
   WriteLaunches(time_ns, /*is_last=*/true);
   WriteState(time_ns);

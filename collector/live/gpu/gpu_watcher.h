@@ -10,7 +10,6 @@
 #include "collector/live/gpu/kernel_table.h"
 #include "collector/live/gpu/kernel_time_policy.h"
 #include "collector/live/gpu/launch_meter.h"
-#include "collector/steps/gpu_step_assembler.h"
 
 namespace stallwatch {
 
@@ -32,12 +31,12 @@ class GpuWatcher {
   // A record from a ring, whose stacks have the trace's ids. Returns whether it was used up; else it is
   // written as this leaves it.
   bool Take(pb::Record& record);
-  // What the step assembler has written.
+  // Takes a step that the pipeline has made, to decide when kernel times are taken.
   void AddStep(const pb::Record& record);
   void AddSample(pb::WaitKind wait, uint64_t weight_ns);
   void Pulse(uint64_t time_ns);
   void AddLastKernels(pb::Snapshot& snapshot) const;
-  // Once the rings are drained and the last step is written.
+  // Call this once the rings have been read for the last time.
   void Finish(uint64_t time_ns);
 
  private:
@@ -55,7 +54,6 @@ class GpuWatcher {
   RecordSink sink_;
   LaunchMeter launches_;
   KernelTimePolicy policy_;
-  GpuStepAssembler steps_;
   absl::btree_map<uint32_t, std::string> uuids_;
   absl::btree_map<std::string, GpuMonitor::Cursor> cursors_;
   uint64_t first_launch_ns_ = 0;

@@ -1,5 +1,5 @@
-// All that the collector does about STALLWATCH_SERVER. Without one, the host's own alerts and findings pass
-// through.
+// All that the collector does about STALLWATCH_SERVER: it sends this host's records there, and decides which
+// of the server's alerts and of the host's own are printed. A collector without a server has no ServerLink.
 #pragma once
 
 #include <vector>
@@ -12,24 +12,26 @@ namespace stallwatch {
 
 class ServerLink {
  public:
-  ServerLink(const Settings& settings, Recorder& recorder, const Job& job, Reporter& reporter)
+  ServerLink(const Settings& settings, Analysis& analysis, Recorder& recorder, const Job& job,
+             Reporter& reporter)
       : settings_(settings),
+        analysis_(analysis),
         recorder_(recorder),
         job_(job),
         reporter_(reporter),
-        uplink_(settings, recorder.analysis()) {}
+        uplink_(settings, analysis) {}
 
-  void Add(const pb::Record& record);
+  void Add(const pb::Record& record) { uplink_.Add(record); }
   void Tick(uint64_t wait_ns = 0);
   // Alerts what the job should hear of `notices`.
   void Checkup(std::vector<Notice> notices, bool has_ended);
   std::vector<Finding> Findings() const;
 
  private:
-  bool HasServer() const { return !settings_.server.empty(); }
   void NoteProblem(const std::string& problem);
 
   const Settings& settings_;
+  Analysis& analysis_;
   Recorder& recorder_;
   const Job& job_;
   Reporter& reporter_;

@@ -1,0 +1,29 @@
+// The lines that tell how fast a job goes while it runs: once if its steps are so long that it may look hung,
+// and every few steps if STALLWATCH_STEPS asks for that. They are about the job's first rank.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "collector/timeline/timeline.h"
+
+namespace stallwatch {
+
+class Progress {
+ public:
+  // With `split_every_steps` 0, the split is never given.
+  explicit Progress(uint64_t split_every_steps) : split_every_steps_(split_every_steps) {}
+
+  // Takes a step that the timeline has had. Returns whole lines, or "" if there is nothing to say.
+  std::string AddStep(const Timeline& timeline, const pb::Record& record);
+
+ private:
+  std::string AddToSplit(const Timeline& timeline, const Rank& rank, const pb::Step& step);
+
+  uint64_t split_every_steps_;
+  PhaseTimes split_{};
+  uint64_t steps_in_split_ = 0;
+  bool gave_pace_ = false;
+};
+
+}  // namespace stallwatch

@@ -1,0 +1,40 @@
+#include "collector/steps/job_steps.h"
+
+namespace stallwatch {
+
+std::shared_ptr<const ProcessSteps> JobSteps::Find(uint32_t process) const {
+  const auto found = processes_.find(process);
+  return found != processes_.end() ? found->second : nullptr;
+}
+
+void JobSteps::AddJobWide(const pb::Record& raw) {
+  if (raw.has_tick()) {
+    for (const auto& [number, process] : processes_) process->Tick(raw.time_ns());
+    return;
+  }
+  if (raw.has_stack()) definitions_.activities.Add(raw.stack());
+  if (raw.has_kernel_name() && IsCommunicationKernel(raw.kernel_name().name()))
+    definitions_.communication_kernels[raw.kernel_name().id()] = raw.kernel_name().name();
+  sink_(raw);
+}
+
+void JobSteps::Add(const pb::Record& raw) {
+  if (raw.process() == 0) return AddJobWide(raw);
+  if (raw.has_joined()) {
+    const std::shared_ptr<const ProcessSteps> parent = Find(raw.joined().parent());
+    processes_[raw.process()] =
+        std::make_shared<ProcessSteps>(raw.process(), raw.time_ns(), parent.get(), definitions_, sink_);
+    return;
+  }
+  const auto found = processes_.find(raw.process());
+  if (found == processes_.end()) return;
+  ProcessSteps& process = *found->second;
+  if (raw.has_sample() && !process.is_rank()) {
+    if (const auto rank = Find(process.owner())) process.AddWorkerSample(raw, rank->CurrentPhase());
+    return;
+  }
+  process.Add(raw);
+  if (raw.has_exit()) processes_.erase(found);
+}
+
+}  // namespace stallwatch
