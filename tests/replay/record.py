@@ -22,7 +22,8 @@ def run_script(scenario: Scenario, folder: Path) -> bytes:
     options = dict(scenario.setup)
     status, kill_at = options.pop("status", 0), options.pop("kill_at", None)
     options["env"] = {**options.get("env", {}), "STALLWATCH_RAW_DIR": folder}
-    shutil.copy(SHARED_CODE, folder)
+    for module in SHARED_CODE:
+        shutil.copy(module, folder)
     with Run(folder, scenario.code, prelude="", **options) as run:
         if kill_at:
             run.wait_for(kill_at)

@@ -18,8 +18,8 @@ from pathlib import Path
 from harness import BUILD, PATIENCE_S, clean_environment, stallwatch
 
 FOLDER = Path(__file__).parent
-# Every script can import this.
-SHARED_CODE = FOLDER / "common.py"
+# Every script can import these.
+SHARED_CODE = sorted(FOLDER.glob("common*.py"))
 DIGEST_BYTES = hashlib.sha256().digest_size
 CLAIM = re.compile(r"^# (Expect|Mentions|Never mentions): (.*)\n", re.M)
 
