@@ -92,7 +92,7 @@ struct SharedProcess {
   std::atomic<int32_t> gpu;               // where the stepping thread last launched, if it has
   std::atomic<uint32_t> stderr_mid_line;  // the collector clears it when it ends that line
   std::atomic<uint64_t> calls_without_thread;
-  // Bytes that may be part of an upload, as shim/libc/uploads.h counts them.
+  // Bytes that may be part of an upload, as shim/hooks/libc/uploads.h counts them.
   std::atomic<uint64_t> stepping_thread_output;
   std::atomic<uint64_t> other_threads_output;
   std::atomic<int32_t> training_tid;  // the last stepping thread to begin a backward pass

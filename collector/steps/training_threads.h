@@ -1,5 +1,5 @@
 // Counts the steps of threads that train beside the stepping one, and follows that role from thread to
-// thread. shim/torch/training_threads.h says how the role moves.
+// thread. shim/events/training_threads.h says how the role moves.
 #pragma once
 
 #include <absl/container/btree_map.h>

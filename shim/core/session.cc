@@ -17,9 +17,9 @@
 
 #include "shim/core/complaint.h"
 #include "shim/core/export.h"
+#include "shim/core/handlers.h"
 #include "shim/core/join.h"
 #include "shim/core/thread.h"
-#include "shim/cupti/timing.h"
 
 namespace stallwatch::shim {
 
@@ -78,7 +78,7 @@ bool Attach(bool (*join)(int)) {
   return shared_process != nullptr;
 }
 
-void AfterForkInChild() {
+void RejoinAfterFork() {
   SharedProcess* const parent = shared_process;
   if (parent == nullptr) return;
   const int saved_errno = errno;
@@ -93,6 +93,11 @@ void AfterForkInChild() {
   }
   munmap(parent, sizeof(SharedProcess));
   errno = saved_errno;
+}
+
+void AfterForkInChild() {
+  RejoinAfterFork();
+  after_fork.Run();
 }
 
 bool IsSameFile(int first, int second) {
@@ -138,7 +143,7 @@ bool LacksDescriptors() {
 
 void FinishAtExit(int status, void*) {
   FinishSession(status);
-  LeaveCuptiBeforeTeardown(status);
+  before_teardown.Run(status);
 }
 
 }  // namespace
@@ -178,7 +183,7 @@ void FinishSessionSoon() {
 
 void FinishSession(int status) {
   if (shared_process == nullptr || getpid() != session_pid) return;
-  FinishKernelTimes();
+  before_summary.Run();
   if (shared_process->life.load() != Life::kRunning) return;
   shared_process->exit_status = status;
   shared_process->lacks_descriptors = LacksDescriptors();

@@ -45,7 +45,7 @@ inline bool ClaimSlot() {
   return this_thread.shared != nullptr || (shared_process != nullptr && ClaimSlotSlowly());
 }
 
-// One thread's time is split into phases. torch/training_threads.h says which.
+// One thread's time is split into phases. events/training_threads.h says which.
 bool BecomeSteppingThread(uint64_t python_thread);
 
 inline bool IsSteppingThread() {

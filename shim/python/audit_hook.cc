@@ -6,8 +6,6 @@
 #include "shim/python/exceptions.h"
 #include "shim/python/imports.h"
 #include "shim/python/secrets.h"
-#include "shim/torch/epoch_length.h"
-#include "shim/torch/foothold.h"
 
 namespace stallwatch::shim {
 
@@ -24,9 +22,7 @@ int OnAuditEvent(const char* event, PyObject* arguments, void*) {
   Object module = Object::Borrow(py.PyTuple_GetItem(arguments, 0));
   // Looking up a subclass of str in sys.modules would call its `__hash__`.
   if (!module.HasType(py.PyUnicode_Type)) return 0;
-  // For a PyTorch that lacks the usual foothold. By now torch._C is built.
-  if (module.Text().starts_with("torch.optim")) StartWatchingTorch();
-  if (module.Text().starts_with("torch.")) WatchLengthOfLoaders();
+  on_import(module.Text());
   RememberImport(std::move(module));
   return 0;
 }

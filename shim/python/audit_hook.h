@@ -1,6 +1,9 @@
-// Hears of imports and uncaught exceptions from CPython, and starts the shim where PyTorch's foothold is
-// missing.
+// Hears of imports, uncaught exceptions and changes to the environment through an audit hook of CPython.
 #pragma once
+
+#include <string_view>
+
+#include "shim/core/callback.h"
 
 // Null unless the program is CPython or links to it.
 extern "C" [[gnu::weak, gnu::visibility("default")]] int Py_IsInitialized();
@@ -8,6 +11,9 @@ extern "C" [[gnu::weak, gnu::visibility("default")]] int Py_IsInitialized();
 namespace stallwatch::shim {
 
 extern constinit bool has_audit_hook;
+
+// Called with the GIL and a module's full name, as Python begins to import that module.
+inline constinit Callback<void(std::string_view module)> on_import;
 
 // Needs an initialised interpreter, but no GIL.
 void AddAuditHook();

@@ -1,5 +1,5 @@
-"""After a few steps the shim sees loaders and optimizers through `record_function`'s builtins, not a callback.
-Each case disturbs a loop once that has happened, and its steps and phases must stay right.
+"""The shim sees loaders and optimizers through PyTorch's profiler scopes. Each case disturbs those scopes in a
+running loop, whose steps and phases must stay right.
 """
 
 import pytest
@@ -99,7 +99,7 @@ def test_two_optimizers_are_told_apart_throughout_under_a_function_mode(tmp_path
 
 
 @pytest.mark.versions
-def test_errors_in_backward_reach_the_job_at_every_stage(tmp_path):
+def test_errors_in_backward_reach_the_job(tmp_path):
     script = """
     model, x = mlp(8), torch.ones(8)
     def fail(gradient):
@@ -132,15 +132,3 @@ def test_profiler_still_sees_every_scope(tmp_path):
     assert names.count("Optimizer.zero_grad") == 6 and names.count("enumerate(DataLoader)") == 7
     """
     assert train(tmp_path, TIMED, OPTIMIZER, LOOP, profiled).rank["steps"] == 14
-
-
-@pytest.mark.versions
-def test_handles_are_not_leaked(tmp_path):
-    counted = """
-    def references(name):
-        with torch.profiler.record_function(name) as scope:
-            pass
-        return sys.getrefcount(scope.record if hasattr(scope, "record") else scope.handle)
-    assert references("Optimizer.zero_grad#SGD.zero_grad") == references("other")
-    """
-    train(tmp_path, TIMED, OPTIMIZER, LOOP, counted)

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "collector/live/rings/ring_reader.h"
-#include "shim/cuda/gpu_records.h"
+#include "shim/events/gpu_records.h"
 #include "tests/unit/catch.h"
 
 namespace stallwatch {

@@ -5,8 +5,8 @@
 #include "collector/live/rings/ring_reader.h"
 #include "proto/records.pb.h"
 #include "shim/core/host_records.h"
-#include "shim/cuda/gpu_records.h"
-#include "shim/ranks/records.h"
+#include "shim/events/gpu_records.h"
+#include "shim/events/group_records.h"
 #include "tests/unit/catch.h"
 
 namespace stallwatch::shim {

@@ -1,0 +1,34 @@
+// Writes boundaries: the moments at which a thread enters or leaves a loader, a backward pass, an optimizer
+// or compiled code, or begins a forward pass. Each boundary of the stepping thread carries what the counters
+// have gained since the one before. What boundaries mean for phases and steps is for the collector to decide.
+#pragma once
+
+#include <cstdint>
+
+#include "proto/wire.h"
+#include "shim/core/callback.h"
+#include "shim/core/thread.h"
+
+namespace stallwatch::shim {
+
+// Gives the number of the calling thread's next autograd node. A change shows that the graph has grown.
+inline constinit Callback<uint64_t()> next_node_number;
+
+// Called on the stepping thread before it writes a boundary, once `follows_gpu` is set. Returns flags to add.
+inline constinit Callback<uint32_t(const Recording&, wire::Event, uint32_t flags)> on_gpu_boundary;
+
+// `scope` is one of the kIn flags. Only the outermost of nested scopes makes a record.
+void EnterScope(wire::Flag scope, wire::Event event, uint32_t flags = 0);
+void LeaveScope(wire::Flag scope, wire::Event event, uint32_t flags = 0, uint64_t optimizer = 0);
+void MarkBoundary(wire::Event event, uint32_t flags = 0, uint64_t optimizer = 0);
+bool IsInScope(wire::Flag scope);
+
+// The time of the calling thread's last timed boundary, which saves a caller from reading the clock.
+uint64_t LastBoundaryNs();
+
+// Whether the calling thread's last boundary began a forward pass, and of which kind.
+enum class ForwardMark : uint8_t { kNone, kWithoutGrad, kWithGrad };
+ForwardMark LastForwardMark();
+void MarkForward(bool with_grad);
+
+}  // namespace stallwatch::shim

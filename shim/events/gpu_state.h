@@ -1,0 +1,31 @@
+// What the wrappers of CUDA's runtime have learned, for the hooks of CUPTI and NCCL, which must not ask CUDA.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "proto/wire.h"
+#include "shim/core/export.h"
+
+namespace stallwatch::shim {
+
+// The number of streams that are being captured into a CUDA graph.
+inline constinit std::atomic<uint32_t> open_captures{0};
+
+// Whether any stream is being captured. Asking about one stream would be a CUDA call, and jobs launch nothing
+// else while they capture.
+inline bool IsCapturing() { return open_captures.load(std::memory_order_relaxed) != 0; }
+
+// The device that the calling thread last chose with cudaSetDevice.
+inline STALLWATCH_THREAD_LOCAL uint32_t current_device = 0;
+
+inline constinit std::atomic<wire::Phase> launch_phase{wire::Phase::kOther};
+
+// A guess from the boundaries so far. Only the collector, which sees later ones, can tell a teacher's forward
+// pass from validation.
+inline wire::Phase LaunchPhase() { return launch_phase.load(std::memory_order_relaxed); }
+
+// Whether the CUDA driver loads Nsight, or another such tool, into this process. The tool then owns CUPTI.
+bool IsUnderNsight();
+
+}  // namespace stallwatch::shim

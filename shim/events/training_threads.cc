@@ -1,0 +1,109 @@
+#include "shim/events/training_threads.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "shim/core/handlers.h"
+#include "shim/python/api.h"
+
+namespace stallwatch::shim {
+namespace {
+
+// Where the stepping thread is. It shares a word with the time of its last boundary.
+enum Progress : uint64_t { kBetweenSteps, kWithinStep, kInBackwardOrUpdate, kProgressMask };
+
+struct Trainer {
+  uint32_t number = 0;  // 0: none yet
+  uint64_t last_attempt_ns = 0;
+  uint64_t last_overlap_ns = 0;
+};
+
+STALLWATCH_THREAD_LOCAL Trainer trainer;
+constinit std::atomic<uint32_t> last_number{0};
+constinit std::atomic<uint32_t> announced_number{0};
+constinit std::atomic<uint64_t> stepping_progress{0};
+constinit std::atomic<bool> ring_is_locked{false};
+
+uint32_t OwnNumber() {
+  if (trainer.number == 0) [[unlikely]] {
+    trainer.number = ++last_number;
+  }
+  return trainer.number;
+}
+
+// A thread that only imported PyTorch has no claim, and neither has the main thread once a trainer has ended.
+bool SteppingThreadTrains() {
+  const SharedThread& slot = shared_process->threads[shared_process->stepping_thread.load()];
+  return slot.tid.load() != 0 && slot.tid.load() == shared_process->training_tid.load();
+}
+
+STALLWATCH_COLD bool MayTakeOver() {
+  if (!SteppingThreadTrains()) return true;
+  const uint64_t now_ns = NowNs();
+  // The other thread's steps may be as slow as this one's.
+  const uint64_t own_step_ns = trainer.last_attempt_ns != 0 ? now_ns - trainer.last_attempt_ns : 0;
+  const uint64_t patience_ns = std::clamp(2 * own_step_ns, kSecond, 60 * kSecond);
+  trainer.last_attempt_ns = now_ns;
+  const uint64_t progress = stepping_progress.load(std::memory_order_relaxed);
+  const bool is_busy = (progress & kProgressMask) == kInBackwardOrUpdate ||
+                       ((progress & kProgressMask) == kWithinStep && now_ns < progress + patience_ns);
+  if (is_busy) trainer.last_overlap_ns = now_ns;
+  return trainer.last_overlap_ns == 0 || now_ns - trainer.last_overlap_ns > patience_ns;
+}
+
+void ResetTrainingThreads() {
+  trainer = {};
+  announced_number = 0;
+  stepping_progress = 0;
+  ring_is_locked = false;
+}
+STALLWATCH_ADD_HANDLER(after_fork, ResetTrainingThreads)
+
+}  // namespace
+
+bool SteppingThreadIsInBackwardOrUpdate() {
+  return (stepping_progress.load(std::memory_order_relaxed) & kProgressMask) == kInBackwardOrUpdate;
+}
+
+STALLWATCH_HOT void ConsiderTakingOver() {
+  if (!IsSteppingThread() && !MayTakeOver()) return;
+  if (!BecomeSteppingThread(reinterpret_cast<uint64_t>(py.PyGILState_GetThisThreadState()))) return;
+  shared_process->training_tid.store(this_thread.shared->tid.load(std::memory_order_relaxed),
+                                     std::memory_order_relaxed);
+}
+
+STALLWATCH_HOT void AnnounceSteppingThread() {
+  if (announced_number.load(std::memory_order_relaxed) == OwnNumber()) [[likely]] {
+    return;
+  }
+  if (const Recording recording; recording) {
+    announced_number.store(OwnNumber(), std::memory_order_relaxed);
+    recording.Write().BoundaryOfThread({wire::Event::kTakesOver, 0, 0, {}}, OwnNumber());
+  }
+}
+
+STALLWATCH_HOT void NoteSteppingBoundary(wire::Event event, uint32_t flags, uint64_t time_ns) {
+  const bool update_due = event == wire::Event::kBackwardEnd && (flags & wire::kHasOptimizer) != 0;
+  Progress progress = kBetweenSteps;
+  if (update_due || event == wire::Event::kForward || (flags & (wire::kInData | wire::kInCompiled)) != 0)
+    progress = kWithinStep;
+  if ((flags & (wire::kInBackward | wire::kInOptimizer)) != 0) progress = kInBackwardOrUpdate;
+  stepping_progress.store((time_ns & ~kProgressMask) | progress, std::memory_order_relaxed);
+}
+
+bool TrainsUntimed() { return trainer.last_attempt_ns != 0; }
+
+STALLWATCH_COLD void WriteUntimedBoundary(const BoundaryRecord& boundary) {
+  if (shared_process == nullptr || (boundary.flags & wire::kInData) != 0 ||
+      boundary.event == wire::Event::kDataEnd)
+    return;
+  const KeptErrno kept;
+  char buffer[128];
+  while (ring_is_locked.exchange(true, std::memory_order_acquire)) sched_yield();
+  RecordWriter(shared_process->untimed_boundaries, buffer, NowNs()).BoundaryOfThread(boundary, OwnNumber());
+  ring_is_locked.store(false, std::memory_order_release);
+}
+
+}  // namespace stallwatch::shim

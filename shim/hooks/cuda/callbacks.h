@@ -1,0 +1,26 @@
+// The moments in the job's use of CUDA on which the hooks of CUPTI, NVTX and NCCL act. start.cc sets these.
+#pragma once
+
+#include "proto/wire.h"
+#include "shim/core/callback.h"
+#include "shim/core/thread.h"
+
+namespace stallwatch::shim {
+
+// The stepping thread is between two launches, CUDA is known to work, and no graph is being captured.
+inline constinit Callback<void(const Recording&)> between_launches;
+
+// A capture is about to begin, and IsCapturing is already true.
+inline constinit Callback<void()> before_capture;
+
+// A wait for the device, a stream or an event has succeeded.
+inline constinit Callback<void()> after_sync;
+
+// An event has been recorded on a stream, or the job has learned whether the GPU has reached an event.
+inline constinit Callback<void(const void* event, const void* stream)> after_event_record;
+inline constinit Callback<void(const void* event, bool reached)> after_event_query;
+
+// The stepping thread is at a boundary, after which it is in this phase.
+inline constinit Callback<void(wire::Phase)> on_phase;
+
+}  // namespace stallwatch::shim

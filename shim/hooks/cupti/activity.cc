@@ -1,0 +1,192 @@
+#include "shim/hooks/cupti/activity.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdlib>
+#include <functional>
+#include <mutex>
+#include <utility>
+
+#include "shim/events/gpu_records.h"
+#include "shim/hooks/cupti/api.h"
+#include "shim/hooks/cupti/launch_times.h"
+
+namespace stallwatch::shim {
+namespace {
+
+// Later versions of each record only add to its end.
+using KernelRecord = CUpti_ActivityKernel9;
+static_assert(offsetof(KernelRecord, start) == 16 && offsetof(KernelRecord, correlationId) == 92 &&
+              offsetof(KernelRecord, name) == 104);
+
+// The wrappers' ids are all below this.
+constexpr uint32_t kFirstKernelId = 1U << 31;
+constexpr uint64_t kLongestWaitForRoom = 2 * kSecond;
+
+struct Buffer {
+  Buffer* next;
+  uint64_t lent_ns;
+  size_t used;
+  // About 300 kernels. A busy GPU always has unfinished work, so only full buffers come back: keep them
+  // small.
+  alignas(8) uint8_t bytes[64 << 10];
+};
+
+// CUPTI takes its own locks around the callbacks, so this one is never held across a call to it.
+struct Buffers {
+  std::mutex mutex;
+  Buffer* lent = nullptr;      // newest first
+  Buffer* returned = nullptr;  // likewise
+  uint64_t flushed_ns = 0;
+  uint64_t clock_offset_ns = 0;  // CUPTI's clock less ours
+};
+
+constinit Buffers buffers;
+static_assert(std::is_trivially_destructible_v<Buffers>);
+
+// From the heap and not from a pool, because declining crashes CUPTI before 12.9.
+void Lend(uint8_t** bytes, size_t* size, size_t* most_records) {
+  auto* const buffer = static_cast<Buffer*>(std::malloc(sizeof(Buffer)));
+  *bytes = buffer != nullptr ? buffer->bytes : nullptr;
+  *size = buffer != nullptr ? sizeof(buffer->bytes) : 0;
+  *most_records = 0;
+  if (buffer == nullptr) return;
+  const std::lock_guard lock(buffers.mutex);
+  buffer->lent_ns = NowNs();
+  buffer->next = std::exchange(buffers.lent, buffer);
+}
+
+void TakeBack(CUcontext, uint32_t, uint8_t* bytes, size_t, size_t used) {
+  const std::lock_guard lock(buffers.mutex);
+  for (Buffer** link = &buffers.lent; *link != nullptr; link = &(*link)->next) {
+    Buffer* const buffer = *link;
+    if (buffer->bytes != bytes) continue;
+    *link = buffer->next;
+    buffer->used = std::min(used, sizeof(buffer->bytes));
+    buffer->next = std::exchange(buffers.returned, buffer);
+    return;
+  }
+}
+
+// The best of a few, since losing the processor between the two clocks would shift every record.
+uint64_t MeasureClockOffset() {
+  uint64_t offset_ns = 0;
+  uint64_t shortest_ns = UINT64_MAX;
+  for (int attempt = 0; attempt < 4; ++attempt) {
+    const uint64_t before_ns = NowNs();
+    uint64_t theirs_ns = 0;
+    cupti.cuptiGetTimestamp(&theirs_ns);
+    const uint64_t taken_ns = NowNs() - before_ns;
+    if (taken_ns >= shortest_ns) continue;
+    shortest_ns = taken_ns;
+    offset_ns = theirs_ns - (before_ns + taken_ns / 2);
+  }
+  return offset_ns;
+}
+
+class WorkWriter {
+ public:
+  WorkWriter(const Recording& recording, uint64_t clock_offset_ns, Delivery& delivery)
+      : recording_(recording), clock_offset_ns_(clock_offset_ns), delivery_(delivery) {}
+
+  void AddBuffer(Buffer& buffer) {
+    CUpti_Activity* record = nullptr;
+    while (cupti.cuptiActivityGetNextRecord(buffer.bytes, buffer.used, &record) == CUPTI_SUCCESS) {
+      using enum wire::GpuWorkKind;
+      if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) Add<KernelRecord>(kKernel, record, buffer);
+      if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY) Add<CUpti_ActivityMemcpy5>(kCopy, record, buffer);
+      if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY2) Add<CUpti_ActivityMemcpyPtoP4>(kCopy, record, buffer);
+      if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET) Add<CUpti_ActivityMemset4>(kMemset, record, buffer);
+      if (count_ == std::size(items_)) Write(buffer);
+    }
+    Write(buffer);
+  }
+
+ private:
+  template <typename Record>
+  void Add(wire::GpuWorkKind kind, const CUpti_Activity* activity, const Buffer& buffer) {
+    const auto& record = *reinterpret_cast<const Record*>(activity);
+    const LaunchTime launch = FindLaunchTime(record.correlationId);
+    if (record.start == 0 || record.end < record.start)
+      return Lose(launch.ns != 0 ? launch.ns : buffer.lent_ns);
+    GpuWorkItem& item = items_[count_++] = {.kind = kind,
+                                            .launch_ns = launch.ns,
+                                            .start_ns = record.start - clock_offset_ns_,
+                                            .duration_ns = record.end - record.start,
+                                            .device = record.deviceId,
+                                            .stream = record.streamId,
+                                            .follows_sync = launch.follows_sync};
+    if constexpr (std::is_same_v<Record, KernelRecord>) item.kernel = DefineName(record.name);
+  }
+
+  // By its text, since the address may mean another kernel once a module has been unloaded.
+  uint32_t DefineName(const char* name) {
+    static constinit uint32_t defined[4096] = {};
+    if (name == nullptr) return 0;
+    const auto id = static_cast<uint32_t>(std::hash<std::string_view>()(name) | kFirstKernelId);
+    uint32_t& known = defined[id % std::size(defined)];
+    if (known != id && WriteKernelName(recording_.Write(), id, name, "")) known = id;
+    return id;
+  }
+
+  void Write(const Buffer& buffer) {
+    if (count_ == 0) return;
+    const Ring& ring = this_thread.shared->ring;
+    const auto has_room = [&] { return ring.written.load() - ring.read.load() < Ring::kBytes / 2; };
+    const uint64_t deadline_ns = NowNs() + kLongestWaitForRoom;
+    while (!has_room() && !delivery_.lost_work && NowNs() < deadline_ns) usleep(2000);
+    if (!WriteGpuWork(recording_.Write(), {items_, std::exchange(count_, 0)})) Lose(buffer.lent_ns);
+  }
+
+  void Lose(uint64_t launch_ns) {
+    delivery_.lost_work = true;
+    delivery_.until_ns = std::min(delivery_.until_ns, launch_ns);
+  }
+
+  const Recording& recording_;
+  uint64_t clock_offset_ns_;
+  Delivery& delivery_;
+  GpuWorkItem items_[256];
+  size_t count_ = 0;
+};
+
+}  // namespace
+
+int RegisterBuffers() { return cupti.cuptiActivityRegisterCallbacks(Lend, TakeBack); }
+
+void FlushActivity(bool forced) {
+  // Now and not when the records are read: by then another client may have changed CUPTI's clock.
+  const uint64_t clock_offset_ns = MeasureClockOffset();
+  const uint64_t begin_ns = NowNs();
+  cupti.cuptiActivityFlushAll(forced ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+  const std::lock_guard lock(buffers.mutex);
+  buffers.flushed_ns = begin_ns;
+  buffers.clock_offset_ns = clock_offset_ns;
+}
+
+bool HasLentBuffers() {
+  const std::lock_guard lock(buffers.mutex);
+  return buffers.lent != nullptr;
+}
+
+Delivery DeliverActivity(const Recording& recording) {
+  std::unique_lock lock(buffers.mutex);
+  Delivery delivery{.until_ns = buffers.flushed_ns};
+  if (buffers.flushed_ns == 0) return delivery;
+  // A record enters its buffer at launch, so one that is still out holds nothing from before it was lent.
+  for (const Buffer* buffer = buffers.lent; buffer != nullptr; buffer = buffer->next) {
+    delivery.until_ns = std::min(delivery.until_ns, buffer->lent_ns);
+  }
+  Buffer* returned = std::exchange(buffers.returned, nullptr);
+  WorkWriter writer(recording, buffers.clock_offset_ns, delivery);
+  lock.unlock();
+  while (returned != nullptr) {
+    writer.AddBuffer(*returned);
+    std::free(std::exchange(returned, returned->next));
+  }
+  return delivery;
+}
+
+}  // namespace stallwatch::shim

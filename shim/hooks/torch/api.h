@@ -1,0 +1,62 @@
+// The parts of libtorch that the shim calls, by mangled names that have held since PyTorch 1.13.
+#pragma once
+
+#include <cstdint>
+
+namespace stallwatch::shim {
+
+struct RecordFunction;
+
+// Stands in for the std::unique_ptr that a start callback returns. The destructor makes the ABI the same.
+struct NoContext {
+  ~NoContext() { pointer = nullptr; }
+  void* pointer = nullptr;
+};
+
+enum class RecordScope { kOperator = 0, kAutogradNode = 1, kUser = 7 };
+
+// Mirrors at::RecordFunctionCallback.
+struct RecordFunctionCallback {
+  NoContext (*start)(const RecordFunction&) = nullptr;
+  void (*end)(const RecordFunction&, void*) = nullptr;
+  double sampling_probability = 1;
+  bool scopes[10] = {};
+  bool needs_inputs = false;
+  bool needs_outputs = false;
+  bool needs_ids = false;
+};
+static_assert(sizeof(RecordFunctionCallback) == 40);
+
+struct TorchApi {
+  bool has_callbacks = false;  // the next three exist, and have passed their self-test
+  uint64_t (*add_thread_local_callback)(RecordFunctionCallback) = nullptr;
+  void (*remove_callback)(uint64_t) = nullptr;
+  const char* (*name)(const RecordFunction*) = nullptr;
+  uint64_t (*next_sequence_number)() = nullptr;  // of this thread's autograd nodes
+  bool (*grad_enabled)() = nullptr;
+  int64_t (*dispatch_modes)() = nullptr;          // may stay null
+  const void* (*current_graph_task)() = nullptr;  // may stay null; gives null outside the autograd engine
+};
+
+extern constinit TorchApi torch;
+
+// Fills `torch`. What is missing becomes a missing hook, and gets a stand-in where the shim calls it.
+void LoadTorchApi();
+
+// Whether the autograd engine is running this thread: for a hook, or for a re-entrant checkpoint. What
+// happens there belongs to the backward pass that another call began.
+bool IsInsideBackwardPass();
+
+// A callback on the calling thread alone. A global one loses scopes when it is removed and added again.
+class ThreadCallback {
+ public:
+  void Add(RecordScope scope, NoContext (*start)(const RecordFunction&),
+           void (*end)(const RecordFunction&, void*));
+  void Remove();
+  bool added() const { return handle_ != 0; }
+
+ private:
+  uint64_t handle_ = 0;
+};
+
+}  // namespace stallwatch::shim

@@ -1,0 +1,10 @@
+// Records where the job makes its optimizers and parameters. A loop that makes new ones each time round runs
+// one task after another, and may rest between them. A loop that keeps them is a training loop, and must not.
+#pragma once
+
+namespace stallwatch::shim {
+
+// Needs the GIL. Returns whether the hooks are in place.
+bool HookConstructions();
+
+}  // namespace stallwatch::shim

@@ -1,0 +1,161 @@
+#include "shim/hooks/torch/loss.h"
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+
+#include "shim/core/handlers.h"
+#include "shim/core/host_records.h"
+#include "shim/hooks/torch/tensors.h"
+#include "shim/python/builtin_swap.h"
+#include "shim/python/own_stack.h"
+
+namespace stallwatch::shim {
+namespace {
+
+using wire::LossKind;
+
+// With cold caches a look takes up to 20 us.
+constexpr uint64_t kInterval = 25 * kMillisecond;
+
+struct Format {
+  const char* dtype;
+  int bits;
+  int fraction_bits;
+};
+
+constexpr Format kFormats[] = {
+    {"float32", 32, 23}, {"bfloat16", 16, 7}, {"float16", 16, 10}, {"float64", 64, 52}};
+
+constinit BuiltinFunction* real_item = nullptr;
+constinit BuiltinFunction* real_float = nullptr;
+
+// The GIL guards these. The references are weak, since a loss holds its graph.
+constinit PyObject* last_root = nullptr;
+constinit PyObject* last_read = nullptr;
+constinit LossKind last_read_kind = LossKind::kFinite;
+constinit std::optional<LossKind> written;
+constinit uint64_t next_ns = 0;
+
+LossKind Classify(uint64_t bits, const Format& format) {
+  const uint64_t fraction = (uint64_t{1} << format.fraction_bits) - 1;
+  const uint64_t exponent = ((uint64_t{1} << (format.bits - 1)) - 1) & ~fraction;
+  if ((bits & exponent) != exponent) return LossKind::kFinite;
+  return (bits & fraction) != 0 ? LossKind::kNotANumber : LossKind::kInfinite;
+}
+
+void Record(LossKind kind) {
+  if (written == kind) return;
+  if (const Recording recording; recording) {
+    const uint64_t stack = CaptureStack(recording);
+    WriteLoss(recording.Write(), *(written = kind), stack);
+  }
+}
+
+bool UsesGpu() {
+  return follows_gpu.load(std::memory_order_relaxed) &&
+         shared_process->cuda.last_launches.launched.load(std::memory_order_relaxed) > 0;
+}
+
+// Whether the tensor is no leaf of the autograd graph. For a view this asks its base, since a view's
+// `is_leaf` may rebuild its part of the graph, which under anomaly detection runs Python code.
+bool IsComputed(const Object& tensor) {
+  if (!IsPlainTensor(tensor)) return false;
+  const Object base = tensor.Attribute("_base");
+  if (!base) return tensor.Attribute("is_leaf").IsFalse();
+  return IsPlainTensor(base) && base.Attribute("is_leaf").IsFalse();
+}
+
+// `swap_tensors` refuses a tensor that has a weak reference, and PyTorch swaps weights when it loads or moves
+// a model. So only a computed tensor is remembered, and never a leaf such as a temperature that the job logs.
+void Remember(PyObject*& reference, const Object& tensor) {
+  Object::Own(std::exchange(reference, IsComputed(tensor) ? tensor.WeakReference().Release() : nullptr));
+}
+
+Object Recall(PyObject* reference) { return Object::Borrow(reference).Referent(); }
+
+// A root of many elements is a model's output, or a loss for each sample. Some of those may be infinite or
+// NaN on purpose, as masked logits are. Once the weights are lost, all of them are NaN.
+std::optional<LossKind> ClassifyElements(const HostElements& elements, const Format& format) {
+  constexpr int64_t kMaxElementsRead = 64;
+  const int64_t reads = std::min(elements.count(), kMaxElementsRead);
+  for (int64_t read = 0; read < reads; ++read) {
+    // An odd stride does not keep to one column of a matrix whose width is a power of two.
+    const std::optional<uint64_t> bits =
+        elements.At(read * (elements.count() / reads | 1) % elements.count());
+    if (!bits) return std::nullopt;
+    const LossKind kind = Classify(*bits, format);
+    if (elements.count() == 1) return kind;
+    if (kind != LossKind::kNotANumber) return LossKind::kFinite;
+  }
+  return LossKind::kNotANumber;
+}
+
+void ReadOnHost(const Object& loss) {
+  const std::optional<HostElements> elements = HostElements::Of(loss);
+  if (!elements) return;
+  const Object dtype = loss.Attribute("dtype");
+  for (const Format& format : kFormats) {
+    if (dtype.get() != Object::Module("torch").Attribute(format.dtype).get()) continue;
+    if (const std::optional<LossKind> kind = ClassifyElements(*elements, format)) Record(*kind);
+    return;
+  }
+}
+
+bool IsSameScalar(const Object& root, const Object& read) {
+  if (!IsPlainTensor(root) || root.Call("numel").Integer() != 1) return false;
+  const int64_t address = root.Call("data_ptr").Integer();
+  return address != 0 && address == read.Call("data_ptr").Integer();
+}
+
+PyObject* AfterScalarRead(void* self, PyObject* value) {
+  if (value == nullptr || value->type != py.PyFloat_Type || !IsSteppingThread() || !UsesGpu()) return value;
+  const Object tensor = Object::Borrow(static_cast<PyObject*>(self));
+  const LossKind kind = Classify(std::bit_cast<uint64_t>(py.PyFloat_AsDouble(value)), kFormats[3]);
+  if (kind == written || !IsPlainTensor(tensor)) return value;
+  // By its memory, so that `loss.detach().item()` counts. While the loss lives, nothing else has that.
+  if (IsSameScalar(Recall(last_root), tensor)) {
+    Record(kind);
+  } else if (tensor.Attribute("requires_grad").IsTrue()) {
+    Remember(last_read, tensor);
+    last_read_kind = kind;
+  }
+  return value;
+}
+
+PyObject* Item(void* self, void* b, void* c, void* d) {
+  return AfterScalarRead(self, real_item(self, b, c, d));
+}
+
+PyObject* Float(void* self, void* b, void* c, void* d) {
+  return AfterScalarRead(self, real_float(self, b, c, d));
+}
+
+STALLWATCH_COLD void LookAtLoss(PyObject* root, uint64_t now_ns) {
+  if (root == nullptr) return;
+  const Object loss = Object::Borrow(root);
+  if (UsesGpu()) {
+    if (last_read != nullptr && Recall(last_read).get() == loss.get()) Record(last_read_kind);
+    Object::Own(std::exchange(last_read, nullptr));
+    Remember(last_root, loss);
+  }
+  if (now_ns < next_ns) return;
+  next_ns = now_ns + kInterval;
+  if (IsPlainTensor(loss)) ReadOnHost(loss);
+}
+
+void ResetLoss() { written.reset(); }
+STALLWATCH_ADD_HANDLER(after_fork, ResetLoss)
+
+}  // namespace
+
+bool HookScalarReads() {
+  SwapBuiltin(TensorBaseType(), "__float__", Float, real_float);
+  return SwapBuiltin(TensorBaseType(), "item", Item, real_item);
+}
+
+void WatchLoss(PyObject* root, uint64_t now_ns) {
+  if (now_ns >= next_ns || UsesGpu()) LookAtLoss(root, now_ns);
+}
+
+}  // namespace stallwatch::shim

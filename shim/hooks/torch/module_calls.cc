@@ -1,0 +1,96 @@
+#include "shim/hooks/torch/module_calls.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "shim/events/boundaries.h"
+#include "shim/hooks/torch/api.h"
+#include "shim/hooks/torch/scopes.h"
+#include "shim/python/api.h"
+#include "shim/python/own_stack.h"
+
+namespace stallwatch::shim {
+namespace {
+
+constexpr uint64_t kInterval = 250 * kMillisecond;
+// Between boundaries, the clock is read at one call in this many. A prime comes to each of a loop's calls in
+// turn.
+constexpr uint64_t kCallsForEachClockReading = 31;
+constexpr size_t kMaxFrameAddresses = 16;
+
+// The GIL guards these.
+constinit uint64_t calls = 0;
+constinit uint64_t next_ns = 0;
+constinit uint64_t last_sequence_number = UINT64_MAX;
+
+// `len(tensor)` and others come through the same hook as a module call, but not from this function.
+constinit LastingFunction module_call("", "_call_impl");
+
+// Some versions run a compiled graph as a module, also an optimizer's. Such a call is no forward pass.
+STALLWATCH_COLD bool IsGraphModuleCall() {
+  PythonFrame frames[3];
+  return std::ranges::any_of(WalkOwnStack(frames), [](const PythonFrame& frame) {
+    return FileContains(frame, "/fx/graph_module.py");
+  });
+}
+
+STALLWATCH_COLD bool HasPythonCaller() {
+  PythonFrame caller[1];
+  return !WalkOwnStack(caller).empty();
+}
+
+STALLWATCH_HOT void MarkFirstCallOfForward() {
+  const ForwardMark mark = LastForwardMark();
+  if (mark == ForwardMark::kWithGrad) return;
+  // A module that a loader calls is a transform, and one that backward calls is being recomputed.
+  if (IsInScope(wire::kInData) || IsInScope(wire::kInBackward)) return;
+  const bool with_grad = torch.grad_enabled();
+  if (!with_grad && mark == ForwardMark::kWithoutGrad) return;
+  if (module_call.FindFrame(1) == 0 && HasPythonCaller()) return;
+  if (!with_grad && IsInScope(wire::kInCompiled) && IsGraphModuleCall()) return;
+  MarkForward(with_grad);
+}
+
+bool IsModuleCall(const PythonFrame& frame) {
+  return (FunctionIs(frame, "_wrapped_call_impl") || FunctionIs(frame, "_call_impl")) &&
+         FileContains(frame, "/nn/modules/module.py");
+}
+
+STALLWATCH_COLD void Sample(uint64_t now_ns) {
+  if (!torch.grad_enabled() || IsInScope(wire::kInData) || IsInScope(wire::kInBackward)) return;
+  if (module_call.FindFrame(1) == 0) return;
+  next_ns = now_ns + kInterval;
+  // Gradients are on, but no graph is being built: this is a loss or a metric on a validation's outputs.
+  const uint64_t sequence_number = torch.next_sequence_number();
+  if (std::exchange(last_sequence_number, sequence_number) == sequence_number) return;
+  const bool has_optimizer = HasOptimizer();
+  const Recording recording;
+  if (!recording) return;
+  const std::span<const PythonFrame> frames = WalkOwnStack(recording.scratch().frames);
+  const auto from_outside = std::views::reverse(frames);
+  const auto outermost = std::ranges::find_if(from_outside, IsModuleCall);
+  if (outermost == from_outside.end()) return;
+  const Object module = Object::Borrow(reinterpret_cast<PyObject*>(FirstArgument(*outermost)));
+  const bool training = !module.Attribute("training").IsFalse();
+  const std::span<const PythonFrame> callers = frames.last(outermost - from_outside.begin());
+  const uint64_t stack = CaptureOuterStack(recording, callers);
+  if (stack == 0) return;
+  recording.Write().ModuleCall(
+      {.stack = stack,
+       .training = training,
+       .calls = calls,
+       .has_optimizer = has_optimizer,
+       .frames = {recording.scratch().frames, std::min(callers.size(), kMaxFrameAddresses)}});
+}
+
+}  // namespace
+
+STALLWATCH_HOT void NoteModuleCall() {
+  if (!IsSteppingThread()) return;
+  MarkFirstCallOfForward();
+  ++calls;
+  const uint64_t now_ns = calls % kCallsForEachClockReading == 0 ? NowNs() : LastBoundaryNs();
+  if (now_ns >= next_ns) Sample(now_ns);
+}
+
+}  // namespace stallwatch::shim

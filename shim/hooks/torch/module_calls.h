@@ -1,0 +1,13 @@
+// Marks the start of each forward pass, and samples where the stepping thread calls its model with gradients.
+//
+// A loop that skips every update looks like validation without `no_grad`, unless it is known to call the
+// model from the very place from which it trained. Such a loop may pass no boundary at all, so the samples
+// carry a count of calls.
+#pragma once
+
+namespace stallwatch::shim {
+
+// Runs for every module call on any thread, and so does little after a forward pass's first. Needs the GIL.
+void NoteModuleCall();
+
+}  // namespace stallwatch::shim

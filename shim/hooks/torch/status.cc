@@ -1,0 +1,110 @@
+#include "shim/hooks/torch/status.h"
+
+#include <cstdlib>
+#include <string_view>
+
+#include "shim/core/handlers.h"
+#include "shim/core/host_records.h"
+#include "shim/python/builtin_swap.h"
+#include "shim/python/own_stack.h"
+#include "shim/python/secrets.h"
+
+namespace stallwatch::shim {
+namespace {
+
+constexpr uint64_t kInterval = 500 * kMillisecond;
+constexpr int kMibShift = 20;
+
+constinit BuiltinFunction* real_set_anomaly_enabled = nullptr;
+
+// The GIL guards these.
+constinit StatusRecord written;
+constinit uint64_t anomaly_stack = 0;
+constinit uint64_t next_ns = 0;
+constinit int64_t guard_failures_seen = 0;
+
+bool DetectsAnomalies() { return Object::Module("torch._C").Call("is_anomaly_enabled").IsTrue(); }
+
+PyObject* SetAnomalyEnabled(void* a, void* b, void* c, void* d) {
+  PyObject* const result = real_set_anomaly_enabled(a, b, c, d);
+  if (result == nullptr || anomaly_stack != 0 || !DetectsAnomalies()) return result;
+  if (const Recording recording; recording) anomaly_stack = CaptureStack(recording);
+  return result;
+}
+
+// The allocator's own figures, which take no CUDA call.
+void AddGpuMemory(StatusRecord& status, const Object& core) {
+  if (shared_process->cuda.last_launches.launched.load(std::memory_order_relaxed) == 0) return;
+  const Object device = Object::Own(py.PyLong_FromLong(shared_process->gpu.load(std::memory_order_relaxed)));
+  const Object figures = device ? core.Call("_cuda_memoryStats", device.get()) : Object();
+  status.gpu_allocated_mib =
+      figures.Item("allocated_bytes").Item("all").Item("current").Integer() >> kMibShift;
+  status.gpu_reserved_mib = figures.Item("reserved_bytes").Item("all").Item("current").Integer() >> kMibShift;
+  status.allocator_retries = figures.Item("num_alloc_retries").Integer();
+}
+
+// Dynamo keeps a list of reasons for each function that it has compiled again.
+void RecordGuardFailure() {
+  const Object failures = Object::Module("torch._dynamo.utils").Attribute("guard_failures");
+  PyObject* code = nullptr;
+  PyObject* reasons = nullptr;
+  Object worst_code;
+  Object reason;
+  int64_t most = 0;
+  for (int64_t position = 0; failures && py.PyDict_Next(failures.get(), &position, &code, &reasons) != 0;) {
+    const int64_t count = reasons->type == py.PyList_Type ? py.PyList_Size(reasons) : 0;
+    if (count <= most) continue;
+    most = count;
+    worst_code = Object::Borrow(code);
+    reason = Object::Borrow(py.PyList_GetItem(reasons, count - 1));
+  }
+  if (std::exchange(guard_failures_seen, most) == most || most == 0) return;
+  // Some versions keep a named tuple, whose first field is the text.
+  if (reason.Size() > 0) reason = reason.Item(int64_t{0});
+  if (const Recording recording; recording) {
+    char room[kLongestMaskedText];
+    WriteGuardFailure(recording.Write(), WithoutSecrets(reason.Text(), room),
+                      {worst_code.Attribute("co_filename").Text(), worst_code.Attribute("co_name").Text(),
+                       static_cast<uint32_t>(worst_code.Attribute("co_firstlineno").Integer())});
+  }
+}
+
+STALLWATCH_COLD void RecordStatus() {
+  CheckOnCollector();
+  const Object core = Object::Module("torch._C");
+  const char* blocking = std::getenv("CUDA_LAUNCH_BLOCKING");
+  StatusRecord status{.anomaly_mode = DetectsAnomalies(),
+                      .anomaly_stack = anomaly_stack,
+                      .launch_blocking = blocking != nullptr && std::string_view(blocking) == "1",
+                      .gpus_hidden = GpusAreHiddenOnPurpose(),
+                      .torch_threads = static_cast<uint32_t>(core.Call("get_num_threads").Integer())};
+  AddGpuMemory(status, core);
+  RecordGuardFailure();
+  if (const Recording recording; recording && status != written)
+    WriteStatus(recording.Write(), written = status);
+}
+
+void ResetStatus() {
+  written = {};
+  next_ns = 0;
+}
+STALLWATCH_ADD_HANDLER(after_fork, ResetStatus)
+
+}  // namespace
+
+void HookAnomalyMode() {
+  SwapBuiltin(Object::Module("torch._C"), "set_anomaly_enabled", SetAnomalyEnabled, real_set_anomaly_enabled);
+}
+
+bool GpusAreHiddenOnPurpose() {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return visible != nullptr && (visible[0] == '\0' || visible[0] == '-');
+}
+
+void RecordStatusNowAndThen(uint64_t now_ns) {
+  if (now_ns < next_ns) return;
+  next_ns = now_ns + kInterval;
+  RecordStatus();
+}
+
+}  // namespace stallwatch::shim
