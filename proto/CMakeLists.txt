@@ -8,7 +8,7 @@ add_custom_command(OUTPUT ${sources} ${headers}
   COMMAND protobuf::protoc --cpp_out=${generated} -I. ${schema_paths}
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DEPENDS ${schemas} VERBATIM)
 
-add_library(records STATIC ${sources})
+add_library(records STATIC ${sources} record_properties.cc)
 stallwatch_compile_together(records)
 target_include_directories(records SYSTEM PUBLIC ${generated})
 target_link_libraries(records PUBLIC protobuf::libprotobuf-lite)

@@ -65,8 +65,8 @@ uint64_t OutlierNs(const StepAggregate& aggregate, pb::Phase phase) {
 }
 
 std::optional<Cost> Judge(const RankView& view, const StepAggregate& aggregate, const LostTime& loss) {
-  const bool is_profiled = view.timeline.run().from_profiler() && aggregate.steps >= kMinProfiledSteps;
-  if (!IsLongEnough(aggregate) && !is_profiled) return std::nullopt;
+  const bool is_chosen = !view.timeline.source().sees_whole_run() && aggregate.steps >= kMinProfiledSteps;
+  if (!IsLongEnough(aggregate) && !is_chosen) return std::nullopt;
   const uint64_t lost_ns = std::min(loss.lost_ns, aggregate.TrainingNs());
   const uint64_t counted_ns = SaturatingSub(lost_ns, loss.excused_ns);
   const double share = Share(counted_ns, aggregate.TrainingNs() - lost_ns + counted_ns);

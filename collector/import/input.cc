@@ -63,7 +63,7 @@ absl::StatusOr<Input> FindInput(const fs::path& path) {
 absl::StatusOr<std::vector<std::string>> ReadInput(const Input& input,
                                                    absl::FunctionRef<void(const pb::Record&)> take,
                                                    const ReadOptions& options) {
-  return input.from_profiler ? ImportProfilerTraces(input.files, take, options)
+  return input.format == Input::kProfilerTrace ? ImportProfilerTraces(input.files, take, options)
                              : ReadJobTraces(input.files, take, options.progress);
 }
 

@@ -14,7 +14,9 @@
 namespace stallwatch {
 
 struct Input {
-  bool from_profiler = false;
+  enum Format { kOwnTrace, kProfilerTrace };
+
+  Format format = kOwnTrace;
   std::vector<std::filesystem::path> files;  // one for each host, or from the profiler for each rank
 };
 

@@ -66,7 +66,9 @@ class Importer {
 void Importer::WriteRun(const ProfilerEvents& events) {
   pb::Record record = NewRecord(0, ProfilerEvents::kStartNs);
   record.mutable_run()->set_stallwatch_version(STALLWATCH_VERSION);
-  record.mutable_run()->set_from_profiler(true);
+  pb::Source& source = *record.mutable_run()->mutable_source();
+  source.set_name("the PyTorch profiler");
+  source.set_sees_every_operator(true);
   record.mutable_run()->set_host(events.host);
   record.mutable_run()->set_unix_time_s(static_cast<int64_t>(events.unix_start_ns / kSecond));
   take_(record);

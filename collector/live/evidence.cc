@@ -14,10 +14,9 @@ constexpr uint64_t kSnapshotLead = kSecond;
 constexpr uint64_t kLongestRestSteps = 3200;
 constexpr double kMaxProfiledPasses = 4;
 
-void Snapshot(const Job& job, WatchedProcess& rank, bool on_request, const RecordSink& sink) {
+void Snapshot(const Job& job, WatchedProcess& rank, const RecordSink& sink) {
   pb::Record record = NewRecord(rank.number(), NowNs());
   pb::Snapshot& snapshot = *record.mutable_snapshot();
-  snapshot.set_on_request(on_request);
   rank.sampler().AddThreads(snapshot);
   for (WatchedProcess* worker : job.WorkersOf(rank)) worker->sampler().AddThreads(snapshot);
   rank.gpu().AddLastKernels(snapshot);
@@ -33,13 +32,13 @@ void SnapshotSilentRanks(const Job& job, const Timeline& timeline, const RecordS
       continue;
     // Again each time that the silence has tripled.
     if (3 * SaturatingSub(rank->snapshot_ns, rank->silence.since_ns()) < rank->silence.duration_ns()) {
-      Snapshot(job, *process, /*on_request=*/false, sink);
+      Snapshot(job, *process, sink);
     }
   }
 }
 
 void SnapshotAllRanks(const Job& job, const RecordSink& sink) {
-  for (WatchedProcess* rank : job.ranks()) Snapshot(job, *rank, /*on_request=*/true, sink);
+  for (WatchedProcess* rank : job.ranks()) Snapshot(job, *rank, sink);
 }
 
 void NodeProfileRequests::Consider(const Job& job, const Timeline& timeline) {

@@ -149,7 +149,6 @@ void PulseMeter::AddActivity(pb::Pulse& pulse, WatchedProcess& rank, const Job& 
   const UsageMeter::Usage theirs = others_usage_.Take(others);
   pulse.set_stack_changed(stack_changed);
   pulse.set_io_bytes(own.io_bytes + theirs.io_bytes);
-  pulse.set_worker_cpu_ns(theirs.cpu_ns);
   // Short-lived children show only once they are reaped, and then with their whole lives.
   pulse.set_cpu_ns(own.cpu_ns + theirs.cpu_ns +
                    (is_silent ? own.reaped_children_cpu_ns + theirs.reaped_children_cpu_ns : 0));

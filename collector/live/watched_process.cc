@@ -4,6 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "proto/record_properties.h"
+
 namespace stallwatch {
 namespace {
 
@@ -14,12 +16,6 @@ void AddCallTotals(const SharedProcess& shared, pb::Exit& exit) {
     for (int counter = wire::kFirstCallCounter; counter < totals.size(); ++counter)
       totals[counter] += thread.counters[counter].load();
   }
-}
-
-// A broken job can write any record into its rings. These would change what the pipeline knows of the process
-// itself, so only the collector may write them.
-bool IsOnlyForCollectorToSay(const pb::Record& record) {
-  return record.has_joined() || record.has_process_info() || record.has_exit();
 }
 
 }  // namespace
@@ -49,7 +45,8 @@ WatchedProcess::WatchedProcess(uint32_t number, JoinedProcess joined, const Watc
 }
 
 void WatchedProcess::Take(pb::Record& record, uint32_t ring) {
-  if (IsOnlyForCollectorToSay(record)) return;
+  // A broken job can leave anything in its rings, such as an Exit of a process that still runs.
+  if (!PropertiesOf(record).Has(RecordProperties::kFromShim)) return;
   record.set_process(number_);
   if (record.has_stack()) return ring_stacks_.Define(record.stack(), ring);
   if (record.has_boundary()) {

@@ -269,7 +269,7 @@ std::vector<Section> DiffSections(const RunData& before, const RunData& after) {
       FindingsSection(before, after),
       SpotsSection("Lines, for each step", HotLines(before, a), HotLines(after, b), least_s)};
   // Otherwise one has all operators, and the other only autograd nodes.
-  if (before.timeline().run().from_profiler() == after.timeline().run().from_profiler()) {
+  if (before.timeline().source().sees_every_operator() == after.timeline().source().sees_every_operator()) {
     sections.push_back(SpotsSection("Operators", HotOperators(before, a), HotOperators(after, b), least_s));
   }
   // Kernel times are exact, and the host's noise is not in them.

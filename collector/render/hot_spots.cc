@@ -56,7 +56,7 @@ std::vector<HotSpot> HotLines(const RunData& run, const Rank& rank, SampleKey::S
 
 std::vector<HotSpot> HotOperators(const RunData& run, const Rank& rank) {
   const RankExtras& extras = run.ExtrasOf(rank);
-  const uint64_t steps = run.timeline().run().from_profiler()
+  const uint64_t steps = run.timeline().source().sees_every_operator()
                              ? std::max<uint64_t>(rank.history.whole().steps, 1)
                              : extras.operator_profiles;
   std::vector<HotSpot> spots;

@@ -46,7 +46,7 @@ absl::Status RunData::Read(const Input& input, const ReadOptions& options,
 
 void RunData::Add(const pb::Record& record) {
   const bool has_operators =
-      timeline().run().from_profiler() ? record.has_operators() : record.has_node_profile();
+      timeline().source().sees_every_operator() ? record.has_operators() : record.has_node_profile();
   const Rank* rank = record.has_step() || has_operators ? timeline().FindRank(record.process()) : nullptr;
   const bool counts =
       rank != nullptr && rank->process == record.process() && selection_.steps.Contains(rank->current_step());

@@ -118,7 +118,7 @@ Section LinesSection(const RunData& run, const Rank& rank, SampleKey::Source sou
 }
 
 Section OperatorsSection(const RunData& run, const Rank& rank) {
-  const bool has_all = run.timeline().run().from_profiler();
+  const bool has_all = run.timeline().source().sees_every_operator();
   Section section{Titled(run, has_all ? "Top operators, on the host" : "Top autograd nodes, on the host")};
   section.table.columns = {
       {has_all ? "a step" : "a pass"}, {"calls"}, {has_all ? "operator" : "node", Table::kCode}};
@@ -232,7 +232,7 @@ std::vector<std::pair<std::string, std::string>> Environment(const RunData& run)
     if (!value.empty()) facts.emplace_back(name, value);
   };
   add("recorded by",
-      start.from_profiler() ? "the PyTorch profiler" : "stallwatch " + start.stallwatch_version());
+      run.timeline().source().name());
   // Some profilers count from the machine's boot.
   constexpr int64_t kYear2001 = 1'000'000'000;
   if (start.unix_time_s() > kYear2001) {
@@ -244,7 +244,7 @@ std::vector<std::pair<std::string, std::string>> Environment(const RunData& run)
   if (rank == nullptr) return facts;
   add("Python", rank->versions.python());
   add("PyTorch", rank->versions.torch());
-  if (!start.from_profiler()) add("device", rank->UsesGpu() ? "cuda" : "cpu");
+  if (run.timeline().source().sees_every_launch()) add("device", rank->UsesGpu() ? "cuda" : "cpu");
   absl::btree_set<std::string> gpus;
   for (const Rank* each : run.ranks()) {
     if (each->Device() != nullptr) gpus.insert(DescribeGpu(*each->Device()));

@@ -181,7 +181,7 @@ std::vector<std::string> BlindSpots(const Timeline& timeline) {
     spots.emplace_back(
         "the collector fell behind and records were dropped, so some steps may be merged or lack lines");
   }
-  if (!timeline.run().from_profiler() && any([](const Rank* rank) {
+  if (timeline.source().sees_loss() && any([](const Rank* rank) {
         return rank->UsesGpu() && rank->history.steps() > 0 && !rank->loss.seen;
       })) {
     spots.emplace_back("the loss was never read from the GPU with `.item()`, so a NaN in it would go unseen");
@@ -202,7 +202,7 @@ std::vector<std::string> BlindSpots(const Timeline& timeline) {
     spots.push_back(absl::StrFormat("this trace has %s of the job's %s", FormatCount(seen),
                                     FormatCount(timeline.WorldSize(), "rank")));
   }
-  if (!timeline.run().from_profiler() && any([](const Rank* rank) {
+  if (timeline.source().sees_collective_calls() && any([](const Rank* rank) {
         return rank->info.world_size() > 1 && rank->UsesGpu() && rank->history.steps() > 1 &&
                rank->history.whole().Count(pb::COUNTER_COLLECTIVES) == 0;
       })) {

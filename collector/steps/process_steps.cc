@@ -3,17 +3,12 @@
 #include <algorithm>
 
 #include "collector/knowledge/code_places.h"
+#include "proto/record_properties.h"
 
 namespace stallwatch {
 namespace {
 
 constexpr size_t kMaxFacts = 1024;
-
-bool IsFact(const pb::Record& record) {
-  return record.has_versions() || record.has_failed_import() || record.has_cuda_query() ||
-         record.has_status() || record.has_cuda_error() || record.has_gpu_device() || record.has_group() ||
-         record.has_blind_spot();
-}
 
 }  // namespace
 
@@ -224,7 +219,7 @@ bool ProcessSteps::SpansFreeze(const pb::Record& step) const {
 void ProcessSteps::Release() {
   for (pb::Record& record : held_) {
     if (record.has_step() && SpansFreeze(record)) record.mutable_step()->set_frozen(true);
-    if (IsFact(record) && facts_->size() < kMaxFacts) facts_->push_back(record);
+    if (PropertiesOf(record).Has(RecordProperties::kFact) && facts_->size() < kMaxFacts) facts_->push_back(record);
     if (is_rank() || record.has_sample()) sink_(record);
   }
   held_.clear();

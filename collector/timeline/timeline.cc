@@ -80,6 +80,7 @@ void Timeline::Add(const Record& record) {
   switch (record.body_case()) {
     case Record::kRun:
       run_ = record.run();
+      source_ = run_.has_source() ? run_.source() : OwnSource(run_.stallwatch_version());
       thresholds_ = Thresholds::FromRecord(run_.thresholds());
       return;
     case Record::kStack:

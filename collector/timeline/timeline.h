@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "collector/base/thresholds.h"
+#include "collector/knowledge/own_source.h"
 #include "collector/timeline/rank.h"
 #include "collector/timeline/stacks.h"
 
@@ -36,6 +37,7 @@ class Timeline {
   void KeepRecentOnly() { keeps_recent_only_ = true; }
 
   const pb::Run& run() const { return run_; }
+  const pb::Source& source() const { return source_; }
   const Thresholds& thresholds() const { return thresholds_; }
   const Stacks& stacks() const { return stacks_; }
   StepRange range() const { return range_; }
@@ -69,6 +71,7 @@ class Timeline {
   StepRange range_;
   bool keeps_recent_only_ = false;
   pb::Run run_;
+  pb::Source source_ = OwnSource(STALLWATCH_VERSION);
   Thresholds thresholds_;
   Stacks stacks_;
   std::map<uint32_t, Rank> by_process_;  // a node map, for the pointers in `ranks_`

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "collector/base/stack_references.h"
+#include "proto/record_properties.h"
 
 namespace stallwatch {
 namespace {
@@ -77,38 +77,12 @@ bool Renumbering::DefineKernel(Host& host, pb::KernelName& kernel) {
 }
 
 void Renumbering::RewriteReferences(const Host& host, Record& record) {
-  RewriteStackReferences(record,
-                         [&](uint64_t own) { return own < host.stacks.size() ? host.stacks[own] : 0; });
-  const auto kernel_id = [&](uint32_t own) {
+  const auto new_stack = [&](uint64_t own) { return own < host.stacks.size() ? host.stacks[own] : 0; };
+  const auto new_kernel = [&](uint32_t own) {
     const auto found = host.kernels.find(own);
     return found != host.kernels.end() ? found->second : 0;
   };
-  const auto kernels = [&](auto* messages) {
-    for (auto& message : *messages) message.set_kernel(kernel_id(message.kernel()));
-  };
-  const auto last_kernels = [&](auto* message) {
-    for (uint32_t& kernel : *message->mutable_last_kernels()) kernel = kernel_id(kernel);
-  };
-  switch (record.body_case()) {
-    case Record::kSnapshot:
-      return last_kernels(record.mutable_snapshot());
-    case Record::kCudaError:
-      record.mutable_cuda_error()->set_kernel(kernel_id(record.cuda_error().kernel()));
-      return last_kernels(record.mutable_cuda_error());
-    case Record::kNodeProfile:
-      for (pb::NodeProfile::Group& group : *record.mutable_node_profile()->mutable_groups()) {
-        for (uint32_t& kernel : *group.mutable_kernels()) kernel = kernel_id(kernel);
-      }
-      return;
-    case Record::kLaunches:
-      return kernels(record.mutable_launches()->mutable_kernels());
-    case Record::kGpuWork:
-      return kernels(record.mutable_gpu_work()->mutable_items());
-    case Record::kGpuStep:
-      return kernels(record.mutable_gpu_step()->mutable_top_kernels());
-    default:
-      return;
-  }
+  ChangeIds(record, {.stack = new_stack, .kernel = new_kernel});
 }
 
 }  // namespace stallwatch

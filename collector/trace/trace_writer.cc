@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "collector/trace/format.h"
+#include "proto/record_properties.h"
 
 namespace stallwatch {
 namespace {
@@ -17,27 +18,6 @@ constexpr size_t kChunkSize = 256 << 10;
 constexpr size_t kDetailedChunksBeforeOpen = 8;
 // A segment, and the start of the lasting stream that keeps its own detail, each have this part of the cap.
 constexpr uint64_t kPartsOfCap = 8;
-
-// What no later record depends on.
-bool IsDetail(const Record& record) {
-  switch (record.body_case()) {
-    case Record::kSample:
-    case Record::kPulse:
-    case Record::kWait:
-    case Record::kCheckup:
-    case Record::kLaunches:
-    case Record::kGpuCall:
-    case Record::kGpuWork:
-    case Record::kGpuTiming:
-    case Record::kGpuState:
-    case Record::kRange:
-    case Record::kCollective:
-    case Record::kGroupStates:
-      return true;
-    default:
-      return false;
-  }
-}
 
 // Appends the record as an element of pb.Chunk's `records`, without copying it into one.
 void AppendElement(const Record& record, size_t size, std::string& chunk) {
@@ -81,7 +61,7 @@ void TraceWriter::Add(const Record& record) {
   HeldChunk& chunk = held_.back();
   const size_t before = chunk.records.size();
   AppendElement(record, size, chunk.records);
-  chunk.elements.push_back({static_cast<uint32_t>(chunk.records.size() - before), IsDetail(record)});
+  chunk.elements.push_back({static_cast<uint32_t>(chunk.records.size() - before), PropertiesOf(record).Has(RecordProperties::kDetail)});
 }
 
 void TraceWriter::AddFirst(const Record& record) {

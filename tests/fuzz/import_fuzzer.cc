@@ -64,7 +64,7 @@ void ChangeNumberOrLine(std::string& text, std::mt19937& random) {
 
 void Fuzz(std::string_view input) {
   static const Scratch scratch;
-  WriteEveryReport({.from_profiler = true, .files = {WriteBytes(scratch / "trace.json", input)}},
+  WriteEveryReport({.format = Input::kProfilerTrace, .files = {WriteBytes(scratch / "trace.json", input)}},
                    /*reanalyse=*/true);
 }
 

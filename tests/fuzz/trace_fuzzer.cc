@@ -2,7 +2,7 @@
 // detectors and the reports.
 #include <map>
 
-#include "collector/base/stack_references.h"
+#include "proto/record_properties.h"
 #include "collector/trace/format.h"
 #include "collector/trace/trace_reader.h"
 #include "tests/fuzz/every_report.h"
@@ -60,7 +60,7 @@ std::vector<std::string> Seeds() {
     std::erase_if(records, [](const pb::Record& record) { return !record.has_stack(); });
     const uint64_t stacks = records.size();
     const auto keep = [&](pb::Record record) {
-      RewriteStackReferences(record, [&](uint64_t id) { return 1 + id % stacks; });
+      ChangeIds(record, {.stack = [&](uint64_t id) { return 1 + id % stacks; }});
       if (!record.has_stack()) records.push_back(std::move(record));
     };
     if (entry.path().extension() == kTraceExtension && ReadTrace(entry.path(), keep).ok()) {

@@ -41,6 +41,7 @@ add_unit_tests(live cuda_headers live shim_records)
 add_unit_tests(server joined_jobs)
 
 target_compile_definitions(base_tests PRIVATE STALLWATCH_PROTO_FOLDER="${PROJECT_SOURCE_DIR}/proto")
+target_compile_definitions(proto_tests PRIVATE STALLWATCH_PROTO_FOLDER="${PROJECT_SOURCE_DIR}/proto")
 
 add_dependencies(live_tests fake_gpu_nvidia-ml fake_gpu_cuda)
 target_compile_definitions(live_tests PRIVATE

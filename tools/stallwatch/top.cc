@@ -38,7 +38,7 @@ std::string Frame(const std::string& text) {
 int Top(const Arguments& arguments) {
   const absl::StatusOr<Input> input = FindInput(RunPath(arguments));
   if (!input.ok()) return Fail(input.status());
-  if (input->from_profiler)
+  if (input->format == Input::kProfilerTrace)
     return Fail(RunPath(arguments) + " is not a run of stallwatch; try `stallwatch report`");
   TopView view;
   for (const std::filesystem::path& trace : input->files) {

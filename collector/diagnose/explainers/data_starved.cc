@@ -84,9 +84,9 @@ std::string AddCause(Finding& finding, const RankView& view, const Cost& cost) {
   finding.location = FirstPlace(lines);
   if (!finding.location && view.rank.loader)
     finding.location = PlaceOf(view.stacks(), view.rank.loader->stack());
-  const bool from_profiler = view.timeline.run().from_profiler();  // which sees neither workers nor cores
-  if (from_profiler && view.rank.loader) finding.notes.emplace_back("the loader has no workers");
-  if (from_profiler || aggregate.samples.empty())
+  const bool sees_workers = view.timeline.source().sees_other_processes();
+  if (!sees_workers && view.rank.loader) finding.notes.emplace_back("the loader has no workers");
+  if (!sees_workers || aggregate.samples.empty())
     return "give the DataLoader more workers (`num_workers`), or make each sample cheaper";
   if (workers > 0 && Share(fetching_ns, Sum(aggregate, in_worker).ns) < kShareOfBusyWorker) {
     finding.location = PlaceOf(view.stacks(), view.rank.loader->stack());

@@ -2,7 +2,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include "collector/base/stack_references.h"
+#include "proto/record_properties.h"
 #include "proto/ring.h"
 
 namespace stallwatch {
@@ -32,12 +32,13 @@ void RingStacks::ForgetReplaced() {
 void RingStacks::Resolve(pb::Record& record) {
   const bool needs_its_line = record.has_exception() || record.has_cuda_error() ||
                               (record.has_loss() && record.loss().kind() != pb::Loss::FINITE);
-  RewriteStackReferences(record, [&](uint64_t hash) -> uint64_t {
+  const auto trace_id = [&](uint64_t hash) -> uint64_t {
     if (needs_its_line && shortened_ && shortened_->id() == hash)
       ids_[hash] = table_.Intern(*shortened_, pid_, StackTable::Need::kWhole).id;
     const auto known = ids_.find(hash);
     return known != ids_.end() ? known->second : 0;
-  });
+  };
+  ChangeIds(record, {.stack = trace_id});
 }
 
 }  // namespace stallwatch

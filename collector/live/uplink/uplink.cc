@@ -4,6 +4,7 @@
 
 #include "collector/base/record_sink.h"
 #include "proto/hosts.h"
+#include "proto/record_properties.h"
 
 namespace stallwatch {
 namespace {
@@ -15,29 +16,12 @@ constexpr size_t kPartOfMessage = kLargestHostMessage / 4;
 constexpr size_t kMaxPosted = 256;
 
 bool IsForServer(const Timeline& timeline, const Record& record) {
-  switch (record.body_case()) {
-    case Record::kSample: {
-      const Rank* rank = timeline.FindRank(record.process());
-      return rank != nullptr && rank->process == record.process();
-    }
-    case Record::kStack:
-    case Record::kKernelName:
-    case Record::kProcessInfo:
-    case Record::kVersions:
-    case Record::kStep:
-    case Record::kPulse:
-    case Record::kSnapshot:
-    case Record::kLoader:
-    case Record::kGroup:
-    case Record::kGroupStates:
-    case Record::kGpuStep:
-    case Record::kGpuDevice:
-    case Record::kException:
-    case Record::kExit:
-      return true;
-    default:
-      return false;
+  // A server compares ranks, so it needs no samples of their workers.
+  if (record.has_sample()) {
+    const Rank* rank = timeline.FindRank(record.process());
+    if (rank == nullptr || rank->process != record.process()) return false;
   }
+  return PropertiesOf(record).Has(RecordProperties::kForServer);
 }
 
 }  // namespace

@@ -81,7 +81,7 @@ void Exporter::Add(const Record& record) {
   const uint64_t step = rank->current_step() - (ends_step ? 1 : 0);
   // A launcher passes for a rank at first.
   if (!selection.steps.Contains(step) || (!rank->Trains() && !record.has_step() &&
-                                          !run_.timeline().run().from_profiler() && !record.has_range())) {
+                                          run_.timeline().source().sees_other_processes() && !record.has_range())) {
     return;
   }
   const auto gauge = [&](const char* name, uint64_t mib) {
@@ -100,7 +100,7 @@ void Exporter::Add(const Record& record) {
 void Exporter::AddStep(const Rank& rank, uint64_t number, const Record& record) {
   const pb::Step& step = record.step();
   const PhaseTimes times = ToPhaseTimes(step.phase_ns());
-  if (step.unfinished() && !rank.Trains() && !run_.timeline().run().from_profiler()) return;
+  if (step.unfinished() && !rank.Trains() && run_.timeline().source().sees_other_processes()) return;
   uint64_t time_ns = SaturatingSub(record.time_ns(), Total(times));
   RankState& state = StateOf(rank);
   if (state.step_edges_ns.empty()) {

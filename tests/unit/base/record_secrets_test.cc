@@ -1,8 +1,6 @@
 #include "collector/base/record_secrets.h"
 
 #include <absl/strings/match.h>
-#include <absl/strings/str_split.h>
-#include <google/protobuf/io/coded_stream.h>
 
 #include <map>
 
@@ -10,6 +8,7 @@
 #include "collector/import/input.h"
 #include "collector/trace/trace_writer.h"
 #include "tests/unit/catch.h"
+#include "tests/unit/schema.h"
 #include "tests/unit/scratch.h"
 
 namespace stallwatch {
@@ -19,61 +18,6 @@ namespace fs = std::filesystem;
 
 const std::string kBody = "MadeUp0123456789";
 const std::string kToken = "hf_" + kBody;
-
-struct Field {
-  std::string type;
-  std::string name;
-  uint32_t number;
-};
-
-// The fields of each message, by its dotted name. The lite runtime has no reflection, so this reads the
-// files.
-using Schema = std::map<std::string, std::vector<Field>>;
-
-Schema ReadSchema() {
-  Schema schema;
-  for (const fs::path& file : fs::directory_iterator(STALLWATCH_PROTO_FOLDER)) {
-    if (file.extension() != ".proto") continue;
-    std::vector<std::string> scopes = {""};
-    const std::string text = ReadBytes(file);
-    for (const absl::string_view line : absl::StrSplit(text, '\n')) {
-      const std::vector<std::string> words =
-          absl::StrSplit(line.substr(0, line.find("//")), absl::ByAnyChar(" ;"), absl::SkipEmpty());
-      const size_t count = words.size();
-      if (count == 3 && words[2] == "{")
-        scopes.push_back(scopes.back() + (words[0] == "oneof" ? "" : "." + words[1]));
-      if (count == 1 && words[0] == "}") scopes.pop_back();
-      if (count >= 4 && words[count - 2] == "=" && scopes.size() > 1) {
-        schema[scopes.back()].push_back(
-            {words[count - 4], words[count - 3], static_cast<uint32_t>(std::stoul(words[count - 1]))});
-      }
-    }
-  }
-  return schema;
-}
-
-std::string Varint(uint32_t value) {
-  uint8_t bytes[5];
-  return {bytes, google::protobuf::io::CodedOutputStream::WriteVarint32ToArray(value, bytes)};
-}
-
-// For each text field at or below `message`: its path, and an encoding of the message with the token in it.
-std::map<std::string, std::string> WithTokenInEachField(const Schema& schema, const std::string& message) {
-  std::map<std::string, std::string> encodings;
-  for (const Field& field : schema.at(message)) {
-    std::map<std::string, std::string> inner;
-    if (field.type == "bytes" || field.type == "string") {
-      inner[""] = kToken;
-    } else if (schema.contains(message + "." + field.type)) {
-      inner = WithTokenInEachField(schema, message + "." + field.type);
-    } else if (schema.contains("." + field.type)) {
-      inner = WithTokenInEachField(schema, "." + field.type);
-    }
-    for (const auto& [path, bytes] : inner)
-      encodings["." + field.name + path] = Varint(field.number << 3 | 2) + Varint(bytes.size()) + bytes;
-  }
-  return encodings;
-}
 
 std::vector<pb::Record> ReadRecords(const fs::path& path) {
   const absl::StatusOr<Input> input = FindInput(path);
@@ -86,7 +30,9 @@ std::vector<pb::Record> ReadRecords(const fs::path& path) {
 }
 
 TEST_CASE("every text field of every record is masked, except the names that tell hosts and jobs apart") {
-  const std::map<std::string, std::string> encodings = WithTokenInEachField(ReadSchema(), ".Record");
+  const std::map<std::string, std::string> encodings = RecordsWithOneField([](const SchemaField& field) {
+    return field.type == "bytes" || field.type == "string" ? EncodeBytes(field.number, kToken) : "";
+  });
   REQUIRE(encodings.contains(".snapshot.threads.waits_for"));
   for (const auto& [path, bytes] : encodings) {
     INFO(path);
