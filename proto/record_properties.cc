@@ -92,7 +92,8 @@ void VisitError(Record& record, Texts visit) {
 
 void VisitVersions(Record& record, Texts visit) {
   pb::Versions* versions = record.mutable_versions();
-  VisitNames({versions->mutable_python(), versions->mutable_torch(), versions->mutable_torch_folder()}, visit);
+  VisitNames({versions->mutable_python(), versions->mutable_torch(), versions->mutable_torch_folder()},
+             visit);
 }
 
 // The names of hosts and jobs are left out, since two that were masked alike would be taken for one.
@@ -215,8 +216,9 @@ RecordProperties PropertiesOf(const Record& record) {
                 of.mutable_status()->set_anomaly_stack(ids.stack(of.status().anomaly_stack()));
               }};
     case Record::kBlindSpot:
-      return {kFromShim | kFact, nullptr,
-              [](Record& of, Texts visit) { visit(of.mutable_blind_spot()->mutable_what(), TextKind::kMessage); }};
+      return {kFromShim | kFact, nullptr, [](Record& of, Texts visit) {
+                visit(of.mutable_blind_spot()->mutable_what(), TextKind::kMessage);
+              }};
     case Record::kLoader:
       return {kFromShim | kForServer, ChangeItsStack<&Record::mutable_loader>};
     case Record::kGuardFailure:
@@ -236,15 +238,17 @@ RecordProperties PropertiesOf(const Record& record) {
     case Record::kGpuState:
       return {kDetail};
     case Record::kLaunches:
-      return {kDetail, [](Record& of, Ids ids) { ChangeKernelOfEach(of.mutable_launches()->mutable_kernels(), ids); }};
+      return {kDetail,
+              [](Record& of, Ids ids) { ChangeKernelOfEach(of.mutable_launches()->mutable_kernels(), ids); }};
     case Record::kGpuCall:
       return {kFromShim | kDetail, ChangeItsStack<&Record::mutable_gpu_call>};
     case Record::kGpuWork:
       return {kFromShim | kDetail,
               [](Record& of, Ids ids) { ChangeKernelOfEach(of.mutable_gpu_work()->mutable_items(), ids); }};
     case Record::kGpuStep:
-      return {kForServer,
-              [](Record& of, Ids ids) { ChangeKernelOfEach(of.mutable_gpu_step()->mutable_top_kernels(), ids); }};
+      return {kForServer, [](Record& of, Ids ids) {
+                ChangeKernelOfEach(of.mutable_gpu_step()->mutable_top_kernels(), ids);
+              }};
     case Record::kRange:
       return {kFromShim | kDetail, nullptr,
               [](Record& of, Texts visit) { visit(of.mutable_range()->mutable_name(), TextKind::kMessage); }};
@@ -253,8 +257,9 @@ RecordProperties PropertiesOf(const Record& record) {
     case Record::kGroup:
       return {kFromShim | kFact | kForServer};
     case Record::kCollective:
-      return {kFromShim | kDetail, ChangeItsStack<&Record::mutable_collective>,
-              [](Record& of, Texts visit) { visit(of.mutable_collective()->mutable_error(), TextKind::kMessage); }};
+      return {kFromShim | kDetail, ChangeItsStack<&Record::mutable_collective>, [](Record& of, Texts visit) {
+                visit(of.mutable_collective()->mutable_error(), TextKind::kMessage);
+              }};
     case Record::kGroupStates:
       return {kDetail | kForServer, ChangeGroupStatesIds, VisitGroupStates};
 

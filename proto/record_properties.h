@@ -1,9 +1,9 @@
 // The one table of what the collector must know about each kind of record in order to pass it along: how long
 // it is kept, who gets it, and which of its fields hold ids or text.
 //
-// A mistake here fails silently. A stack id that is not listed shows the wrong line once two hosts' traces are
-// joined, and text that is not listed keeps its secrets. So the table does not compile while a kind of record
-// is missing, and tests/unit/proto holds each row's fields to the schema.
+// A mistake here fails silently. A stack id that is not listed shows the wrong line once two hosts' traces
+// are joined, and text that is not listed keeps its secrets. So the table does not compile while a kind of
+// record is missing, and tests/unit/proto holds each row's fields to the schema.
 #pragma once
 
 #include <cstdint>
@@ -45,7 +45,8 @@ struct RecordProperties {
 
 RecordProperties PropertiesOf(const pb::Record& record);
 
-// Changes every field of `record` that refers to a stack or a kernel. The records that define those are left alone.
+// Changes every field of `record` that refers to a stack or a kernel. The records that define those are left
+// alone.
 void ChangeIds(pb::Record& record, const IdChanges& changes);
 
 }  // namespace stallwatch

@@ -52,19 +52,20 @@ absl::StatusOr<Input> WithOtherHosts(const fs::path& trace) {
 
 absl::StatusOr<Input> FindInput(const fs::path& path) {
   const absl::StatusOr<fs::path> trace = FindTrace(path);
-  if (trace.ok() && *trace == path) return Input{!LooksLikeOwnTrace(path), {path}};
+  if (trace.ok() && *trace == path)
+    return Input{LooksLikeOwnTrace(path) ? Input::kOwnTrace : Input::kProfilerTrace, {path}};
   if (trace.ok()) return WithOtherHosts(*trace);
   if (!absl::IsNotFound(trace.status())) return trace.status();
   std::vector<fs::path> files = JsonFilesIn(path);
   if (files.empty()) return trace.status();
-  return Input{true, std::move(files)};
+  return Input{Input::kProfilerTrace, std::move(files)};
 }
 
 absl::StatusOr<std::vector<std::string>> ReadInput(const Input& input,
                                                    absl::FunctionRef<void(const pb::Record&)> take,
                                                    const ReadOptions& options) {
   return input.format == Input::kProfilerTrace ? ImportProfilerTraces(input.files, take, options)
-                             : ReadJobTraces(input.files, take, options.progress);
+                                               : ReadJobTraces(input.files, take, options.progress);
 }
 
 }  // namespace stallwatch

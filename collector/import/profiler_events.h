@@ -58,7 +58,6 @@ struct DeviceEvent : Interval {
 struct GpuMemoryEvent {
   uint64_t start_ns = 0;
   uint32_t allocated_mib = 0;
-  uint32_t reserved_mib = 0;
 };
 
 struct ProfilerEvents {

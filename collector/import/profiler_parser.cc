@@ -26,7 +26,7 @@ constexpr uint64_t kTimeBias = uint64_t{1} << 62;
 struct Fields {
   std::string_view type, category, name, pid, tid, call_stack;
   std::optional<int64_t> start_ns, duration_ns;
-  std::optional<uint64_t> sequence, allocated, reserved;
+  std::optional<uint64_t> sequence, allocated;
   uint64_t correlation = 0, bytes = 0, stream = 0, device = 0, forward_thread = 0, device_type = 0;
 };
 
@@ -40,7 +40,6 @@ void ReadArgument(std::string_view key, json::Value& value, Fields& fields) {
   if (key == "Call stack") fields.call_stack = json::Text(value);
   if (key == "Device Type") fields.device_type = json::ToUnsigned(value).value_or(0);
   if (key == "Total Allocated") fields.allocated = json::ToUnsigned(value);
-  if (key == "Total Reserved") fields.reserved = json::ToUnsigned(value);
 }
 
 void ReadField(std::string_view key, json::Value& value, Fields& fields) {
@@ -233,8 +232,7 @@ bool Parser::Keep(const Fields& fields) {
   const std::string_view category = fields.category;
   const uint64_t start_ns = kTimeBias + fields.start_ns.value_or(0);
   if (fields.name == "[memory]" && fields.device_type == 1 && fields.start_ns && fields.allocated) {
-    events_.gpu_memory.push_back({start_ns, static_cast<uint32_t>(*fields.allocated >> 20),
-                                  static_cast<uint32_t>(fields.reserved.value_or(0) >> 20)});
+    events_.gpu_memory.push_back({start_ns, static_cast<uint32_t>(*fields.allocated >> 20)});
   }
   const bool is_annotation = category == "user_annotation";
   const bool is_operator = is_annotation || category == "cpu_op" || category == "Operator" ||

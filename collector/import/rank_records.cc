@@ -247,7 +247,6 @@ void Converter::AddGauges(const Interval& step) {
   if (const std::span<const GpuMemoryEvent> memory = StartingIn(events_.gpu_memory, step); !memory.empty()) {
     pb::Status& status = *NewRecord(step.end_ns).mutable_status();
     status.set_gpu_allocated_mib(memory.back().allocated_mib);
-    status.set_gpu_reserved_mib(memory.back().reserved_mib);
   }
   pb::Pulse& pulse = *NewRecord(step.end_ns).mutable_pulse();
   pulse.set_last_boundary_ns(step.end_ns);

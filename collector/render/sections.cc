@@ -231,8 +231,7 @@ std::vector<std::pair<std::string, std::string>> Environment(const RunData& run)
   const auto add = [&](const char* name, const std::string& value) {
     if (!value.empty()) facts.emplace_back(name, value);
   };
-  add("recorded by",
-      run.timeline().source().name());
+  add("recorded by", run.timeline().source().name());
   // Some profilers count from the machine's boot.
   constexpr int64_t kYear2001 = 1'000'000'000;
   if (start.unix_time_s() > kYear2001) {

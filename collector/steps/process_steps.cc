@@ -219,7 +219,8 @@ bool ProcessSteps::SpansFreeze(const pb::Record& step) const {
 void ProcessSteps::Release() {
   for (pb::Record& record : held_) {
     if (record.has_step() && SpansFreeze(record)) record.mutable_step()->set_frozen(true);
-    if (PropertiesOf(record).Has(RecordProperties::kFact) && facts_->size() < kMaxFacts) facts_->push_back(record);
+    if (PropertiesOf(record).Has(RecordProperties::kFact) && facts_->size() < kMaxFacts)
+      facts_->push_back(record);
     if (is_rank() || record.has_sample()) sink_(record);
   }
   held_.clear();

@@ -61,7 +61,8 @@ void TraceWriter::Add(const Record& record) {
   HeldChunk& chunk = held_.back();
   const size_t before = chunk.records.size();
   AppendElement(record, size, chunk.records);
-  chunk.elements.push_back({static_cast<uint32_t>(chunk.records.size() - before), PropertiesOf(record).Has(RecordProperties::kDetail)});
+  chunk.elements.push_back({static_cast<uint32_t>(chunk.records.size() - before),
+                            PropertiesOf(record).Has(RecordProperties::kDetail)});
 }
 
 void TraceWriter::AddFirst(const Record& record) {

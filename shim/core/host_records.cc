@@ -22,7 +22,6 @@ void WriteStatus(RecordWriter writer, const StatusRecord& status) {
     body.add_bool(4, status.gpus_hidden);
     body.add_uint32(5, status.torch_threads);
     body.add_uint32(6, status.gpu_allocated_mib);
-    body.add_uint32(7, status.gpu_reserved_mib);
     body.add_uint64(8, status.allocator_retries);
   });
 }

@@ -14,7 +14,6 @@ struct StatusRecord {
   bool gpus_hidden = false;
   uint32_t torch_threads = 0;
   uint32_t gpu_allocated_mib = 0;
-  uint32_t gpu_reserved_mib = 0;
   uint64_t allocator_retries = 0;
 };
 

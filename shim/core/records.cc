@@ -131,7 +131,6 @@ void RecordWriter::Loader(const LoaderRecord& loader) {
   Write(kLoader, Priority::kDetail, [&](Message& body, const Buffer&) {
     body.add_uint64(1, loader.batches);
     body.add_uint32(2, loader.workers);
-    body.add_bool(3, loader.persistent_workers);
     body.add_uint64(4, loader.stack);
   });
 }

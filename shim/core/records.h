@@ -35,7 +35,6 @@ struct ModuleCallRecord {
 struct LoaderRecord {
   uint64_t batches = 0;
   uint32_t workers = 0;
-  bool persistent_workers = false;
   uint64_t stack = 0;
 };
 

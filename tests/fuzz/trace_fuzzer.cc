@@ -2,9 +2,9 @@
 // detectors and the reports.
 #include <map>
 
-#include "proto/record_properties.h"
 #include "collector/trace/format.h"
 #include "collector/trace/trace_reader.h"
+#include "proto/record_properties.h"
 #include "tests/fuzz/every_report.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/unit/scratch.h"

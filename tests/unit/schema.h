@@ -53,13 +53,16 @@ inline std::string EncodeVarint(uint32_t value) {
   return {bytes, google::protobuf::io::CodedOutputStream::WriteVarint32ToArray(value, bytes)};
 }
 
-inline std::string EncodeNumber(uint32_t field, uint32_t value) { return EncodeVarint(field << 3) + EncodeVarint(value); }
+inline std::string EncodeNumber(uint32_t field, uint32_t value) {
+  return EncodeVarint(field << 3) + EncodeVarint(value);
+}
 
 inline std::string EncodeBytes(uint32_t field, const std::string& bytes) {
   return EncodeVarint(field << 3 | 2) + EncodeVarint(bytes.size()) + bytes;
 }
 
-inline std::map<std::string, std::string> MessagesWithOneField(const Schema& schema, const std::string& message,
+inline std::map<std::string, std::string> MessagesWithOneField(const Schema& schema,
+                                                               const std::string& message,
                                                                const FieldEncoder& encode) {
   std::map<std::string, std::string> encodings;
   for (const SchemaField& field : schema.at(message)) {
@@ -75,7 +78,8 @@ inline std::map<std::string, std::string> MessagesWithOneField(const Schema& sch
   return encodings;
 }
 
-// For each field at any depth that `encode` gives a value: the field's path, and a record with that field alone.
+// For each field at any depth that `encode` gives a value: the field's path, and a record with that field
+// alone.
 inline std::map<std::string, std::string> RecordsWithOneField(const FieldEncoder& encode) {
   return MessagesWithOneField(ReadSchema(), ".Record", encode);
 }

@@ -173,8 +173,6 @@ absl::StatusOr<GpuState> Nvml::ReadState(int index) const {
       ok(NVML_CALL(nvml, nvmlDeviceGetCurrentClocksThrottleReasons, device, &reasons))) {
     state.throttle_reasons = reasons;
   }
-  nvmlMemory_t memory{};
-  if (ok(NVML_CALL(nvml, nvmlDeviceGetMemoryInfo, device, &memory))) state.memory_used_bytes = memory.used;
   nvmlUtilization_t rates{};
   if (ok(NVML_CALL(nvml, nvmlDeviceGetUtilizationRates, device, &rates))) state.utilization = rates.gpu / 1e2;
   state.processes = nvml.ListProcesses(device);

@@ -40,7 +40,6 @@ struct GpuState {
   std::optional<double> power_w;
   std::optional<double> power_limit_w;
   std::optional<double> default_power_limit_w;
-  std::optional<uint64_t> memory_used_bytes;
   std::optional<double> utilization;  // the share of recent time with any kernel running, 0 to 1
   std::optional<std::vector<GpuProcess>> processes;
 };

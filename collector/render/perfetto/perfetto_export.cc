@@ -80,8 +80,9 @@ void Exporter::Add(const Record& record) {
   const bool ends_step = record.has_step() && !record.step().unfinished();
   const uint64_t step = rank->current_step() - (ends_step ? 1 : 0);
   // A launcher passes for a rank at first.
-  if (!selection.steps.Contains(step) || (!rank->Trains() && !record.has_step() &&
-                                          run_.timeline().source().sees_other_processes() && !record.has_range())) {
+  if (!selection.steps.Contains(step) ||
+      (!rank->Trains() && !record.has_step() && run_.timeline().source().sees_other_processes() &&
+       !record.has_range())) {
     return;
   }
   const auto gauge = [&](const char* name, uint64_t mib) {

@@ -31,8 +31,7 @@ LoaderRecord Describe(const Object& iterator) {
   const int64_t batches = BatchesInEpoch(iterator);
   if (batches == 0) awaits_end_of_epoch.store(true, std::memory_order_relaxed);
   return {.batches = static_cast<uint64_t>(batches),
-          .workers = static_cast<uint32_t>(iterator.Attribute("_num_workers").Integer()),
-          .persistent_workers = iterator.Attribute("_persistent_workers").IsTrue()};
+          .workers = static_cast<uint32_t>(iterator.Attribute("_num_workers").Integer())};
 }
 
 // The `with` that ends the scope is handling whatever `__next__` raises. A job that begins its next epoch in

@@ -39,7 +39,6 @@ void AddGpuMemory(StatusRecord& status, const Object& core) {
   const Object figures = device ? core.Call("_cuda_memoryStats", device.get()) : Object();
   status.gpu_allocated_mib =
       figures.Item("allocated_bytes").Item("all").Item("current").Integer() >> kMibShift;
-  status.gpu_reserved_mib = figures.Item("reserved_bytes").Item("all").Item("current").Integer() >> kMibShift;
   status.allocator_retries = figures.Item("num_alloc_retries").Integer();
 }
 

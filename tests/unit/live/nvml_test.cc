@@ -61,7 +61,6 @@ TEST_CASE("NVML reads a device's state, with its tenants") {
   CHECK(state.temperature_c == 55U);
   CHECK(state.power_w == 200);
   CHECK(state.power_limit_w == 400);
-  CHECK(state.memory_used_bytes == 300 * kMebibyte);
   CHECK(state.utilization == 0.5);
   REQUIRE(state.processes.value().size() == 1);
   CHECK(state.processes->front().memory_bytes == 300 * kMebibyte);

@@ -9,7 +9,8 @@ namespace {
 // By the schema's habit, such a field is named `stack` or `kernels`, or ends in one of those words.
 std::map<std::string, std::string> RecordsWithId(const std::string& word, uint32_t id) {
   return RecordsWithOneField([&](const SchemaField& field) {
-    const bool refers = field.type.starts_with("uint") && (field.name.ends_with(word) || field.name.ends_with(word + "s"));
+    const bool refers =
+        field.type.starts_with("uint") && (field.name.ends_with(word) || field.name.ends_with(word + "s"));
     return refers ? EncodeNumber(field.number, id) : "";
   });
 }
@@ -21,7 +22,8 @@ pb::Record ParsedRecord(const std::string& bytes) {
 }
 
 TEST_CASE("every field that refers to a stack or a kernel is renumbered, and as that kind") {
-  const IdChanges changes = {.stack = [](uint64_t id) { return 2 * id; }, .kernel = [](uint32_t id) { return 3 * id; }};
+  const IdChanges changes = {.stack = [](uint64_t id) { return 2 * id; },
+                             .kernel = [](uint32_t id) { return 3 * id; }};
   for (const auto& [word, changed_id] : std::map<std::string, uint32_t>{{"stack", 14}, {"kernel", 21}}) {
     const std::map<std::string, std::string> expected = RecordsWithId(word, changed_id);
     REQUIRE(expected.size() > 5);

@@ -171,10 +171,9 @@ TEST_CASE("the records of the training loop follow the schema") {
   REQUIRE(stack.frames_size() == 2);
   CHECK(Text(stack.id(), Text(stack.frames(1))) == Text(kBig, "train.py|main|7|"));
 
-  written.Writer().Loader({kBig, 3, true, kBig + 1});
+  written.Writer().Loader({kBig, 3, kBig + 1});
   const pb::Loader loader = written.Take().loader();
-  CHECK(Text(loader.batches(), loader.workers(), loader.persistent_workers(), loader.stack()) ==
-        Text(kBig, 3, true, kBig + 1));
+  CHECK(Text(loader.batches(), loader.workers(), loader.stack()) == Text(kBig, 3, kBig + 1));
 
   const NodeGroup groups[] = {{"MulBackward0", kBig, kBig + 1, kBig + 2, {9}}};
   written.Writer().NodeProfile(groups, kBig + 3);
@@ -205,11 +204,11 @@ TEST_CASE("the records of the job's state follow the schema") {
         "3.12|2.5|/not\xFFtext|1|");
 
   for (int on = 0; on < 3; ++on) {
-    WriteStatus(written.Writer(), {on == 0, kBig, on == 1, on == 2, 4, 5, 6, kBig + 1});
+    WriteStatus(written.Writer(), {on == 0, kBig, on == 1, on == 2, 4, 5, kBig + 1});
     const pb::Status status = written.Take().status();
     CHECK(Text(status.anomaly_mode(), status.anomaly_stack(), status.launch_blocking(), status.gpus_hidden(),
-               status.torch_threads(), status.gpu_allocated_mib(), status.gpu_reserved_mib(),
-               status.allocator_retries()) == Text(on == 0, kBig, on == 1, on == 2, 4, 5, 6, kBig + 1));
+               status.torch_threads(), status.gpu_allocated_mib(),
+               status.allocator_retries()) == Text(on == 0, kBig, on == 1, on == 2, 4, 5, kBig + 1));
   }
 
   WriteGuardFailure(written.Writer(), "size", kFrame);
