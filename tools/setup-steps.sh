@@ -58,6 +58,12 @@ build_targets() {
   cmake --build "$build" --parallel "$(nproc)" --target "${@:-all}"
 }
 
+# Runs tests side by side against the build. There are more workers than cores, since many tests mostly wait.
+run_pytest() {
+  local workers=$((2 * $(nproc)))
+  (cd "$root" && STALLWATCH_BUILD=$build "$python" -m pytest -n $((workers < 16 ? workers : 16)) --dist loadgroup "$@")
+}
+
 # Makes the environment $1 from the conda-forge packages that follow.
 conda_environment() {
   local folder=$1 stamp

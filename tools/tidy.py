@@ -1,4 +1,7 @@
-"""Runs clang-tidy on each of the build's sources that has changed, with all it includes, since it last passed."""
+"""Runs clang-tidy on each unit of the build that has changed, with all that it includes, since it last passed.
+
+Most units are files that CMake makes, which include all the sources of one target.
+"""
 
 from __future__ import annotations
 
@@ -14,11 +17,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 TIDY = "clang-tidy-22"
+SETTINGS = ROOT / ".clang-tidy"
 
 
 @functools.lru_cache(maxsize=None)
 def digest(path: Path) -> bytes:
-    return hashlib.sha256(path.read_bytes()).digest()
+    # A unit that CMake made names its sources by their whole paths, and the clone's place must not count.
+    return hashlib.sha256(path.read_bytes().replace(bytes(ROOT), b"")).digest()
 
 
 def includes_by_object(build: Path) -> dict[str, list[Path]]:
@@ -28,7 +33,7 @@ def includes_by_object(build: Path) -> dict[str, list[Path]]:
 
 
 def fingerprint(command: str, inputs: list[Path], build: Path) -> str:
-    # Without the clone's place, so that another clone finds the result.
+    # The clone's place is left out, so that another clone finds the result.
     whole = hashlib.sha256(command.replace(str(build), "").replace(str(ROOT), "").encode())
     for path in inputs:
         whole.update(digest(path))
@@ -37,7 +42,7 @@ def fingerprint(command: str, inputs: list[Path], build: Path) -> str:
 
 def check(source: str, build: Path, passed: Path) -> bool:
     gcc_flags = ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-ignored-optimization-argument"]
-    command = [TIDY, "--quiet", "-p", str(build), *gcc_flags, source]
+    command = [TIDY, "--quiet", "-p", str(build), f"--config-file={SETTINGS}", *gcc_flags, source]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode == 0:
         passed.touch()
@@ -60,16 +65,16 @@ def main() -> int:
     marks: dict[str, Path] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"])
-        if build in source.parents or entry["file"] in marks:
+        is_generated = build in source.parents and source.parent.name != "Unity"
+        if is_generated or entry["file"] in marks:
             continue
-        settings = [folder / ".clang-tidy" for folder in source.parents if (folder / ".clang-tidy").exists()]
         inputs = includes[entry["command"].split(" -o ")[1].split()[0]]
-        marks[entry["file"]] = arguments.cache / fingerprint(version + entry["command"], settings + inputs, build)
+        marks[entry["file"]] = arguments.cache / fingerprint(version + entry["command"], [SETTINGS, *inputs], build)
 
     stale = [source for source, mark in marks.items() if not mark.exists()]
     with ThreadPoolExecutor(arguments.jobs) as pool:
         failed = list(pool.map(lambda source: check(source, build, marks[source]), stale)).count(False)
-    print(f"clang-tidy: {len(marks)} files, {len(marks) - len(stale)} unchanged, {failed} failed")
+    print(f"clang-tidy: {len(marks)} units, {len(marks) - len(stale)} unchanged, {failed} failed")
     return 1 if failed else 0
 
 
