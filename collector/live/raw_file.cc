@@ -1,21 +1,11 @@
 #include "collector/live/raw_file.h"
 
-#include <absl/strings/str_cat.h>
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cstdlib>
-
+#include "collector/base/raw_folder.h"
 #include "collector/base/record_secrets.h"
 
 namespace stallwatch {
 
-RawFile::RawFile() {
-  const char* const folder = std::getenv("STALLWATCH_RAW_DIR");
-  if (folder == nullptr || *folder == '\0') return;
-  const std::string path = absl::StrCat(folder, "/", getpid(), ".raw");
-  file_ = Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
-}
+RawFile::RawFile() : file_(CreateInRawFolder("raw")) {}
 
 void RawFile::Add(const pb::Record& raw) {
   if (!file_) return;

@@ -1,4 +1,4 @@
-stallwatch_library(joined_jobs joined_job.cc joined_jobs.cc)
+stallwatch_library(joined_jobs input_file.cc joined_job.cc joined_jobs.cc)
 target_link_libraries(joined_jobs PUBLIC alerts trace)
 
 if(NOT STALLWATCH_BUILD_SERVER)

@@ -16,6 +16,7 @@ constexpr size_t kLongestId = 200;
 
 absl::StatusOr<pb::ServerReply> JoinedJobs::Add(const pb::HostUpdate& update) {
   const std::scoped_lock lock(mutex_);
+  input_file_.Add(update);
   const auto known =
       std::ranges::find_if(jobs_, [&](const JoinedJob& job) { return job.HasStream(update.stream()); });
   if (known != jobs_.end()) return known->Add(update);
@@ -44,6 +45,7 @@ absl::StatusOr<pb::ServerReply> JoinedJobs::Add(const pb::HostUpdate& update) {
 
 std::string JoinedJobs::Checkup() {
   const std::scoped_lock lock(mutex_);
+  input_file_.AddCheckup();
   std::string log;
   for (JoinedJob& job : jobs_) {
     job.Checkup();

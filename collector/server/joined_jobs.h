@@ -8,6 +8,7 @@
 #include <mutex>
 #include <string>
 
+#include "collector/server/input_file.h"
 #include "collector/server/joined_job.h"
 
 namespace stallwatch {
@@ -23,6 +24,7 @@ class JoinedJobs {
  private:
   mutable std::mutex mutex_;
   std::list<JoinedJob> jobs_;
+  InputFile input_file_;
 };
 
 }  // namespace stallwatch

@@ -14,14 +14,13 @@ TOKEN = "a-token-for-the-tests"
 
 
 class Server:
-    def __init__(self, folder: Path, *options, prefix=()):
+    def __init__(self, folder: Path, *options, prefix=(), env=None):
         folder.mkdir(parents=True, exist_ok=True)
         self.path = folder / "log"
         with self.path.open("w") as log:
             command = [*prefix, CLI, "serve", *options]
-            self.process = subprocess.Popen(
-                map(str, command), cwd=folder, env=clean_environment(), stdout=log, stderr=log
-            )
+            variables = {**clean_environment(), **(env or {})}
+            self.process = subprocess.Popen(map(str, command), cwd=folder, env=variables, stdout=log, stderr=log)
         self.address, _, self.metrics = self.wait_for(r"serving on ([\d.:]+)(, with metrics on (\S+))?\n").groups()
 
     def __enter__(self):
@@ -54,6 +53,11 @@ def make_certificate(folder: Path, address: str) -> tuple[Path, Path]:
 def make_token(folder: Path, token: str = TOKEN) -> Path:
     (folder / token).write_text(token + "\n")
     return folder / token
+
+
+def skewed_clock(days: int) -> list[str]:
+    """Returns a command prefix under which the monotonic clock is that far ahead."""
+    return ["unshare", "--fork", "--time", f"--monotonic={days * 86400}", f"--boottime={days * 86400}"]
 
 
 @contextlib.contextmanager

@@ -31,11 +31,14 @@ def chunks(run: Run) -> list[bytes]:
 
 
 @functools.lru_cache
-def chunk_class():
-    command = ["protoc", "--include_imports", "--descriptor_set_out=/dev/stdout", "proto/records.proto"]
+def message_classes() -> dict:
+    command = ["protoc", "--include_imports", "--descriptor_set_out=/dev/stdout", "proto/hosts.proto"]
     schema = descriptor_pb2.FileDescriptorSet.FromString(subprocess.check_output(command, cwd=REPOSITORY))
-    (found,) = [kind for name, kind in message_factory.GetMessages(schema.file).items() if name.endswith(".Chunk")]
-    return found
+    return message_factory.GetMessages(schema.file)
+
+
+def chunk_class():
+    return message_classes()["stallwatch.pb.Chunk"]
 
 
 def records(run: Run) -> list:

@@ -6,21 +6,19 @@ are written with the script, and say what the verdict must be whenever it is rec
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 
-from harness import ALERT
-from scenario import Replay, Scenario
+from scenario import Replay, Scenario, ServerReplay
 
 
-def check_claims(scenario: Scenario, replay: Replay):
-    findings = json.loads(replay.report("--json"))["findings"]
+def check_claims(scenario: Scenario, replay: Replay | ServerReplay):
+    findings = replay.findings
     found = [f"{finding['severity']}[{finding['id']}]" for finding in findings]
     assert found == scenario.expected_findings, replay.text
 
     # An alert that the report no longer holds was still read by somebody.
     serious = {finding["id"] for finding in findings if finding["severity"] != "note"}
-    assert set(ALERT.findall(replay.stderr)) == serious, replay.text
+    assert set(replay.alerts) == serious, replay.text
 
     if scenario.culprit_lines:
         place = findings[0]["location"] or {"file": "", "line": 0}

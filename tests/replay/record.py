@@ -6,15 +6,19 @@ A run that does not bear out its script's claims is not kept. Record on a quiet 
 from __future__ import annotations
 
 import argparse
+import contextlib
+import re
 import shutil
+import socket
 import sys
 import tempfile
 from pathlib import Path
 
 from claims import check_claims
 from harness import BUILD, REPOSITORY, Run
+from hosts import Server, make_token, skewed_clock, two_machines
 from scenario import SHARED_CODE, Scenario, scenarios
-from trace_file import chunk_class
+from trace_file import message_classes
 
 
 def run_script(scenario: Scenario, folder: Path) -> bytes:
@@ -22,14 +26,32 @@ def run_script(scenario: Scenario, folder: Path) -> bytes:
     options = dict(scenario.setup)
     status, kill_at = options.pop("status", 0), options.pop("kill_at", None)
     options["env"] = {**options.get("env", {}), "STALLWATCH_RAW_DIR": folder}
-    for module in SHARED_CODE:
-        shutil.copy(module, folder)
     with Run(folder, scenario.code, prelude="", **options) as run:
         if kill_at:
             run.wait_for(kill_at)
         else:
             run.finish(status)
     (raw,) = folder.glob("*.raw")
+    return raw.read_bytes()
+
+
+def run_on_two_hosts(scenario: Scenario, folder: Path) -> bytes:
+    """Returns what the server received. The hosts are namespaces, so this needs the right to make those."""
+    token, address = make_token(folder), "10.77.0.1:7461"
+    env = {"STALLWATCH_SERVER": address, "STALLWATCH_TOKEN_FILE": token, "STALLWATCH_JOB": "job", "PYTHONPATH": folder}
+    env.update(MASTER_ADDR="10.77.0.1", MASTER_PORT=29500, WORLD_SIZE=2, GLOO_SOCKET_IFNAME="link0")
+    env.update(scenario.setup.get("env", {}))
+    with two_machines() as enter, contextlib.ExitStack() as stack:
+        options = ["--listen", address, "--token-file", token]
+        server = Server(folder / "server", *options, prefix=enter[0], env={"STALLWATCH_RAW_DIR": folder})
+        stack.enter_context(server)
+        for rank in range(2):
+            prefix = enter[rank] + skewed_clock(days=rank)
+            run = Run(folder / f"host{rank}", scenario.code, prelude="", prefix=prefix, env={**env, "RANK": rank})
+            stack.enter_context(run)
+        server.wait_for(re.escape(scenario.setup.get("kill_at", " steps in ")))
+        server.process.kill()  # before the ranks, whose deaths are no part of the scenario
+    (raw,) = folder.glob("*.server")
     return raw.read_bytes()
 
 
@@ -46,7 +68,7 @@ def replace_text(message, replacements: dict[str, str]):
         if field.type == field.TYPE_MESSAGE:
             for inner in value if is_list else [value]:
                 replace_text(inner, replacements)
-        elif field.name == "host":
+        elif field.name == "host" and value == socket.gethostname().encode():
             message.host = b"host"
         elif field.type in (field.TYPE_BYTES, field.TYPE_STRING) and is_list:
             value[:] = map(replace, list(value))
@@ -54,18 +76,21 @@ def replace_text(message, replacements: dict[str, str]):
             setattr(message, field.name, replace(value))
 
 
-def without_this_machine(raw: bytes, folder: Path) -> bytes:
-    chunk = chunk_class().FromString(raw)
+def record(scenario: Scenario, folder: Path) -> bytes:
+    """Returns a new recording, with neither this machine's name nor its paths."""
+    for module in SHARED_CODE:
+        shutil.copy(module, folder)
+    if scenario.is_of_server:
+        recording = message_classes()["stallwatch.pb.ServerInput"].FromString(run_on_two_hosts(scenario, folder))
+    else:
+        recording = message_classes()["stallwatch.pb.Chunk"].FromString(run_script(scenario, folder))
     places = {folder: "/job", sys.prefix: "/venv", BUILD: "/build", REPOSITORY: "/stallwatch", Path.home(): "/home"}
-    replace_text(chunk, {str(place): name for place, name in places.items()})
-    return chunk.SerializeToString()
+    replace_text(recording, {str(place): name for place, name in places.items()})
+    return recording.SerializeToString()
 
 
 def renew(scenario: Scenario, folder: Path, text_only: bool):
-    if text_only:
-        raw = scenario.load_recording()
-    else:
-        raw = without_this_machine(run_script(scenario, folder), folder)
+    raw = scenario.load_recording() if text_only else record(scenario, folder)
     replay = scenario.replay(raw, folder)
     check_claims(scenario, replay)
     if not text_only:

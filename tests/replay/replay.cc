@@ -1,17 +1,22 @@
-// stallwatch-replay TRACE: reads a collector's raw records from stdin, and passes them through its pipeline.
-// It prints what the collector would have written to the job's stderr, and writes the trace to the file
-// TRACE.
+// Passes a recording from stdin through the code that first received it, with no job and no clock.
+//
+// `stallwatch-replay TRACE` takes a collector's raw records. It prints what the collector would have written
+// to the job's stderr, and writes the trace. `stallwatch-replay --server REPORT` takes the updates that a
+// server received. It prints the server's log, and writes the server's last view of the job as a JSON report.
+#include <fstream>
 #include <iostream>
 
 #include "collector/base/settings.h"
 #include "collector/live/pipeline.h"
+#include "collector/render/json_report.h"
 #include "collector/render/summary.h"
+#include "collector/server/joined_jobs.h"
 #include "collector/trace/trace_writer.h"
 
 namespace stallwatch {
 namespace {
 
-absl::Status Replay(const std::string& trace_path) {
+absl::Status ReplayCollector(const std::string& trace_path) {
   pb::Chunk recording;
   if (!recording.ParseFromIstream(&std::cin)) return absl::InvalidArgumentError("stdin holds no raw records");
   std::vector<std::string> problems;
@@ -36,12 +41,34 @@ absl::Status Replay(const std::string& trace_path) {
   return status;
 }
 
+absl::Status ReplayServer(const std::string& report_path) {
+  pb::ServerInput recording;
+  if (!recording.ParseFromIstream(&std::cin)) return absl::InvalidArgumentError("stdin holds no updates");
+  JoinedJobs jobs;
+  absl::Status status;
+  for (const pb::ServerInput::Round& round : recording.rounds()) {
+    for (const pb::HostUpdate& update : round.updates()) status.Update(jobs.Add(update).status());
+    std::cout << jobs.Checkup();
+  }
+  std::ofstream report(report_path);
+  jobs.ForEach([&](const JoinedJob& job) {
+    report << JsonReport(job.timeline(), job.timeline().CurrentRanks(), job.findings(), {});
+  });
+  if (!report.flush()) status.Update(absl::UnavailableError("cannot write " + report_path));
+  return status;
+}
+
+absl::Status Replay(const std::vector<std::string>& arguments) {
+  if (arguments.size() == 1) return ReplayCollector(arguments[0]);
+  if (arguments.size() == 2 && arguments[0] == "--server") return ReplayServer(arguments[1]);
+  return absl::InvalidArgumentError("give TRACE, or --server REPORT");
+}
+
 }  // namespace
 }  // namespace stallwatch
 
 int main(int argc, char** argv) {
-  const absl::Status status =
-      argc == 2 ? stallwatch::Replay(argv[1]) : absl::InvalidArgumentError("give the trace's path");
+  const absl::Status status = stallwatch::Replay({argv + 1, argv + argc});
   if (!status.ok()) std::cerr << "stallwatch-replay: " << status.message() << "\n";
   return status.ok() ? 0 : 1;
 }

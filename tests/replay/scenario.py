@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import hashlib
+import json
 import lzma
 import re
 import subprocess
@@ -15,13 +16,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from harness import BUILD, PATIENCE_S, clean_environment, stallwatch
+from harness import ALERT, BUILD, PATIENCE_S, clean_environment, stallwatch
 
 FOLDER = Path(__file__).parent
 # Every script can import these.
 SHARED_CODE = sorted(FOLDER.glob("common*.py"))
 DIGEST_BYTES = hashlib.sha256().digest_size
 CLAIM = re.compile(r"^# (Expect|Mentions|Never mentions): (.*)\n", re.M)
+SERVER_ALERT = re.compile(r"^stallwatch: \S+: (?:warning|error)\[([a-z-]+)\]", re.M)
 
 
 @dataclass
@@ -35,6 +37,26 @@ class Replay:
     @property
     def text(self) -> str:
         return f"{self.stderr}\n$ stallwatch report\n{self.report()}"
+
+    @property
+    def findings(self) -> list[dict]:
+        return json.loads(self.report("--json"))["findings"]
+
+    @property
+    def alerts(self) -> list[str]:
+        return ALERT.findall(self.stderr)
+
+
+@dataclass
+class ServerReplay:
+    """A server writes no trace, so its text is only its log."""
+
+    text: str
+    findings: list[dict]
+
+    @property
+    def alerts(self) -> list[str]:
+        return SERVER_ALERT.findall(self.text)
 
 
 @dataclass
@@ -66,6 +88,11 @@ class Scenario:
                 return ast.literal_eval(node.value)
         return {}
 
+    @property
+    def is_of_server(self) -> bool:
+        """Whether the script runs as one rank on each of two hosts, and the recording is what their server received."""
+        return self.setup.get("server", False)
+
     def claims(self, kind: str) -> list[str]:
         return [text for each, text in CLAIM.findall(self.script.read_text()) if each == kind]
 
@@ -91,17 +118,23 @@ class Scenario:
         assert content[:DIGEST_BYTES] == self.digest, f"the script has changed: run `tools/record {self.name}`"
         return content[DIGEST_BYTES:]
 
-    def replay(self, raw: bytes, folder: Path) -> Replay:
+    def replay(self, raw: bytes, folder: Path) -> Replay | ServerReplay:
+        if self.is_of_server:
+            log = self.run_replay(raw, "--server", folder / "report.json")
+            return ServerReplay(log, json.loads((folder / "report.json").read_text())["findings"])
+        return Replay(self.run_replay(raw, folder / "trace.swt"), folder)
+
+    def run_replay(self, raw: bytes, *arguments) -> str:
         variables = {name: str(value) for name, value in self.setup.get("env", {}).items()}
         done = subprocess.run(
-            [BUILD / "stallwatch-replay", folder / "trace.swt"],
+            [BUILD / "stallwatch-replay", *arguments],
             input=raw,
             capture_output=True,
             timeout=PATIENCE_S,
             env={**clean_environment(), **variables},
         )
         assert done.returncode == 0, done.stderr.decode()
-        return Replay(done.stdout.decode(), folder)
+        return done.stdout.decode()
 
 
 def scenarios() -> list[Scenario]:

@@ -16,7 +16,8 @@ def test_replay(scenario, tmp_path):
     replay = scenario.replay(scenario.load_recording(), tmp_path)
     check_claims(scenario, replay)
     assert replay.text == scenario.expected_text.read_text(), "if the change is meant, run `tools/record --text-only`"
-    assert replay.report("--reanalyse") == replay.report()
+    if not scenario.is_of_server:
+        assert replay.report("--reanalyse") == replay.report()
 
 
 @pytest.mark.parametrize("finding_id", FINDING_IDS)
