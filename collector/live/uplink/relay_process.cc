@@ -1,16 +1,14 @@
 #include "collector/live/uplink/relay_process.h"
 
-#include <fcntl.h>
+#include <absl/strings/str_cat.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <cerrno>
 #include <filesystem>
 
+#include "collector/base/spawn.h"
 #include "proto/hosts.h"
 #include "proto/shared_memory.h"
 
@@ -24,20 +22,13 @@ absl::Status RelayProcess::Start(const Settings& settings) {
   const Descriptor theirs(ends[1]);
   std::error_code error;
   const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
-  std::array<std::string, 5> words = {folder / kHostsProgram, "relay", settings.server, settings.token_file,
-                                      settings.tls_ca};
-  std::array<char*, words.size() + 1> arguments{};
-  for (size_t index = 0; index < words.size(); ++index) arguments[index] = words[index].data();
-  posix_spawn_file_actions_t descriptors;
-  posix_spawn_file_actions_init(&descriptors);
-  posix_spawn_file_actions_adddup2(&descriptors, theirs.get(), kRelayDescriptor);
-  // It must not hold the job's pipe open.
-  posix_spawn_file_actions_addopen(&descriptors, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  pid_t pid = 0;
-  const int failure = posix_spawn(&pid, arguments[0], &descriptors, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&descriptors);
-  errno = failure;
-  if (failure != 0) return ErrnoError("cannot start " + words[0]);
+  const std::string program = folder / kHostsProgram;
+  // The relay must not inherit standard error, or it would hold the job's pipe open.
+  const absl::StatusOr<pid_t> child =
+      Spawn({program, "relay", settings.server, settings.token_file, settings.tls_ca},
+            {.redirections = {{theirs.get(), kRelayDescriptor}}, .null_descriptors = {STDERR_FILENO}});
+  if (!child.ok())
+    return absl::UnavailableError(absl::StrCat("cannot start ", program, ": ", child.status().message()));
   socket_ = std::move(ours);
   return absl::OkStatus();
 }
@@ -57,7 +48,8 @@ absl::Status RelayProcess::Send(const Settings& settings, const pb::HostUpdate& 
 std::optional<pb::ServerReply> RelayProcess::Receive(uint64_t wait_ns) {
   pollfd readable{socket_.get(), POLLIN, 0};
   if (!socket_ || poll(&readable, 1, static_cast<int>(wait_ns / kMillisecond)) <= 0) return std::nullopt;
-  // Each reply has a first byte that is not protobuf, so that an empty one does not look like the end.
+  // The relay puts one extra byte before each reply, so that an empty reply does not look like a closed
+  // socket.
   const ssize_t waiting = recv(socket_.get(), nullptr, 0, MSG_DONTWAIT | MSG_PEEK | MSG_TRUNC);
   std::string bytes(std::clamp<ssize_t>(waiting, 1, kLargestHostMessage + 1), '\0');
   const ssize_t size = recv(socket_.get(), bytes.data(), bytes.size(), MSG_DONTWAIT);

@@ -1,4 +1,5 @@
-// The child that speaks gRPC for the collector, which so needs no such library and never waits for a network.
+// The collector's end of the relay, a child process that speaks gRPC to the server. With the relay in
+// between, the collector links no gRPC and never waits for a network.
 #pragma once
 
 #include <absl/status/status.h>
@@ -14,9 +15,11 @@ namespace stallwatch {
 
 class RelayProcess {
  public:
-  // Starts it if it does not run. It ends when its socket closes.
+  // Hands the update to the relay, which is started if it does not run. The relay ends when its socket
+  // closes.
   absl::Status Send(const Settings& settings, const pb::HostUpdate& update);
-  // One for each update, with a `problem` if the server or the relay failed.
+  // Returns the reply to the last update, or nothing if none comes within `wait_ns`. The reply has a
+  // `problem` if the server or the relay failed.
   std::optional<pb::ServerReply> Receive(uint64_t wait_ns);
 
  private:

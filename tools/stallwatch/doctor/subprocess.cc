@@ -3,8 +3,6 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,6 +11,7 @@
 #include <cstring>
 
 #include "collector/base/file.h"
+#include "collector/base/spawn.h"
 #include "collector/base/text.h"
 #include "proto/shared_memory.h"
 
@@ -20,14 +19,6 @@ namespace stallwatch::doctor {
 namespace {
 
 constexpr size_t kMaxOutput = 1 << 20;
-
-std::vector<char*> Pointers(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
 
 std::vector<std::string> EnvironmentWith(const std::map<std::string, std::string>& variables) {
   std::vector<std::string> entries;
@@ -67,26 +58,22 @@ std::string DescribeEnd(int status, const std::string& errors) {
 
 Outcome RunProgram(const std::vector<std::string>& command, double seconds,
                    const std::map<std::string, std::string>& variables) {
-  // Files and not pipes, so that neither a talkative program nor a child that it leaves can hold us up.
+  // The output goes to files and not pipes, so that neither a talkative program nor a child that it leaves
+  // behind can block the doctor.
   const Descriptor output(memfd_create("output", MFD_CLOEXEC));
   const Descriptor errors(memfd_create("errors", MFD_CLOEXEC));
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&files, output.get(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&files, errors.get(), STDERR_FILENO);
-  const std::vector<std::string> environment = EnvironmentWith(variables);
-  pid_t pid = 0;
-  const int error = posix_spawnp(&pid, command[0].c_str(), &files, nullptr, Pointers(command).data(),
-                                 Pointers(environment).data());
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) return {.failure = absl::StrCat("cannot be started: ", std::strerror(error))};
+  const absl::StatusOr<pid_t> pid =
+      Spawn(command, {.redirections = {{output.get(), STDOUT_FILENO}, {errors.get(), STDERR_FILENO}},
+                      .null_descriptors = {STDIN_FILENO},
+                      .environment = EnvironmentWith(variables)});
+  if (!pid.ok()) return {.failure = absl::StrCat("cannot be started: ", pid.status().message())};
 
   int status = 0;
-  const bool finished = AwaitExit(pid, seconds, status);
+  const bool finished = AwaitExit(*pid, seconds, status);
   if (!finished) {
-    kill(pid, SIGKILL);
-    AwaitExit(pid, 1, status);  // one that is stuck in the driver never goes
+    kill(*pid, SIGKILL);
+    // This wait is limited too, since a process that is stuck in the driver survives SIGKILL.
+    AwaitExit(*pid, 1, status);
   }
   Outcome outcome{ReadBack(output), ReadBack(errors)};
   outcome.failure =
