@@ -11,7 +11,6 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
-#include <functional>
 #include <optional>
 
 #include "collector/base/file.h"
@@ -51,12 +50,11 @@ constexpr uint32_t kLargestCapability = 999;
 // Linkers pad to a page at most. Without a limit, a sparse file could keep us reading zeros for hours.
 constexpr uint64_t kLongestPadding = 64 << 10;
 
-// A range of a file that is consumed from the front. All bounds checks are here.
+// A Range is a part of a file, which is consumed from the front. All bounds checks are here. It reads with
+// pread, since a mapped library that is rebuilt meanwhile would raise SIGBUS.
 class Range {
  public:
-  using Reader = std::function<bool(uint64_t offset, void* into, size_t size)>;
-
-  Range(const Reader& reader, uint64_t size) : reader_(&reader), size_(size) {}
+  Range(int file, uint64_t size) : file_(file), size_(size) {}
 
   bool empty() const { return size_ == 0; }
   uint64_t size() const { return size_; }
@@ -64,18 +62,20 @@ class Range {
   template <typename T>
   std::optional<T> Peek(uint64_t offset = 0) const {
     T value;
-    if (!Holds(offset, sizeof(T)) || !(*reader_)(start_ + offset, &value, sizeof(T))) return std::nullopt;
+    if (!Holds(offset, sizeof(T))) return std::nullopt;
+    if (pread(file_, &value, sizeof(T), start_ + offset) != static_cast<ssize_t>(sizeof(T)))
+      return std::nullopt;
     return value;
   }
 
   std::optional<Range> Part(uint64_t offset, uint64_t size) const {
     if (!Holds(offset, size)) return std::nullopt;
-    Range part(*reader_, size);
+    Range part(file_, size);
     part.start_ = start_ + offset;
     return part;
   }
 
-  // Returns the part, and drops it with all before it.
+  // Returns the part, and removes it and all that comes before it from this range.
   std::optional<Range> Take(uint64_t offset, uint64_t size) {
     const std::optional<Range> part = Part(offset, size);
     if (part) *this = *Part(offset + size, size_ - offset - size);
@@ -85,7 +85,7 @@ class Range {
  private:
   bool Holds(uint64_t offset, uint64_t size) const { return offset <= size_ && size <= size_ - offset; }
 
-  const Reader* reader_;
+  int file_;
   uint64_t start_ = 0;
   uint64_t size_;
 };
@@ -94,7 +94,7 @@ absl::Status Damaged(const char* part) {
   return absl::DataLossError(absl::StrCat(part, " is damaged or cut off"));
 }
 
-// The range is empty where the file has no such section.
+// Returns the file's `.nv_fatbin` section, or an empty range if it has none.
 absl::StatusOr<Range> FindSection(const Range& file) {
   const auto header = file.Peek<Elf64_Ehdr>();
   if (!header || std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0) {
@@ -103,7 +103,7 @@ absl::StatusOr<Range> FindSection(const Range& file) {
   if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_ident[EI_DATA] != ELFDATA2LSB) {
     return absl::InvalidArgumentError("not a 64-bit little-endian ELF file");
   }
-  // Either could hide GPU code, so "none" would be a guess.
+  // A count of 0 means that the table is stripped or too long for the header. Both could hide GPU code.
   if (header->e_shnum == 0) return absl::UnimplementedError("the section table is stripped or too long");
 
   const auto table = file.Part(header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr));
@@ -118,7 +118,8 @@ absl::StatusOr<Range> FindSection(const Range& file) {
   for (size_t index = 0; index < header->e_shnum; ++index) {
     const auto section = section_at(index);
     if (!section) return Damaged("the section table");
-    if (section->sh_type == SHT_NOBITS) continue;  // as in a file of debug symbols
+    // A file of debug symbols names the section, but does not hold its bytes.
+    if (section->sh_type == SHT_NOBITS) continue;
     if (names->Peek<std::array<char, kName.size()>>(section->sh_name) != kName) continue;
     const auto bytes = file.Part(section->sh_offset, section->sh_size);
     if (!bytes) return Damaged("the fat binary");
@@ -133,7 +134,8 @@ std::optional<FatBinary::Container> ReadContainer(Range body) {
     const auto entry = body.Peek<EntryHeader>();
     if (!entry || entry->header_size < sizeof(EntryHeader)) return std::nullopt;
     if (!body.Take(entry->header_size, entry->payload_size)) return std::nullopt;
-    if (entry->kind != kPtxKind && entry->kind != kCubinKind) continue;  // such as input for a linker
+    // Other kinds of entry, such as input for a linker, cannot be run.
+    if (entry->kind != kPtxKind && entry->kind != kCubinKind) continue;
     if (entry->capability > kLargestCapability) return std::nullopt;
     Architecture architecture{.capability = static_cast<int>(entry->capability)};
     if (entry->flags & kFamilyFlag) architecture.suffix = Architecture::Suffix::kFamily;
@@ -143,8 +145,8 @@ std::optional<FatBinary::Container> ReadContainer(Range body) {
   return container;
 }
 
-absl::StatusOr<FatBinary> Read(const Range::Reader& reader, uint64_t size) {
-  absl::StatusOr<Range> section = FindSection(Range(reader, size));
+absl::StatusOr<FatBinary> ReadContainers(const Range& file) {
+  absl::StatusOr<Range> section = FindSection(file);
   if (!section.ok()) return section.status();
   FatBinary binary;
   uint64_t padding = 0;
@@ -177,25 +179,13 @@ std::string Join(const std::set<Architecture>& architectures, const char* prefix
 
 }  // namespace
 
-// Not mmap: a library that is rebuilt while we read it would raise SIGBUS.
 absl::StatusOr<FatBinary> ReadFatBinary(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) return ErrnoError("cannot open it");
   if (!S_ISREG(status.st_mode)) return absl::InvalidArgumentError("not a regular file");
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file) return ErrnoError("cannot open it");
-  const auto reader = [&](uint64_t offset, void* into, size_t size) {
-    return pread(file.get(), into, size, offset) == static_cast<ssize_t>(size);
-  };
-  return Read(reader, status.st_size);
-}
-
-absl::StatusOr<FatBinary> ParseFatBinary(std::string_view elf_file) {
-  const auto reader = [&](uint64_t offset, void* into, size_t size) {
-    std::memcpy(into, elf_file.data() + offset, size);
-    return true;
-  };
-  return Read(reader, elf_file.size());
+  return ReadContainers(Range(file.get(), status.st_size));
 }
 
 Coverage CoverageOn(const FatBinary& binary, int capability) {
@@ -213,8 +203,6 @@ Coverage CoverageOn(const FatBinary& binary, int capability) {
   }
   return coverage;
 }
-
-bool CanRunOn(const FatBinary& binary, int capability) { return CoverageOn(binary, capability).missing == 0; }
 
 std::string DescribeCode(const FatBinary& binary) {
   if (binary.containers.empty()) return "no GPU code";

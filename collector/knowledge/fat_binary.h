@@ -1,4 +1,8 @@
-// The GPU code in an ELF library or program: its `.nv_fatbin` section.
+// Reads which GPU architectures an ELF library or program has code for, without loading it.
+//
+// nvcc puts that code in the `.nv_fatbin` section, as one container for each source file. A container holds
+// machine code (cubins) and PTX, which the driver can compile for later GPUs. NVIDIA does not document the
+// format, and the file may be damaged, so every size in it is checked.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -6,7 +10,6 @@
 #include <cstddef>
 #include <set>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "collector/knowledge/architecture.h"
@@ -14,38 +17,38 @@
 namespace stallwatch {
 
 struct FatBinary {
-  // The kernels of one source file. Each can be built with flags of its own, so each is judged alone.
+  // A container holds the kernels of one source file. Each file can be built with flags of its own, so each
+  // container is judged alone.
   struct Container {
     std::set<Architecture> cubins;
     std::set<Architecture> ptx;
   };
 
-  std::vector<Container> containers;  // none in a file without GPU code
+  // A file without GPU code has no containers.
+  std::vector<Container> containers;
 };
 
 // Reads headers only, so a library of gigabytes takes milliseconds. Any bytes give a value or an error.
 absl::StatusOr<FatBinary> ReadFatBinary(const std::string& path);
-absl::StatusOr<FatBinary> ParseFatBinary(std::string_view elf_file);
 
-// Counts of containers.
+// Counts a file's containers by how they run on one GPU. A healthy library can have some that are missing:
+// PyTorch has a few for one generation alone, and calls them only there.
 struct Coverage {
   size_t native = 0;
-  size_t from_ptx = 0;  // the driver must compile these at first use
-  size_t missing = 0;   // a launch from these fails with "no kernel image"
+  // The driver must compile these at their first use.
+  size_t from_ptx = 0;
+  // A launch from one of these fails with "no kernel image".
+  size_t missing = 0;
 
   size_t total() const { return native + from_ptx + missing; }
 };
 
 Coverage CoverageOn(const FatBinary& binary, int capability);
 
-// Whether every container has code for the GPU. Healthy libraries can fail this: PyTorch has a few
-// containers for one generation alone, and calls them only there. CoverageOn says how much is missing.
-bool CanRunOn(const FatBinary& binary, int capability);
-
-// "sm_70, sm_80, no PTX", or "sm_90a, PTX for compute_90".
+// Returns a text such as "sm_70, sm_80, no PTX" or "sm_90a, PTX for compute_90".
 std::string DescribeCode(const FatBinary& binary);
 
-// The TORCH_CUDA_ARCH_LIST for these GPUs, with PTX for later ones: "8.0;9.0+PTX".
+// Returns the TORCH_CUDA_ARCH_LIST for these GPUs, with PTX for later ones, such as "8.0;9.0+PTX".
 std::string TorchArchList(const std::set<int>& capabilities);
 
 }  // namespace stallwatch

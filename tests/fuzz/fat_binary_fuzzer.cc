@@ -7,7 +7,7 @@ namespace stallwatch {
 namespace {
 
 void Read(std::string_view library) {
-  const absl::StatusOr<FatBinary> binary = ParseFatBinary(library);
+  const absl::StatusOr<FatBinary> binary = synthetic::ReadAsFile(library);
   if (!binary.ok()) return Require(!binary.status().message().empty(), "an error says what is wrong");
   Require(!DescribeCode(*binary).empty(), "any code has a description");
   for (const int capability : {75, 90, 120}) {

@@ -141,8 +141,6 @@ void Nvml::WatchXids() {
   if (!library_->events) NVML_CALL(*library_, nvmlEventSetFree, events);
 }
 
-bool Nvml::watches_xids() const { return library_->events != nullptr; }
-
 absl::StatusOr<GpuState> Nvml::ReadState(int index) const {
   const Library& nvml = *library_;
   const auto found = nvml.devices.find(index);

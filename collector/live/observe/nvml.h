@@ -65,7 +65,6 @@ class Nvml {
 
   // The Xid errors since the last call, or since Open. Does not wait.
   std::vector<XidEvent> PollXids();
-  bool watches_xids() const;
 
  private:
   struct Library;

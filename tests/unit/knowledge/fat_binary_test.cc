@@ -9,7 +9,7 @@ namespace {
 using namespace synthetic;
 
 FatBinary Parse(const std::string& section) {
-  const absl::StatusOr<FatBinary> binary = ParseFatBinary(Library(section));
+  const absl::StatusOr<FatBinary> binary = ReadAsFile(Library(section));
   INFO(binary.status());
   REQUIRE(binary.ok());
   return *binary;
@@ -18,7 +18,7 @@ FatBinary Parse(const std::string& section) {
 std::vector<int> GpusFor(const std::string& entries) {
   const FatBinary binary = Parse(Container(entries));
   std::vector<int> gpus = {75, 80, 86, 87, 89, 90, 100, 103, 120};
-  std::erase_if(gpus, [&](int gpu) { return !CanRunOn(binary, gpu); });
+  std::erase_if(gpus, [&](int gpu) { return CoverageOn(binary, gpu).missing > 0; });
   return gpus;
 }
 
@@ -42,8 +42,7 @@ TEST_CASE("each container is judged alone") {
                                  Container(Cubin(80)) + Container(Cubin(80)));
   const Coverage coverage = CoverageOn(binary, 90);
   CHECK(std::tuple(coverage.native, coverage.from_ptx, coverage.missing) == std::tuple(1U, 1U, 2U));
-  CHECK_FALSE(CanRunOn(binary, 90));
-  CHECK(CanRunOn(binary, 80));
+  CHECK(CoverageOn(binary, 80).native == 4);
 }
 
 TEST_CASE("code is described in order, and once") {
@@ -64,12 +63,12 @@ TEST_CASE("padding, empty containers and unknown kinds of entry are passed over"
 }
 
 TEST_CASE("a file without the section has no GPU code") {
-  CHECK(DescribeCode(ParseFatBinary(Library(Container(Cubin(80)), ".nv_fatbin2")).value()) == "no GPU code");
+  CHECK(DescribeCode(ReadAsFile(Library(Container(Cubin(80)), ".nv_fatbin2")).value()) == "no GPU code");
   CHECK(DescribeCode(ReadFatBinary("/proc/self/exe").value()) == "no GPU code");
 }
 
 TEST_CASE("what is not a library is refused with the reason") {
-  CHECK(ParseFatBinary("INPUT(libc.so.6)").status().message() == "not an ELF file");
+  CHECK(ReadAsFile("INPUT(libc.so.6)").status().message() == "not an ELF file");
   CHECK(ReadFatBinary("/").status().message() == "not a regular file");
   CHECK(ReadFatBinary("/no/such.so").status().message() == "cannot open it: No such file or directory");
 }
@@ -84,17 +83,17 @@ TEST_CASE("sizes that wrap around or make no progress are damage") {
     Put<uint32_t>(bytes, kEntry + 4, 0);
     Put<uint64_t>(bytes, kEntry + 8, 0);
   }
-  CHECK(ParseFatBinary(bytes).status().message() == "the fat binary is damaged or cut off");
+  CHECK(ReadAsFile(bytes).status().message() == "the fat binary is damaged or cut off");
 }
 
 TEST_CASE("no cut is accepted, and no changed byte invents a container") {
   const std::string whole = Library(Container(Cubin(80) + Ptx(80)) + Container(Cubin(90, kExact)));
   for (size_t position = 0; position < whole.size(); ++position) {
-    REQUIRE_FALSE(ParseFatBinary(whole.substr(0, position)).ok());
+    REQUIRE_FALSE(ReadAsFile(whole.substr(0, position)).ok());
     for (const char value : {'\0', '\x01', '\x7f', '\xff'}) {
       std::string changed = whole;
       changed[position] = value;
-      REQUIRE(ParseFatBinary(changed).value_or(FatBinary()).containers.size() <= 2);
+      REQUIRE(ReadAsFile(changed).value_or(FatBinary()).containers.size() <= 2);
     }
   }
 }
@@ -103,14 +102,14 @@ TEST_CASE("no cut is accepted, and no changed byte invents a container") {
 TEST_CASE("libraries that nvcc built hold what it was asked for") {
   const FatBinary single = ReadFatBinary(NVCC_LIBRARY_SM75).value();
   CHECK(DescribeCode(single) == "sm_75, no PTX");
-  CHECK(CanRunOn(single, 75));
+  CHECK(CoverageOn(single, 75).missing == 0);
   CHECK(CoverageOn(single, 80).missing == single.containers.size());
 
   const FatBinary mixed = ReadFatBinary(NVCC_LIBRARY_MIXED).value();
   CHECK(DescribeCode(mixed) == "sm_80, sm_90a, PTX for compute_75");
   CHECK(CoverageOn(mixed, 90).native == 1);
   CHECK(CoverageOn(mixed, 120).from_ptx == 1);
-  CHECK_FALSE(CanRunOn(mixed, 70));
+  CHECK(CoverageOn(mixed, 70).missing > 0);
 }
 #endif
 

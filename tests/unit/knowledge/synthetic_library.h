@@ -1,11 +1,18 @@
-// Writes the bytes of an ELF file with GPU code, by offset, so as to share no layout with the reader.
+// Writes the bytes of an ELF file with GPU code. Fields are placed by offset, so as to share no layout with
+// the reader that is under test.
 #pragma once
 
 #include <elf.h>
+#include <sys/mman.h>
 
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <string>
+#include <string_view>
+
+#include "collector/base/file.h"
+#include "collector/knowledge/fat_binary.h"
 
 namespace stallwatch::synthetic {
 
@@ -55,6 +62,13 @@ inline std::string Library(const std::string& section, const std::string& name =
   Put(bytes, 0, header);
   Put(bytes, header.e_shoff, table);
   return bytes;
+}
+
+// Gives `bytes` to ReadFatBinary, as a file in memory.
+inline absl::StatusOr<FatBinary> ReadAsFile(std::string_view bytes) {
+  const Descriptor file(memfd_create("library", MFD_CLOEXEC));
+  if (!file || !WriteAll(file.get(), bytes)) std::abort();
+  return ReadFatBinary("/proc/self/fd/" + std::to_string(file.get()));
 }
 
 }  // namespace stallwatch::synthetic

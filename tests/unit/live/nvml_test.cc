@@ -71,7 +71,6 @@ TEST_CASE("NVML reads a device's state, with its tenants") {
 
 TEST_CASE("NVML reports a fault once") {
   const auto nvml = OpenStandIn();
-  REQUIRE(nvml->watches_xids());
   CHECK(nvml->PollXids().empty());
   FaultOn(0);
   const std::vector<XidEvent> xids = nvml->PollXids();
