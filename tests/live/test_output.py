@@ -142,7 +142,9 @@ def test_run_from_a_path_with_spaces(tmp_path):
     [
         (["run", "--", "no-such-program"], 127, "cannot run no-such-program"),
         (["run", "--steps", "x", "--", "true"], 0, "--steps x is not a whole number"),
+        (["run", "--steps", "7"], 2, "COMMAND is required"),
         (["report", "no-such-folder"], 2, "no-such-folder"),
+        (["report", "--fail-on", ""], 2, "is not error, warning or note"),
         (["explain", "no-such-finding"], 2, "no finding `no-such-finding`"),
         (["no-such-command"], 2, "no-such-command"),
     ],

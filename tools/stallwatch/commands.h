@@ -1,72 +1,47 @@
-// The subcommands of `stallwatch`, each in a file of its own. They describe themselves without CLI11, whose
-// header is slow to compile; main.cc turns the descriptions into a parser.
+// The subcommands of `stallwatch`. Each has a file, in which it declares its options to CLI11 and binds them
+// to variables. The manual and the shells' completions are made from those declarations.
+//
+// CLI11's header is slow to compile, so only the files of this folder include it. They are compiled as one
+// unit.
 #pragma once
 
 #include <absl/status/status.h>
 
+#include <CLI/CLI.hpp>
 #include <functional>
-#include <map>
+#include <span>
 #include <string>
-#include <vector>
 
 namespace stallwatch {
 
-struct Option {
-  enum Kind { kFlag, kValue, kArgument, kRequiredArgument, kRemainingArguments };
-
-  Kind kind;
-  std::string name;  // "--json", or "PATH" for an argument
-  std::string value_name;
-  std::string help;
-};
-
-class Arguments {
- public:
-  bool Has(const std::string& name) const { return values_.contains(name); }
-  std::string Get(const std::string& name, const std::string& otherwise = "") const {
-    return Has(name) ? values_.at(name).back() : otherwise;
-  }
-  std::vector<std::string> All(const std::string& name) const {
-    return Has(name) ? values_.at(name) : std::vector<std::string>();
-  }
-  void Set(const std::string& name, std::vector<std::string> values) { values_[name] = std::move(values); }
-
- private:
-  std::map<std::string, std::vector<std::string>> values_;
-};
-
 struct Command {
-  std::string name;
-  std::string help;
-  std::vector<Option> options;
-  std::function<int(const Arguments&)> run;  // returns the exit status
+  const CLI::App* parser;
+  // Does the command's work once the command line is parsed, and returns the exit status. The function owns
+  // the variables that `parser` fills.
+  std::function<int()> run;
 };
 
-std::vector<Command> Commands();
-
-Command RunCommand();
-Command ReportCommand();
-Command ExportCommand();
-Command DiffCommand();
-Command TopCommand();
-Command StacksCommand();
-Command DoctorCommand();
-Command ExplainCommand();
-Command ServeCommand();
-Command PathCommand();
-Command CompletionCommand();
-Command ManualCommand();
+// `argv` is the whole command line as main got it, with a null pointer behind it.
+Command AddRunCommand(CLI::App& app, std::span<char*> argv);
+Command AddReportCommand(CLI::App& app);
+Command AddExportCommand(CLI::App& app);
+Command AddDiffCommand(CLI::App& app);
+Command AddTopCommand(CLI::App& app);
+Command AddStacksCommand(CLI::App& app);
+Command AddDoctorCommand(CLI::App& app);
+Command AddExplainCommand(CLI::App& app);
+Command AddServeCommand(CLI::App& app);
+Command AddPathCommand(CLI::App& app);
+Command AddManualCommand(CLI::App& app);
+Command AddCompletionCommand(CLI::App& app);
 
 inline constexpr int kBadInput = 2;
 
-// Prints the problem, and returns kBadInput.
+// Prints the problem on standard error, with its secrets masked, and returns kBadInput.
 int Fail(const absl::Status& problem);
 int Fail(const std::string& problem);
-// To standard output. Returns the exit status.
-int Print(const std::string& text);
 
-// The PATH argument of commands that read a run.
-Option RunPathOption();
-std::string RunPath(const Arguments& arguments);
+// Writes `text` to standard output, and returns the exit status.
+int Print(const std::string& text);
 
 }  // namespace stallwatch

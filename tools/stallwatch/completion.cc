@@ -1,17 +1,20 @@
+// `stallwatch completion` prints a script that completes the commands and their options in bash or zsh.
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
 #include "collector/base/finding_ids.h"
+#include "tools/stallwatch/commands.h"
 #include "tools/stallwatch/reference.h"
 
 namespace stallwatch {
 namespace {
 
-// The words that a value can be, by its name. Any other value completes as a file.
-std::string Choices(const Option& option) {
-  const std::string& value = IsPositional(option) ? option.name : option.value_name;
+// Returns the words that the option's value can be, separated by spaces. A value with no such words is
+// completed as a file.
+std::string Choices(const CLI::Option& option) {
+  const std::string value = option.get_positional() ? option.get_name() : option.get_type_name();
   if (value == "SHELL") return "bash zsh";
-  if (option.name == "--gpu") return "auto always off";
+  if (option.get_name() == "--gpu") return "auto always off";
   std::string words;
   if (value == "ID" || value == "ID,...") {
     for (const auto& finding : id::kAll) words.append(words.empty() ? "" : " ").append(finding);
@@ -37,89 +40,86 @@ constexpr const char* kBashEnd = R"(  esac
 complete -o default -F _stallwatch stallwatch
 )";
 
-// For the inside of single quotes, where _arguments and _describe give brackets and colons a meaning.
+// Escapes `text` for use inside single quotes, where _arguments and _describe give brackets and colons a
+// meaning.
 std::string ZshText(const std::string& text) {
   return absl::StrReplaceAll(text, {{"'", "'\\''"}, {"[", "\\["}, {"]", "\\]"}, {":", "\\:"}, {"`", ""}});
 }
 
-std::string ZshSpecification(const Option& option) {
+std::string ZshSpecification(const CLI::Option& option) {
+  const std::string name = option.get_name();
+  const std::string help = ZshText(option.get_description());
   const std::string choices = Choices(option);
   const std::string action = choices.empty() ? "_files" : "(" + choices + ")";
-  switch (option.kind) {
-    case Option::kFlag:
-      return absl::StrFormat("%s[%s]", option.name, ZshText(option.help));
-    case Option::kValue:
-      return absl::StrFormat("%s=[%s]:%s:%s", option.name, ZshText(option.help), ZshText(option.value_name),
-                             action);
-    case Option::kRemainingArguments:
-      return "(-)*::" + option.name + ":_normal";
-    default:
-      return ":" + option.name + ":" + action;
-  }
+  if (TakesRemainingWords(option)) return "(-)*::" + name + ":_normal";
+  if (option.get_positional()) return ":" + name + ":" + action;
+  if (TakesValue(option))
+    return absl::StrFormat("%s=[%s]:%s:%s", name, help, ZshText(option.get_type_name()), action);
+  return absl::StrFormat("%s[%s]", name, help);
 }
 
-int Completion(const Arguments& arguments) {
-  const std::string shell = arguments.Get("SHELL");
-  if (shell == "bash") return Print(BashCompletion(Commands()));
-  if (shell == "zsh") return Print(ZshCompletion(Commands()));
-  return Fail("there is no completion for `" + shell + "`; name bash or zsh");
-}
-
-}  // namespace
-
-std::string BashCompletion(const std::vector<Command>& commands) {
+std::string BashCompletion(const CLI::App& app) {
   std::string names;
   std::string cases;
-  for (const Command& command : commands) {
-    names += " " + command.name;
+  for (const CLI::App* command : AllCommands(app)) {
+    names += " " + command->get_name();
     std::string options;
     std::string words;
     std::string values;
-    for (const Option& option : command.options) {
-      if (IsPositional(option)) {
-        words += Choices(option);
+    for (const CLI::Option* option : OptionsOf(*command)) {
+      if (option->get_positional()) {
+        words += Choices(*option);
         continue;
       }
-      options += " " + option.name;
-      if (option.kind != Option::kValue) continue;
-      absl::StrAppendFormat(&values, "      [[ $before != %s ]] || words='%s'\n", option.name,
-                            Choices(option));
+      options += " " + option->get_name();
+      if (!TakesValue(*option)) continue;
+      absl::StrAppendFormat(&values, "      [[ $before != %s ]] || words='%s'\n", option->get_name(),
+                            Choices(*option));
     }
-    absl::StrAppendFormat(&cases, "    1:%s)\n      options+='%s' words='%s'\n%s      ;;\n", command.name,
-                          options, words, values);
+    absl::StrAppendFormat(&cases, "    1:%s)\n      options+='%s' words='%s'\n%s      ;;\n",
+                          command->get_name(), options, words, values);
   }
   return absl::StrFormat("%s    0:*) options+=' --version' words='%s' ;;\n%s%s", kBashBegin, names, cases,
                          kBashEnd);
 }
 
-std::string ZshCompletion(const std::vector<Command>& commands) {
+std::string ZshCompletion(const CLI::App& app) {
   std::string script =
       "#compdef stallwatch\n# Made by `stallwatch completion zsh`.\n_stallwatch() {\n  local subcommands=(\n";
-  for (const Command& command : commands) {
-    absl::StrAppendFormat(&script, "    '%s:%s'\n", command.name, ZshText(command.help));
+  for (const CLI::App* command : AllCommands(app)) {
+    absl::StrAppendFormat(&script, "    '%s:%s'\n", command->get_name(), ZshText(command->get_description()));
   }
   script +=
       "  )\n  if ((CURRENT == 2)); then\n    _describe command subcommands\n    return\n  fi\n"
       "  local dashes=$words[(ie)--]\n  if ((dashes < CURRENT)); then\n    shift $dashes words\n"
       "    ((CURRENT -= dashes))\n    _normal\n    return\n  fi\n"
       "  shift words\n  ((CURRENT--))\n  case $words[1] in\n";
-  for (const Command& command : commands) {
-    script += "    " + command.name + ") _arguments -S '--help[Print help]'";
-    for (const Option& option : command.options) script += " \\\n      '" + ZshSpecification(option) + "'";
+  for (const CLI::App* command : AllCommands(app)) {
+    script += "    " + command->get_name() + ") _arguments -S '--help[Print help]'";
+    for (const CLI::Option* option : OptionsOf(*command))
+      script += " \\\n      '" + ZshSpecification(*option) + "'";
     script += " ;;\n";
   }
   // The file works both from fpath and when it is sourced.
   return script +
          "  esac\n}\nif [[ $funcstack[1] == _stallwatch ]]; then _stallwatch \"$@\"; else compdef "
-         "_stallwatch "
-         "stallwatch; fi\n";
+         "_stallwatch stallwatch; fi\n";
 }
 
-Command CompletionCommand() {
-  return {"completion",
-          "Print a shell's completions, for `source <(stallwatch completion bash)`",
-          {{Option::kRequiredArgument, "SHELL", "", "bash or zsh"}},
-          Completion};
+int PrintCompletion(const CLI::App& app, const std::string& shell) {
+  if (shell == "bash") return Print(BashCompletion(app));
+  if (shell == "zsh") return Print(ZshCompletion(app));
+  return Fail("there is no completion for `" + shell + "`; name bash or zsh");
+}
+
+}  // namespace
+
+Command AddCompletionCommand(CLI::App& app) {
+  const auto shell = std::make_shared<std::string>();
+  CLI::App& command = *app.add_subcommand(
+      "completion", "Print a shell's completions, for `source <(stallwatch completion bash)`");
+  command.add_option("SHELL", *shell, "bash or zsh")->type_name("")->required();
+  return {&command, [&app, shell] { return PrintCompletion(app, *shell); }};
 }
 
 }  // namespace stallwatch

@@ -1,3 +1,4 @@
+// `stallwatch explain` prints what a finding means, the rule behind it, and its fixes.
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
 
@@ -5,6 +6,7 @@
 
 #include "collector/render/catalog.h"
 #include "tools/stallwatch/commands.h"
+#include "tools/stallwatch/options.h"
 
 namespace stallwatch {
 namespace {
@@ -49,16 +51,21 @@ std::string Markdown() {
   return text;
 }
 
-int Explain(const Arguments& arguments) {
+struct ExplainOptions {
+  std::optional<std::string> id;
+  bool markdown = false;
+};
+
+int Explain(const ExplainOptions& options) {
   constexpr size_t kWidth = 80;
-  if (arguments.Has("--markdown")) return Print(Markdown());
-  if (!arguments.Has("ID")) {
+  if (options.markdown) return Print(Markdown());
+  if (!options.id) {
     std::string text;
     for (const Explanation& each : Explanations())
       absl::StrAppendFormat(&text, "%-20s %s\n", each.id, each.meaning);
     return Print(text);
   }
-  const std::string id = arguments.Get("ID");
+  const std::string& id = *options.id;
   const auto found = std::ranges::find(Explanations(), id, &Explanation::id);
   if (found == Explanations().end())
     return Fail("there is no finding `" + id + "`; `stallwatch explain` lists them");
@@ -72,12 +79,12 @@ int Explain(const Arguments& arguments) {
 
 }  // namespace
 
-Command ExplainCommand() {
-  return {"explain",
-          "Give a finding's meaning, rule and fixes",
-          {{Option::kArgument, "ID", "", "The finding; without one, list them all"},
-           {Option::kFlag, "--markdown", "", "Print them all as a page"}},
-          Explain};
+Command AddExplainCommand(CLI::App& app) {
+  const auto options = std::make_shared<ExplainOptions>();
+  CLI::App& command = *app.add_subcommand("explain", "Give a finding's meaning, rule and fixes");
+  AddOptionalText(command, "ID", options->id, "The finding; without one, list them all")->type_name("");
+  command.add_flag("--markdown", options->markdown, "Print them all as a page");
+  return {&command, [options] { return Explain(*options); }};
 }
 
 }  // namespace stallwatch

@@ -1,21 +1,28 @@
+// `stallwatch export` writes a run's timeline in Perfetto's format.
 #include <unistd.h>
 
 #include "collector/base/file.h"
 #include "collector/base/text.h"
 #include "collector/render/perfetto/perfetto_export.h"
+#include "tools/stallwatch/commands.h"
 #include "tools/stallwatch/offline.h"
+#include "tools/stallwatch/options.h"
 
 namespace stallwatch {
 namespace {
 
-int Export(const Arguments& arguments) {
-  if (!arguments.Has("--perfetto")) return Fail("name the file to write with --perfetto FILE");
-  const absl::StatusOr<Selection> selection = SelectionOf(arguments);
-  if (!selection.ok()) return Fail(selection.status());
-  const absl::StatusOr<Input> input = FindInput(RunPath(arguments));
+struct ExportOptions {
+  std::string path;
+  std::optional<std::string> perfetto_file;
+  Selection selection;
+};
+
+int Export(const ExportOptions& options) {
+  if (!options.perfetto_file) return Fail("name the file to write with --perfetto FILE");
+  const absl::StatusOr<Input> input = FindInput(options.path);
   if (!input.ok()) return Fail(input.status());
-  RunData run(*selection);
-  const absl::Status status = WriteOutput(arguments.Get("--perfetto"), *input, [&](std::ostream& out) {
+  RunData run(options.selection);
+  const absl::Status status = WriteOutput(*options.perfetto_file, *input, [&](std::ostream& out) {
     ProgressLine progress;
     return ExportPerfetto(*input, progress.Sink(), run, out);
   });
@@ -27,11 +34,13 @@ int Export(const Arguments& arguments) {
 
 }  // namespace
 
-Command ExportCommand() {
-  return {
-      "export", "Write a run's timeline for ui.perfetto.dev",
-      WithSelectionOptions({RunPathOption(), {Option::kValue, "--perfetto", "FILE", "The file to write"}}),
-      Export};
+Command AddExportCommand(CLI::App& app) {
+  const auto options = std::make_shared<ExportOptions>();
+  CLI::App& command = *app.add_subcommand("export", "Write a run's timeline for ui.perfetto.dev");
+  AddRunPath(command, options->path);
+  AddOptionalText(command, "--perfetto", options->perfetto_file, "The file to write")->type_name("FILE");
+  AddSelectionOptions(command, options->selection);
+  return {&command, [options] { return Export(*options); }};
 }
 
 }  // namespace stallwatch

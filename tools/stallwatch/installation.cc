@@ -32,8 +32,9 @@ absl::StatusOr<std::string> PreloadPath() {
   if (!shim.ok()) return shim.status();
   if (shim->string().find_first_of(" :$") == std::string::npos) return shim->string();
 
-  // The loader splits at spaces and colons, with no way to quote them, so a link stands in. Its folder must
-  // be this user's alone, or another could put a library there.
+  // The dynamic loader splits LD_PRELOAD at spaces and colons and expands `$`, with no way to quote them, so
+  // a link stands in for the path. The link's folder must be this user's alone, or another user could put a
+  // library there.
   const fs::path folder = absl::StrFormat("/tmp/stallwatch-%d", geteuid());
   struct stat status{};
   mkdir(folder.c_str(), 0700);

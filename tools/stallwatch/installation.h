@@ -8,10 +8,11 @@
 
 namespace stallwatch {
 
-// One of those under libexec.
+// Finds a program that is installed under libexec, such as stallwatch-hosts.
 absl::StatusOr<std::filesystem::path> FindHelperProgram(const std::string& name);
 
-// The shim's path in a form that LD_PRELOAD accepts.
+// Returns the shim's path in a form that LD_PRELOAD accepts. That may be the path of a link, which this call
+// makes.
 absl::StatusOr<std::string> PreloadPath();
 
 }  // namespace stallwatch

@@ -1,4 +1,4 @@
-// What the commands that read a finished run share.
+// Reads a recorded run, and writes a file that is made from it, for `report`, `export` and `diff`.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -7,18 +7,12 @@
 #include <chrono>
 #include <ostream>
 #include <string>
-#include <vector>
 
 #include "collector/render/run_data.h"
-#include "tools/stallwatch/commands.h"
 
 namespace stallwatch {
 
-// `options`, followed by --steps and --rank.
-std::vector<Option> WithSelectionOptions(std::vector<Option> options);
-absl::StatusOr<Selection> SelectionOf(const Arguments& arguments);
-
-// A line on standard error while a read is long, if that is a terminal.
+// Shows the progress of a long read in one line on standard error, if that is a terminal.
 class ProgressLine {
  public:
   ProgressLine() = default;
@@ -35,8 +29,8 @@ class ProgressLine {
 // Finds the run at `path`, and reads it with a ProgressLine.
 absl::StatusOr<Input> ReadRun(const std::string& path, RunData& run);
 
-// `path` is "-" for standard output. A file is replaced only once `write` has succeeded, and never if it is a
-// trace.
+// Calls `write` with a stream to `path`, where "-" means standard output. An existing file is replaced only
+// once `write` has succeeded, and never if it may be a trace.
 absl::Status WriteOutput(const std::string& path, const Input& input,
                          absl::FunctionRef<absl::Status(std::ostream&)> write);
 

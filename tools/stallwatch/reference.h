@@ -1,21 +1,29 @@
-// The manual page, the Markdown page and the shells' completions, all made from the table of commands.
+// Questions about CLI11's declarations that both the manual and the shells' completions ask.
 #pragma once
 
-#include <string>
+#include <CLI/CLI.hpp>
 #include <vector>
-
-#include "tools/stallwatch/commands.h"
 
 namespace stallwatch {
 
-std::string MarkdownPage(const std::vector<Command>& commands);
-std::string ManPage(const std::vector<Command>& commands);
+// Returns every subcommand. Without a filter, CLI11 gives only those on the command line.
+inline std::vector<const CLI::App*> AllCommands(const CLI::App& app) {
+  return app.get_subcommands([](const CLI::App*) { return true; });
+}
 
-std::string BashCompletion(const std::vector<Command>& commands);
-std::string ZshCompletion(const std::vector<Command>& commands);
+// Returns the command's arguments and options in the order of their declaration, without --help.
+inline std::vector<const CLI::Option*> OptionsOf(const CLI::App& command) {
+  return command.get_options([&](const CLI::Option* option) { return option != command.get_help_ptr(); });
+}
 
-inline bool IsPositional(const Option& option) {
-  return option.kind != Option::kFlag && option.kind != Option::kValue;
+// Returns true for an option such as `--html FILE`, and false for a flag or a positional argument.
+inline bool TakesValue(const CLI::Option& option) {
+  return !option.get_positional() && option.get_expected_max() > 0;
+}
+
+// Returns true for the argument of `run` that takes all remaining words.
+inline bool TakesRemainingWords(const CLI::Option& option) {
+  return option.get_positional() && option.get_expected_max() > 1;
 }
 
 }  // namespace stallwatch

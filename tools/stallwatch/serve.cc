@@ -1,3 +1,4 @@
+// `stallwatch serve` executes the server, which is a program of its own so that this one needs no gRPC.
 #include <unistd.h>
 
 #include "collector/base/file.h"
@@ -8,31 +9,47 @@
 namespace stallwatch {
 namespace {
 
-int Serve(const Arguments& arguments) {
+struct ServeOptions {
+  std::string listen = "7461";
+  std::string metrics;
+  std::string token_file;
+  std::string tls_certificate;
+  std::string tls_key;
+};
+
+int Serve(const ServeOptions& options) {
   const absl::StatusOr<std::filesystem::path> program = FindHelperProgram(kHostsProgram);
   if (!program.ok()) return Fail(program.status());
-  const char* token_file = std::getenv("STALLWATCH_TOKEN_FILE");
-  execl(program->c_str(), kHostsProgram, "serve", arguments.Get("--listen", "7461").c_str(),
-        arguments.Get("--metrics").c_str(),
-        arguments.Get("--token-file", token_file != nullptr ? token_file : "").c_str(),
-        arguments.Get("--tls-cert").c_str(), arguments.Get("--tls-key").c_str(), nullptr);
+  execl(program->c_str(), kHostsProgram, "serve", options.listen.c_str(), options.metrics.c_str(),
+        options.token_file.c_str(), options.tls_certificate.c_str(), options.tls_key.c_str(), nullptr);
   return Fail(ErrnoError("cannot run " + program->string()));
 }
 
 }  // namespace
 
-Command ServeCommand() {
-  return {"serve",
-          "Join the collectors of several hosts, and compare their ranks",
-          {{Option::kValue, "--listen", "[HOST:]PORT",
-            "Where the hosts reach it; any address but loopback needs a token (default: 127.0.0.1:7461)"},
-           {Option::kValue, "--token-file", "FILE",
-            "The file with the token that hosts must give [STALLWATCH_TOKEN_FILE]"},
-           {Option::kValue, "--tls-cert", "FILE", "Use TLS, with this chain of certificates"},
-           {Option::kValue, "--tls-key", "FILE", "The certificate's private key"},
-           {Option::kValue, "--metrics", "[HOST:]PORT",
-            "Also serve /metrics for Prometheus, with the token as its password"}},
-          Serve};
+Command AddServeCommand(CLI::App& app) {
+  const auto options = std::make_shared<ServeOptions>();
+  if (const char* const file = std::getenv("STALLWATCH_TOKEN_FILE"); file != nullptr)
+    options->token_file = file;
+  CLI::App& command =
+      *app.add_subcommand("serve", "Join the collectors of several hosts, and compare their ranks");
+  command
+      .add_option(
+          "--listen", options->listen,
+          "Where the hosts reach it; any address but loopback needs a token (default: 127.0.0.1:7461)")
+      ->type_name("[HOST:]PORT");
+  command
+      .add_option("--token-file", options->token_file,
+                  "The file with the token that hosts must give [STALLWATCH_TOKEN_FILE]")
+      ->type_name("FILE");
+  command.add_option("--tls-cert", options->tls_certificate, "Use TLS, with this chain of certificates")
+      ->type_name("FILE");
+  command.add_option("--tls-key", options->tls_key, "The certificate's private key")->type_name("FILE");
+  command
+      .add_option("--metrics", options->metrics,
+                  "Also serve /metrics for Prometheus, with the token as its password")
+      ->type_name("[HOST:]PORT");
+  return {&command, [options] { return Serve(*options); }};
 }
 
 }  // namespace stallwatch

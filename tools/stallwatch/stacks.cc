@@ -1,5 +1,8 @@
-// The request is an empty file in the run's folder. The collector writes the stacks into it, and then removes
-// its name. So whoever may read the run may ask, also from another host.
+// `stallwatch stacks` asks the collector of a running job for its stacks, and prints them.
+//
+// The request is an empty file in the run's folder. The collector writes the stacks into that file and then
+// removes its name, while this command keeps it open. Whoever may write to the run's folder can therefore
+// ask, also from another host.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -13,6 +16,7 @@
 #include "collector/trace/run_folder.h"
 #include "collector/trace/trace_head.h"
 #include "tools/stallwatch/commands.h"
+#include "tools/stallwatch/options.h"
 
 namespace stallwatch {
 namespace {
@@ -22,7 +26,8 @@ using std::chrono::steady_clock;
 constexpr std::chrono::seconds kPatience(10);
 constexpr std::chrono::milliseconds kPollInterval(50);
 
-// A shared file system may keep locks to each host.
+// Returns whether the job ran on this host and has ended. The lock on a trace says nothing about another
+// host's job, since a shared file system may keep each host's locks apart.
 bool HasEndedHere(const std::filesystem::path& trace) {
   const std::optional<TraceHead> head = ReadTraceHead(trace, HeadDepth::kRun);
   return head && head->run.host() == HostName() && !IsBeingWritten(trace);
@@ -47,8 +52,8 @@ int ShowStacks(const std::filesystem::path& trace) {
   return Print(ReadRegularFile("/proc/self/fd/" + std::to_string(file.get()), kLongestAnswer).value_or(""));
 }
 
-int PrintStacks(const Arguments& arguments) {
-  const absl::StatusOr<std::filesystem::path> trace = FindTrace(RunPath(arguments));
+int PrintStacks(const std::string& path) {
+  const absl::StatusOr<std::filesystem::path> trace = FindTrace(path);
   if (!trace.ok()) return Fail(trace.status());
   int status = 0;
   for (const std::filesystem::path& each : FindJobTraces(*trace)) status |= ShowStacks(each);
@@ -57,8 +62,11 @@ int PrintStacks(const Arguments& arguments) {
 
 }  // namespace
 
-Command StacksCommand() {
-  return {"stacks", "Print the Python and native stacks of a running job", {RunPathOption()}, PrintStacks};
+Command AddStacksCommand(CLI::App& app) {
+  const auto path = std::make_shared<std::string>();
+  CLI::App& command = *app.add_subcommand("stacks", "Print the Python and native stacks of a running job");
+  AddRunPath(command, *path);
+  return {&command, [path] { return PrintStacks(*path); }};
 }
 
 }  // namespace stallwatch

@@ -1,3 +1,5 @@
+// `stallwatch top` follows the traces of a running job, and redraws its ranks and open findings until it
+// ends.
 #include <absl/strings/str_split.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -9,15 +11,17 @@
 #include "collector/render/top_view.h"
 #include "collector/trace/job_traces.h"
 #include "tools/stallwatch/commands.h"
+#include "tools/stallwatch/options.h"
 
 namespace stallwatch {
 namespace {
 
 constexpr auto kRedrawInterval = std::chrono::milliseconds(500);
-// Other hosts may begin to train later.
+// The search for the job's traces is repeated, since other hosts may begin to train later.
 constexpr int kRedrawsBetweenSearches = 20;
 
-// Draws over the last frame, cut to the terminal. It changes no mode, so Ctrl-C needs no cleaning up.
+// Returns `text`, cut to the terminal's size, with the escape codes that draw it over the last frame. The
+// codes change no mode of the terminal, so Ctrl-C needs no cleaning up.
 std::string Frame(const std::string& text) {
   winsize size{};
   if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_row == 0) size = {.ws_row = 24, .ws_col = 80};
@@ -35,22 +39,27 @@ std::string Frame(const std::string& text) {
   return frame + "\x1b[J";
 }
 
-int Top(const Arguments& arguments) {
-  const absl::StatusOr<Input> input = FindInput(RunPath(arguments));
+struct TopOptions {
+  std::string path;
+  bool once = false;
+};
+
+int Top(const TopOptions& options) {
+  const absl::StatusOr<Input> input = FindInput(options.path);
   if (!input.ok()) return Fail(input.status());
   if (input->format == Input::kProfilerTrace)
-    return Fail(RunPath(arguments) + " is not a run of stallwatch; try `stallwatch report`");
+    return Fail(options.path + " is not a run of stallwatch; try `stallwatch report`");
   TopView view;
   for (const std::filesystem::path& trace : input->files) {
     if (const absl::Status status = view.Follow(trace); !status.ok()) return Fail(status);
   }
   view.Update();
-  if (arguments.Has("--once") || isatty(STDOUT_FILENO) == 0 || !view.is_running()) return Print(view.Text());
+  if (options.once || isatty(STDOUT_FILENO) == 0 || !view.is_running()) return Print(view.Text());
 
   for (int redraws = 1;; ++redraws) {
     if (const int status = Print(Frame(view.Text())); status != 0 || !view.is_running()) return status;
     std::this_thread::sleep_for(kRedrawInterval);
-    if (redraws % kRedrawsBetweenSearches == 0 && input->files[0] != RunPath(arguments)) {
+    if (redraws % kRedrawsBetweenSearches == 0 && input->files[0] != options.path) {
       for (const std::filesystem::path& trace : FindJobTraces(input->files[0]))
         view.Follow(trace).IgnoreError();
     }
@@ -60,11 +69,13 @@ int Top(const Arguments& arguments) {
 
 }  // namespace
 
-Command TopCommand() {
-  return {"top",
-          "Show a running job's ranks and open findings, until it ends",
-          {RunPathOption(), {Option::kFlag, "--once", "", "Print them once, as without a terminal"}},
-          Top};
+Command AddTopCommand(CLI::App& app) {
+  const auto options = std::make_shared<TopOptions>();
+  CLI::App& command =
+      *app.add_subcommand("top", "Show a running job's ranks and open findings, until it ends");
+  AddRunPath(command, options->path);
+  command.add_flag("--once", options->once, "Print them once, as without a terminal");
+  return {&command, [options] { return Top(*options); }};
 }
 
 }  // namespace stallwatch
