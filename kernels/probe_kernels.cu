@@ -9,9 +9,11 @@ namespace {
 
 namespace wmma = nvcuda::wmma;
 
-// Independent sums in each thread, so that a unit never waits for its own last result.
+// Each thread keeps this many independent sums, so that an arithmetic unit never waits for its own last
+// result.
 constexpr int kChains = 4;
-// A few milliseconds on a large GPU: long against a launch, and short against a display's watchdog.
+// These rounds are meant to take a few milliseconds on a large GPU: long against a launch, and short against
+// a display's watchdog.
 constexpr int kScalarRounds = 16384;
 constexpr int kTensorRounds = 2048;
 constexpr int kTile = 16;
@@ -60,7 +62,7 @@ __global__ void EmptyKernel() {}
 __global__ void Float64Kernel(float factor, double* results) { MultiplyScalars<double>(factor, results); }
 __global__ void Float32Kernel(float factor, double* results) { MultiplyScalars<float>(factor, results); }
 
-// These three are empty on GPUs without the hardware, where the caller must not time them.
+// The next three kernels are empty on GPUs without the hardware, where the caller must not time them.
 __global__ void Float16Kernel(float factor, double* results) {
 #if __CUDA_ARCH__ >= 700
   MultiplyTiles<half, kTile>(factor, results);
@@ -97,7 +99,8 @@ cudaError_t LaunchArithmetic(Dtype dtype, int blocks, double* results) {
 }
 
 double OperationsPerBlock(Dtype dtype) {
-  constexpr double kPerRound = 2.0 * kChains * kProbeBlockThreads;  // a multiplication and an addition
+  // Each round is a multiplication and an addition.
+  constexpr double kPerRound = 2.0 * kChains * kProbeBlockThreads;
   if (dtype == Dtype::kFloat64 || dtype == Dtype::kFloat32) return kPerRound * kScalarRounds;
   const int depth = dtype == Dtype::kTensorFloat32 ? kTensorFloatDepth : kTile;
   return kPerRound * kTensorRounds * kTile * kTile * depth / kWarpThreads;

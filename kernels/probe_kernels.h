@@ -1,4 +1,5 @@
-// Launches into the default stream, which return without waiting.
+// The kernels that the probes time. Each function launches into the default stream, and returns without
+// waiting.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -14,7 +15,7 @@ cudaError_t LaunchEmpty();
 // Multiplies and adds in registers alone. `results` has a double for each thread.
 cudaError_t LaunchArithmetic(Dtype dtype, int blocks, double* results);
 
-// The floating-point operations of one block of LaunchArithmetic.
+// Returns the number of floating-point operations in one block of LaunchArithmetic.
 double OperationsPerBlock(Dtype dtype);
 
 }  // namespace stallwatch

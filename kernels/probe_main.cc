@@ -1,7 +1,7 @@
-// stallwatch-probe SECONDS: measures every visible GPU for `stallwatch doctor`.
+// `stallwatch-probe SECONDS` measures every visible GPU for `stallwatch doctor`.
 //
-// It is a program of its own so that doctor can end it when a GPU hangs. Each result is a line of JSON,
-// written at once, so that those before a hang survive.
+// The probes are a program of their own so that the doctor can end it when a GPU hangs. Each result is a line
+// of JSON that is written at once, so that the results before a hang survive.
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -14,9 +14,9 @@ namespace stallwatch {
 namespace {
 
 constexpr int kProbesPerDevice = 10;
-// The other half is for starting CUDA, allocating and warming up.
+// Half of the time goes to measuring. The other half is for starting CUDA, allocating and warming up.
 constexpr double kMeasuringShare = 0.5;
-// More rounds than fit in this no longer improve the best.
+// Further rounds would hardly improve the best one.
 constexpr double kLongestProbeSeconds = 0.2;
 
 void Report(int device, const char* probe, double value, const std::string& more = "") {
@@ -38,7 +38,7 @@ void ProbeDevice(int device, int count, double seconds) {
     if (HasHardwareFor(dtype)) Report(device, name, OperationsPerSecond(dtype, seconds));
   }
   if (count == 1) return;
-  // A ring, as NCCL uses: all pairs would take too long on eight GPUs.
+  // Each GPU sends only to the next, as in NCCL's ring, since all pairs would take too long on eight GPUs.
   const int peer = (device + 1) % count;
   const std::string direct = HasDirectAccess(peer) ? "true" : "false";
   Report(device, "peer_bytes_per_s", PeerBytesPerSecond(peer, seconds),

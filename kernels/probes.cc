@@ -9,11 +9,11 @@
 namespace stallwatch {
 namespace {
 
-// Past the size where a copy's fixed cost shows, yet small enough for a GPU that is in use.
+// A copy of this size hides its fixed cost, and still fits on a GPU that is in use.
 constexpr size_t kCopyBytes = 64 << 20;
-// Far below the depth of a stream's queue, so that the host never waits for the GPU.
+// So few launches cannot fill a stream's queue, so the CPU never waits for the GPU.
 constexpr int kLaunchesInRound = 200;
-// Enough to fill every multiprocessor, and a multiple of what each holds at once.
+// This many blocks fill a multiprocessor, and are a multiple of the number that it holds at once.
 constexpr int kBlocksPerMultiprocessor = 24;
 
 using Memory = std::unique_ptr<void, cudaError_t (*)(void*)>;
@@ -54,14 +54,16 @@ double Now() {
 }
 
 double Shortest(double seconds, const std::function<double()>& round) {
-  round();  // loads the kernel, and wakes the GPU and its link
+  // The first round is not counted: it loads the kernel, and wakes the GPU and its link.
+  round();
   const double deadline = Now() + seconds;
   double shortest = round();
   while (Now() < deadline) shortest = std::min(shortest, round());
   return shortest;
 }
 
-// The first of the two keeps the GPU busy while the second is queued, which leaves the host's time out.
+// Times `enqueue` with events on the GPU. The work is queued twice, and the first keeps the GPU busy while
+// the second is queued, which leaves the CPU's time out.
 double ShortestOnGpu(double seconds, const std::function<cudaError_t()>& enqueue) {
   const Event start = NewEvent();
   const Event end = NewEvent();
@@ -88,7 +90,8 @@ double UploadRate(const void* source, double seconds) {
 
 void Check(cudaError_t result) {
   if (result == cudaSuccess) return;
-  cudaGetLastError();  // or the next launch, on another GPU, would report it again
+  // The error is cleared, or the next launch, on another GPU, would report it again.
+  cudaGetLastError();
   throw CudaError(result);
 }
 

@@ -1,5 +1,5 @@
-// Measurements of the current GPU. Each repeats its work for about `seconds`, at least once, and gives the
-// best round, since noise only ever slows one.
+// Measures the current GPU. Each probe repeats its work for about `seconds`, at least once, and gives the
+// best round, since noise can only make a round slower.
 #pragma once
 
 #include <stdexcept>
@@ -15,11 +15,14 @@ struct CudaError : std::runtime_error {
 
 void Check(cudaError_t result);
 
-double LaunchSeconds(double seconds);     // of the host's time, for one of many launches
-double RoundTripSeconds(double seconds);  // from a launch to the end of the wait for it
+// Returns the CPU's time for one launch among many.
+double LaunchSeconds(double seconds);
+// Returns the time from a launch to the end of the wait for it.
+double RoundTripSeconds(double seconds);
 double HostToDeviceBytesPerSecond(bool pinned, double seconds);
 
-// Turns on direct access if there is any. Without it the driver copies through the host.
+// This probe turns on direct access to `peer` if there is any. Without it, the driver copies through the
+// CPU's memory.
 double PeerBytesPerSecond(int peer, double seconds);
 bool HasDirectAccess(int peer);
 

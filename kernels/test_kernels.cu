@@ -8,7 +8,7 @@
 
 namespace stallwatch {
 
-// Unlike clock64, this does not slow down with the GPU's clock.
+// Unlike clock64, the global timer does not slow down with the GPU's clock.
 __device__ int64_t Nanoseconds() {
   int64_t time;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));

@@ -14,7 +14,8 @@ using Clock = std::chrono::steady_clock;
 struct BackgroundThread::State {
   std::mutex mutex;
   std::condition_variable changed;
-  std::deque<std::function<void()>> tasks;  // the first stays here while it runs
+  // A task stays at the front of the queue while it runs.
+  std::deque<std::function<void()>> tasks;
   Clock::time_point busy_since;
   bool has_started = false;
   bool is_ending = false;
@@ -36,7 +37,8 @@ void BackgroundThread::Serve(const std::shared_ptr<State>& state) {
     std::function<void()> task = std::move(state->tasks.front());
     lock.unlock();
     task();
-    task = nullptr;  // closing a file that it owns can block too
+    // The task is destroyed outside the lock, since closing a file that it owns can block too.
+    task = nullptr;
     lock.lock();
     state->tasks.pop_front();
     state->changed.notify_all();

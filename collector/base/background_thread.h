@@ -1,8 +1,8 @@
 // Runs work that may block for good, so that the collector's loop does not.
 //
 // Any call on a file can hang, and on a cluster it does so just when an alert is needed: the job and its
-// collector share the file system that has stopped answering. So the loop hands such calls to one of these,
-// and waits only for a while. A task may outlive its caller, and must own all that it uses.
+// collector share the file system that has stopped answering. The loop therefore hands such calls to a
+// BackgroundThread, and waits only for a while. A task may outlive its caller, and must own all that it uses.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,7 @@ namespace stallwatch {
 class BackgroundThread {
  public:
   BackgroundThread();
-  // Does not wait. The thread ends once it has done its tasks.
+  // The destructor does not wait. The thread ends once it has done its tasks.
   ~BackgroundThread();
   BackgroundThread(const BackgroundThread&) = delete;
   BackgroundThread& operator=(const BackgroundThread&) = delete;
@@ -24,14 +24,14 @@ class BackgroundThread {
   // Tasks run in the order in which they were posted.
   void Post(std::function<void()> task);
 
-  // Waits for all tasks, but only until the thread has been busy for `patience_ns`. So a hang costs one wait,
-  // and not one for each call. Returns whether they are done.
+  // Waits for all tasks, and returns whether they are done. The wait ends once the thread has been busy for
+  // `patience_ns`, so a hang delays the first call and not every later one.
   bool Await(uint64_t patience_ns) const;
 
-  // 0 if it has nothing to do.
+  // Returns how long the thread has had tasks without a break, or 0 if it has none.
   uint64_t BusyNs() const;
 
-  // The task's result, or nothing if this or an earlier task takes too long.
+  // Runs `task` and returns its result, or nothing if it or an earlier task takes too long.
   template <typename Task>
   std::optional<std::invoke_result_t<Task>> Try(uint64_t patience_ns, Task task) {
     if (!Await(patience_ns)) return std::nullopt;

@@ -37,7 +37,8 @@ bool WriteAll(int descriptor, std::string_view bytes) {
     const ssize_t written = write(descriptor, bytes.data(), bytes.size());
     if (written >= 0) {
       bytes.remove_prefix(written);
-    } else if (errno == EAGAIN) {  // the job may have made its stderr non-blocking
+    } else if (errno == EAGAIN) {
+      // The collector shares the job's stderr, which the job may have made non-blocking.
       pollfd writable{.fd = descriptor, .events = POLLOUT};
       poll(&writable, 1, -1);
     } else if (errno != EINTR) {

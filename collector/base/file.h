@@ -1,3 +1,4 @@
+// File descriptors, and the few reads and writes that the whole collector shares.
 #pragma once
 
 #include <absl/status/status.h>
@@ -9,6 +10,7 @@
 
 namespace stallwatch {
 
+// Owns a file descriptor, and closes it. A negative number stands for none.
 class Descriptor {
  public:
   explicit Descriptor(int number = -1) : number_(number) {}
@@ -26,13 +28,14 @@ class Descriptor {
   int number_;
 };
 
-// Up to `limit` bytes. Nothing for a FIFO or a device, which could block.
+// Returns up to `limit` bytes of the file. Returns nothing on an error, and for a FIFO or a device, whose
+// reading could block.
 std::optional<std::string> ReadRegularFile(const std::string& path, size_t limit = 1 << 16);
 
-// On failure, errno says why.
+// Writes all of `bytes`, however long that takes. If it returns false, errno says why.
 bool WriteAll(int descriptor, std::string_view bytes);
 
-// "`what`: " and the text of errno.
+// Returns an error whose message is `what`, a colon, and the text of errno.
 absl::Status ErrnoError(std::string_view what);
 
 }  // namespace stallwatch

@@ -1,3 +1,4 @@
+// The phases into which a job's wall time is split, their names, and sums of time by phase.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +16,7 @@ namespace stallwatch {
 inline constexpr int kPhaseCount = pb::Phase_ARRAYSIZE;
 using PhaseTimes = std::array<uint64_t, kPhaseCount>;
 
-// In the order in which they are shown.
+// The phases are shown in this order.
 inline constexpr std::array<pb::Phase, kPhaseCount> kPhases = {
     pb::PHASE_DATA, pb::PHASE_FORWARD, pb::PHASE_BACKWARD, pb::PHASE_OPTIMIZER,
     pb::PHASE_EVAL, pb::PHASE_COMPILE, pb::PHASE_OTHER};
@@ -38,7 +39,7 @@ inline std::string_view WaitName(pb::WaitKind kind) {
   return pb::WaitKind_IsValid(kind) ? kNames[kind] : "unknown";
 }
 
-// Of any length in a record.
+// Copies a record's repeated field, which may be shorter or longer than the number of phases.
 template <typename Numbers>
 PhaseTimes ToPhaseTimes(const Numbers& numbers) {
   PhaseTimes times{};
@@ -50,7 +51,8 @@ inline void AddTimes(PhaseTimes& sum, const PhaseTimes& more) {
   for (const pb::Phase phase : kPhases) sum[phase] += more[phase];
 }
 
-// An element of pb.Step's `spans`.
+// A PhaseSpan is one uninterrupted stay in a phase. The `spans` of a pb::Step hold each packed into one
+// integer.
 struct PhaseSpan {
   static constexpr int kPhaseBits = 3;
   static PhaseSpan Unpack(uint64_t packed) {
@@ -73,7 +75,7 @@ inline uint64_t TrainingTotal(const PhaseTimes& times) {
   return Total(times) - times[pb::PHASE_EVAL] - times[pb::PHASE_COMPILE];
 }
 
-// On a GPU, waiting for a peer shows as waiting for the GPU.
+// Returns whether this kind of wait may be for another rank. With NCCL, such a wait shows as one for the GPU.
 inline bool IsPeerWait(uint32_t counter) {
   return counter == pb::WAIT_COLLECTIVE || counter == pb::WAIT_NCCL || counter == pb::WAIT_GPU;
 }

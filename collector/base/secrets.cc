@@ -39,7 +39,7 @@ class JobSecrets {
   SecretValues values_;
 };
 
-// It is never destroyed, because other threads may still be masking when the program ends.
+// The object is never destroyed, because other threads may still be masking when the program ends.
 JobSecrets& TheJobSecrets() {
   static auto* const secrets = new JobSecrets;
   return *secrets;

@@ -1,4 +1,4 @@
-// Masks the tokens and passwords in a job's text. Any thread may call these.
+// Masks the tokens and passwords in a job's text. Any thread may call these functions.
 #pragma once
 
 #include <absl/container/btree_set.h>
@@ -11,14 +11,15 @@
 
 namespace stallwatch {
 
-// Replaces each secret by `***`. Call it before the text is shortened, since half a secret is harder to know.
+// Replaces each secret by `***`. Call this before the text is shortened, since half a secret is harder to
+// recognise.
 std::string MaskSecrets(std::string_view text, TextKind kind = TextKind::kMessage);
 
-// From now on, MaskSecrets also knows the secrets in the environment and the command line that this process
-// started with. It always knows those in our own environment.
+// Teaches MaskSecrets the secrets in the environment and the command line that process `pid` started with.
+// MaskSecrets always knows those in the caller's own environment.
 void LearnSecretsOfProcess(int pid);
 
-// Values that are known to be secret. Their number is bounded, since each is looked for in every text.
+// Holds values that are known to be secret. Their number is bounded, since each is looked for in every text.
 class SecretValues {
  public:
   void Add(std::string_view value);
@@ -28,10 +29,10 @@ class SecretValues {
   absl::btree_set<std::string> values_;
 };
 
-// The parts of `text` that MaskSecrets would mask, in any order.
+// Returns the parts of `text` that MaskSecrets would mask, in any order.
 std::vector<std::string_view> FindSecrets(std::string_view text, TextKind kind);
 
-// Masks these parts of `text`. Those that touch or overlap get one mask between them.
+// Masks `secrets`, which are views into `text`. Parts that touch or overlap get one mask between them.
 std::string MaskParts(std::string_view text, std::vector<std::string_view> secrets);
 
 }  // namespace stallwatch

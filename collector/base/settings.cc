@@ -20,18 +20,17 @@ bool ParseText(const std::string& value, Settings& settings) {
   return !value.empty();
 }
 
-template <uint64_t Settings::* member, uint64_t least>
-bool ParseWhole(const std::string& value, Settings& settings) {
+template <uint64_t Settings::* member, uint64_t min>
+bool ParseInteger(const std::string& value, Settings& settings) {
   uint64_t number = 0;
-  if (!absl::SimpleAtoi(value, &number) || number < least || number > UINT32_MAX) return false;
+  if (!absl::SimpleAtoi(value, &number) || number < min || number > UINT32_MAX) return false;
   settings.*member = number;
   return true;
 }
 
-bool ParseNumber(const std::string& value, double least, double& result, double most = 1e9) {
+bool ParseNumber(const std::string& value, double min, double& result, double max = 1e9) {
   double number = 0;
-  if (!absl::SimpleAtod(value, &number) || std::isnan(number) || number < least || number > most)
-    return false;
+  if (!absl::SimpleAtod(value, &number) || std::isnan(number) || number < min || number > max) return false;
   result = number;
   return true;
 }
@@ -42,9 +41,15 @@ bool ParseThreshold(const std::string& value, Settings& settings) {
 }
 
 bool ParseGpu(const std::string& value, Settings& settings) {
-  if (value != "auto" && value != "always" && value != "off") return false;
-  using enum GpuTimingMode;
-  settings.gpu = value == "auto" ? kAuto : value == "always" ? kAlways : kOff;
+  if (value == "auto") {
+    settings.gpu = GpuTimingMode::kAuto;
+  } else if (value == "always") {
+    settings.gpu = GpuTimingMode::kAlways;
+  } else if (value == "off") {
+    settings.gpu = GpuTimingMode::kOff;
+  } else {
+    return false;
+  }
   return true;
 }
 
@@ -85,10 +90,10 @@ constexpr SettingDefinition kDefinitions[] = {
     {"STALLWATCH_DIR", "--dir", "FOLDER", "Where runs are kept (default: ./stallwatch-runs)", "a folder",
      ParseText<&Settings::folder>},
     {"STALLWATCH_STEPS", "--steps", "N", "Print the phase split every N steps (default: 0, never)",
-     "a whole number of steps", ParseWhole<&Settings::split_every_steps, 0>},
+     "a whole number of steps", ParseInteger<&Settings::split_every_steps, 0>},
     {"STALLWATCH_TRACE_MIB", "--trace-mib", "MIB",
      "The trace's size for each rank, above which old detail gives way (default: 256)",
-     "a whole number of MiB, 1 or more", ParseWhole<&Settings::trace_mib, 1>},
+     "a whole number of MiB, 1 or more", ParseInteger<&Settings::trace_mib, 1>},
     {"STALLWATCH_GPU", "--gpu", "MODE",
      "When to take kernel times with CUPTI: auto, always or off (default: auto)", "auto, always or off",
      ParseGpu},

@@ -1,4 +1,5 @@
-// The STALLWATCH_* variables, each also an option of `stallwatch run`.
+// The user's settings. Each is a STALLWATCH_* variable and an option of `stallwatch run`, and one table in
+// settings.cc gives its names, its help and its parser.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +16,8 @@ enum class GpuTimingMode { kAuto, kAlways, kOff };
 struct Settings {
   std::string folder = "stallwatch-runs";
   uint64_t split_every_steps = 0;
-  uint64_t trace_mib = 256;  // for each rank
+  // The trace may grow to this size for each rank.
+  uint64_t trace_mib = 256;
   GpuTimingMode gpu = GpuTimingMode::kAuto;
   std::string alerts_file;
   std::string on_alert;
@@ -32,8 +34,10 @@ struct SettingDefinition {
   const char* option;
   const char* value_name;
   const char* help;
+  // This text completes the message "VALUE is not ...".
   const char* expected;
-  bool (*parse)(const std::string& value, Settings& settings);  // changes nothing if the value is bad
+  // The parser returns false for a bad value, and then leaves `settings` as they were.
+  bool (*parse)(const std::string& value, Settings& settings);
 };
 
 std::span<const SettingDefinition> SettingDefinitions();

@@ -17,7 +17,8 @@ class StackNumbering {
  public:
   struct NumberedFrame {
     uint32_t index = 0;
-    // Null unless it is new. It may be completed until the next new stack, which carries it.
+    // The definition is null unless the frame is new. The caller may add to it until the next new stack,
+    // whose record carries the frame.
     pb::Frame* definition = nullptr;
   };
   struct NumberedStack {
@@ -26,11 +27,11 @@ class StackNumbering {
   };
 
   std::optional<uint32_t> FindFrame(const pb::Frame& frame) const;
-  // 0 if it has no number yet.
+  // Returns the stack's id, or 0 if it has none yet.
   uint64_t FindStack(const std::vector<uint32_t>& frame_indexes) const;
 
   NumberedFrame AddFrame(const pb::Frame& frame);
-  // Ids begin at 1. For a new stack, replaces `definition` with what the trace must hold.
+  // Ids begin at 1. For a new stack, `definition` is replaced by the record that the trace must hold.
   NumberedStack AddStack(const std::vector<uint32_t>& frame_indexes, pb::Stack& definition);
 
  private:

@@ -7,6 +7,7 @@
 #include <cxxabi.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <csignal>
 #include <cstdlib>
@@ -18,18 +19,26 @@ namespace {
 
 std::string TwoFigures(double value) { return absl::StrFormat("%.*f", value < 9.95 ? 1 : 0, value); }
 
-// The length of the printable character that `text` begins with, or 0.
+std::string ThreeFigures(double value) {
+  if (value < 9.995) return absl::StrFormat("%.2f", value);
+  return absl::StrFormat("%.*f", value < 99.95 ? 1 : 0, value);
+}
+
+// Returns the length in bytes of the UTF-8 character that `text` begins with, or 0 if that character is
+// invalid, is a control character, or changes the direction of the text.
 size_t PrintableLength(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text[0]);
   if (lead < 0x80) return lead >= 0x20 && lead != 0x7F ? 1 : 0;
-  const size_t length = lead < 0xC2 || lead > 0xF4 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  if (length == 0 || length > text.size()) return 0;
+  if (lead < 0xC2 || lead > 0xF4) return 0;
+  const size_t length = std::countl_one(lead);
+  if (length > text.size()) return 0;
   uint32_t code = lead & (0x7F >> length);
   for (size_t i = 1; i < length; ++i) {
     if ((text[i] & 0xC0) != 0x80) return 0;
     code = code << 6 | (text[i] & 0x3F);
   }
-  constexpr uint32_t kSmallest[] = {0, 0, 0xA0, 0x800, 0x10000};  // below U+00A0 are more controls
+  // A code below the smallest for its length is an overlong encoding or, under U+00A0, a control character.
+  constexpr uint32_t kSmallest[] = {0, 0, 0xA0, 0x800, 0x10000};
   const bool reorders = (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
   const bool invalid = code < kSmallest[length] || (code >= 0xD800 && code <= 0xDFFF) || code > 0x10FFFF;
   return reorders || invalid ? 0 : length;
@@ -95,7 +104,8 @@ std::string SignalName(uint32_t signal) {
 
 std::string Shorten(std::string_view text, size_t limit) {
   if (text.size() <= limit) return std::string(text);
-  while (limit > 0 && (text[limit] & 0xC0) == 0x80) --limit;  // not within a character
+  // The cut must not fall within a UTF-8 character.
+  while (limit > 0 && (text[limit] & 0xC0) == 0x80) --limit;
   return std::string(text.substr(0, limit)) + "...";
 }
 
@@ -121,10 +131,9 @@ std::string Printable(std::string_view text) {
 std::string FormatFineDuration(double seconds) {
   if (seconds >= 100) return FormatDuration(seconds);
   if (seconds <= 0) return "0";
-  const auto [value, unit] = seconds >= 0.9995      ? std::pair(seconds, "s")
-                             : seconds >= 0.9995e-3 ? std::pair(seconds * 1e3, "ms")
-                                                    : std::pair(seconds * 1e6, "us");
-  return absl::StrFormat("%.*f %s", value < 9.995 ? 2 : value < 99.95 ? 1 : 0, value, unit);
+  if (seconds >= 0.9995) return ThreeFigures(seconds) + " s";
+  if (seconds >= 0.9995e-3) return ThreeFigures(seconds * 1e3) + " ms";
+  return ThreeFigures(seconds * 1e6) + " us";
 }
 
 std::string FormatMib(double mebibytes) { return FormatBytes(mebibytes * (1 << 20)); }

@@ -1,4 +1,4 @@
-// Figures and foreign text, as people should read them.
+// Formats figures for people, and makes the text that comes from a job safe to print.
 #pragma once
 
 #include <cstdint>
@@ -19,13 +19,13 @@ std::string FormatMib(double mebibytes);
 std::string FormatRanks(std::span<const uint32_t> sorted_ranks);  // "rank 3", "ranks 0-5, 7"
 std::string SignalName(uint32_t signal);                          // "SIGKILL"
 
-// Unchanged unless it is a C++ symbol.
+// Returns the readable form of a C++ symbol, and any other name as it is.
 std::string Demangle(const std::string& symbol);
 
-// At most `limit` bytes, and "..." for the rest.
+// Keeps at most `limit` bytes, and puts "..." in place of the rest.
 std::string Shorten(std::string_view text, size_t limit);
 
-// Quoted if a shell would otherwise split or expand it.
+// Quotes `text` if a shell would otherwise split or expand it.
 std::string ShellWord(std::string_view text);
 
 // Escapes control characters and invalid UTF-8, so that a job's text cannot steer a terminal.

@@ -16,9 +16,9 @@ struct Thresholds {
   double warning_share = 0.2;
   double slow_step_s = 1;
   double slow_step_factor = 5;
-  // Twice forward is usual, and three times with checkpointing.
+  // Backward usually takes twice as long as forward, and three times with activation checkpointing.
   double backward_factor = 3.5;
-  // Allocators and caches settle within less.
+  // Allocators and caches grow by less than this before they settle.
   double memory_growth_mib = 400;
   std::vector<std::string> ignored;
 };

@@ -21,7 +21,8 @@ bool LaterInFamily(int built_for, int capability) {
 }  // namespace
 
 bool CubinRunsOn(Architecture cubin, int capability) {
-  const bool renamed = cubin.capability == 101 && capability == 110;  // by CUDA 13
+  // CUDA 13 renamed capability 10.1 to 11.0.
+  const bool renamed = cubin.capability == 101 && capability == 110;
   if (cubin.capability == capability || renamed) return true;
   return cubin.suffix != Architecture::Suffix::kExact && LaterInFamily(cubin.capability, capability);
 }

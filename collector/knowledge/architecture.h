@@ -1,4 +1,5 @@
-// Which GPUs can run code built for which architecture. A capability is one number: 86 for 8.6.
+// Says which GPUs can run code that was built for an architecture. A compute capability is written as one
+// number, such as 86 for 8.6.
 #pragma once
 
 #include <compare>
@@ -9,8 +10,10 @@ namespace stallwatch {
 struct Architecture {
   enum class Suffix {
     kNone,
-    kFamily,  // "f": uses features that end with its major version
-    kExact,   // "a": uses features of this one capability
+    // With the suffix "f", the code uses features that end with its major version.
+    kFamily,
+    // With the suffix "a", the code uses features of this one capability.
+    kExact,
   };
 
   int capability = 0;

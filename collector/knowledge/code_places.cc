@@ -8,7 +8,8 @@ namespace {
 
 struct Place {
   std::string_view file_part;
-  std::string_view function;  // empty: any
+  // An empty name matches every function of the file.
+  std::string_view function;
   Activity activity;
 };
 
@@ -91,7 +92,7 @@ constexpr Place kPlaces[] = {
     {"/torch/nn/modules/module.py", "_call_impl", kInModule},
 };
 
-// Besides the standard library, these are what an idle worker or server has inside its loop.
+// An idle worker or server has only these packages and the standard library inside its loop.
 constexpr std::string_view kPlumbing[] = {"/loky/", "/billiard/", "/multiprocess/",
                                           "/grpc/", "/gunicorn/", "/waitress/"};
 
@@ -115,7 +116,9 @@ bool IsBelow(std::string_view file, std::string_view folder) {
 }  // namespace
 
 uint32_t FrameActivities(std::string_view file, std::string_view function) {
-  if (function == "<module>") return kInScript | kDoingWork;  // a library's is only being imported
+  // A top level always counts as work: in a library, even a pool's or a server's, it means that an import is
+  // running.
+  if (function == "<module>") return kInScript | kDoingWork;
   const bool is_plumbing =
       OwnerOfFile(file, "") == Owner::kPython ||
       std::ranges::any_of(kPlumbing, [&](std::string_view part) { return Contains(file, part); });

@@ -1,4 +1,9 @@
-// Recognises what a thread is doing from the files and functions on its Python stack.
+// Recognises what a thread is doing, and whose code it runs, from the files and functions on its Python
+// stack.
+//
+// Compiling, saving a checkpoint or waiting in a debugger has no hook, but each passes through a known
+// function of PyTorch, a framework or the standard library. A table in code_places.cc lists those functions.
+// If a release renames one, its activity goes unrecognised and nothing reports that.
 #pragma once
 
 #include <cstdint>
@@ -6,37 +11,57 @@
 
 namespace stallwatch {
 
-// Bits. A stack has those of all its frames.
+// Each activity is one bit. AddOuterFrame combines those of a stack's frames.
 enum Activity : uint32_t {
   kCompiling = 1 << 0,
-  kRecomputing = 1 << 1,     // the forward pass of a checkpoint, run again
-  kStartingLoader = 1 << 2,  // iter(loader)
+  // Activation checkpointing runs a forward pass again.
+  kRecomputing = 1 << 1,
+  // The thread is in `iter(loader)`.
+  kStartingLoader = 1 << 2,
   kLoaderWorker = 1 << 3,
-  kFetching = 1 << 4,  // making a batch
+  // A DataLoader makes a batch.
+  kFetching = 1 << 4,
   kSaving = 1 << 5,
-  kAwaitingUser = 1 << 6,  // a debugger prompt or a plot window
+  // A prompt or a plot window waits for a person.
+  kAwaitingUser = 1 << 6,
   kNotebookKernel = 1 << 7,
   kNotebookCell = 1 << 8,
-  kPreparingTraining = 1 << 9,  // distributed set-up, or the build of an extension
+  // The thread is in torch.distributed or DistributedDataParallel, or builds an extension.
+  kPreparingTraining = 1 << 9,
   kDifferentiating = 1 << 10,
   kReentrantCheckpoint = 1 << 11,
-  kFrameworkLoop = 1 << 12,   // the user's frames outside it only start the training
-  kTendingWeights = 1 << 13,  // clipping, averaging, unscaling: part of an update, but outside the optimizer
+  // A framework runs the training loop, and the user's frames outside it only start the training.
+  kFrameworkLoop = 1 << 12,
+  // Gradients are clipped, unscaled or zeroed, or weights averaged: part of an update, but outside the
+  // optimizer.
+  kTendingWeights = 1 << 13,
   kAwaitingBuildLock = 1 << 14,
   kRendezvous = 1 << 15,
-  kRecordingTraceback = 1 << 16,  // as anomaly detection does for every operator
-  kLoading = 1 << 17,             // anywhere in a DataLoader
-  kForked = 1 << 18,              // by multiprocessing
-  kAwaitingWork = 1 << 19,        // in a pool's or a server's own loop, which is running no task
-  kInEventLoop = 1 << 20,         // in asyncio's own loop, which is running no coroutine
+  // A traceback is formatted, as anomaly detection does for every operator.
+  kRecordingTraceback = 1 << 16,
+  // The thread is anywhere in a DataLoader.
+  kLoading = 1 << 17,
+  // `multiprocessing` forked this process.
+  kForked = 1 << 18,
+  // The thread is in a pool's or a server's own loop, which is running no task.
+  kAwaitingWork = 1 << 19,
+  // The thread is in asyncio's own loop, which is running no coroutine.
+  kInEventLoop = 1 << 20,
   kReadingQueue = 1 << 21,
-  kInChildProcess = 1 << 22,   // that multiprocessing started
-  kInScript = 1 << 23,         // below the top level of a script or a module
-  kDoingWork = 1 << 24,        // any code but the standard library's, a pool's or a server's
-  kAccepting = 1 << 25,        // a connection
-  kInThread = 1 << 26,         // that `threading` started
-  kInModule = 1 << 27,         // in the forward pass of an nn.Module
-  kAwaitingProcess = 1 << 28,  // reading a queue or a pipe that another process fills
+  // `multiprocessing` started this process, in any way.
+  kInChildProcess = 1 << 22,
+  // The top level of a script or of a module is on the stack.
+  kInScript = 1 << 23,
+  // The stack has code that is not the standard library's, a pool's or a server's.
+  kDoingWork = 1 << 24,
+  // A socket waits for a connection.
+  kAccepting = 1 << 25,
+  // `threading` started this thread.
+  kInThread = 1 << 26,
+  // The thread is in the forward pass of an nn.Module.
+  kInModule = 1 << 27,
+  // The thread reads a queue or a pipe that another process fills.
+  kAwaitingProcess = 1 << 28,
 };
 
 uint32_t FrameActivities(std::string_view file, std::string_view function);
@@ -48,7 +73,8 @@ enum class Owner { kUser, kLibrary, kTorch, kPython };
 
 Owner OwnerOfFile(std::string_view file, std::string_view torch_folder);
 
-// From the package's name on for an installed file, and relative to `working_folder` for one below it.
+// Returns an installed file's path from its package's name on, and the path of a file below `working_folder`
+// relative to that folder. Any other path stays whole.
 std::string_view ShortPath(std::string_view file, std::string_view working_folder);
 
 }  // namespace stallwatch

@@ -16,8 +16,8 @@ namespace {
 
 constexpr size_t kLongestShortName = 90;
 
-// The wrappers around an operator.
-bool IsPlumbing(absl::string_view name) {
+// Returns whether `name` is one of the templates that PyTorch wraps around an operator.
+bool IsOperatorWrapper(absl::string_view name) {
   constexpr const char* kParts[] = {"gpu_kernel", "naryFunctor", "ReduceOp",     "func_wrapper",
                                     "TensorList", "memory::",    "OffsetCalcul", "Vectorized"};
   return std::ranges::any_of(kParts, [&](const char* part) { return absl::StrContains(name, part); });
@@ -26,7 +26,7 @@ bool IsPlumbing(absl::string_view name) {
 absl::string_view FindOperator(absl::string_view arguments) {
   for (absl::string_view word : absl::StrSplit(arguments, absl::ByAnyChar("<>(), *&"))) {
     if (absl::StartsWith(word, "cutlass_")) return word;
-    if (absl::ConsumePrefix(&word, "at::native::") && !IsPlumbing(word))
+    if (absl::ConsumePrefix(&word, "at::native::") && !IsOperatorWrapper(word))
       return word.substr(word.rfind(':') + 1);
   }
   return {};

@@ -1,3 +1,5 @@
+// Shortens and classifies the names of GPU kernels, which as C++ templates can run to thousands of
+// characters.
 #pragma once
 
 #include <string>
@@ -5,11 +7,12 @@
 
 namespace stallwatch {
 
-// A demangled name without its types. PyTorch runs most operators through a few templates, so the operator's
-// own name is kept: "vectorized_elementwise_kernel<MulFunctor>".
+// Returns a demangled name without its types. PyTorch runs most operators through a few templates, so the
+// operator's own name is kept, as in "vectorized_elementwise_kernel<MulFunctor>".
 std::string ShortKernelName(std::string_view name);
 
-// A matrix product, a convolution or attention, by the names that NVIDIA's libraries and PyTorch give them.
+// Returns whether the kernel is a matrix product, a convolution or attention, by the names that NVIDIA's
+// libraries and PyTorch give those.
 bool IsMatrixKernel(std::string_view name);
 
 }  // namespace stallwatch

@@ -1,4 +1,4 @@
-// What the bits mean by which NVML says why a GPU runs below its top clock.
+// Interprets the bits by which NVML says why a GPU runs below its top clock.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,8 @@
 
 namespace stallwatch {
 
-// "the power cap, heat". Empty where nothing holds the clocks back but idleness or a chosen setting.
+// Returns a text such as "the power cap, heat". The text is empty where nothing holds the clocks back but
+// idleness or a chosen setting.
 std::string DescribeThrottling(uint64_t throttle_reasons);
 bool IsOnlyPowerCap(uint64_t throttle_reasons);
 

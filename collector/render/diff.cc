@@ -15,17 +15,17 @@
 namespace stallwatch {
 namespace {
 
-// Neighbouring steps are alike, so the noise is taken between this many stretches of a run, not between
-// steps.
+// Neighbouring steps are correlated, so the noise is measured between this many batches of consecutive steps,
+// and not between single steps.
 constexpr size_t kBatches = 10;
-// Student's t at 99%, by degrees of freedom from 1.
+// These are the values of Student's t for a two-sided 99% interval, by degrees of freedom from 1.
 constexpr double kStudent[] = {63.7, 9.92, 5.84, 4.60, 4.03, 3.71, 3.50, 3.36, 3.25};
 // Two runs of one job differ by this share of a step, which the spread within each does not show.
 constexpr double kNoiseBetweenRuns = 0.03;
 // Lines and operators are sampled, so their changes must be larger.
-constexpr double kMinChangeOfSpot = 0.05;
+constexpr double kMinSampledChange = 0.05;
 constexpr double kGoodScaling = 0.8;
-constexpr size_t kMaxSampleKeys = 8;
+constexpr size_t kMaxChangedRows = 8;
 constexpr size_t kLongestComparedName = 90;
 
 struct Estimate {
@@ -33,7 +33,7 @@ struct Estimate {
   double margin_s = INFINITY;
 };
 
-// Of one phase, or of the whole step.
+// Estimates the mean time of one phase in a step or, without a phase, of the whole step.
 Estimate Measure(const RunData& run, std::optional<pb::Phase> phase = {}) {
   const StepAggregate& steps = TypicalSteps(*run.focus());
   Estimate estimate{Seconds(steps.PerStep(phase ? steps.phase_ns[*phase] : steps.TrainingNs()))};
@@ -68,7 +68,8 @@ struct Change {
 };
 
 std::string Signed(double seconds) {
-  return (seconds < 0 ? "-" : seconds > 0 ? "+" : "") + FormatFineDuration(std::abs(seconds));
+  if (seconds < 0) return "-" + FormatFineDuration(-seconds);
+  return (seconds > 0 ? "+" : "") + FormatFineDuration(seconds);
 }
 
 size_t WorldSize(const RunData& run) {
@@ -95,12 +96,12 @@ Section PhaseChangesSection(const RunData& before, const RunData& after) {
   Section section{
       "Phases", {}, {{{"", Table::kWords}, {"A"}, {"B"}, {"change"}, {"noise"}, {"", Table::kWords}}}};
   const auto add = [&](std::string_view name, const Change& change) {
+    std::string direction;
+    if (change.is_real()) direction = change.seconds() > 0 ? "slower" : "faster";
     section.table.rows.push_back({std::string(name), FormatFineDuration(change.a.mean_s),
                                   FormatFineDuration(change.b.mean_s), Signed(change.seconds()),
                                   std::isinf(change.noise_s) ? "unknown" : FormatFineDuration(change.noise_s),
-                                  !change.is_real()      ? ""
-                                  : change.seconds() > 0 ? "slower"
-                                                         : "faster"});
+                                  direction});
   };
   for (const pb::Phase phase : kPhases) {
     if (IsTraining(phase)) add(PhaseName(phase), {before, after, phase});
@@ -109,7 +110,9 @@ Section PhaseChangesSection(const RunData& before, const RunData& after) {
   return section;
 }
 
-// For each step. With kernel times, that of communication that no computing hides.
+// Returns the time that each step of `run` loses to communication. With kernel times, that is the
+// communication that no computing hides. Without them, it is how much longer the ranks wait than in the
+// smaller run, `alone`.
 double PeerSeconds(const RunData& run, const RunData& alone) {
   const GpuTotals& gpu = run.focus()->gpu.whole;
   if (gpu.comm_ns > 0) return Seconds(Share(gpu.exposed_comm_ns, gpu.steps));
@@ -124,7 +127,7 @@ double PeerSeconds(const RunData& run, const RunData& alone) {
                waits_s(*alone.focus()));
 }
 
-// What makes the steps of `many` longer than ideal, the largest first.
+// Returns a line for each cause that makes the steps of `many` longer than those of `few`, the largest first.
 std::vector<std::string> ScalingLosses(const RunData& few, const RunData& many) {
   const auto own_s = [](const RunData& run, pb::Phase phase) {
     const StepAggregate& steps = TypicalSteps(*run.focus());
@@ -147,7 +150,7 @@ std::vector<std::string> ScalingLosses(const RunData& few, const RunData& many) 
   std::ranges::stable_sort(losses, std::greater());
   std::vector<std::string> lines;
   for (const auto& [seconds, cause] : losses) {
-    if (seconds < kMinChangeOfSpot * steps.StepSeconds()) break;
+    if (seconds < kMinSampledChange * steps.StepSeconds()) break;
     lines.push_back(absl::StrFormat("%s of each step (%s) is %s", FormatFineDuration(seconds),
                                     FormatPercent(Share(seconds, steps.StepSeconds())), cause));
   }
@@ -190,8 +193,8 @@ Section ScalingSection(const RunData& before, const RunData& after) {
   return section;
 }
 
-Section SpotsSection(const char* title, const std::vector<HotSpot>& before, const std::vector<HotSpot>& after,
-                     double least_s) {
+Section HotSpotChangesSection(const char* title, const std::vector<HotSpot>& before,
+                              const std::vector<HotSpot>& after, double min_change_s) {
   struct Pair {
     const HotSpot* spot;
     double a_s;
@@ -208,12 +211,12 @@ Section SpotsSection(const char* title, const std::vector<HotSpot>& before, cons
     by_identity.try_emplace(spot.identity, Pair{&spot}).first->second.a_s += spot.seconds;
   std::vector<Pair> changed;
   for (const auto& [identity, pair] : by_identity) {
-    if (std::abs(pair.b_s - pair.a_s) >= least_s) changed.push_back(pair);
+    if (std::abs(pair.b_s - pair.a_s) >= min_change_s) changed.push_back(pair);
   }
   std::ranges::stable_sort(changed, std::greater(),
                            [](const Pair& pair) { return std::abs(pair.b_s - pair.a_s); });
   Section section{title, {}, {{{"A"}, {"B"}, {"change"}, {"", Table::kCode}, {"", Table::kCode}}}};
-  for (const auto& [spot, a_s, b_s] : changed | std::views::take(kMaxSampleKeys)) {
+  for (const auto& [spot, a_s, b_s] : changed | std::views::take(kMaxChangedRows)) {
     section.table.rows.push_back({FormatFineDuration(a_s), FormatFineDuration(b_s), Signed(b_s - a_s),
                                   Shorten(spot->name, kLongestComparedName),
                                   Shorten(spot->source, kLongestComparedName)});
@@ -257,8 +260,8 @@ std::vector<Section> DiffSections(const RunData& before, const RunData& after) {
   const Change step(before, after);
   const Rank& a = *before.focus();
   const Rank& b = *after.focus();
-  const double least_s = std::max(std::isinf(step.noise_s) ? 0 : step.noise_s,
-                                  kMinChangeOfSpot * std::max(step.a.mean_s, step.b.mean_s));
+  const double min_change_s = std::max(std::isinf(step.noise_s) ? 0 : step.noise_s,
+                                       kMinSampledChange * std::max(step.a.mean_s, step.b.mean_s));
   Section verdict = VerdictSection(step);
   for (const auto& [name, run] : {std::pair("A: ", &before), std::pair("B: ", &after)}) {
     verdict.lines.push_back(name + OverviewSection(*run).lines.front());
@@ -267,14 +270,16 @@ std::vector<Section> DiffSections(const RunData& before, const RunData& after) {
   std::vector<Section> sections = {
       verdict, ScalingSection(before, after), PhaseChangesSection(before, after),
       FindingsSection(before, after),
-      SpotsSection("Lines, for each step", HotLines(before, a), HotLines(after, b), least_s)};
-  // Otherwise one has all operators, and the other only autograd nodes.
+      HotSpotChangesSection("Lines, for each step", HotLines(before, a), HotLines(after, b), min_change_s)};
+  // Operators are compared only between traces of one kind: a profiler's has them all, and ours only autograd
+  // nodes.
   if (before.timeline().source().sees_every_operator() == after.timeline().source().sees_every_operator()) {
-    sections.push_back(SpotsSection("Operators", HotOperators(before, a), HotOperators(after, b), least_s));
+    sections.push_back(
+        HotSpotChangesSection("Operators", HotOperators(before, a), HotOperators(after, b), min_change_s));
   }
   // Kernel times are exact, and the host's noise is not in them.
-  sections.push_back(SpotsSection("Kernels", HotKernels(before, a), HotKernels(after, b),
-                                  kNoiseBetweenRuns * step.a.mean_s));
+  sections.push_back(HotSpotChangesSection("Kernels", HotKernels(before, a), HotKernels(after, b),
+                                           kNoiseBetweenRuns * step.a.mean_s));
   sections.push_back(EnvironmentSection(before, after));
   std::erase_if(sections, [](const Section& section) { return section.empty(); });
   return sections;

@@ -1,3 +1,8 @@
+// Compares two runs for `stallwatch diff`: their step times, phases, lines, operators, kernels and
+// environments.
+//
+// Step times vary by themselves, so a change is called real only if it exceeds the noise. The noise is a
+// confidence interval by the method of batch means, with a floor for what differs between any two runs.
 #pragma once
 
 #include <vector>
@@ -7,7 +12,7 @@
 
 namespace stallwatch {
 
-// What changed from run A to run B, with the verdict first. Each must have a rank with a step.
+// Returns what changed from run A to run B, with the verdict first. Each run must have a rank with a step.
 std::vector<Section> DiffSections(const RunData& before, const RunData& after);
 
 }  // namespace stallwatch

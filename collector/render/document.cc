@@ -27,9 +27,10 @@ std::vector<std::string> Titles(const Table& table) {
   return titles;
 }
 
-// More backticks than `text` has in a row, so that it cannot end the code that it is in.
-std::string Fence(std::string_view text, size_t least) {
-  std::string fence(least, '`');
+// Returns more backticks than `text` has in a row, so that the text cannot end the code span that it is put
+// in.
+std::string Fence(std::string_view text, size_t min_length) {
+  std::string fence(min_length, '`');
   while (text.find(fence) != std::string_view::npos) fence += '`';
   return fence;
 }

@@ -1,5 +1,6 @@
-// What a report says, apart from how it is shown. All text in it is plain, and may come from the job: each
-// renderer escapes it.
+// The sections and tables of a report, and their rendering as text, Markdown and HTML.
+//
+// All text in a Section is plain and may come from the job, so each renderer escapes it.
 #pragma once
 
 #include <string>
@@ -19,7 +20,8 @@ struct Table {
   std::vector<std::vector<std::string>> rows;
 };
 
-// Shown in this order. One with neither lines nor rows is left out.
+// The title, the lines and the table are shown in this order. A section with neither lines nor rows is left
+// out.
 struct Section {
   bool empty() const { return lines.empty() && table.rows.empty(); }
 
@@ -33,9 +35,9 @@ std::string ToMarkdown(const Section& section);
 std::string ToHtml(const Section& section);
 
 std::string EscapeMarkdown(std::string_view text);
-// `lines` are printable already.
+// `lines` must have been through Printable already.
 std::string MarkdownCodeBlock(std::string_view lines);
-// For content and for quoted attributes.
+// The result is safe both as an element's content and in a quoted attribute.
 std::string EscapeHtml(std::string_view text);
 
 }  // namespace stallwatch

@@ -14,9 +14,15 @@ using Json = nlohmann::ordered_json;
 
 constexpr int kSchema = 1;
 
-// A path need not be UTF-8. With ASCII alone, no character can steer a terminal.
+// Bytes that are not UTF-8, as in some paths, are replaced. The output is ASCII alone, so no character in it
+// can steer a terminal.
 std::string Dump(const Json& json, int indent) {
   return json.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
+const char* ChangeName(Notice::Change change) {
+  if (change == Notice::kBegan) return "began";
+  return change == Notice::kWorsened ? "worsened" : "ended";
 }
 
 Json PhasesJson(const PhaseTimes& times) {
@@ -48,7 +54,8 @@ Json FindingJson(const Finding& finding) {
           {"help", finding.help}};
 }
 
-// By kernel and by the phase that launched it: the longest first, or without times the most frequent.
+// Returns an entry for each kernel and the phase that launched it. The longest come first or, without times,
+// the most frequent.
 Json KernelsJson(const Timeline& timeline, const KernelWeights& weights) {
   constexpr size_t kMaxKernels = 30;
   std::vector<std::pair<KernelWeights::key_type, Weight>> sorted(weights.begin(), weights.end());
@@ -81,7 +88,7 @@ Json GpuJson(const Timeline& timeline, const GpuTotals& gpu) {
           {"top_kernels", KernelsJson(timeline, gpu.top_kernels)}};
 }
 
-// Only the phases that have any.
+// Phases without waits are left out.
 Json WaitsJson(const StepAggregate& whole) {
   Json json = Json::object();
   for (const pb::Phase phase : kPhases) {
@@ -113,7 +120,7 @@ Json CallsJson(const StepAggregate& whole) {
   return json;
 }
 
-// Means of the latest steps that all ranks have done.
+// The figures are means over the latest steps that all ranks have done.
 Json CommunicationJson(const std::optional<PeerWindow>& window, const Rank& rank) {
   const std::optional<double> waiting_ns = window ? window->PeerWaitNs(rank) : std::nullopt;
   if (!waiting_ns || !window->has_all_ranks) return nullptr;
@@ -164,9 +171,7 @@ std::string JsonReport(const Timeline& timeline, const std::vector<const Rank*>&
 
 std::string NoticeJson(const Timeline& timeline, const Notice& notice, const std::string& folder) {
   Json json = FindingJson(notice.finding);
-  json["change"] = notice.change == Notice::kBegan      ? "began"
-                   : notice.change == Notice::kWorsened ? "worsened"
-                                                        : "ended";
+  json["change"] = ChangeName(notice.change);
   json["unix_time_s"] = std::time(nullptr);
   json["host"] = timeline.run().host();
   json["run"] = folder;

@@ -1,4 +1,5 @@
-// Programs rely on these keys: add, but never rename or remove.
+// The JSON of `stallwatch report --json` and of the alert hooks. Programs rely on its keys, so a key may be
+// added but never renamed or removed.
 #pragma once
 
 #include <string>
@@ -12,7 +13,7 @@ namespace stallwatch {
 std::string JsonReport(const Timeline& timeline, const std::vector<const Rank*>& ranks,
                        const std::vector<Finding>& findings, const std::vector<std::string>& shortfalls);
 
-// One line: a finding as in the report, with what has changed, when and where.
+// Returns one line of JSON: the finding as in the report, with what has changed, when and where.
 std::string NoticeJson(const Timeline& timeline, const Notice& notice, const std::string& folder);
 
 }  // namespace stallwatch

@@ -52,7 +52,8 @@ void RunData::Add(const pb::Record& record) {
       rank != nullptr && rank->process == record.process() && selection_.steps.Contains(rank->current_step());
   const uint64_t steady_before = counts ? rank->history.steady().steps : 0;
   analysis_.Add(record);
-  if (record.has_checkup()) analysis_.TakeNotices();  // or they would pile up
+  // A report prints no alerts, but the notices would pile up if nobody took them.
+  if (record.has_checkup()) analysis_.TakeNotices();
   if (!counts) return;
   RankExtras& extras = extras_[rank->process];
   if (has_operators)
@@ -67,11 +68,11 @@ absl::Status RunData::Select() {
   // A profiler trace of inference has no steps, and a running job may not have any yet.
   if (ranks_.empty()) ranks_ = timeline().ranks();
   std::vector<uint32_t> numbers;
-  uint64_t most_steps = 0;
+  uint64_t max_step = 0;
   for (const Rank* rank : ranks_) {
     extras_.try_emplace(rank->process);
     numbers.push_back(rank->number());
-    most_steps = std::max(most_steps, rank->current_step());
+    max_step = std::max(max_step, rank->current_step());
   }
   std::ranges::sort(numbers);
   numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
@@ -80,10 +81,10 @@ absl::Status RunData::Select() {
     return absl::NotFoundError(absl::StrFormat("this run has no rank %d; it has %s", wanted,
                                                numbers.empty() ? "none" : FormatRanks(numbers)));
   }
-  if (selection_.steps.first > std::max<uint64_t>(most_steps, 1)) {
+  if (selection_.steps.first > std::max<uint64_t>(max_step, 1)) {
     return absl::NotFoundError(absl::StrFormat("this run has no step %s; it has %s",
                                                FormatCount(selection_.steps.first),
-                                               FormatCount(SaturatingSub(most_steps, 1), "step")));
+                                               FormatCount(SaturatingSub(max_step, 1), "step")));
   }
 
   const auto is_selected = [&](uint32_t rank) {
@@ -93,12 +94,12 @@ absl::Status RunData::Select() {
   std::erase_if(findings_, [&](const Finding& finding) {
     return !finding.ranks.empty() && std::ranges::none_of(finding.ranks, is_selected);
   });
-  const auto claim = [&](const Rank* rank) {
+  const auto priority = [&](const Rank* rank) {
     const bool at_fault = !findings_.empty() && findings_[0].attempt == rank->info.attempt() &&
                           std::ranges::count(findings_[0].ranks, rank->number()) > 0;
     return std::tuple(rank->history.steady().steps > 0, at_fault, rank->info.attempt());
   };
-  if (!ranks_.empty()) focus_ = *std::ranges::max_element(ranks_, {}, claim);
+  if (!ranks_.empty()) focus_ = *std::ranges::max_element(ranks_, {}, priority);
   return absl::OkStatus();
 }
 

@@ -1,4 +1,5 @@
-// A run as the offline commands see it: the analysis, and what they show beyond it.
+// A recorded run as `report`, `export` and `diff` see it: its analysis, narrowed to the selected steps and
+// ranks, and the series of steps and the operators that only those commands show.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -17,13 +18,15 @@ namespace stallwatch {
 
 struct Selection {
   StepRange steps;
-  absl::btree_set<uint32_t> ranks;  // empty: all
+  // An empty set selects all ranks.
+  absl::btree_set<uint32_t> ranks;
   bool reanalyse = false;
 };
 
 struct RankExtras {
   StepSeries series;
-  // A profiler's operators, or else the autograd nodes of the backward passes that were profiled.
+  // These are a profiler trace's operators, or else the autograd nodes of the backward passes that were
+  // profiled.
   absl::btree_map<std::string, Weight> operators;
   uint64_t operator_profiles = 0;
 };
@@ -38,16 +41,17 @@ class RunData {
 
   const Timeline& timeline() const { return analysis_.timeline(); }
   const Selection& selection() const { return selection_; }
-  // The selected ones.
+  // Only the selected ranks, and the findings that concern them, are given.
   const std::vector<const Rank*>& ranks() const { return ranks_; }
   const std::vector<Finding>& findings() const { return findings_; }
-  // The rank whose details stand for the job: the first at fault, or else the first. Null if there is none.
+  // Returns the rank whose details stand for the job: the first at fault, or else the first. It is null if
+  // the run has no rank.
   const Rank* focus() const { return focus_; }
   const RankExtras& ExtrasOf(const Rank& rank) const { return extras_.at(rank.process); }
-  // What was not there to be read.
+  // Each entry names a part of the input that could not be read.
   const std::vector<std::string>& shortfalls() const { return shortfalls_; }
 
-  // "3", or "3, restart 1".
+  // Returns a text such as "3" or "3, restart 1".
   std::string RankLabel(const Rank& rank) const;
 
  private:
@@ -56,14 +60,15 @@ class RunData {
 
   Selection selection_;
   Analysis analysis_;
-  std::map<uint32_t, RankExtras> extras_;  // by process
+  // The key is the rank's process number.
+  std::map<uint32_t, RankExtras> extras_;
   std::vector<const Rank*> ranks_;
   std::vector<Finding> findings_;
   const Rank* focus_ = nullptr;
   std::vector<std::string> shortfalls_;
 };
 
-// Its steady steps or, in a run too short to have any, all of it.
+// Returns the rank's steady steps or, in a run too short to have any, all its steps.
 const StepAggregate& TypicalSteps(const Rank& rank);
 
 }  // namespace stallwatch

@@ -34,7 +34,7 @@ std::string Titled(const RunData& run, const std::string& title) {
   return run.timeline().ranks().size() > 1 ? title + " (rank " + run.RankLabel(*run.focus()) + ")" : title;
 }
 
-// "gpu 45%, lock 5%": of the phase's own time.
+// Returns a text such as "gpu 45%, lock 5%", in shares of the phase's own time.
 std::string DescribeWaits(const StepAggregate& steps, pb::Phase phase) {
   std::vector<std::string> parts;
   for (int kind = pb::WAIT_LOCK; kind < pb::WaitKind_ARRAYSIZE; ++kind) {
@@ -55,7 +55,7 @@ Section PhasesSection(const RunData& run, const Rank& rank) {
   section.table.columns = {{"phase", Table::kWords}, {steps.steps > 0 ? "a step" : "time"}, {"share"}};
   if (gpu.kernels > 0)
     section.table.columns.insert(section.table.columns.end(), {{"GPU work"}, {"GPU idle"}});
-  bool waits = false;
+  bool has_waits = false;
   for (const pb::Phase phase : kTrainingPhases) {
     std::vector<std::string>& row = section.table.rows.emplace_back();
     row = {std::string(PhaseName(phase)),
@@ -65,9 +65,10 @@ Section PhasesSection(const RunData& run, const Rank& rank) {
       row.push_back(FormatPercent(Share(gpu.phase_ns[phase], gpu.span_ns)));
       row.push_back(FormatPercent(Share(gpu.idle_ns[phase], gpu.span_ns)));
     }
-    waits |= !row.emplace_back(DescribeWaits(steps, phase)).empty();
+    row.push_back(DescribeWaits(steps, phase));
+    if (!row.back().empty()) has_waits = true;
   }
-  section.table.columns.push_back({waits ? "waits for" : "", Table::kWords});
+  section.table.columns.push_back({has_waits ? "waits for" : "", Table::kWords});
   if (gpu.kernels == 0) return section;
   std::string& line = section.lines.emplace_back(
       absl::StrFormat("the GPU is busy %s of %s, with %s", FormatPercent(Share(gpu.busy_ns, gpu.span_ns)),
@@ -232,7 +233,7 @@ std::vector<std::pair<std::string, std::string>> Environment(const RunData& run)
     if (!value.empty()) facts.emplace_back(name, value);
   };
   add("recorded by", run.timeline().source().name());
-  // Some profilers count from the machine's boot.
+  // Some profilers count time from the machine's boot, which would give a date in 1970.
   constexpr int64_t kYear2001 = 1'000'000'000;
   if (start.unix_time_s() > kYear2001) {
     add("started", absl::FormatTime("%Y-%m-%d %H:%M UTC", absl::FromUnixSeconds(start.unix_time_s()),

@@ -10,13 +10,15 @@
 
 namespace stallwatch {
 
-// "80 steps in 12 s on 2 ranks", how the job ended, and what was selected.
+// The overview has a line such as "80 steps in 12 s, on 2 ranks", what could not be read, and how the job
+// ended.
 Section OverviewSection(const RunData& run);
 
-// All that follows the findings.
+// Returns the sections that follow the findings.
 std::vector<Section> DetailSections(const RunData& run);
 
-// Names and values. Only what the trace holds, which is nothing of the job's variables or command line.
+// Returns the names and values of the facts that the trace holds about the run. The job's variables and
+// command line are not among them.
 std::vector<std::pair<std::string, std::string>> Environment(const RunData& run);
 
 }  // namespace stallwatch

@@ -1,3 +1,4 @@
+// The text that `stallwatch stacks` prints.
 #pragma once
 
 #include <string>
@@ -6,7 +7,7 @@
 
 namespace stallwatch {
 
-// The latest snapshots of the ranks that are running. Threads with equal stacks are shown once.
+// Returns the latest stacks of every rank that is running. Threads with equal stacks are shown once.
 std::string StacksText(const Timeline& timeline);
 
 }  // namespace stallwatch

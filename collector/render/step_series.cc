@@ -7,7 +7,7 @@
 namespace stallwatch {
 namespace {
 
-// The middle of the times that have the same first eight bits.
+// Rounds to eight significant bits, and returns the middle of the times that share those.
 uint64_t Rounded(uint64_t time_ns) {
   const int dropped = static_cast<int>(std::bit_width(time_ns)) - 8;
   return dropped <= 0 ? time_ns : (time_ns >> dropped << dropped) + (uint64_t{1} << (dropped - 1));

@@ -1,4 +1,7 @@
-// One rank's steps as a report shows them, in memory that does not grow with the run.
+// One rank's step times as a report shows them, in memory that does not grow with the run.
+//
+// Consecutive steps are summed in buckets, and when those run out, each pair of them is merged. Percentiles
+// come from a histogram of rounded times.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -15,7 +18,7 @@ class StepSeries {
   static constexpr size_t kMaxBuckets = 256;
   static constexpr size_t kSlowestKept = 5;
 
-  // Neighbouring steps, without those that start training.
+  // A bucket sums consecutive steps. A step that starts training is in none.
   struct Bucket {
     void Add(const Bucket& more);
 
@@ -23,20 +26,21 @@ class StepSeries {
     PhaseTimes phase_ns{};
     uint64_t longest_ns = 0;
     uint64_t peer_wait_ns = 0;
-    // The steady ones among them, without validation.
+    // These two fields cover only the bucket's steady steps, and leave out validation.
     uint64_t steady_steps = 0;
     PhaseTimes steady_ns{};
   };
 
   struct SlowStep {
     uint64_t number;
-    PhaseTimes phase_ns;  // without validation
+    // Validation is left out.
+    PhaseTimes phase_ns;
   };
 
-  // Steps come in the order of their numbers.
+  // Steps must come in the order of their numbers.
   void Add(uint64_t number, const pb::Step& step, bool is_steady, bool has_peers);
 
-  // Of the steady steps' training time, to within 0.4%. `share` is from 0 to 1.
+  // Returns a percentile of the steady steps' training time, to within 0.4%. `share` is from 0 to 1.
   uint64_t PercentileNs(double share) const;
   const std::vector<SlowStep>& slowest() const { return slowest_; }
 

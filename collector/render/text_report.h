@@ -1,3 +1,4 @@
+// Lays out a whole report for a terminal, or as Markdown.
 #pragma once
 
 #include <string>
@@ -9,7 +10,8 @@ namespace stallwatch {
 
 std::string TextReport(const RunData& run, Colour colour);
 
-// For an issue: the verdict and findings in view, and the tables folded away.
+// The Markdown is meant for an issue: the verdict and the findings are in view, and the tables are folded
+// away.
 std::string MarkdownReport(const RunData& run);
 
 }  // namespace stallwatch

@@ -11,7 +11,7 @@
 namespace stallwatch {
 namespace {
 
-// Shorter than this, a rank has merely not been looked at.
+// A shorter silence may only mean that the rank has not been looked at, and is not shown.
 constexpr uint64_t kNotableSilenceNs = 2 * kSecond;
 
 std::string Doing(const Rank& rank) {
@@ -54,7 +54,7 @@ absl::Status TopView::Follow(const std::filesystem::path& trace) {
 void TopView::Update() {
   is_running_ = false;
   for (Host& host : hosts_) {
-    // Asked first, so that the last records of a job that ends meanwhile are not missed.
+    // This is asked before reading, so that the last records of a job that ends meanwhile are not missed.
     const bool is_open = IsBeingWritten(host.trace);
     host.reader.Resume();
     while (const pb::Record* record = host.reader.Next()) host.analysis.Add(*record);

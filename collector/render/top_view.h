@@ -1,4 +1,4 @@
-// Follows a running job's traces, one for each host, as they are written.
+// The screen of `stallwatch top`. It follows a running job's traces, one for each host, as they are written.
 #pragma once
 
 #include <absl/status/status.h>
@@ -14,13 +14,13 @@ namespace stallwatch {
 
 class TopView {
  public:
-  // Does nothing for a trace that it follows already.
+  // Starts to follow `trace`, unless that is followed already.
   absl::Status Follow(const std::filesystem::path& trace);
-  // Reads what is new.
+  // Reads what the traces have gained since the last call.
   void Update();
 
   bool is_running() const { return is_running_; }
-  // Each rank's step, phase and pace, and the findings that are open.
+  // Returns the findings that are open, and each rank's step, phase and pace.
   std::string Text() const;
 
  private:

@@ -1,4 +1,4 @@
-// Who may reach a server.
+// Controls who may reach a server: the address that it listens on, its token, and its TLS files.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -11,20 +11,21 @@ namespace stallwatch {
 inline constexpr const char* kTokenKey = "authorization";
 inline constexpr std::string_view kTokenScheme = "Bearer ";
 
-// Both give "" for the path "".
+// Both functions return "" if `path` is empty.
 absl::StatusOr<std::string> ReadToken(const std::string& path);
 absl::StatusOr<std::string> ReadPem(const std::string& path);
 
-// In a time that does not tell how much of it was right.
+// Compares in constant time, so that the delay does not tell how much of `offered` was right.
 bool IsToken(std::string_view offered, std::string_view token);
 
 struct ListenAddress {
-  // "HOST:PORT", or "PORT" on loopback.
+  // Accepts "HOST:PORT", or "PORT" for a port on loopback.
   static absl::StatusOr<ListenAddress> Parse(const std::string& text);
   std::string Text() const { return host + ":" + std::to_string(port); }
 
   std::string host;
-  int port = 0;  // 0: any
+  // With port 0, the system picks a free one.
+  int port = 0;
   bool is_loopback = false;
 };
 

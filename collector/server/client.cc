@@ -13,7 +13,7 @@ namespace stallwatch {
 namespace {
 
 constexpr std::chrono::seconds kPatience(3);
-// gRPC would wait up to two minutes to try again.
+// By default, gRPC waits up to two minutes before it tries to connect again.
 constexpr int kLongestBackoffMs = 1000;
 
 }  // namespace
@@ -28,7 +28,7 @@ HostClient::HostClient(const std::string& server, std::string token, const std::
   arguments.SetMaxReceiveMessageSize(kLargestHostMessage);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kLongestBackoffMs);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  // A cluster's proxy is for the way out.
+  // A cluster's HTTP proxy leads to the internet, while the server is inside the cluster.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   const auto credentials = trusted_certificates.empty()
                                ? grpc::InsecureChannelCredentials()

@@ -1,4 +1,4 @@
-// One host's calls to a server.
+// The gRPC client by which one host calls the server.
 #pragma once
 
 #include <memory>
@@ -10,11 +10,11 @@ namespace stallwatch {
 
 class HostClient {
  public:
-  // With no `trusted_certificates` there is no TLS, and `token` may be empty too.
+  // If `trusted_certificates` is empty, the client does not use TLS. If `token` is empty, it sends none.
   HostClient(const std::string& server, std::string token, const std::string& trusted_certificates);
   ~HostClient();
 
-  // A failure is the reply's `problem`.
+  // Sends the update and waits for the reply, whose `problem` describes any failure.
   pb::ServerReply Exchange(const pb::HostUpdate& update) const;
 
  private:

@@ -35,7 +35,8 @@ std::string PasswordOf(evhttp_request* request) {
 }
 
 int PortOf(int socket) {
-  sockaddr_in6 address{};  // an IPv4 address has its port in the same place
+  // An IPv4 address has its port in the same place as an IPv6 one.
+  sockaddr_in6 address{};
   socklen_t size = sizeof(address);
   getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size);
   return ntohs(address.sin6_port);

@@ -24,11 +24,11 @@ class HttpServer {
   // Returns the page at `path`, or nothing if there is no such page.
   using Handler = std::function<std::optional<std::string>(std::string_view path)>;
 
-  // A `token` is the password of basic authentication.
+  // Unless `token` is empty, a request must give it as the password of basic authentication.
   HttpServer(std::string token, Handler handler) : token_(std::move(token)), handler_(std::move(handler)) {}
   ~HttpServer();
 
-  // Serves on a thread of its own from now on. Returns the port, or nothing if it cannot listen there.
+  // Starts to serve on a thread of its own. Returns the port, or nothing if it cannot listen at `address`.
   std::optional<int> Start(const ListenAddress& address);
 
  private:
@@ -39,7 +39,8 @@ class HttpServer {
 
   std::string token_;
   Handler handler_;
-  Descriptor stop_;  // an eventfd
+  // A write to this eventfd ends the thread.
+  Descriptor stop_;
   Owned<event_base> events_{nullptr, event_base_free};
   Owned<evhttp> http_{nullptr, evhttp_free};
   std::thread thread_;

@@ -11,9 +11,11 @@
 namespace stallwatch {
 namespace {
 
-// A host finds a slow rank's cause a little before the server can see that the others wait for it.
+// A host finds a slow rank's cause a little before the server can see that the others wait for that rank. The
+// server waits this long before it adopts such a finding, so that both make one alert.
 constexpr uint64_t kCheckupsBeforeAdopting = 4;
-// For a last scrape of its metrics, or for a network that comes back.
+// A job is kept after its end for a last scrape of its metrics, and after its hosts fall silent in case the
+// network comes back.
 constexpr uint64_t kCheckupsAfterEnd = 60 * kSecond / kServerCheckupNs;
 constexpr uint64_t kCheckupsAfterSilence = 600 * kSecond / kServerCheckupNs;
 constexpr size_t kMaxHosts = 16384;
@@ -21,7 +23,8 @@ constexpr size_t kMaxWaitingNotices = 64;
 
 bool IsAboutError(const Notice& notice) { return notice.finding.severity == Severity::kError; }
 
-// Returns whether an alert had to be dropped to make room: the oldest, and no error while there is another.
+// Returns whether an alert had to be dropped to make room. The oldest goes first, and an error only if all
+// are errors.
 bool AddWaitingNotice(std::vector<Notice>& waiting, Notice notice) {
   waiting.push_back(std::move(notice));
   if (waiting.size() <= kMaxWaitingNotices) return false;
@@ -52,7 +55,8 @@ void JoinedJob::Log(const std::string& text) {
 }
 
 void JoinedJob::SetSilent(Host& host, bool is_silent) {
-  if (std::exchange(host.is_silent, is_silent) == is_silent) return;
+  if (host.is_silent == is_silent) return;
+  host.is_silent = is_silent;
   for (const uint32_t process : renumbering_.ProcessesOf(host.number))
     analysis_.timeline().SetHostSilent(process, is_silent);
 }
@@ -61,12 +65,13 @@ void JoinedJob::AddFindings(Host& host, const pb::HostUpdate& update) const {
   const auto before = std::exchange(host.findings, {});
   for (const pb::Finding& record : update.findings()) {
     Finding finding = Finding::FromRecord(record);
-    finding.kind = Finding::Kind::kOngoing;  // its host has added up its cost
+    // The host has added up the finding's cost already, and the server must not do so again.
+    finding.kind = Finding::Kind::kOngoing;
     finding.attempt = 0;
     const auto known = std::ranges::find_if(before, [&](const auto& each) {
-      return each.first.number == finding.number && each.first.severity == finding.severity;
+      return each.finding.number == finding.number && each.finding.severity == finding.severity;
     });
-    host.findings.emplace_back(std::move(finding), known != before.end() ? known->second : checkups_);
+    host.findings.push_back({std::move(finding), known != before.end() ? known->since : checkups_});
   }
 }
 
@@ -134,7 +139,8 @@ void JoinedJob::FillReply(Host& host, pb::ServerReply& reply) const {
   add_findings(/*open_errors=*/false);
 }
 
-// That of the first rank at fault, or else of the lowest rank that can be reached.
+// Returns the host of the first rank at fault if that host was heard lately, and otherwise the host with the
+// lowest ranks that can be reached. Returns null if all hosts are silent.
 JoinedJob::Host* JoinedJob::HostToPrint(const Finding& finding) {
   Host* lowest = nullptr;
   for (auto& [stream, host] : hosts_) {
@@ -167,7 +173,9 @@ void JoinedJob::Judge() {
   for (Notice& notice : analysis_.TakeNotices()) {
     Log(NoticeText(timeline(), notice, Colour::kOff));
     Host* host = HostToPrint(notice.finding);
-    if (host != nullptr && AddWaitingNotice(host->notices, std::move(notice))) ++dropped;
+    if (host == nullptr) continue;
+    const bool has_dropped = AddWaitingNotice(host->notices, std::move(notice));
+    if (has_dropped) ++dropped;
   }
   if (dropped > 0) {
     Log(absl::StrFormat(

@@ -1,4 +1,8 @@
-// One attempt of one job, as a server sees it: the streams of its hosts in one analysis.
+// One attempt of one job as the server sees it: the streams of all its hosts, fed into one analysis.
+//
+// The server runs the detectors that compare ranks, and adopts every other finding from the hosts. It logs
+// each alert, and hands it to one host, so that the job prints it once. Hosts number their processes and
+// stacks independently, so their records are renumbered on the way in.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -14,7 +18,8 @@
 
 namespace stallwatch {
 
-// Checkups come this often, and are the server's only clock: one that was frozen finds no host silent for it.
+// Checkups come this often, and their count is the server's only clock. A server that was frozen for a while
+// therefore does not take its hosts for silent.
 inline constexpr uint64_t kServerCheckupNs = 500 * kMillisecond;
 
 class JoinedJob {
@@ -25,12 +30,13 @@ class JoinedJob {
   void Checkup();
 
   bool HasStream(uint64_t stream) const { return hosts_.contains(stream); }
-  // Whether a stream that it does not have can be another host of it.
+  // Returns whether the new stream that begins with `first` can be another host of this job. A stream that
+  // repeats one of the job's ranks cannot.
   bool Admits(const pb::HostUpdate& first) const;
-  // A later job has its id, and its hosts' silence is no news.
+  // Marks that a later job has taken this job's id, so that the silence of this job's hosts is not reported.
   void Supersede() { is_superseded_ = true; }
   bool IsForgettable() const;
-  // What the server itself prints, since the last call.
+  // Returns the text that the server is to print, and forgets it.
   std::string TakeLog() { return std::exchange(log_, {}); }
 
   const std::string& id() const { return id_; }
@@ -40,13 +46,19 @@ class JoinedJob {
   const std::vector<Finding>& findings() const { return findings_; }
 
  private:
+  struct HostFinding {
+    Finding finding;
+    // The finding has had its present severity since this checkup.
+    uint64_t since;
+  };
   struct Host {
     uint32_t number = 0;
     uint64_t next_update = 0;
-    uint64_t heard_at = 0;  // a count of checkups, as below
+    // The host's last update came at this count of checkups.
+    uint64_t heard_at = 0;
     bool is_silent = false;
     std::vector<uint32_t> ranks;
-    std::vector<std::pair<Finding, uint64_t>> findings;  // and since when each has been so severe
+    std::vector<HostFinding> findings;
     std::vector<Notice> notices;
   };
 
@@ -60,7 +72,8 @@ class JoinedJob {
   std::string id_;
   Analysis analysis_{Analysis::Verdict::kOfHosts};
   Renumbering renumbering_;
-  absl::btree_map<uint64_t, Host> hosts_;  // by stream
+  // The key is the id of the host's stream.
+  absl::btree_map<uint64_t, Host> hosts_;
   std::vector<Finding> findings_;
   std::string log_;
   uint64_t checkups_ = 0;

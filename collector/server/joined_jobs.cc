@@ -28,7 +28,7 @@ absl::StatusOr<pb::ServerReply> JoinedJobs::Add(const pb::HostUpdate& update) {
   if (update.records().empty() || !update.records(0).has_run())
     return absl::InvalidArgumentError("a stream must begin with a Run record");
   const pb::Run& run = update.records(0).run();
-  // A job on one host has no id.
+  // A job on a single host may have no id, and then gets one from its host's name and its stream.
   const std::string id = Shorten(
       run.job_id().empty() ? absl::StrFormat("%s/%x", run.host(), update.stream() >> 32) : run.job_id(),
       kLongestId);

@@ -1,4 +1,4 @@
-// All the jobs of a server. Any thread may call it.
+// Holds all the jobs of a server, and routes each host's update to its job. Any thread may call the methods.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -16,9 +16,9 @@ namespace stallwatch {
 class JoinedJobs {
  public:
   absl::StatusOr<pb::ServerReply> Add(const pb::HostUpdate& update);
-  // Returns what is to be printed.
+  // Runs a checkup of every job, and returns the text that the server is to print.
   std::string Checkup();
-  // The latest with each id.
+  // Visits every job that no later one with the same id has superseded.
   void ForEach(absl::FunctionRef<void(const JoinedJob&)> visit) const;
 
  private:

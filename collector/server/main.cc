@@ -1,4 +1,5 @@
-// stallwatch-hosts: all that speaks over a network. `stallwatch serve` and the collector start it.
+// The `stallwatch-hosts` program, which holds all code that speaks over a network. `stallwatch serve` starts
+// it as the server, and a collector starts it as its relay.
 #include <unistd.h>
 
 #include <cstdlib>

@@ -1,4 +1,4 @@
-// The Prometheus endpoint of a server.
+// Serves the steps, phases and open findings of a server's jobs at /metrics, for Prometheus.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -13,12 +13,13 @@
 namespace stallwatch {
 
 struct MetricsEndpoint {
-  // A `token` is the password of basic authentication.
+  // Unless `token` is empty, a scrape must give it as the password of basic authentication.
   static absl::StatusOr<MetricsEndpoint> Start(const JoinedJobs& jobs, ListenAddress address,
                                                const std::string& token);
 
   ListenAddress address;
-  std::unique_ptr<HttpServer> listener;  // it serves while this lives
+  // The endpoint is served for as long as this object lives.
+  std::unique_ptr<HttpServer> listener;
 };
 
 }  // namespace stallwatch

@@ -25,8 +25,10 @@ void Relay(const std::string& server, const std::string& token_file, const std::
       reply.set_problem(std::string((token.ok() ? certificates : token).status().message()));
     }
     if (client) reply = client->Exchange(update);
-    // A connection to a machine that has vanished would be tried for many minutes.
+    // After a failure the client is made anew, since a connection to a machine that has vanished would be
+    // tried for many minutes.
     if (!reply.problem().empty()) client.reset();
+    // The extra first byte keeps an empty reply from looking like a closed socket.
     const std::string answer = " " + reply.SerializeAsString();
     if (send(kRelayDescriptor, answer.data(), answer.size(), MSG_NOSIGNAL) < 0) return;
   }

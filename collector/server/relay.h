@@ -1,3 +1,4 @@
+// The relay, which runs as a collector's child and makes its gRPC calls for it.
 #pragma once
 
 #include <string>

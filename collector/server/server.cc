@@ -63,7 +63,8 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> Credentials(const Serve
 
 void CheckUpUntilSignalled(JoinedJobs& jobs, const sigset_t& endings) {
   for (uint64_t used_ns = 0;;) {
-    // However long a checkup takes, the hosts get a share of the time.
+    // A checkup locks out the hosts' calls, so however long it took, the pause lasts at least half the
+    // interval.
     const timespec pause{0, static_cast<int64_t>(kServerCheckupNs - std::min(used_ns, kServerCheckupNs / 2))};
     if (sigtimedwait(&endings, nullptr, &pause) > 0) break;
     const uint64_t start_ns = NowNs();
@@ -83,7 +84,8 @@ absl::Status Serve(const ServerOptions& options) {
   const auto credentials = Credentials(options);
   if (!credentials.ok()) return credentials.status();
 
-  // Before any thread is made.
+  // The signals are blocked before any thread is made, so that every thread inherits the mask and only
+  // sigtimedwait receives them.
   sigset_t endings;
   sigemptyset(&endings);
   for (const int ending : {SIGINT, SIGTERM}) sigaddset(&endings, ending);
@@ -103,7 +105,7 @@ absl::Status Serve(const ServerOptions& options) {
   grpc::ServerBuilder builder;
   builder.AddListeningPort(address->Text(), *credentials, &address->port);
   builder.SetMaxReceiveMessageSize(kLargestHostMessage);
-  // Else a second server would take half of the hosts, and say nothing.
+  // With SO_REUSEPORT, a second server on this port would silently take half of the hosts.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.RegisterService(&service);
   const std::string wanted = address->Text();

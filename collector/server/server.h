@@ -1,3 +1,5 @@
+// The server behind `stallwatch serve`: a gRPC service that joins the hosts of each job, and its optional
+// metrics.
 #pragma once
 
 #include <absl/status/status.h>
@@ -6,7 +8,7 @@
 
 namespace stallwatch {
 
-// All but the first may be empty.
+// Every option but `listen` may be empty.
 struct ServerOptions {
   std::string listen;
   std::string metrics;
@@ -15,7 +17,7 @@ struct ServerOptions {
   std::string tls_key;
 };
 
-// Until SIGINT or SIGTERM.
+// Serves until SIGINT or SIGTERM arrives.
 absl::Status Serve(const ServerOptions& options);
 
 }  // namespace stallwatch

@@ -7,10 +7,12 @@
 namespace stallwatch {
 namespace {
 
-// It answers twice a second.
+// A working server answers twice a second.
 constexpr uint64_t kLongestBetweenReplies = 2 * kSecond;
+// A server that still answers this long after a notice was held has had the time to judge it.
 constexpr uint64_t kTimeToJudge = 5 * kSecond;
-// A server that was restarted finds again what has been alerted, and never says that the rest has ended.
+// An alert is remembered this long after its finding was last open. A restarted server finds again what has
+// been alerted already, and never says that the rest has ended.
 constexpr uint64_t kMemoryOfAlerts = 60 * kSecond;
 
 }  // namespace
@@ -20,7 +22,7 @@ bool JobAlerts::ServerAnswers(uint64_t now_ns) const {
 }
 
 bool JobAlerts::ServerCovers(const Finding& finding) const {
-  return std::ranges::any_of(of_job_, [&](const Finding& known) {
+  return std::ranges::any_of(server_findings_, [&](const Finding& known) {
     const bool is_same = known.id == finding.id && known.subject == finding.subject &&
                          known.attempt == finding.attempt && known.severity >= finding.severity;
     return (is_same && (known.open || !finding.open)) || Explains(known, finding);
@@ -30,15 +32,15 @@ bool JobAlerts::ServerCovers(const Finding& finding) const {
 void JobAlerts::PrintOnce(uint64_t now_ns, Notice notice, std::vector<Notice>& printed) {
   const Key key(notice.finding.id, std::to_string(notice.finding.attempt) + notice.finding.subject);
   if (notice.change == Notice::kEnded) {
-    if (alerted_.erase(key) > 0) printed.push_back(std::move(notice));
+    const bool was_alerted = alerted_.erase(key) > 0;
+    if (was_alerted) printed.push_back(std::move(notice));
     return;
   }
   // A restarted server hears of a rank's own finding before it can see again that the rank is a straggler.
   const auto explains = [&](const auto& entry) { return Explains(entry.second.finding, notice.finding); };
   if (notice.finding.severity != Severity::kError && std::ranges::any_of(alerted_, explains)) return;
-  if (alerted_.insert_or_assign(key, Alerted{now_ns, notice.finding}).second ||
-      notice.change == Notice::kWorsened)
-    printed.push_back(std::move(notice));
+  const bool is_new = alerted_.insert_or_assign(key, Alerted{now_ns, notice.finding}).second;
+  if (is_new || notice.change == Notice::kWorsened) printed.push_back(std::move(notice));
 }
 
 std::vector<Notice> JobAlerts::AddReply(uint64_t now_ns, const pb::ServerReply& reply, uint32_t attempt) {
@@ -49,8 +51,8 @@ std::vector<Notice> JobAlerts::AddReply(uint64_t now_ns, const pb::ServerReply& 
     finding.attempt = attempt;
     return finding;
   };
-  of_job_.clear();
-  for (const pb::Finding& record : reply.findings()) of_job_.push_back(adopt(record));
+  server_findings_.clear();
+  for (const pb::Finding& record : reply.findings()) server_findings_.push_back(adopt(record));
   std::erase_if(held_,
                 [&](const Held& held) { return SaturatingSub(now_ns, held.since_ns) >= kTimeToJudge; });
   std::vector<Notice> printed;
@@ -63,7 +65,7 @@ std::vector<Notice> JobAlerts::AddReply(uint64_t now_ns, const pb::ServerReply& 
 
 std::vector<Notice> JobAlerts::AddCheckup(uint64_t now_ns, std::vector<Notice> notices,
                                           const std::vector<Finding>& own, bool has_ended) {
-  for (const std::vector<Finding>* findings : {&own, &std::as_const(of_job_)}) {
+  for (const std::vector<Finding>* findings : {&own, &std::as_const(server_findings_)}) {
     for (const Finding& finding : *findings) {
       const auto alerted = alerted_.find(Key(finding.id, std::to_string(finding.attempt) + finding.subject));
       if (finding.open && alerted != alerted_.end()) alerted->second = {now_ns, finding};
@@ -76,22 +78,23 @@ std::vector<Notice> JobAlerts::AddCheckup(uint64_t now_ns, std::vector<Notice> n
   for (Notice& notice : notices) held_.push_back({now_ns, std::move(notice)});
   std::vector<Notice> printed;
   if (ServerAnswers(now_ns) && !has_ended) return printed;
-  for (Held& held : std::exchange(held_, {})) {
+  for (Held& held : held_) {
     if (held.notice.change == Notice::kEnded || !ServerCovers(held.notice.finding))
       PrintOnce(now_ns, std::move(held.notice), printed);
   }
+  held_.clear();
   // What a server said long ago must not hide what happens now.
-  if (!ServerAnswers(now_ns)) of_job_.clear();
+  if (!ServerAnswers(now_ns)) server_findings_.clear();
   return printed;
 }
 
 std::vector<Finding> JobAlerts::Findings(uint64_t now_ns, std::vector<Finding> own) const {
   if (!ServerAnswers(now_ns)) return own;
-  // The server has had its say on all but what has just happened.
+  // The server's findings replace this host's, except for warnings and errors that it does not cover yet.
   std::erase_if(own, [&](const Finding& finding) {
     return finding.severity == Severity::kNote || ServerCovers(finding);
   });
-  own.insert(own.end(), of_job_.begin(), of_job_.end());
+  own.insert(own.end(), server_findings_.begin(), server_findings_.end());
   SortFindings(own);
   return own;
 }

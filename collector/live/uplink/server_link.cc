@@ -10,20 +10,23 @@
 namespace stallwatch {
 namespace {
 
-// Of the second for which an exiting process waits.
+// The wait for the server's last reply must fit within the second that an exiting process waits for its
+// summary.
 constexpr uint64_t kLongestWaitAtEnd = 300 * kMillisecond;
 
 }  // namespace
 
 void ServerLink::NoteProblem(const std::string& problem) {
-  if (std::exchange(is_down_, !problem.empty()) == is_down_) return;
-  reporter_.Say(
-      Printable(
-          is_down_ ? absl::StrFormat("stallwatch: no answer from the server at %s (%s); this host's own "
-                                     "alerts go on",
-                                     MaskSecrets(settings_.server), MaskSecrets(problem))
-                   : absl::StrFormat("stallwatch: the server at %s answers", MaskSecrets(settings_.server))) +
-      "\n");
+  const bool was_down = is_down_;
+  is_down_ = !problem.empty();
+  if (is_down_ == was_down) return;
+  const std::string server = MaskSecrets(settings_.server);
+  std::string line = absl::StrFormat("stallwatch: the server at %s answers", server);
+  if (is_down_) {
+    line = absl::StrFormat("stallwatch: no answer from the server at %s (%s); this host's own alerts go on",
+                           server, MaskSecrets(problem));
+  }
+  reporter_.Say(Printable(line) + "\n");
 }
 
 void ServerLink::Tick(uint64_t wait_ns) {

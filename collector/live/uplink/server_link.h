@@ -1,4 +1,4 @@
-// All that the collector does about STALLWATCH_SERVER: it sends this host's records there, and decides which
+// Does all of the collector's work for STALLWATCH_SERVER: sends this host's records there, and decides which
 // of the server's alerts and of the host's own are printed. A collector without a server has no ServerLink.
 #pragma once
 
@@ -22,12 +22,15 @@ class ServerLink {
         uplink_(settings, analysis) {}
 
   void Add(const pb::Record& record) { uplink_.Add(record); }
+  // Sends what is waiting, and prints the alerts of a reply that comes within `wait_ns`.
   void Tick(uint64_t wait_ns = 0);
-  // Alerts what the job should hear of `notices`.
+  // Posts an update, and takes this host's new `notices`, which are printed only if the server cannot judge
+  // them.
   void Checkup(std::vector<Notice> notices, bool has_ended);
   std::vector<Finding> Findings() const;
 
  private:
+  // Prints one line when the server stops answering, and one when it answers again.
   void NoteProblem(const std::string& problem);
 
   const Settings& settings_;

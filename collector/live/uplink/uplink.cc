@@ -30,8 +30,9 @@ void Uplink::Add(const Record& record) {
   if (record.has_stack() || record.has_kernel_name()) definitions_.push_back(record);
   if (record.has_process_info() && record.process_info().role() == pb::Process::RANK) {
     if (record.process_info().attempt() < attempt_) return;
-    // Hosts need not agree on the number of an attempt, so to the server each is a job of its own.
-    if (std::exchange(attempt_, record.process_info().attempt()) != attempt_) {
+    // Hosts need not agree on the number of an attempt, so to the server each attempt is a job of its own.
+    if (record.process_info().attempt() != attempt_) {
+      attempt_ = record.process_info().attempt();
       stream_ = 0;
       StartOver();
     }
@@ -94,7 +95,8 @@ void Uplink::CloseUpdate() {
     bytes += record.ByteSizeLong();
     if (bytes < kPartOfMessage) *filling_.add_findings() = std::move(record);
   }
-  posted_.push_back(std::exchange(filling_, {}));
+  posted_.push_back(std::move(filling_));
+  filling_.Clear();
   filling_bytes_ = 0;
 }
 

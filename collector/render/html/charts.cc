@@ -12,7 +12,8 @@ namespace stallwatch {
 namespace {
 
 constexpr double kWidth = 1000;
-constexpr double kLeft = 64;  // for the labels of the upright axis
+// The left margin holds the labels of the vertical axis.
+constexpr double kLeft = 64;
 constexpr double kRight = 24;
 constexpr double kPlotWidth = kWidth - kLeft - kRight;
 constexpr double kAxisHeight = 24;
@@ -21,7 +22,7 @@ constexpr size_t kMaxBands = 8;
 constexpr size_t kMaxHeatRows = 64;
 constexpr size_t kMaxHeatColumns = 128;
 
-// 1, 2 or 5 times a power of ten, of which at most `count` fit into `range`.
+// Returns an interval that is 1, 2 or 5 times a power of ten, and of which at most `count` fit into `range`.
 double TickInterval(double range, int count) {
   const double power = std::pow(10, std::floor(std::log10(range / count)));
   for (const double factor : {1, 2, 5}) {
@@ -51,7 +52,7 @@ std::string Key(std::string_view css_class, std::string_view name) {
 }
 
 struct StepAxis {
-  // Where the step begins.
+  // Returns the x at which the step begins.
   double X(double step) const {
     return kLeft + kPlotWidth * std::clamp((step - first) / (last - first + 1), 0.0, 1.0);
   }
@@ -71,13 +72,13 @@ struct StepAxis {
   double last;
 };
 
-// Lines and labels from 0 at `bottom` up to `most` at `bottom - height`.
+// Draws grid lines and labels, from 0 at `bottom` up to `max_value` at `bottom - height`.
 template <typename Format>
-std::string ValueAxis(double most, double bottom, double height, Format format) {
+std::string ValueAxis(double max_value, double bottom, double height, Format format) {
   std::string svg;
-  const double interval = TickInterval(most, 5);
-  for (int tick = 0; tick * interval <= most; ++tick) {
-    const double y = bottom - height * tick * interval / most;
+  const double interval = TickInterval(max_value, 5);
+  for (int tick = 0; tick * interval <= max_value; ++tick) {
+    const double y = bottom - height * tick * interval / max_value;
     svg += Rectangle(kLeft, y, kPlotWidth, 1, "class=grid") +
            Label(kLeft - 6, y + 4, "end", format(tick * interval));
   }
@@ -89,7 +90,14 @@ std::string NameSteps(uint64_t first, uint64_t last) {
                        : "steps " + FormatCount(first) + "-" + FormatCount(last);
 }
 
-// Returns their height.
+// Puts the name inside a band that is wide enough, and otherwise on its side towards the middle of the chart.
+std::string BandLabel(double left, double right, double y, const std::string& name) {
+  if (right - left > 150) return Label(left + 4, y, "start", name);
+  if (left < kWidth / 2) return Label(right + 4, y, "start", name);
+  return Label(left - 4, y, "end", name);
+}
+
+// Draws a band over the steps of each finding, and returns the height that the bands take.
 double AddFindingBands(std::string& svg, const RunData& run, const Rank& rank, const StepAxis& axis) {
   double y = 0;
   for (size_t index = 0; index < run.findings().size() && y < kMaxBands * kBandHeight; ++index) {
@@ -102,16 +110,15 @@ double AddFindingBands(std::string& svg, const RunData& run, const Rank& rank, c
     const std::string band =
         Rectangle(left, y + 1, right - left, kBandHeight - 3,
                   "class=" + std::string(SeverityName(finding.severity)), finding.message);
-    const std::string name = right - left > 150  ? Label(left + 4, y + 12, "start", finding.id)
-                             : left < kWidth / 2 ? Label(right + 4, y + 12, "start", finding.id)
-                                                 : Label(left - 4, y + 12, "end", finding.id);
+    const std::string name = BandLabel(left, right, y + 12, finding.id);
     absl::StrAppendFormat(&svg, R"(<a class=band href="#finding-%d">%s%s</a>)", index, band, name);
     y += kBandHeight;
   }
   return y;
 }
 
-// A few huge steps would flatten the rest, so they are cut off.
+// Returns the step time at the top of the chart. A few huge steps would flatten the rest, so they are cut
+// off.
 double ScaleOfSteps(const StepSeries& series) {
   std::vector<double> means;
   for (const StepSeries::Bucket& bucket : series.buckets())
@@ -129,8 +136,8 @@ std::string StepChart(const RunData& run, const Rank& rank) {
   const StepAxis axis{1.0 * series.first_step(), 1.0 * series.last_step()};
   std::string svg;
   const double bottom = AddFindingBands(svg, run, rank, axis) + 10 + kPlotHeight;
-  const double most_ns = ScaleOfSteps(series);
-  svg += ValueAxis(most_ns, bottom, kPlotHeight, [](double ns) { return FormatFineDuration(Seconds(ns)); });
+  const double scale_ns = ScaleOfSteps(series);
+  svg += ValueAxis(scale_ns, bottom, kPlotHeight, [](double ns) { return FormatFineDuration(Seconds(ns)); });
 
   StepSeries::Bucket all;
   for (size_t index = 0; index < series.buckets().size(); ++index) {
@@ -149,11 +156,12 @@ std::string StepChart(const RunData& run, const Rank& rank) {
     for (const pb::Phase phase : kPhases) {
       const double mean_ns = Share(bucket.phase_ns[phase], bucket.steps);
       if (mean_ns == 0) continue;
-      const double height = std::min(kPlotHeight * mean_ns / most_ns, y - bottom + kPlotHeight);
-      svg += Rectangle(left, y -= height, width, height, "class=" + std::string(PhaseName(phase)));
+      const double height = std::min(kPlotHeight * mean_ns / scale_ns, y - bottom + kPlotHeight);
+      y -= height;
+      svg += Rectangle(left, y, width, height, "class=" + std::string(PhaseName(phase)));
       absl::StrAppendFormat(&tip, "; %s %s", PhaseName(phase), FormatFineDuration(Seconds(mean_ns)));
     }
-    if (bucket.longest_ns > most_ns)
+    if (bucket.longest_ns > scale_ns)
       svg += Rectangle(left, bottom - kPlotHeight - 6, width, 4, "class=beyond");
     svg += "<title>" + tip + "</title></g>\n";
   }
@@ -161,7 +169,7 @@ std::string StepChart(const RunData& run, const Rank& rank) {
   std::string keys;
   for (const pb::Phase phase : kPhases)
     keys += all.phase_ns[phase] > 0 ? Key(PhaseName(phase), PhaseName(phase)) : "";
-  if (all.longest_ns > most_ns) keys += Key("beyond", "a step beyond the scale");
+  if (all.longest_ns > scale_ns) keys += Key("beyond", "a step beyond the scale");
   if (series.steps_in_bucket() > 1)
     keys += "<span>a bar is the mean of " + FormatCount(series.steps_in_bucket(), "step") + "</span>";
   return Svg(bottom + kAxisHeight, "Phase times by step", svg + axis.Labels(bottom)) + "<p class=keys>" +
@@ -190,7 +198,8 @@ std::string RankHeatMap(const RunData& run) {
     std::vector<StepSeries::Bucket> sums(columns);
     uint64_t step = series.first_step();
     for (const StepSeries::Bucket& bucket : series.buckets()) {
-      sums[(std::exchange(step, step + series.steps_in_bucket()) - first) / steps_in_column].Add(bucket);
+      sums[(step - first) / steps_in_column].Add(bucket);
+      step += series.steps_in_bucket();
     }
     for (size_t column = 0; column < columns; ++column) {
       if (sums[column].steps == 0) continue;
@@ -200,7 +209,7 @@ std::string RankHeatMap(const RunData& run) {
     }
   }
   std::ranges::sort(all_ns);
-  // With a scale of at least half as much again, even ranks look even.
+  // The scale reaches at least 1.5 times its low end, so that small differences between ranks look small.
   const double low_ns = all_ns[all_ns.size() / 20];
   const double high_ns = std::max(all_ns[(all_ns.size() - 1) * 999 / 1000], 1.5 * low_ns);
 
@@ -238,14 +247,14 @@ std::string MemoryChart(const Rank& rank) {
       {"workers", &MemoryPoint::workers_mib},
       {"GPU", &MemoryPoint::gpu_mib}};
   const std::vector<MemoryPoint>& points = rank.memory;
-  double most_mib = 0;
+  double scale_mib = 0;
   for (const MemoryPoint& point : points) {
-    most_mib = std::max(most_mib, 1.1 * std::max({point.trainer_mib, point.workers_mib, point.gpu_mib}));
+    scale_mib = std::max(scale_mib, 1.1 * std::max({point.trainer_mib, point.workers_mib, point.gpu_mib}));
   }
-  if (points.size() < 2 || most_mib == 0) return "";
+  if (points.size() < 2 || scale_mib == 0) return "";
   const StepAxis axis{1.0 * points.front().step, 1.0 * points.back().step};
-  const double unit = most_mib > 4096 ? 1024 : 1;
-  std::string svg = ValueAxis(most_mib / unit, kBottom, kPlotHeight, [&](double value) {
+  const double unit = scale_mib > 4096 ? 1024 : 1;
+  std::string svg = ValueAxis(scale_mib / unit, kBottom, kPlotHeight, [&](double value) {
     return absl::StrFormat("%g %s", value, unit > 1 ? "GiB" : "MiB");
   });
   std::string keys;
@@ -255,7 +264,7 @@ std::string MemoryChart(const Rank& rank) {
     absl::StrAppendFormat(&svg, R"(<polyline class=%s points=")", name);
     for (const MemoryPoint& point : points) {
       absl::StrAppendFormat(&svg, "%.1f,%.1f ", axis.X(point.step + 0.5),
-                            kBottom - kPlotHeight * (point.*mib) / most_mib);
+                            kBottom - kPlotHeight * (point.*mib) / scale_mib);
     }
     svg += R"("></polyline>)";
     keys += Key(name, absl::StrFormat("%s, up to %s", name, FormatMib(peak_mib)));

@@ -1,5 +1,5 @@
-// The charts of the HTML report, as SVG. Their size does not grow with the run. Each is "" with nothing to
-// show.
+// The charts of the HTML report, as SVG whose size does not grow with the run. Each function returns "" if it
+// has nothing to show.
 #pragma once
 
 #include <string>
@@ -8,10 +8,10 @@
 
 namespace stallwatch {
 
-// Stacked phase times by step, under a band for each finding.
+// Draws each step's phase times as a stacked bar, under a band for each finding.
 std::string StepChart(const RunData& run, const Rank& rank);
 
-// Ranks by steps, coloured by the time that a rank did not spend waiting for others.
+// Draws a grid of ranks by steps, coloured by the time that a rank did not spend waiting for others.
 std::string RankHeatMap(const RunData& run);
 
 std::string MemoryChart(const Rank& rank);

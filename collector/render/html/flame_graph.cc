@@ -19,11 +19,13 @@ constexpr size_t kMaxDepth = 100;
 
 struct Box {
   uint64_t ns = 0;
-  std::map<uint32_t, Box> callees;  // by frame index
+  // The key is the frame's index.
+  std::map<uint32_t, Box> callees;
 };
 
-// A module call has three such frames, which would bury the user's own.
-bool IsPlumbing(const pb::Frame& frame) {
+// Returns whether the frame is one of the wrappers of PyTorch or of the import system. Each call of a module
+// adds up to three, which would bury the user's own frames.
+bool IsWrapperFrame(const pb::Frame& frame) {
   const std::string& function = frame.function();
   return (frame.file().ends_with("/torch/nn/modules/module.py") &&
           (function.ends_with("_call_impl") || function == "inner")) ||
@@ -56,14 +58,16 @@ void AddCallees(std::string& html, const Timeline& timeline, const Box& caller, 
 std::string FlameGraph(const Timeline& timeline, const StepAggregate& aggregate,
                        absl::FunctionRef<bool(const SampleKey&)> keep) {
   Box root;
-  for (const auto& [spot, weight] : aggregate.samples) {
-    const std::span<const uint32_t> frames = timeline.stacks().FrameIndexes(spot.stack);
-    if (!keep(spot) || frames.empty()) continue;
+  for (const auto& [key, weight] : aggregate.samples) {
+    const std::span<const uint32_t> frames = timeline.stacks().FrameIndexes(key.stack);
+    if (!keep(key) || frames.empty()) continue;
     Box* box = &root;
     root.ns += weight.ns;
     size_t depth = 0;
     for (const uint32_t index : frames | std::views::reverse) {
-      if (IsPlumbing(timeline.stacks().FrameAt(index)) || ++depth > kMaxDepth) continue;
+      if (IsWrapperFrame(timeline.stacks().FrameAt(index))) continue;
+      if (depth == kMaxDepth) break;
+      ++depth;
       box = &box->callees[index];
       box->ns += weight.ns;
     }

@@ -1,3 +1,4 @@
+// Draws sampled Python stacks as a flame graph that needs no script.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -8,8 +9,8 @@
 
 namespace stallwatch {
 
-// The stacks of the spots that `keep` takes, as nested HTML boxes with callers above callees. "" if there are
-// none.
+// Returns the stacks of the samples that `keep` accepts, as nested HTML boxes with callers above callees, or
+// "" if there are none.
 std::string FlameGraph(const Timeline& timeline, const StepAggregate& aggregate,
                        absl::FunctionRef<bool(const SampleKey&)> keep);
 

@@ -55,20 +55,19 @@ std::string FlameGraphs(const Timeline& timeline, const Rank& rank) {
   const pb::Phase longest = std::ranges::max(kPhases, {}, time_ns);
   std::string html;
   for (const pb::Phase phase : kPhases) {
-    const auto keep = [&](const SampleKey& spot) {
-      return spot.source == SampleKey::kSample && spot.phase == phase;
+    const auto keep = [&](const SampleKey& key) {
+      return key.source == SampleKey::kSample && key.phase == phase;
     };
     html += Folded(absl::StrFormat("%s: %s", PhaseName(phase), FormatDuration(Seconds(time_ns(phase)))),
                    FlameGraph(timeline, steps_of(phase), keep), phase == longest);
   }
-  html += Folded("loader workers", FlameGraph(timeline, TypicalSteps(rank), [](const SampleKey& spot) {
-                   return spot.source == SampleKey::kWorkerSample;
+  html += Folded("loader workers", FlameGraph(timeline, TypicalSteps(rank), [](const SampleKey& key) {
+                   return key.source == SampleKey::kWorkerSample;
                  }));
-  return html.empty() ? ""
-                      : html +
-                            "<p class=keys><span><i class=user></i>your code</span><span><i "
-                            "class=library></i>libraries"
-                            "</span><span><i class=torch></i>PyTorch and Python</span></p>";
+  if (html.empty()) return "";
+  return html +
+         "<p class=keys><span><i class=user></i>your code</span><span><i class=library></i>libraries</span>"
+         "<span><i class=torch></i>PyTorch and Python</span></p>";
 }
 
 std::string Charts(const RunData& run, const Rank& focus) {
@@ -76,7 +75,9 @@ std::string Charts(const RunData& run, const Rank& focus) {
   std::string steps = StepChart(run, focus);
   size_t charted = 1;
   for (const Rank* rank : run.ranks()) {
-    if (rank == &focus || ++charted > kMaxChartedRanks) continue;
+    if (rank == &focus) continue;
+    if (charted == kMaxChartedRanks) break;
+    ++charted;
     steps += Folded("rank " + run.RankLabel(*rank), StepChart(run, *rank) + MemoryChart(*rank));
   }
   return Part("Steps" + whose, steps) + Part("Ranks by step", RankHeatMap(run)) +

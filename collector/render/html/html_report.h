@@ -1,3 +1,4 @@
+// Lays out a whole report as a web page, with charts and flame graphs.
 #pragma once
 
 #include <string>
@@ -6,7 +7,7 @@
 
 namespace stallwatch {
 
-// One page with no scripts and nothing to fetch, so that it is safe to open from a stranger.
+// The page has no scripts and fetches nothing, so it is safe to open one that a stranger sent.
 std::string HtmlReport(const RunData& run);
 
 }  // namespace stallwatch

@@ -25,7 +25,7 @@ class Exporter {
   void Finish();
 
  private:
-  // Samples that follow each other and say the same are one slice.
+  // Consecutive samples with the same line or wait are merged into one slice.
   struct Streak {
     std::string name;
     std::string source;
@@ -35,7 +35,8 @@ class Exporter {
   struct RankState {
     uint64_t shift_ns = 0;
     uint64_t first_step = 0;
-    std::vector<uint64_t> step_edges_ns;  // from the start of `first_step` on
+    // These are the boundaries between steps, beginning with the start of `first_step`.
+    std::vector<uint64_t> step_edges_ns;
     std::map<std::string, Streak> streaks;
   };
 
@@ -79,7 +80,7 @@ void Exporter::Add(const Record& record) {
   if (record.has_gpu_work()) return AddGpuWork(*rank, record.gpu_work());
   const bool ends_step = record.has_step() && !record.step().unfinished();
   const uint64_t step = rank->current_step() - (ends_step ? 1 : 0);
-  // A launcher passes for a rank at first.
+  // A launcher looks like a rank at first, so most records of a process are left out until it trains.
   if (!selection.steps.Contains(step) ||
       (!rank->Trains() && !record.has_step() && run_.timeline().source().sees_other_processes() &&
        !record.has_range())) {
@@ -113,13 +114,14 @@ void Exporter::AddStep(const Rank& rank, uint64_t number, const Record& record) 
         {{"number", std::to_string(number)}});
   for (const uint64_t packed : step.spans()) {
     const PhaseSpan span = PhaseSpan::Unpack(packed);
-    Slice(rank, "phases", time_ns += span.duration_ns, span.duration_ns, std::string(PhaseName(span.phase)));
+    time_ns += span.duration_ns;
+    Slice(rank, "phases", time_ns, span.duration_ns, std::string(PhaseName(span.phase)));
   }
   if (!step.spans().empty()) return;
   for (const pb::Phase phase : kPhases) {
     if (times[phase] == 0) continue;
-    Slice(rank, "phases", time_ns += times[phase], times[phase],
-          absl::StrFormat("%s (summed)", PhaseName(phase)));
+    time_ns += times[phase];
+    Slice(rank, "phases", time_ns, times[phase], absl::StrFormat("%s (summed)", PhaseName(phase)));
   }
 }
 
@@ -152,15 +154,15 @@ void Exporter::AddGpuWork(const Rank& rank, const pb::GpuWork& work) {
   const StepRange range = run_.selection().steps;
   const std::vector<uint64_t>& edges_ns = StateOf(rank).step_edges_ns;
   for (const pb::GpuWork::Item& item : work.items()) {
-    // Work is delivered after its step, so it is selected by its time.
+    // GPU work is recorded some time after its step, so it is selected by the time of its launch.
     const uint64_t launch_ns = item.launch_ns() != 0 ? item.launch_ns() : item.start_ns();
     const bool is_known = !edges_ns.empty() && launch_ns < edges_ns.back();
     const bool is_early = is_known && launch_ns < edges_ns.front() && range.first > 1;
     if (is_early || (!is_known && !range.Contains(rank.current_step()))) continue;
     const std::string& name = run_.timeline().Kernel(item.kernel()).name();
-    const char* kind = item.kind() == pb::GpuWork::COPY     ? "copy"
-                       : item.kind() == pb::GpuWork::MEMSET ? "memset"
-                                                            : "kernel";
+    const char* kind = "kernel";
+    if (item.kind() == pb::GpuWork::COPY) kind = "copy";
+    if (item.kind() == pb::GpuWork::MEMSET) kind = "memset";
     Slice(rank, absl::StrFormat("GPU %d stream %d", item.device(), item.stream()),
           item.start_ns() + item.duration_ns(), item.duration_ns(), name.empty() ? kind : name);
   }

@@ -10,7 +10,7 @@ namespace {
 
 using Message = protozero::pbf_writer;
 
-// Field numbers of perfetto_trace.proto.
+// These field numbers and values are those of perfetto_trace.proto.
 constexpr int kTracePacket = 1;
 enum PacketField {
   kTimestamp = 8,
@@ -29,7 +29,7 @@ enum AnnotationField { kStringValue = 6, kAnnotationName = 10 };
 constexpr int kEventNames = 2;
 enum EventNameField { kId = 1, kEventName = 2 };
 
-// Deeper than ranges nest. Beyond it, a slice is cut to what is free of the last lane.
+// This limit is deeper than ranges nest. Beyond it, a slice is cut to the time that is free in the last lane.
 constexpr size_t kMaxLanes = 256;
 
 }  // namespace
@@ -41,10 +41,11 @@ void PerfettoWriter::WritePacket(Fill fill) {
     Message trace(packet_);
     Message packet(trace, kTracePacket);
     packet.add_uint32(kSequenceId, 1);
-    packet.add_uint32(kFlags, std::exchange(has_packets_, true) ? kNeedsState : kStateCleared);
+    packet.add_uint32(kFlags, has_packets_ ? kNeedsState : kStateCleared);
     fill(packet);
   }
   out_ << packet_;
+  has_packets_ = true;
 }
 
 void PerfettoWriter::NameProcess(uint32_t process, const std::string& name) {
@@ -52,15 +53,17 @@ void PerfettoWriter::NameProcess(uint32_t process, const std::string& name) {
     Message track(packet, kDescriptor);
     track.add_uint64(kUuid, process);
     Message description(track, kProcess);
-    description.add_uint32(kPid, process);  // real pids repeat across hosts
+    // The process's number stands in for its pid, since real pids repeat across hosts.
+    description.add_uint32(kPid, process);
     description.add_string(kProcessName, Printable(name));
   });
 }
 
 uint64_t PerfettoWriter::NewTrack(uint32_t process, const std::string& name, bool is_counter) {
+  ++last_uuid_;
   WritePacket([&](Message& packet) {
     Message track(packet, kDescriptor);
-    track.add_uint64(kUuid, ++last_uuid_);
+    track.add_uint64(kUuid, last_uuid_);
     track.add_uint64(kParentUuid, process);
     track.add_string(kTrackName, Printable(name));
     if (is_counter) track.add_message(kCounterDescriptor, std::string());
@@ -88,7 +91,8 @@ void PerfettoWriter::Slice(uint32_t process, const std::string& track, uint64_t 
   if (lane == lanes.end() && lanes.size() < kMaxLanes) {
     lane = lanes.insert(lane, {NewTrack(process, track, /*is_counter=*/false), 0});
   } else if (lane == lanes.end()) {
-    start_ns = (--lane)->free_from_ns;
+    --lane;
+    start_ns = lane->free_from_ns;
   }
   lane->free_from_ns = std::max(start_ns, end_ns);
 

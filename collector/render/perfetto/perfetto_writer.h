@@ -18,7 +18,7 @@ class PerfettoWriter {
 
   explicit PerfettoWriter(std::ostream& out) : out_(out) {}
 
-  // A group of tracks. It must be named before anything is put in it.
+  // In Perfetto a process is a group of tracks. Name it before anything is put in it.
   void NameProcess(uint32_t process, const std::string& name);
   // Slices may overlap, and come in any order.
   void Slice(uint32_t process, const std::string& track, uint64_t start_ns, uint64_t end_ns,
@@ -26,7 +26,8 @@ class PerfettoWriter {
   void Counter(uint32_t process, const std::string& track, uint64_t time_ns, uint64_t value);
 
  private:
-  // On one of Perfetto's tracks slices must nest, so ours are several with one name, which it shows as one.
+  // The slices on one of Perfetto's tracks must nest. Overlapping slices therefore go to several tracks of
+  // one name, called lanes here, which Perfetto shows as one.
   struct Lane {
     uint64_t uuid;
     uint64_t free_from_ns;
@@ -41,7 +42,8 @@ class PerfettoWriter {
   std::string packet_;
   absl::flat_hash_map<std::pair<uint32_t, std::string>, std::vector<Lane>> tracks_;
   absl::flat_hash_map<std::string, uint64_t> names_;
-  uint64_t last_uuid_ = UINT32_MAX;  // those below are the processes'
+  // The uuids up to UINT32_MAX are those of the processes.
+  uint64_t last_uuid_ = UINT32_MAX;
   bool has_packets_ = false;
 };
 

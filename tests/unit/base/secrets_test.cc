@@ -13,7 +13,7 @@ namespace {
 
 using enum TextKind;
 
-// Made at run time, so that no scanner takes this file for a leak.
+// The tokens are made at run time, so that no scanner takes this file for a leak.
 std::string RandomText(size_t size, const std::string& letters, uint32_t seed = 1) {
   std::mt19937 generator(seed);
   std::string text;
@@ -208,8 +208,8 @@ TEST_CASE("the secrets of an environment and a command line are found, also as p
   }
 }
 
-// Sixteen times the text costs sixteen times as much, or 256 times if a search is quadratic. The processor's
-// time is taken, which other programs do not add to.
+// Sixteen times the text costs sixteen times as much, or 256 times if a search is quadratic. The test
+// measures processor time, which other programs do not add to.
 TEST_CASE("masking takes linear time on text that begins a secret over and over") {
   const std::string piece =
       GENERATE("a", "aB3", "@a", "a:b@", "://a:", "hf_", "hf_a.", "eyJ.", "password=", "password='",

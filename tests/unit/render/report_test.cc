@@ -22,7 +22,7 @@ pb::Step StepOf(uint64_t forward_ns, uint64_t peer_wait_ns = 0) {
   return step;
 }
 
-// A run of 200 steps, in which forward takes `forward_ms`, give or take 30%.
+// Makes a run of 200 steps, in which forward takes `forward_ms`, give or take 30%.
 class MadeUpRun : public RunData {
  public:
   MadeUpRun(int seed, double forward_ms, uint32_t ranks = 1, uint64_t peer_wait_ms = 0) {

@@ -20,7 +20,7 @@ class OneHost {
     update_.clear_records();
   }
 
-  // The host repeats it in each update from now on.
+  // The host repeats the finding in every later update.
   void Find(Severity severity, size_t bytes = 10) {
     const auto number = static_cast<uint32_t>(update_.findings_size() + 1);
     *update_.add_findings() = Finding{.id = severity == Severity::kError ? id::kStuckStep : id::kMemoryGrowth,

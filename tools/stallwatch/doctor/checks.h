@@ -1,4 +1,5 @@
-// The checks, in the order in which they are shown.
+// The checks of `stallwatch doctor`, declared in the order in which they are shown. Each function returns the
+// lines of its topic.
 #pragma once
 
 #include <string>
@@ -19,9 +20,9 @@ struct Check {
 };
 
 using Checks = std::vector<Check>;
-using Examination = Checks(const Options&, const Environment&);
+using CheckFunction = Checks(const Options&, const Environment&);
 
-Examination CheckPython, CheckDriver, CheckGpus, CheckLibraries, CheckRanks, CheckCores, CheckSharedMemory;
-Examination CheckHooks, RunProbes;
+CheckFunction CheckPython, CheckDriver, CheckGpus, CheckLibraries, CheckRanks, CheckCores, CheckSharedMemory;
+CheckFunction CheckHooks, RunProbes;
 
 }  // namespace stallwatch::doctor

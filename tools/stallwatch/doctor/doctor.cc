@@ -39,9 +39,9 @@ void PrintJson(const Checks& checks, std::ostream& out) {
 int Run(const Options& options, std::ostream& out) {
   const Environment environment = DescribeEnvironment(options);
   Checks all;
-  for (Examination* examine : {CheckPython, CheckDriver, CheckGpus, CheckLibraries, CheckRanks, CheckCores,
-                               CheckSharedMemory, CheckHooks, RunProbes}) {
-    for (const Check& check : examine(options, environment)) {
+  for (CheckFunction* run_check : {CheckPython, CheckDriver, CheckGpus, CheckLibraries, CheckRanks,
+                                   CheckCores, CheckSharedMemory, CheckHooks, RunProbes}) {
+    for (const Check& check : run_check(options, environment)) {
       if (!options.json) Print(check, out);
       all.push_back(check);
     }

@@ -48,7 +48,7 @@ void AskPython(const Options& options, Environment& environment) {
   for (const nlohmann::json& fact : outcome.Objects()) AddFact(fact, environment);
 }
 
-// On a thread that can be left behind.
+// A call into a broken driver may never return, so it is made on a thread that can be left behind.
 void AskDriver(Environment& environment) {
   using Answer = absl::StatusOr<std::pair<GpuDriver, std::vector<GpuDevice>>>;
   std::packaged_task<Answer()> ask([]() -> Answer {

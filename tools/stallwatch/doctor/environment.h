@@ -1,4 +1,5 @@
-// What the Python and the driver say of themselves. The checks judge it.
+// Gathers what the job's Python and NVIDIA's driver say about themselves, for the checks to judge. Either may
+// hang on a broken machine, so each is asked under a time limit.
 #pragma once
 
 #include <optional>
@@ -15,22 +16,28 @@ struct TorchGpu {
   std::string name;
   int capability = 0;
   double memory_bytes = 0;
-  std::optional<std::string> error;  // of a first operation; nothing if that never returned
+  // The error of a first operation on the GPU is "" if that succeeded, and unset if it never returned.
+  std::optional<std::string> error;
 };
 
 struct Environment {
-  // Of PyTorch's GPUs, or else of the driver's.
+  // Returns the compute capabilities of the GPUs that PyTorch sees or, if it sees none, of those that the
+  // driver lists.
   std::set<int> Capabilities() const;
   bool HasWorkingGpu() const { return !gpus.empty() && gpus.front().error == ""; }
 
-  std::string python;   // the command
-  std::string failure;  // why the description below is cut short
+  // Python was started by this command.
+  std::string python;
+  // If Python crashed or hung, this says how, and the fields below may be incomplete.
+  std::string failure;
   std::string python_version;
   std::string executable;
-  std::vector<std::string> folders;  // of sys.path
+  // These are the absolute entries of sys.path.
+  std::vector<std::string> folders;
   std::string import_error;
   std::string torch_version;
-  std::string cuda_version;  // of the build: "13.0", or empty without CUDA
+  // PyTorch was built for this version, such as "13.0". It is empty in a build without CUDA.
+  std::string cuda_version;
   std::string cuda_error;
   std::vector<TorchGpu> gpus;
 
@@ -38,7 +45,8 @@ struct Environment {
   GpuDriver driver;
   std::vector<GpuDevice> driver_gpus;
   bool has_hardware = false;
-  bool gpus_hidden = false;  // on purpose, by CUDA_VISIBLE_DEVICES
+  // CUDA_VISIBLE_DEVICES hides every GPU on purpose.
+  bool gpus_hidden = false;
 };
 
 Environment DescribeEnvironment(const Options& options);

@@ -1,4 +1,4 @@
-// Whether this Python has a PyTorch, and whether that can use the driver and the GPUs.
+// Checks that this Python has PyTorch, and that PyTorch can use the driver and the GPUs.
 #include <absl/strings/str_format.h>
 
 #include <cstdlib>

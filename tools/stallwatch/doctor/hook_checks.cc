@@ -1,4 +1,4 @@
-// Which of stallwatch's own hooks work here, from a watched run of a few steps.
+// Checks which of stallwatch's own hooks work here, by watching a run of a few steps and reading its trace.
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
@@ -64,7 +64,7 @@ Checks Try(const Options& options, const Environment& environment, const fs::pat
     ReadTrace(*trace, [&](const pb::Record& record) { timeline.Add(record); }).IgnoreError();
   }
   if (!timeline.ranks().empty()) return JudgeTrial(timeline, on_gpu);
-  // The shim has said why, in one line.
+  // If there is no trace, the shim has given the reason in one line of standard error.
   const size_t begin = std::min(outcome.errors.find("stallwatch: "), outcome.errors.size());
   const std::string reason = outcome.errors.substr(begin, outcome.errors.find('\n', begin) - begin);
   return {{kError, "hooks",

@@ -1,4 +1,4 @@
-// Whether each installed library has code for this machine's GPUs.
+// Checks that each library on Python's path has code for this machine's GPUs.
 #include <absl/strings/str_format.h>
 
 #include <filesystem>
@@ -18,7 +18,8 @@ constexpr double kUsualShareMissing = 0.25;
 // A folder on the path may be a project's, with a data set below it.
 constexpr size_t kMaxEntriesInFolder = 500'000;
 
-// By real path, each with its path below the folder. NVIDIA's own pick among their kernels as they run.
+// Maps each library's real path to its path below the folder. NVIDIA's own libraries are left out, since they
+// pick among their kernels as they run.
 std::map<fs::path, fs::path> FindLibraries(const std::vector<std::string>& folders) {
   std::map<fs::path, fs::path> libraries;
   for (const fs::path folder : folders) {
@@ -27,7 +28,8 @@ std::map<fs::path, fs::path> FindLibraries(const std::vector<std::string>& folde
     for (size_t seen = 0; !error && entry != fs::end(entry) && seen < kMaxEntriesInFolder;
          entry.increment(error), ++seen) {
       const std::string name = entry->path().filename();
-      // Another environment's packages lie below the standard library.
+      // A `site-packages` below the standard library may be another environment's. The job's own is in
+      // `folders`.
       if (name == "nvidia" || name == "site-packages" || name.starts_with('.'))
         entry.disable_recursion_pending();
       if (!name.ends_with(".so") && name.find(".so.") == std::string::npos) continue;

@@ -1,4 +1,4 @@
-// Whether the machine has the GPUs, cores and shared memory for the job's ranks.
+// Checks that the machine has the GPUs, the cores and the shared memory for the job's ranks.
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
 #include <sys/statvfs.h>
@@ -17,12 +17,12 @@ namespace {
 
 using enum Verdict;
 
-// One to launch kernels, and one for a loader's worker.
+// A rank needs one core to launch kernels, and one for a DataLoader worker.
 constexpr double kMinCoresForGpuRank = 2;
-// A few workers, each with two batches of images on their way. Docker's default is 64 MiB.
+// This much holds two batches of images from each of a few DataLoader workers. Docker's default is 64 MiB.
 constexpr double kMinSharedBytesForRank = 512 << 20;
 
-// 0 if nobody has said.
+// Returns the number of ranks on this machine, or 0 if neither --ranks nor a launcher's variable gives it.
 uint32_t PlannedRanks(const Options& options) {
   if (options.ranks > 0) return options.ranks;
   for (const char* name : {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_NTASKS_PER_NODE"}) {
