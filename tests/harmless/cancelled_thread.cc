@@ -1,4 +1,4 @@
-// For test_harmless_inside.py: cancels a thread while it waits in a call that the shim wraps.
+// For test_inside.py: cancels a thread while it waits in a call that the shim wraps.
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>

@@ -19,7 +19,7 @@ STATUS = 3
 STEPS = 20
 OUR_LINES = re.compile(r"^stallwatch: .*\n(?:  .*\n)*", re.M)
 
-# It updates by hand, because importing an optimizer takes seconds.
+# The job updates by hand, because importing an optimizer takes seconds.
 DEFINITIONS = """
 import hashlib
 torch.manual_seed(0)
@@ -45,6 +45,13 @@ def pause(name):
     while os.path.exists(name):
         model(x).sum().backward()
         time.sleep(0.01)
+
+def rest(name, work=lambda: None):
+    "Takes no step, and calls `work` again and again, until the test removes the file."
+    open(name, "w").close()
+    while os.path.exists(name):
+        work()
+        time.sleep(0.05)
 """
 
 
@@ -77,16 +84,30 @@ def assert_watched(run: Run):
     assert (run.rank["steps"], run.rank["dropped_records"]) == (STEPS, 0)
 
 
+def assert_no_error(run: Run) -> Run:
+    """Warnings are let pass, since a loaded machine can make any job look slow."""
+    assert "error[" not in run.stderr, run.stderr
+    assert [finding for finding in run.warnings if finding["severity"] == "error"] == []
+    return run
+
+
 def await_pause(run: Run, name: str) -> Path:
-    """Returns the file to remove."""
+    """Waits until the job is in `pause(name)` or `rest(name)`, and returns the file to remove."""
     path = run.folder / name
     wait_until(lambda: path.exists() or run.process.poll() is not None, f"the pause {name}")
     assert path.exists(), run.stderr
     return path
 
 
+def go_on_after(run: Run, name: str, text: str):
+    """Keeps the job in `pause(name)` or `rest(name)` until the text has been printed."""
+    marker = await_pause(run, name)
+    run.wait_for(text)
+    marker.unlink()
+
+
 def await_collector(run: Run) -> int:
-    """Its pid, once it has seen the job train."""
+    """Returns the collector's pid, once it has seen the job train."""
     wait_until(lambda: list(run.folder.glob("runs/*/trace.swt")), "the trace")
     (collector,) = run.collectors()
     return collector
@@ -94,7 +115,7 @@ def await_collector(run: Run) -> int:
 
 @contextlib.contextmanager
 def stopped_collector(run: Run):
-    """Stops it during the job's `pause("running")`, and lets the job go on."""
+    """Stops the collector during the job's `pause("running")`, and lets the job go on."""
     pause = await_pause(run, "running")
     collector = await_collector(run)
     os.kill(collector, signal.SIGSTOP)

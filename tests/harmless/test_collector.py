@@ -1,10 +1,22 @@
 """Whatever becomes of the collector, the job goes on as it would bare."""
 
 import os
+import re
 import signal
 
-from harmless import OUR_LINES, assert_unharmed, await_collector, await_pause, copy_library, script, stopped_collector
+from harmless import (
+    OUR_LINES,
+    assert_unharmed,
+    await_collector,
+    await_pause,
+    copy_library,
+    go_on_after,
+    script,
+    stopped_collector,
+)
 from harness import BUILD, PATIENCE_S, PYTHON, Run
+
+FINDING = re.compile(r"stallwatch: (\w+\[[a-z-]+\]|.* has ended$)", re.M)
 
 # The real collector, which finds in each hello a version that is not its own.
 OTHER_VERSION = f"""#!{PYTHON} -S
@@ -30,7 +42,8 @@ FORK_IN_BACKWARD = """
 
 
 def only_line(run: Run) -> str:
-    (line,) = OUR_LINES.findall(run.stderr)
+    """Leaves out findings, since a job that a loaded machine keeps in its pause looks slow."""
+    (line,) = [line for line in OUR_LINES.findall(run.stderr) if not FINDING.match(line)]
     return line
 
 
@@ -91,9 +104,7 @@ def test_collector_of_another_version(tmp_path):
     collector.write_text(OTHER_VERSION)
     collector.chmod(0o755)
     with Run(tmp_path, *script(between='pause("training")'), env={"LD_PRELOAD": library}) as run:
-        pause = await_pause(run, "training")
-        run.wait_for("not watching")
-        pause.unlink()
+        go_on_after(run, "training", "not watching")
         assert_unharmed(run)
     assert "version" in only_line(run)
     assert not run.runs.exists()

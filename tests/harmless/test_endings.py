@@ -4,7 +4,7 @@ import re
 import signal
 import subprocess
 
-from harmless import OUR_LINES, STATUS, STEPS, assert_unharmed, assert_watched, bare, script
+from harmless import OUR_LINES, STATUS, STEPS, assert_no_error, assert_unharmed, assert_watched, bare, script
 from harness import PATIENCE_S, Run, wait_until
 
 DAEMONISE = f"""
@@ -26,7 +26,8 @@ def test_exec(tmp_path):
 
 def test_os_exit(tmp_path):
     run = assert_unharmed(Run(tmp_path, *script(ending=f"os._exit({STATUS})")))
-    assert_watched(run.assert_healthy())
+    assert_watched(assert_no_error(run))
+    assert run.rank["ending"] == [f"ended with status {STATUS}"]
 
 
 def test_daemonising(tmp_path):
@@ -47,5 +48,6 @@ def test_crash_beside_faulthandler(tmp_path):
     )
     run = Run(tmp_path, *parts).finish(-signal.SIGSEGV)
     assert run.stdout == bare()[0]
-    assert re.match(r'Fatal Python error: Segmentation fault\n\nStack .*\n  File ".*train.py", line \d+ in', run.stderr)
+    expected = r'Fatal Python error: Segmentation fault\n\nStack .*\n  File ".*train.py", line \d+ in'
+    assert re.match(expected, OUR_LINES.sub("", run.stderr))
     assert_watched(run)

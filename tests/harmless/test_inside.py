@@ -8,6 +8,8 @@ import pytest
 from harmless import DEFINITIONS, OUR_LINES, STATUS, sections
 from harness import PRELUDE, Run, train
 
+pytestmark = pytest.mark.xdist_group("harmless_inside")
+
 HERE = Path(__file__).parent
 
 # What each case must print, so that two runs cannot agree by both going wrong.

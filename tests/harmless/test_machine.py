@@ -5,7 +5,16 @@ import os
 import subprocess
 
 import pytest
-from harmless import STATUS, after_mounting, assert_unharmed, assert_watched, copy_library, script, succeeds
+from harmless import (
+    STATUS,
+    after_mounting,
+    assert_unharmed,
+    assert_watched,
+    copy_library,
+    go_on_after,
+    script,
+    succeeds,
+)
 from harness import PRELUDE, SHIM, Run
 
 # Python ignores SIGPIPE, but many scripts want it back.
@@ -18,16 +27,19 @@ def speaker(request, tmp_path) -> dict:
     return {"LD_PRELOAD": copy_library(tmp_path / "lib", with_collector=False) if request.param == "shim" else SHIM}
 
 
-def test_full_disk(tmp_path):
-    prefix = after_mounting("mkdir runs && mount -t tmpfs -o size=4k none runs && head -c 4096 /dev/zero >runs/fill")
-    run = assert_unharmed(Run(tmp_path, *script(), prefix=prefix))
-    assert run.stderr.count("No space left on device; alerts go on") == 1
-    assert "20 steps" in run.stderr
+UNWRITABLE_FOLDERS = {
+    "No space left on device": "mount -t tmpfs -o size=4k none runs && head -c 4096 /dev/zero >runs/fill",
+    "Read-only file system": "mount -t tmpfs -r none runs",
+}
 
 
-def test_read_only_folder(tmp_path):
-    run = assert_unharmed(Run(tmp_path, *script(), prefix=after_mounting("mkdir runs && mount -t tmpfs -r none runs")))
-    assert run.stderr.count("Read-only file system; alerts go on") == 1
+@pytest.mark.parametrize("error", UNWRITABLE_FOLDERS)
+def test_a_folder_that_takes_no_trace(tmp_path, error):
+    prefix = after_mounting("mkdir runs && " + UNWRITABLE_FOLDERS[error])
+    with Run(tmp_path, *script(between='rest("trained")'), prefix=prefix) as run:
+        go_on_after(run, "trained", f"{error}; alerts go on")
+        assert_unharmed(run)
+    assert run.stderr.count("alerts go on") == 1
     assert "20 steps" in run.stderr
 
 
@@ -85,7 +97,7 @@ def test_stderr_is_a_pipe_whose_reader_has_gone(tmp_path, speaker):
 
 @pytest.mark.parametrize("allocator", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"])
 def test_beside_a_preloaded_allocator(tmp_path, allocator):
-    if not succeeds("env", f"LD_PRELOAD={allocator}", "grep", "-q", allocator, "/proc/self/maps"):
-        pytest.skip(f"{allocator} is not installed")
+    is_installed = succeeds("env", f"LD_PRELOAD={allocator}", "grep", "-q", allocator, "/proc/self/maps")
+    assert is_installed, "install the packages in tests/packages.txt"
     assert succeeds("env", f"LD_PRELOAD={allocator} {SHIM}", "cat", "/proc/self/maps")
     assert_watched(assert_unharmed(Run(tmp_path, *script(), env={"LD_PRELOAD": f"{SHIM} {allocator}"})))

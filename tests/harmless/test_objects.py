@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from harmless import DEFINITIONS, OUR_LINES, STATUS, sections
+from harmless import DEFINITIONS, OUR_LINES, STATUS, assert_no_error, sections
 from harness import train
 
 pytestmark = pytest.mark.versions
@@ -37,6 +37,7 @@ def runs(tmp_path_factory):
     return bare, train(folder / "watched", *parts, status=None, env=env)
 
 
+@pytest.mark.xdist_group("harmless_objects")
 @pytest.mark.parametrize("case", CASES)
 def test_same_as_bare(runs, case):
     bare, watched = map(sections, runs)
@@ -44,12 +45,13 @@ def test_same_as_bare(runs, case):
     assert watched.get(case) == bare[case], runs[1].stderr
 
 
+@pytest.mark.xdist_group("harmless_objects")
 def test_the_job_ends_the_same_with_no_error(runs):
     bare, watched = runs
     assert list(sections(bare)) == list(CASES)
     assert (watched.process.returncode, OUR_LINES.sub("", watched.stderr)) == (STATUS, bare.stderr)
     assert watched.rank["steps"] >= len(CASES)
-    assert [finding for finding in watched.warnings if finding["severity"] == "error"] == []
+    assert_no_error(watched)
 
 
 def test_a_loader_after_a_second_interpreter(tmp_path):

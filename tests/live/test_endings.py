@@ -1,47 +1,41 @@
-"""Every way that a job can end is told as what it was."""
+"""The collector sees how each process of a job has ended. What it says of that is in tests/replay/process-died."""
 
 import os
-import shutil
+import re
 import signal
-import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from harness import MODEL, PATIENCE_S, PRELUDE, Run, train
+from harmless import DEFINITIONS, OUR_LINES, after_mounting, assert_no_error, await_pause, stopped_collector
+from harness import PATIENCE_S, REPOSITORY, Run, train, wait_until
+from observed_job import ObservedJob
 
-STEPS = MODEL + "for _ in range(7):\n    update(model, optimizer, x)\n"
+WITHOUT_PIDFD = [sys.executable, REPOSITORY / "tests/replay/common_without_pidfd.py"]
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
-# Makes pidfd_open fail for the process and its collector, as on a kernel before 5.3.
-OLD_KERNEL = """
-import ctypes, struct
-load_call, if_pidfd_open, fail, allow = (0x20, 0, 0, 0), (0x15, 0, 1, 434), (6, 0, 0, 0x50026), (6, 0, 0, 0x7FFF0000)
-rules = ctypes.create_string_buffer(struct.pack("HBBI" * 4, *load_call, *if_pidfd_open, *fail, *allow))
-libc = ctypes.CDLL(None)
-assert libc.prctl(38, 1, 0, 0, 0) == 0 and libc.prctl(22, 2, struct.pack("HP", 4, ctypes.addressof(rules)), 0, 0) == 0
-"""
+# The kernel counts its kills for lack of memory over the whole machine, so these tests take turns.
+counts_memory_kills = pytest.mark.xdist_group("memory_kills")
 
 
-def can_mount() -> bool:
-    return (
-        bool(shutil.which("unshare")) and not subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode
-    )
+@counts_memory_kills
+def test_without_a_pidfd_the_signal_is_read_before_the_process_is_reaped(tmp_path):
+    with ObservedJob(tmp_path, "epoch()\ntime.sleep(1000)  # culprit", prefix=WITHOUT_PIDFD) as job:
+        job.await_record("pulse", lambda pulse: job.lines(pulse.stack) == ["time.sleep(1000)"])
+        os.kill(job.process.pid, signal.SIGKILL)
+        ending = job.await_record("exit")
+        job.finish(-signal.SIGKILL)
+    assert (ending.clean, ending.signal, ending.killed_for_memory) == (False, signal.SIGKILL, False)
+    job.assert_first("process-died", "SIGKILL", "10 steps had finished")
 
 
-def with_small_shared_memory(size):
-    return ["unshare", "-rm", "sh", "-c", f'mount -t tmpfs -o size={size} none /dev/shm && exec "$@"', "sh"]
-
-
-@pytest.mark.parametrize("name", ["SIGKILL", "SIGSEGV"])
-@pytest.mark.parametrize("kernel", ["new", "old"])
-def test_signal(tmp_path, name, kernel):
-    number = signal.Signals[name]
-    script = f"time.sleep(1), os.kill(os.getpid(), {number.value})  # culprit"
-    run = train(tmp_path, STEPS, script, prelude=OLD_KERNEL * (kernel == "old") + PRELUDE, status=-number)
-    finding = run.assert_first("process-died", "7 steps had finished")
-    assert "out of memory" not in finding["message"]
-    # Without a pidfd the status is there only for a moment, which a busy machine can miss.
-    assert name in finding["message"] or (kernel == "old" and "cause is unknown" in str(finding["notes"]))
-    assert run.rank["steps"] == 7
+@pytest.mark.skipif(KERNEL < (6, 15), reason="a pidfd keeps the exit status from Linux 6.15 on")
+def test_a_pidfd_tells_the_signal_of_a_process_that_has_been_reaped(tmp_path):
+    with ObservedJob(tmp_path, "pause('running')\nos.kill(os.getpid(), 11)") as job:
+        with stopped_collector(job):
+            job.process.wait(PATIENCE_S)
+        job.finish(-signal.SIGSEGV)
+    assert job.await_record("exit").signal == signal.SIGSEGV
 
 
 @pytest.fixture
@@ -61,166 +55,124 @@ def small_cgroup():
     pytest.skip("cannot make a cgroup with a memory limit")
 
 
-@pytest.mark.long
+@counts_memory_kills
 def test_out_of_memory(tmp_path, small_cgroup):
     script = f"""
+        epoch()
         open("{small_cgroup}/cgroup.procs", "w").write(str(os.getpid()))
         kept = [torch.ones(1 << 24) for _ in range(64)]
     """
-    train(tmp_path, STEPS, script, status=-signal.SIGKILL).assert_first("process-died", "out of memory")
+    train(tmp_path, DEFINITIONS, script, status=-signal.SIGKILL).assert_first("process-died", "out of memory")
 
 
 WORKER = """
 class Samples(Dataset):
     def __len__(self):
-        return 2000
+        return 100
 
     def __getitem__(self, index):
         if index == 20:
-            %s
-        return x[:4].clone()
+            fail()
+        return x
 
-kept = []
 for batch in DataLoader(Samples(), batch_size=None, num_workers=1):
-    update(model, optimizer, batch)
-    kept.append(batch)
+    step(batch)
 """
 
 
-def test_worker_that_crashes(tmp_path):
-    run = train(tmp_path, MODEL, WORKER % "time.sleep(1.5), os.kill(os.getpid(), 11)  # culprit", status=1)
-    run.assert_first("process-died", "loader worker", "SIGSEGV")
+def test_a_worker_that_exits_with_no_descriptor_left(tmp_path):
+    fail = """
+        import contextlib
+        def fail():
+            rest("fetching")
+            with contextlib.suppress(OSError):
+                while True:
+                    os.dup(0)
+            os._exit(3)
+    """
+    with ObservedJob(tmp_path, fail, WORKER, prefix=["prlimit", "--nofile=100"]) as job:
+        job.await_record("sample", lambda sample: "fail()" in job.lines(sample.stack))
+        job.await_pulse_in("fetching", lambda _: True)
+        job.finish(1)
+    worker, rank = sorted((record.exit for record in job.records("exit")), key=lambda ending: -ending.status)
+    assert (worker.status, worker.was_loader_worker, worker.lacked_descriptors) == (3, True, True)
+    assert "fail()" in job.lines(worker.stack)
+    assert (rank.was_loader_worker, rank.descriptor_limit) == (False, 100)
 
 
-@pytest.mark.long
-def test_worker_that_exits(tmp_path):
-    run = train(tmp_path, MODEL, WORKER % "time.sleep(1.5), os._exit(3)  # culprit", status=1)
-    run.assert_first("process-died", "loader worker", "exited with status 3")
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("kernel", ["new", "old"])
-def test_worker_that_dies_while_the_collector_is_not_looking(tmp_path, kernel):
-    """The collector then finds the worker and the rank both gone, and has no sample of the worker."""
-    stop = "print('ready', flush=True)\nwhile not os.path.exists('go'):\n    time.sleep(0.01)\n"
-    prelude = OLD_KERNEL * (kernel == "old") + PRELUDE
-    with Run(tmp_path, STEPS, stop, WORKER % "os.kill(os.getpid(), 11)", prelude=prelude) as run:
-        (collector,) = run.wait_for("ready").collectors()
-        os.kill(collector, signal.SIGSTOP)
-        try:
-            (tmp_path / "go").touch()
-            # A traceback is no sure sign: PyTorch's handler for SIGCHLD may raise while Python prints it.
+def test_a_worker_that_starts_and_dies_while_the_collector_is_not_looking(tmp_path):
+    fail = "def fail():\n    os.kill(os.getpid(), 11)\npause('running')\n"
+    with Run(tmp_path, DEFINITIONS, fail, WORKER) as run:
+        with stopped_collector(run):
             run.process.wait(PATIENCE_S)
-        finally:
-            os.kill(collector, signal.SIGCONT)
         run.finish(1).assert_first("process-died", "loader worker")
 
 
-@pytest.mark.long
-def test_descriptors_run_out_in_a_worker(tmp_path):
-    script = """
-        import resource
-
-        class Leaky(list):
-            def __getitem__(self, index):
-                self.append(open(os.devnull))
-                return x[:4].clone()
-
-        resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
-        for batch in DataLoader(Leaky(), sampler=range(1000), batch_size=None, num_workers=1, timeout=5):
-            update(model, optimizer, batch)
+def test_a_worker_that_dies_of_a_full_shared_memory(tmp_path):
+    fail = """
+        import mmap
+        def fail():
+            with open("/dev/shm/big", "w+b") as file:
+                file.truncate(1 << 26)
+                mmap.mmap(file.fileno(), 0).write(bytes(1 << 26))
     """
-    train(tmp_path, MODEL, script, status=1).assert_first("process-died", "file descriptors", "limit is 100")
+    job = ObservedJob(tmp_path, fail, WORKER, prefix=after_mounting("mount -t tmpfs -o size=4m none /dev/shm"))
+    assert job.finish(1).await_record("exit", lambda ending: not ending.clean).shared_memory_full
 
 
-@pytest.mark.long
-@pytest.mark.skipif(not can_mount(), reason="needs a mount namespace")
-def test_worker_gets_sigbus_on_a_full_shared_memory(tmp_path):
-    fill = (
-        "import mmap; file = open('/dev/shm/big', 'w+b'); file.truncate(1 << 26); "
-        "mmap.mmap(file.fileno(), 0).write(bytes(1 << 26))"
+def test_an_exception_keeps_its_traceback_and_its_secrets_stay_out_of_the_trace(tmp_path):
+    script = """
+        epoch()
+        os.environ["TOKEN"] = "from-a-dot-env-file"
+        sys.argv.append("--key=" + "k" * 12)
+        raise ValueError("refused " + os.environ["TOKEN"] + " and " + sys.argv[1][6:] + " at /some/long/path")
+    """
+    run = assert_no_error(train(tmp_path, DEFINITIONS, script, status=1, env={"FOLDER": "/some/long/path"}))
+    (ending,) = run.rank["ending"]
+    assert re.fullmatch(
+        r"ended by an uncaught ValueError at train.py:\d+: refused \*{3} and \*{3} at /some/long/path", ending
     )
-    run = train(tmp_path, MODEL, WORKER % fill, prefix=with_small_shared_memory("4m"), status=1)
-    run.assert_first("process-died", "SIGBUS", "/dev/shm", "--shm-size")
+    watched = OUR_LINES.sub("", run.stderr)
+    assert watched == train(tmp_path, DEFINITIONS, script, status=1, watched=False).stderr
 
 
-@pytest.mark.long
-def test_descriptors_run_out(tmp_path):
-    script = "files = [open(os.devnull) for _ in range(1000)]  # culprit"
-    limit = "import resource\nresource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))\n"
-    train(tmp_path, STEPS, limit, script, status=1).assert_first("process-died", "file descriptors", "limit is 100")
-
-
-def test_exception_is_an_ordinary_ending_with_the_same_traceback(tmp_path):
-    script = STEPS + "raise ValueError('no good')"
-    run = train(tmp_path, script, status=1).assert_healthy()
-    watched = run.stderr
-    assert "ended by an uncaught ValueError at train.py:" in watched and "no good" in run.rank["ending"][0]
-    assert watched.startswith(train(tmp_path, script, status=1, watched=False).stderr)
-
-
-@pytest.mark.long
-def test_exception_between_the_first_backward_pass_and_its_update(tmp_path):
-    run = train(tmp_path, "mlp(8)(torch.ones(8)).sum().backward()\nraise ValueError('no good')", status=1)
-    assert "ended by an uncaught ValueError at train.py:" in run.stderr and "nothing is wrong" not in run.stderr
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("steps", ["", STEPS])
-def test_name_error_gets_the_swallowed_import(tmp_path, steps):
+def test_a_name_error_before_training_gets_the_swallowed_import(tmp_path):
     script = """
         try:
             from fused_ops import fast_scan
         except ImportError:
             pass
-        try:
-            import another_missing_one
-        except ImportError:
-            pass
+        fast_scan()
     """
-    run = train(tmp_path, script, steps, "fast_scan()", status=1)
-    assert "`import fused_ops` had failed unseen at train.py:" in run.stderr
+    assert "`import fused_ops` had failed unseen at train.py:" in train(tmp_path, script, status=1).stderr
 
 
-@pytest.mark.long
-def test_a_mistyped_name_gets_no_import(tmp_path):
-    run = train(tmp_path, "try:\n    import fused_ops\nexcept ImportError:\n    pass\n", STEPS, "acuracy", status=1)
-    assert "uncaught NameError" in run.stderr and "fused_ops" not in run.stderr
-
-
-@pytest.mark.parametrize("number,said", [(signal.SIGINT, "Ctrl-C"), (signal.SIGTERM, "SIGTERM")])
-def test_request_to_end_is_no_death(tmp_path, number, said):
-    handler = "import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
-    with Run(tmp_path, handler, STEPS, "print('ready', flush=True)\ntime.sleep(100)") as run:
-        run.wait_for("ready")
+def test_sigterm_to_the_job_and_its_collector_is_no_death(tmp_path):
+    with Run(tmp_path, DEFINITIONS, "epoch()\nrest('trained')") as run:
+        await_pause(run, "trained")
         # A scheduler signals every process, the collector too.
         for pid in run.processes():
-            os.kill(pid, number)
-        run.finish(-number).assert_healthy()
-    assert f"ended by {said}" in run.stderr
+            os.kill(pid, signal.SIGTERM)
+        # Until the job is reaped, its signal can be read on any kernel.
+        wait_until(lambda: not run.collectors(), "the collector to end")
+        run.finish(-signal.SIGTERM)
+    assert assert_no_error(run).rank["ending"] == ["ended by SIGTERM, a request from outside"]
 
 
-@pytest.mark.long
-def test_handler_of_the_job_runs_and_sets_the_status(tmp_path):
-    script = (
-        "import signal\nsignal.signal(signal.SIGTERM, lambda *_: sys.exit(7))\nos.kill(os.getpid(), 15)\ntime.sleep(9)"
-    )
-    run = train(tmp_path, STEPS, script, status=7).assert_healthy()
-    assert run.rank["ending"] == ["ended with status 7"]
+HANDLERS = {
+    "Ctrl-C": (signal.SIGINT, "signal.default_int_handler", -signal.SIGINT, "ended by Ctrl-C"),
+    "the job's own": (signal.SIGTERM, "lambda *_: sys.exit(7)", 7, "ended with status 7"),
+}
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("ending", ["sys.exit('fatal')", "os._exit(1)"])
-def test_a_job_that_fails_is_not_told_that_nothing_is_wrong(tmp_path, ending):
-    run = train(tmp_path, STEPS, ending, status=1).assert_healthy()
-    assert "no stall before it ended with an error" in run.stderr and "ended with status 1" in run.stderr
-
-
-def test_a_secret_in_an_exception_stays_out_of_the_trace(tmp_path):
-    script = """
-        os.environ["TOKEN"] = "from-a-dot-env-file"
-        sys.argv.append("--key=" + "k" * 12)
-        raise ValueError("refused " + os.environ["TOKEN"] + " and " + sys.argv[1][6:] + " at /some/long/path")
+@pytest.mark.parametrize("name", HANDLERS)
+def test_a_handler_runs_and_sets_the_status(tmp_path, name):
+    number, handler, status, said = HANDLERS[name]
+    script = f"""
+        import signal
+        signal.signal({number.value}, {handler})
+        epoch()
+        signal.raise_signal({number.value})
     """
-    run = train(tmp_path, STEPS, script, status=1, env={"FOLDER": "/some/long/path"})
-    assert run.rank["ending"][0].endswith("refused *** and *** at /some/long/path")
+    (ending,) = assert_no_error(train(tmp_path, DEFINITIONS, script, status=status)).rank["ending"]
+    assert ending.startswith(said)

@@ -1,5 +1,7 @@
 """The collector alerts while a file system that it shares with the job does not answer."""
 
+import os
+
 import pytest
 from harmless import DEFINITIONS, succeeds
 from harness import PYTHON, Run
@@ -37,9 +39,8 @@ def test_the_folder_hangs_before_the_run_is_made(tmp_path, prefix):
 
 def test_the_folder_and_the_source_hang_in_mid_run_and_the_trace_is_whole_afterwards(tmp_path, prefix):
     (tmp_path / "project").mkdir()
-    (tmp_path / "project/saving.py").write_text(
-        "import os, time\ndef save():\n    while not os.path.exists('mended'):\n        time.sleep(0.1)\n"
-    )
+    (tmp_path / "project/saving.py").write_text("def save():\n    open('mended').read()\n")
+    os.mkfifo(tmp_path / "mended")
     script = """
         import glob
         from project import saving
@@ -54,8 +55,7 @@ def test_the_folder_and_the_source_hang_in_mid_run_and_the_trace_is_whole_afterw
         epoch()
     """
     with Run(tmp_path, DEFINITIONS, HANG, script, env=QUICK, prefix=prefix) as run:
-        run.wait_for("error[stuck-step]").wait_for("does not answer; alerts go on")
-        (tmp_path / "mended").touch()
+        run.wait_for("error[stuck-step]").wait_for("saving.py:2 in `save`").wait_for("does not answer; alerts go on")
+        (tmp_path / "mended").write_text("")
         run.finish()
-    assert "saving.py:4 in `save`" in run.stderr
     assert (run.rank["steps"], run.warnings[0]["id"]) == (30, "stuck-step")

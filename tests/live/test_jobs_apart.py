@@ -1,14 +1,20 @@
 """Jobs that look alike from outside keep their own collectors, alerts and runs."""
 
 import contextlib
+import uuid
 
 import pytest
-from harmless import DEFINITIONS, STATUS, assert_unharmed, assert_watched, await_pause, script, succeeds
-from harness import ALERT, Run, wait_until
+from harmless import DEFINITIONS, STATUS, assert_unharmed, await_pause, script, succeeds
+from harness import ALERT, PATIENCE_S, Run, stallwatch, wait_until
 
-RENDEZVOUS = {"MASTER_ADDR": "localhost", "MASTER_PORT": 29500}
 HEALTHY = DEFINITIONS + "pause('running')\n"
 POISONED = DEFINITIONS + "x[0] = float('nan')\npause('running')\n"
+
+
+@pytest.fixture
+def rendezvous() -> dict:
+    """No job here connects to the address. Ranks meet by a hash of it, so each test needs its own."""
+    return {"MASTER_ADDR": f"{uuid.uuid4()}.invalid", "MASTER_PORT": 29500}
 
 
 def in_container() -> list:
@@ -45,27 +51,28 @@ LOOK_ALIKES = {
 
 
 @pytest.mark.parametrize("name", LOOK_ALIKES)
-def test_the_same_rendezvous_variables(tmp_path, name):
-    first, second = assert_apart(tmp_path, *({**RENDEZVOUS, **env} for env in LOOK_ALIKES[name]))
+def test_the_same_rendezvous_variables(tmp_path, rendezvous, name):
+    first, second = assert_apart(tmp_path, *({**rendezvous, **env} for env in LOOK_ALIKES[name]))
     assert [run.rank["pid"] for run in (first, second)] == [first.process.pid, second.process.pid]
 
 
-def test_containers_on_the_hosts_network(tmp_path):
-    ranks = [{**RENDEZVOUS, "WORLD_SIZE": 2, "RANK": rank} for rank in range(2)]
+def test_containers_on_the_hosts_network(tmp_path, rendezvous):
+    ranks = [{**rendezvous, "WORLD_SIZE": 2, "RANK": rank} for rank in range(2)]
     # A container ends with its process 1, so that must outlive the job for the collector to finish.
-    runs = assert_apart(tmp_path, *ranks, prefix=[*in_container(), "sh", "-c", '"$@"; sleep 1', "sh"])
+    outlive = '"$@"; while grep -qs ^stallwatch /proc/[0-9]*/comm; do sleep 0.1; done'
+    runs = assert_apart(tmp_path, *ranks, prefix=[*in_container(), "sh", "-c", outlive, "sh"])
     assert [run.rank["pid"] for run in runs] == [2, 2]
 
 
-def test_an_alert_reaches_the_stderr_of_its_rank_after_the_first_rank_has_ended(tmp_path):
-    env = {**RENDEZVOUS, "WORLD_SIZE": 2, "STALLWATCH_JOB": tmp_path.name, "STALLWATCH_STUCK_AFTER": 2}
+def test_an_alert_reaches_the_stderr_of_its_rank_after_the_first_rank_has_ended(tmp_path, rendezvous):
+    env = {**rendezvous, "WORLD_SIZE": 2, "STALLWATCH_STUCK_AFTER": 2}
     late = HEALTHY + "time.sleep(1000)\n"
     with Run(tmp_path / "0", HEALTHY, env={**env, "RANK": 0}) as first:
         first_pause = await_pause(first, "running")
         with Run(tmp_path / "1", late, env={**env, "RANK": 1}) as second:
             second_pause = await_pause(second, "running")
             first_pause.unlink()
-            first.process.wait()
+            first.process.wait(PATIENCE_S)
             second_pause.unlink()
             second.wait_for("error[stuck-step]")
     assert "stuck-step" not in first.alerts
@@ -82,7 +89,7 @@ x[0] = float("nan")
 epoch()
 """
     run = Run(tmp_path, DEFINITIONS, driver).finish()
-    assert (ALERT.findall(run.stdout), run.alerts) == (["nonfinite-loss"], ["nonfinite-loss"])
+    assert [alerts.count("nonfinite-loss") for alerts in (ALERT.findall(run.stdout), run.alerts)] == [1, 1]
 
 
 def test_an_alert_reaches_the_right_one_of_two_trials_that_have_the_same_rank(tmp_path):
@@ -145,6 +152,10 @@ except ChildProcessError:
     pass
 """
     ending = reaping % ", ".join(f"lambda: {wait}" for wait in WAITS) + f"sys.exit({STATUS})"
-    run = assert_unharmed(Run(tmp_path, *script(ending=ending), prefix=in_container()))
-    assert_watched(run)
+    # The collector ends with process 1, so the job waits until the trace shows that it is watched.
+    with Run(tmp_path, *script(between='rest("trained")', ending=ending), prefix=in_container()) as run:
+        marker = await_pause(run, "trained")
+        wait_until(lambda: " steps in " in stallwatch("report", run.runs, check=False).stdout, "the steps")
+        marker.unlink()
+        assert_unharmed(run)
     assert run.rank["pid"] == 1

@@ -6,7 +6,8 @@ import subprocess
 import time
 
 import pytest
-from harness import CLI, MODEL, PATIENCE_S, PRELUDE, REPOSITORY, clean_environment, train
+from harmless import DEFINITIONS, go_on_after
+from harness import CLI, PATIENCE_S, PRELUDE, REPOSITORY, Run, clean_environment, train, wait_until
 
 # Root can read anything, unless it gives up these two rights.
 OBEYING_PERMISSIONS = [f"--{name}=-dac_override,-dac_read_search" for name in ("bounding-set", "inh-caps")]
@@ -30,7 +31,9 @@ def test_the_default_folder_keeps_every_run_tells_its_size_and_stays_out_of_git_
     # The file has no blocks, so it takes no room on the disk.
     with (min(old) / "trace.1.swd").open("wb") as segment:
         segment.truncate(3 << 29)
-    run = train(tmp_path, MODEL, "for _ in range(3): update(model, optimizer, x)", env={"STALLWATCH_DIR": None})
+    with Run(tmp_path, DEFINITIONS, "epoch()\nrest('trained')", env={"STALLWATCH_DIR": None}) as run:
+        go_on_after(run, "trained", "stallwatch-runs holds")
+        run.finish()
     assert run.stderr.count("stallwatch-runs holds 1.5 GiB;") == 1, run.stderr
     kept = {trace.parent for trace in runs.glob("*/trace.swt")}
     assert old < kept and untracked() == ["?? stallwatch-runs/notes.txt"]
@@ -70,8 +73,9 @@ def test_an_unreadable_newest_run_is_an_error_in_every_command(tmp_path, command
 def test_a_chdir_before_importing_torch_does_not_move_the_run(tmp_path, prefix):
     (tmp_path / "data").mkdir()
     prelude = "import os\nos.chdir('/proc')\n" + PRELUDE
-    script = "for _ in range(3): model(x).sum().backward()"
-    run = train(tmp_path, MODEL, script, prelude=prelude, prefix=prefix, env={"STALLWATCH_DIR": None})
+    run = train(tmp_path, DEFINITIONS, "epoch()", prelude=prelude, prefix=prefix, env={"STALLWATCH_DIR": None})
+    # The harness knows a collector by its working folder, and so has not waited for this one.
+    wait_until(lambda: "more: stallwatch report" in run.stderr, "the summary")
     (folder,) = (trace.parent for trace in tmp_path.glob("**/trace.swt"))
     assert folder.parent == tmp_path / "stallwatch-runs"
     assert f"stallwatch report {folder}" in run.stderr
@@ -80,7 +84,9 @@ def test_a_chdir_before_importing_torch_does_not_move_the_run(tmp_path, prefix):
 def test_a_wrapper_that_changes_folder_moves_neither_the_run_nor_the_alerts(tmp_path):
     (tmp_path / "inner").mkdir()
     prefix = [CLI, "run", "--alerts", "alerts.jsonl", "--", "sh", "-c", 'cd inner && exec "$0" "../$1"']
-    script = "for _ in range(3): model(x * torch.nan).sum().backward()"
-    train(tmp_path, MODEL, script, prefix=prefix, watched=False, env={"STALLWATCH_DIR": "runs"})
-    assert "nonfinite-loss" in (tmp_path / "alerts.jsonl").read_text()
+    script = "x[0] = torch.nan\nepoch()"
+    train(tmp_path, DEFINITIONS, script, prefix=prefix, watched=False, env={"STALLWATCH_DIR": "runs"})
+    alerts = tmp_path / "alerts.jsonl"
+    wait_until(lambda: alerts.exists() and "nonfinite-loss" in alerts.read_text(), "the alert")
+    wait_until(lambda: list(tmp_path.glob("runs/*/trace.swt")), "the trace")
     assert list((tmp_path / "inner").iterdir()) == []

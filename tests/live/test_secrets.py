@@ -1,8 +1,11 @@
 """No token or password of a real job reaches its alerts, its trace or any report."""
 
 import pytest
-from harness import MODEL, Run, stallwatch, train, wait_until
+from harmless import DEFINITIONS
+from harness import Run, stallwatch, train, wait_until
 from trace_file import chunks
+
+pytestmark = pytest.mark.xdist_group("secrets")
 
 # Every secret has this in it, and none looks random, so each is masked only by the rule that it stands for.
 # No library's source has its first three letters.
@@ -10,8 +13,6 @@ MARK = "zyzygy"
 TOKEN = "hf_" + MARK + "0123456789"
 
 JOB = f"""
-import threading
-
 def upload(*arguments, **options):
     os.read(os.open(pipe, os.O_RDWR), 1)
 
@@ -20,10 +21,11 @@ os.mkfifo(pipe)
 os.environ["LATER_TOKEN"] = "later-{MARK}"
 later = os.environ.pop("LATER_TOKEN")
 
-for step in range(12):
-    loss = model(x).sum() / (step < 9)
+epoch()
+while "error[nonfinite-loss]" not in open("stderr").read():
+    loss = model(x).sum() / 0
     loss.backward(); settings = dict(password="{MARK}", eos_token="</s>", note="{TOKEN}")
-    optimizer.step()
+    time.sleep(0.01)
 print("trained", flush=True)
 upload("{"x" * 186}", "{TOKEN}", "me:{MARK}@db")
 parts = [os.environ["DB_URL"][11:-5], os.environ["SIGNING_KEY"], os.environ["OTHER"][5:], later, sys.argv[2]]
@@ -44,8 +46,8 @@ WITH_ARGUMENTS = ["sh", "-c", f'exec "$@" --password {MARK}-3 --model bert-base-
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("secrets")
-    with Run(folder, MODEL, JOB, env=ENVIRONMENT, prefix=WITH_ARGUMENTS) as run:
-        run.wait_for("trained").wait_for("error[nonfinite-loss]")
+    with Run(folder, DEFINITIONS, JOB, env=ENVIRONMENT, prefix=WITH_ARGUMENTS) as run:
+        run.wait_for("trained")
         run.stacks = wait_until(lambda: "a pipe" in (text := stallwatch("stacks", run.runs).stdout) and text)
         next(folder.glob("pipe-*")).write_text("x")
         return run.finish(status=1)
@@ -59,11 +61,12 @@ def test_no_secret_reaches_the_trace(run):
 
 
 def test_no_secret_reaches_an_alert_and_the_line_stays_recognisable(run):
-    received = wait_until(lambda: (run.folder / "received").exists() and (run.folder / "received").read_text())
+    piped = run.folder / "received"
+    wait_until(lambda: piped.exists() and "nonfinite-loss" in piped.read_text(), "the alert's command")
     # Python's own traceback is the job's output.
     before, traceback = run.stderr.split("Traceback")
     own = before + traceback[traceback.index("\nstallwatch: ") :]
-    for text in (own, (run.folder / "alerts.jsonl").read_text(), received):
+    for text in (own, (run.folder / "alerts.jsonl").read_text(), piped.read_text()):
         assert 'dict(password="***", eos_token="</s>", note="hf_***")' in text.replace("\\", "") and MARK not in text
     assert "STALLWATCH_STEPS=https://me:***@example.com is not" in own
 
@@ -96,9 +99,8 @@ def test_a_secret_that_was_set_later_stays_out_of_ranges_and_guard_failures(tmp_
         choose = torch.compile(lambda x, name: x + (name == "a"), backend="eager")
         choose(x, key), choose(x, "other")
         torch.cuda.nvtx.range_push("fetch " + key)
-        for _ in running(1):
-            update(model, optimizer, x)
+        epoch()
         torch.cuda.nvtx.range_pop()
     """
-    content = b"".join(chunks(train(tmp_path, MODEL, script, gpu={})))
+    content = b"".join(chunks(train(tmp_path, DEFINITIONS, script, gpu={})))
     assert b"fetch ***" in content and b"== '***'" in content and MARK.encode() not in content

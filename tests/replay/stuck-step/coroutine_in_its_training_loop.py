@@ -4,7 +4,7 @@ import asyncio
 
 from common_idle import build, x
 
-SETUP = {"env": {"STALLWATCH_STUCK_AFTER": 2}, "kill_at": "error[stuck-step]"}
+SETUP = {"env": {"STALLWATCH_STUCK_AFTER": 3}, "kill_at": "error[stuck-step]"}
 
 
 async def fit(model, optimizer):

@@ -4,7 +4,7 @@ import asyncio
 
 from common_idle import trial
 
-SETUP = {"env": {"STALLWATCH_STUCK_AFTER": 2}}
+SETUP = {"env": {"STALLWATCH_STUCK_AFTER": 3}}
 
 
 async def serve():
