@@ -75,7 +75,7 @@ bool Listens(std::span<const TcpSocket> sockets, int pid) {
 void PulseMeter::NoteBackgroundTraffic(WatchedProcess& rank, const Job& job) {
   uploads_.Forget();
   listing_at_work_.RunIfDue(
-      [&] { uploads_.NoteWorking(ListSocketsOf(rank.pid(), DescendantsButRanks(rank, job))); });
+      [&] { uploads_.NoteBackground(ListSocketsOf(rank.pid(), DescendantsButRanks(rank, job))); });
 }
 
 void PulseMeter::AddNetwork(pb::Pulse& pulse, WatchedProcess& rank, const Job& job,

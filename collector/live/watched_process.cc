@@ -104,7 +104,8 @@ void WatchedProcess::Announce(const pb::Process& info) {
 }
 
 bool WatchedProcess::acts_as_rank() const {
-  return !sampler_.is_loader_worker() && (steps_->trains() || steps_->world() || sampler_.has_sought_peers());
+  return !sampler_.is_loader_worker() &&
+         (steps_->trains() || steps_->world() || sampler_.has_begun_rendezvous());
 }
 
 uint64_t WatchedProcess::dropped_records() const {

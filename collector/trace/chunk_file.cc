@@ -38,15 +38,14 @@ std::optional<uint32_t> ReadNumber(std::istream& file) {
   return number;
 }
 
-// Returns what is wrong with it, or "".
+// Returns what is wrong with the header, in words that follow the file's name, or "" if nothing is.
 std::string CheckHeader(std::istream& file) {
   std::string magic;
   ReadUpTo(file, kTraceMagic.size(), magic);
   if (magic.empty()) return "is empty";
   if (!kTraceMagic.starts_with(magic)) {
-    return magic.find("SWT") != std::string::npos
-               ? "was changed by a transfer in text mode; copy it as binary"
-               : "is not a stallwatch trace";
+    if (magic.find("SWT") == std::string::npos) return "is not a stallwatch trace";
+    return "was changed by a transfer in text mode; copy it as binary";
   }
   const std::optional<uint32_t> version = ReadNumber(file);
   if (!version) return "is cut off in its header";
@@ -63,7 +62,8 @@ absl::Status ChunkFileWriter::Create(const std::filesystem::path& path) {
   size_ = 0;
   file_ = Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file_) return ErrnoError("cannot write " + path.string());
-  flock(file_.get(), LOCK_EX | LOCK_NB);  // where there are no locks, IsBeingWritten says yes
+  // A failure is harmless: on a file system without locks, IsBeingWritten always says yes.
+  flock(file_.get(), LOCK_EX | LOCK_NB);
   return Append(std::string(kTraceMagic) + LittleEndian(kTraceVersion));
 }
 
@@ -105,12 +105,12 @@ ChunkFileReader::Result ChunkFileReader::Read(pb::Chunk& chunk) {
   if (file_.peek() == std::ifstream::traits_type::eof()) return Result::kEnd;
   const std::optional<uint32_t> size = ReadNumber(file_);
   if (!size) return Result::kCutOff;
-  if (*size > kLargestChunk) return Result::kDamaged;
+  if (*size > kMaxChunkBytes) return Result::kDamaged;
   ReadUpTo(file_, *size, frame_);
   if (frame_.size() < *size) return Result::kCutOff;
-  // The values for "unknown" and "error" are huge too.
+  // The values by which zstd says "unknown" and "error" are huge, so the limit refuses them too.
   const uint64_t content_size = ZSTD_getFrameContentSize(frame_.data(), frame_.size());
-  if (content_size > kLargestChunk) return Result::kDamaged;
+  if (content_size > kMaxChunkBytes) return Result::kDamaged;
   content_.resize(content_size);
   const size_t result = ZSTD_decompress(content_.data(), content_.size(), frame_.data(), frame_.size());
   if (result != content_size || !chunk.ParseFromString(content_)) return Result::kDamaged;

@@ -1,4 +1,9 @@
-// The framing that the lasting stream and the segments share: a header, then checksummed zstd frames.
+// Writes and reads the framing that all of a trace's files share: a header, and then chunks of records, each
+// a size and a checksummed zstd frame.
+//
+// A collector can be killed in the middle of a write, and a file can be damaged in a copy. Each chunk
+// therefore stands alone, so that a reader keeps everything up to the last whole one. The reader trusts no
+// size in the file until it has checked it against a limit.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -16,10 +21,10 @@ namespace stallwatch {
 
 class ChunkFileWriter {
  public:
-  // The file must be new. It stays locked while it is open, which tells a running job's trace from an old
-  // one.
+  // Creates the file, which must not exist. The file stays locked while it is open, which tells a running
+  // job's trace from a finished one.
   absl::Status Create(const std::filesystem::path& path);
-  // Takes a serialised pb::Chunk.
+  // Compresses and appends a serialised pb::Chunk.
   absl::Status Write(std::string_view chunk);
 
   bool is_open() const { return static_cast<bool>(file_); }
@@ -33,7 +38,7 @@ class ChunkFileWriter {
   uint64_t size_ = 0;
 };
 
-// Whether a ChunkFileWriter has the file open.
+// Returns whether a ChunkFileWriter has the file open. The answer is also yes if that cannot be found out.
 bool IsBeingWritten(const std::filesystem::path& path);
 
 class ChunkFileReader {
@@ -45,7 +50,7 @@ class ChunkFileReader {
   // Goes back to `offset`, to try again on a file that has grown.
   void Rewind();
 
-  // The end of the last whole chunk.
+  // Returns the position in the file at which the last whole chunk ends.
   uint64_t offset() const { return offset_; }
 
  private:

@@ -12,16 +12,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The runs that one host made with the same ranks, oldest first by its own clock.
+// A series is the runs that one host made with the same lowest rank, oldest first by that host's clock.
 using Series = std::vector<TraceHead>;
 
-// More than clocks differ, and than hosts wait for each other.
-constexpr double kFarthestStartS = 3600;
+// An hour is more than hosts' clocks differ, and more than hosts wait for each other at the start of a job.
+constexpr double kMaxStartGapS = 3600;
 
 double SecondsFromStart(const TraceHead& own, int64_t unix_time_s) {
   return std::abs(static_cast<double>(unix_time_s) - static_cast<double>(own.run.unix_time_s()));
 }
 
+// Returns the series of the runs beside `own` that have its job id and world size, `own` included. Runs whose
+// trace cannot be read are added to `unreadable`.
 std::vector<Series> RunsWithSameJobId(const TraceHead& own, std::vector<fs::path>& unreadable) {
   absl::btree_map<std::pair<uint32_t, std::string>, Series> by_place;
   for (const fs::path& path : ListRuns(own.path.parent_path().parent_path())) {
@@ -39,7 +41,7 @@ std::vector<Series> RunsWithSameJobId(const TraceHead& own, std::vector<fs::path
   return all;
 }
 
-// Takes each that brings only new ranks.
+// Goes through the candidates in order, and keeps each that shares no rank with one already kept.
 std::vector<const TraceHead*> WithDistinctRanks(const std::vector<const TraceHead*>& candidates) {
   std::vector<const TraceHead*> chosen;
   absl::btree_set<uint32_t> ranks;
@@ -51,8 +53,8 @@ std::vector<const TraceHead*> WithDistinctRanks(const std::vector<const TraceHea
   return chosen;
 }
 
-// Jobs reuse a rendezvous address. If every host has as many runs with it, their order pairs them, whatever
-// the clocks say. Otherwise only the times of their starts are left to go by.
+// Picks one run for each host: by its position in the series if that pairs all of them, and otherwise by the
+// time of its start.
 std::vector<const TraceHead*> ChooseHosts(const TraceHead& own, const std::vector<Series>& all) {
   for (const Series& own_series : all) {
     const auto found = std::ranges::find(own_series, own.path, &TraceHead::path);
@@ -69,25 +71,26 @@ std::vector<const TraceHead*> ChooseHosts(const TraceHead& own, const std::vecto
   std::vector<const TraceHead*> nearest = {&own};
   for (const Series& series : all) {
     for (const TraceHead& head : series) {
-      if (distance_s(&head) <= kFarthestStartS) nearest.push_back(&head);
+      if (distance_s(&head) <= kMaxStartGapS) nearest.push_back(&head);
     }
   }
   std::ranges::stable_sort(nearest, {}, distance_s);
   return WithDistinctRanks(nearest);
 }
 
-// Nothing tells which job an unreadable run belongs to. It may be this job's if ranks are missing, or if it
-// began nearer in time than a host that was chosen, which may then be from an earlier run.
+// Nothing tells which job an unreadable run belongs to. Such a run may be this job's if it began nearer in
+// time than a run that was chosen, which may then be an earlier job's. If ranks are missing, any start within
+// the hour will do.
 bool MayBelongToJob(const fs::path& unreadable, const TraceHead& own,
                     const std::vector<const TraceHead*>& chosen) {
   size_t ranks = 0;
-  double farthest_s = 0;
+  double max_gap_s = 0;
   for (const TraceHead* head : chosen) {
     ranks += head->ranks.size();
-    farthest_s = std::max(farthest_s, SecondsFromStart(own, head->run.unix_time_s()));
+    max_gap_s = std::max(max_gap_s, SecondsFromStart(own, head->run.unix_time_s()));
   }
-  if (ranks < own.world_size) farthest_s = kFarthestStartS;
-  return SecondsFromStart(own, EstimateStartTime(unreadable)) < farthest_s;
+  if (ranks < own.world_size) max_gap_s = kMaxStartGapS;
+  return SecondsFromStart(own, EstimateStartTime(unreadable)) < max_gap_s;
 }
 
 }  // namespace

@@ -16,8 +16,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Clocks drift apart by less than one part in this. More is a rank that is really late.
-constexpr int64_t kSlowestDrift = 1000;
+// Clocks drift apart by less than one part in this many. A larger difference means that a rank is really
+// late.
+constexpr int64_t kMaxDriftDivisor = 1000;
 constexpr uint64_t kRememberedSteps = 4096;
 constexpr uint64_t kRecordsBetweenReports = 4096;
 
@@ -28,35 +29,39 @@ class HostClock {
 
   explicit HostClock(int64_t offset_ns = 0) : offset_ns_(offset_ns) {}
 
-  // Never goes back, so that a host's records keep their order.
+  // Returns the record's time on the job's clock. The result never decreases, so that a host's records keep
+  // their order.
   int64_t Advance(const pb::Record& record) {
     if (record.time_ns() != 0)
       now_ns_ = std::max(now_ns_, static_cast<int64_t>(record.time_ns() + offset_ns_));
     return now_ns_;
   }
 
-  // `ends` has when the first host ended each recent step.
+  // Corrects the offset for drift when the host's leading rank ends a step. `ends` is shared by all hosts,
+  // and holds the time at which each recent step was first ended by any of them.
   void AddStep(const pb::Record& record, StepEnds& ends) {
-    const uint64_t steps = ++steps_by_process_[record.process()];
+    uint64_t& steps = steps_by_process_[record.process()];
+    ++steps;
     if (steps <= steps_) return;
     steps_ = steps;
     const uint64_t end_ns = record.time_ns() + offset_ns_;
     const uint64_t first_end_ns = ends.try_emplace(steps, end_ns).first->second;
-    const uint64_t most_ns = Total(ToPhaseTimes(record.step().phase_ns())) / kSlowestDrift;
+    const uint64_t max_correction_ns = Total(ToPhaseTimes(record.step().phase_ns())) / kMaxDriftDivisor;
     const auto late_ns = static_cast<int64_t>(end_ns - first_end_ns);
-    if (late_ns > 0) offset_ns_ -= std::min<uint64_t>(late_ns, most_ns);
+    if (late_ns > 0) offset_ns_ -= std::min<uint64_t>(late_ns, max_correction_ns);
     ends.erase(steps - kRememberedSteps);
   }
 
   int64_t offset_ns() const { return static_cast<int64_t>(offset_ns_); }
 
  private:
-  uint64_t offset_ns_;  // wraps around
+  uint64_t offset_ns_;  // unsigned, so that the times in a damaged trace wrap and cannot overflow
   int64_t now_ns_ = INT64_MIN;
   absl::flat_hash_map<uint32_t, uint64_t> steps_by_process_;
   uint64_t steps_ = 0;
 };
 
+// Returns what must be added to the times of `other` to line them up with those of `first`.
 int64_t ClockOffset(const TraceHead& first, const TraceHead& other) {
   const bool by_step = first.first_step_ns && other.first_step_ns;
   return static_cast<int64_t>(by_step ? *first.first_step_ns - *other.first_step_ns
@@ -69,29 +74,37 @@ struct Host {
   pb::Record* next = nullptr;
 };
 
+// Merges the hosts' streams through a heap that holds the next record of each, as its time and its host's
+// number.
 void Merge(std::deque<Host>& hosts, absl::FunctionRef<void(const pb::Record&)> take) {
-  using Turn = std::pair<int64_t, uint32_t>;
-  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns;
+  using Entry = std::pair<int64_t, uint32_t>;
+  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> earliest;
   const auto queue = [&](uint32_t number) {
     Host& host = hosts[number];
     host.next = host.reader.Next();
-    if (host.next != nullptr)
-      turns.emplace(host.next->has_run() ? INT64_MIN : host.clock.Advance(*host.next), number);
+    if (host.next == nullptr) return;
+    // A Run record must come before all others.
+    int64_t time_ns = INT64_MIN;
+    if (!host.next->has_run()) time_ns = host.clock.Advance(*host.next);
+    earliest.emplace(time_ns, number);
   };
   for (uint32_t number = 0; number < hosts.size(); ++number) queue(number);
 
   Renumbering renumbering;
   HostClock::StepEnds step_ends;
-  uint32_t leader = 0;  // the first host that has records left: only its checkups count
-  while (!turns.empty()) {
-    const uint32_t number = turns.top().second;
-    turns.pop();
+  // Every host wrote checkups, and each one makes the detectors run. Only those of the leader are kept, which
+  // is the first host that has records left.
+  uint32_t leader = 0;
+  while (!earliest.empty()) {
+    const uint32_t number = earliest.top().second;
+    earliest.pop();
     Host& host = hosts[number];
     pb::Record& record = *host.next;
     while (hosts[leader].next == nullptr) ++leader;
     if (record.has_step() && !record.step().unfinished()) host.clock.AddStep(record, step_ends);
     if (record.has_process_info()) record.mutable_process_info()->set_clock_offset_ns(host.clock.offset_ns());
-    if (renumbering.Rewrite(number, record) && (!record.has_checkup() || number == leader)) take(record);
+    const bool is_needed = renumbering.Rewrite(number, record);
+    if (is_needed && (!record.has_checkup() || number == leader)) take(record);
     queue(number);
   }
 }
@@ -112,7 +125,8 @@ absl::StatusOr<std::vector<std::string>> ReadJobTraces(std::span<const fs::path>
   uint64_t records = 0;
   const auto take_and_report = [&](const pb::Record& record) {
     take(record);
-    if (++records % kRecordsBetweenReports != 0 || !progress) return;
+    ++records;
+    if (records % kRecordsBetweenReports != 0 || !progress) return;
     double read = 0;
     for (const Host& host : hosts) read += host.reader.bytes_read();
     progress(std::min(Share(read, size), 1.0));
@@ -130,13 +144,13 @@ absl::StatusOr<std::vector<std::string>> ReadJobTraces(std::span<const fs::path>
     Merge(hosts, take_and_report);
   }
 
-  std::vector<std::string> shortfalls;
+  std::vector<std::string> warnings;
   for (size_t number = 0; number < hosts.size(); ++number) {
-    const std::string shortfall = hosts[number].reader.Shortfall();
+    const std::string warning = hosts[number].reader.MissingDataWarning();
     const std::string where = hosts.size() > 1 ? traces[number].parent_path().filename().string() + ": " : "";
-    if (!shortfall.empty()) shortfalls.push_back(where + shortfall);
+    if (!warning.empty()) warnings.push_back(where + warning);
   }
-  return shortfalls;
+  return warnings;
 }
 
 }  // namespace stallwatch

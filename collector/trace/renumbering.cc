@@ -9,9 +9,10 @@ namespace {
 
 using Record = pb::Record;
 
+// Returns the job's number for a host's `own` number. A new one gets the number after `last`.
 uint32_t Assign(absl::flat_hash_map<uint32_t, uint32_t>& numbers, uint32_t own, uint32_t& last) {
   const auto [known, is_new] = numbers.try_emplace(own, last + 1);
-  last += is_new ? 1 : 0;
+  if (is_new) ++last;
   return known->second;
 }
 
@@ -19,15 +20,19 @@ uint32_t Assign(absl::flat_hash_map<uint32_t, uint32_t>& numbers, uint32_t own, 
 
 bool Renumbering::Rewrite(uint32_t host_number, Record& record) {
   Host& host = hosts_[host_number];
-  const auto process = [&](uint32_t own) {
-    return own == 0 ? 0 : Assign(host.processes, own, last_process_);
+  const auto process = [&](uint32_t own) -> uint32_t {
+    if (own == 0) return 0;
+    return Assign(host.processes, own, last_process_);
   };
   record.set_process(process(record.process()));
   switch (record.body_case()) {
     case Record::kRun:
       host.name = record.run().host();
-      record.mutable_run()->clear_has_findings();  // no host has judged the others
-      return !std::exchange(has_run_, true);
+      // No host has judged the others, so the stored findings are not the verdict on the joined stream.
+      record.mutable_run()->clear_has_findings();
+      if (has_run_) return false;
+      has_run_ = true;
+      return true;
     case Record::kProcessInfo: {
       pb::Process& info = *record.mutable_process_info();
       info.set_owner(process(info.owner()));

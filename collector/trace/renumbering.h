@@ -1,5 +1,9 @@
-// Makes one stream of several hosts' records. Each host numbers its own processes, stacks, kernels and
-// findings; here they get the job's numbers, and equal stacks and kernels get equal ones. Times stay on each
+// Gives the records of several hosts one set of numbers, so that they can form one stream.
+//
+// Each host numbers its own processes, stacks, kernels and findings from 1, so the numbers of two hosts
+// collide. Here they are replaced with numbers for the whole job. Equal stacks and equal kernels get equal
+// numbers, which lets a detector see that two ranks are at the same line. A host's records must be given in
+// their order, since a reference to a stack or kernel that has not been defined becomes 0. Times stay on each
 // host's clock.
 #pragma once
 
@@ -21,12 +25,13 @@ class Renumbering {
   // record that the joined stream must not have: a second Run, or a definition that it has already.
   bool Rewrite(uint32_t host, pb::Record& record);
 
-  // The job's numbers for the processes that `host` has named.
+  // Returns the job's numbers for the processes that `host` has named.
   std::vector<uint32_t> ProcessesOf(uint32_t host) const;
 
  private:
   using Numbers = absl::flat_hash_map<uint32_t, uint32_t>;
 
+  // These tables lead from a host's own numbers to the job's.
   struct Host {
     std::string name;
     Numbers processes;

@@ -33,7 +33,7 @@ constexpr int64_t kMaxAheadOfUtcS = 14 * 3600;
 constexpr int64_t kMaxBehindUtcS = 12 * 3600;
 constexpr int64_t kTimeZoneStepS = 15 * 60;
 // A file server stamps files by its own clock.
-constexpr int64_t kLargestClockErrorS = 5 * 60;
+constexpr int64_t kMaxClockErrorS = 5 * 60;
 
 absl::Status Error(std::string_view what, const fs::path& path, const std::error_code& error) {
   return absl::UnavailableError(absl::StrFormat("%s %s: %s", what, path.string(), error.message()));
@@ -46,7 +46,7 @@ std::vector<fs::directory_entry> ListFolder(const fs::path& folder, std::error_c
   return entries;
 }
 
-// The time in a name such as 20260131-235959-host-1234, read as if it were UTC.
+// Returns the time in a name such as 20260131-235959-host-1234, read as if it were UTC.
 std::optional<int64_t> TimeInName(const fs::path& folder) {
   const std::string name = folder.filename();
   absl::CivilSecond time;
@@ -63,8 +63,9 @@ bool IsOwnFile(const fs::path& file) {
          file.filename() == kIgnoreFileName || file.filename() == kStacksRequestName;
 }
 
-// A run's folder is one that has a trace, or one of our naming that cannot be read or has lost its trace.
-// Other programs name their output by the time too, so a folder with only foreign files in it is none.
+// A folder is a run's if it has a trace, or if it is named as we name them and cannot be read or has lost its
+// trace. Other programs name their output by the time too, so a folder that holds only foreign files does not
+// count.
 bool IsRunFolder(const fs::path& folder) {
   std::error_code error;
   if (fs::exists(fs::symlink_status(folder / kTraceName, error))) return true;
@@ -73,8 +74,8 @@ bool IsRunFolder(const fs::path& folder) {
   return entries.empty() || std::ranges::any_of(entries, IsOwnFile, &fs::directory_entry::path);
 }
 
-// A copy of a trace may have any name, and may be one of the entries or lie in one. `problem` tells of a
-// folder that could not be searched.
+// Returns the traces that are among the entries or directly inside one, under any name, since a copy may have
+// been renamed. `problem` is set if a folder could not be searched.
 std::vector<fs::path> TracesAmong(const std::vector<fs::directory_entry>& entries, absl::Status& problem) {
   std::vector<fs::path> traces;
   std::error_code error;
@@ -93,8 +94,8 @@ std::vector<fs::path> TracesAmong(const std::vector<fs::directory_entry>& entrie
   return traces;
 }
 
-// Modification times cannot tell which run is the newest: an older job may still be writing, and copying a
-// folder sets them all anew. So this goes by the start that each trace records.
+// Returns the trace whose run began last, by the start that each trace records. Modification times cannot
+// tell that: an older job may still be writing, and copying a folder sets them all anew.
 fs::path LastToBegin(std::vector<fs::path> traces) {
   const auto latest_possible_start = [](const fs::path& trace) {
     const std::optional<int64_t> named = TimeInName(trace.parent_path());
@@ -120,7 +121,8 @@ fs::path LastToBegin(std::vector<fs::path> traces) {
   return newest;
 }
 
-// Never replaces a file of the user's. A failure is left unsaid, since the trace's own will follow.
+// Writes a .gitignore unless there is one. A failure is not reported, since writing the trace will fail too,
+// and that is.
 void WriteIgnoreFile(const fs::path& folder, std::string_view patterns) {
   const Descriptor file(
       open((folder / kIgnoreFileName).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
@@ -160,7 +162,8 @@ absl::StatusOr<fs::path> CreateRunFolder(const fs::path& runs, const pb::Run& ru
   // The patterns name only our own files, so that git still shows whatever the user keeps beside them.
   WriteIgnoreFile(folder,
                   absl::StrFormat("/%s\n/*%s\n/%s\n", kTraceName, kSegmentExtension, kStacksRequestName));
-  // This one also covers the runs that git may not look into, because another user made them.
+  // The file in the folder of runs also covers the runs that git may not look into, because another user made
+  // them.
   if (runs.filename() == Settings().folder) WriteIgnoreFile(runs, "/[0-9]*-[0-9]*-*/\n");
   return folder / kTraceName;
 }
@@ -192,12 +195,13 @@ std::vector<fs::path> ListRuns(const fs::path& runs) {
 int64_t EstimateStartTime(const fs::path& trace) {
   const std::optional<int64_t> named = TimeInName(trace.parent_path());
   struct stat status{};
-  const bool has_status =
-      (!named && lstat(trace.c_str(), &status) == 0) || lstat(trace.parent_path().c_str(), &status) == 0;
+  bool has_status = false;
+  if (!named) has_status = lstat(trace.c_str(), &status) == 0;
+  if (!has_status) has_status = lstat(trace.parent_path().c_str(), &status) == 0;
   if (!named) return has_status ? status.st_mtime : INT64_MAX;
   // The folder was last changed after the run began, which rules out the time zones that would make it later.
   int64_t start = *named + kMaxBehindUtcS;
-  while (has_status && start > status.st_mtime + kLargestClockErrorS && start > *named - kMaxAheadOfUtcS)
+  while (has_status && start > status.st_mtime + kMaxClockErrorS && start > *named - kMaxAheadOfUtcS)
     start -= kTimeZoneStepS;
   return start;
 }

@@ -20,7 +20,7 @@ bool IsSpecialFile(const std::filesystem::path& path) {
 
 absl::Status CheckTrace(const std::filesystem::path& path) {
   if (IsSpecialFile(path)) return absl::FailedPreconditionError(path.string() + " is not a regular file");
-  // The reader would take an I/O error for the end of the file.
+  // TraceReader would take an I/O error for the end of the file, so a byte is read here first.
   if (!ReadRegularFile(path, /*limit=*/1)) return ErrnoError("cannot read " + path.string());
   return TraceReader().Open(path);
 }
@@ -28,14 +28,17 @@ absl::Status CheckTrace(const std::filesystem::path& path) {
 std::optional<TraceHead> ReadTraceHead(const std::filesystem::path& path, HeadDepth depth) {
   if (IsSpecialFile(path)) return std::nullopt;
   TraceReader reader;
-  const pb::Record* record = reader.Open(path).ok() ? reader.Next() : nullptr;
+  if (!reader.Open(path).ok()) return std::nullopt;
+  const pb::Record* record = reader.Next();
   if (record == nullptr || !record->has_run()) return std::nullopt;
   TraceHead head{.path = path, .run = record->run(), .start_ns = record->time_ns()};
   if (depth == HeadDepth::kRun) return head;
 
-  // A launcher passes for a rank until its children join.
+  // A launcher passes for a rank until its children join, so only the last record of each process counts.
   absl::flat_hash_map<uint32_t, pb::Process> processes;
-  while (!head.first_step_ns && (record = reader.Next()) != nullptr) {
+  while (!head.first_step_ns) {
+    record = reader.Next();
+    if (record == nullptr) break;
     if (record->has_process_info()) processes[record->process()] = record->process_info();
     if (record->has_step() && !record->step().unfinished()) head.first_step_ns = record->time_ns();
   }

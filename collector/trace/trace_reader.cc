@@ -68,27 +68,32 @@ bool TraceReader::ReadChunk() {
   return true;
 }
 
+void TraceReader::OpenSegment(uint32_t number) {
+  segment_number_ = number;
+  const std::filesystem::path path = SegmentPath(path_, number);
+  std::error_code ignored;
+  segment_is_readable_ = std::filesystem::is_regular_file(path, ignored);
+  if (!segment_is_readable_) return;
+  const absl::Status status = segment_.Open(path);
+  segment_is_readable_ = status.ok();
+  segment_problem_.Update(status);
+}
+
 pb::Chunk* TraceReader::ReadDetail(const pb::Chunk& lasting) {
   if (lasting.segment() == 0) return nullptr;
-  if (std::exchange(segment_number_, lasting.segment()) != lasting.segment()) {
-    const std::filesystem::path path = SegmentPath(path_, segment_number_);
-    std::error_code ignored;
-    segment_is_readable_ = std::filesystem::is_regular_file(path, ignored);
-    if (const absl::Status status = segment_is_readable_ ? segment_.Open(path) : absl::OkStatus();
-        !status.ok()) {
-      segment_is_readable_ = false;
-      segment_problem_.Update(status);
-    }
-  }
+  if (lasting.segment() != segment_number_) OpenSegment(lasting.segment());
   pb::Chunk* detail = google::protobuf::Arena::CreateMessage<pb::Chunk>(&arena_);
-  segment_is_readable_ = segment_is_readable_ && segment_.Read(*detail) == Result::kChunk &&
-                         detail->number() == lasting.number() &&
-                         detail->lasting_before_size() == detail->records_size();
+  // After one chunk that does not fit, the rest of the segment is not trusted.
+  if (segment_is_readable_) {
+    const Result result = segment_.Read(*detail);
+    segment_is_readable_ = result == Result::kChunk && detail->number() == lasting.number() &&
+                           detail->lasting_before_size() == detail->records_size();
+  }
   lacks_detail_ |= !segment_is_readable_;
   return segment_is_readable_ ? detail : nullptr;
 }
 
-std::string TraceReader::Shortfall() const {
+std::string TraceReader::MissingDataWarning() const {
   std::string text;
   if (result_ == Result::kCutOff || result_ == Result::kDamaged) {
     text = absl::StrFormat("the trace is %s after byte %d; the report covers what came before",
@@ -109,7 +114,7 @@ absl::StatusOr<std::string> ReadTrace(const std::filesystem::path& path,
   TraceReader reader;
   if (absl::Status status = reader.Open(path); !status.ok()) return status;
   while (const pb::Record* record = reader.Next()) take(*record);
-  return reader.Shortfall();
+  return reader.MissingDataWarning();
 }
 
 }  // namespace stallwatch

@@ -1,3 +1,9 @@
+// Reads one host's trace, and gives its records in the order in which they were written.
+//
+// A long run keeps its detail in segments beside the main file (see trace_writer.h), and the reader weaves
+// the two together again, chunk by chunk. Any part may be missing: the job may have been killed or may still
+// run, old segments are deleted, and a copy may be incomplete. The reader gives what there is, and says what
+// is not there. It also masks secrets, since the trace may have been written without masking.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -14,8 +20,6 @@
 
 namespace stallwatch {
 
-// One host's records, lasting and detailed, in the order in which they were written. Secrets in them are
-// masked, since the trace may have been written without masking.
 class TraceReader {
  public:
   TraceReader();
@@ -23,19 +27,22 @@ class TraceReader {
   // A file with no whole chunk is an error.
   absl::Status Open(const std::filesystem::path& path);
 
-  // Null after the last whole chunk. Valid, and the caller's to change, until the next call.
+  // Returns null after the last whole chunk. The record is valid, and the caller may change it, until the
+  // next call.
   pb::Record* Next();
 
-  // After a null from Next: goes on with what a running job has written since.
+  // After Next has returned null, lets it go on with what a running job has written since.
   void Resume();
 
-  // What was not there to be read, or "".
-  std::string Shortfall() const;
-  // Of the lasting stream.
+  // Returns a sentence on the parts of the trace that could not be read, or "" if there were none so far.
+  std::string MissingDataWarning() const;
+  // Returns how much of the main file has been read. Segments are not counted.
   uint64_t bytes_read() const { return lasting_.offset(); }
 
  private:
   bool ReadChunk();
+  void OpenSegment(uint32_t number);
+  // Returns the detail that belongs to a chunk of the main file, or null if it has none or that is lost.
   pb::Chunk* ReadDetail(const pb::Chunk& lasting);
 
   std::filesystem::path path_;
@@ -46,15 +53,16 @@ class TraceReader {
   bool lacks_detail_ = false;
   absl::Status segment_problem_;  // the first reason why a segment that exists could not be opened
   ChunkFileReader::Result result_ = ChunkFileReader::Result::kChunk;
-  std::vector<char> arena_block_;  // reused, where a new one for each chunk would be faulted in again
+  // The arena's first block is reused, since a new one for each chunk would have its pages faulted in again.
+  std::vector<char> arena_block_;
   google::protobuf::Arena arena_;
   std::vector<pb::Record*> records_;
   size_t next_ = 0;
   TraceMasker masker_;
 };
 
-// Hands over every record up to the last whole chunk. Returns what kept it from reading more, or "" if
-// nothing did. A file with no whole chunk is an error.
+// Passes every record up to the last whole chunk to `take`, and returns the reader's MissingDataWarning. A
+// file with no whole chunk is an error.
 absl::StatusOr<std::string> ReadTrace(const std::filesystem::path& path,
                                       absl::FunctionRef<void(const pb::Record&)> take);
 

@@ -14,9 +14,11 @@ namespace {
 using Record = pb::Record;
 
 constexpr size_t kChunkSize = 256 << 10;
-// A program may run for weeks without training. Only its latest samples could matter.
+// A program may run for weeks without training, so until Open only this many of the latest chunks keep their
+// detail.
 constexpr size_t kDetailedChunksBeforeOpen = 8;
-// A segment, and the start of the lasting stream that keeps its own detail, each have this part of the cap.
+// The main file takes detail until it has one part in this many of the cap, and a segment is closed at the
+// same size.
 constexpr uint64_t kPartsOfCap = 8;
 
 // Appends the record as an element of pb.Chunk's `records`, without copying it into one.
@@ -37,10 +39,15 @@ std::string TraceWriter::HeldChunk::TakeDetail() {
   size_t offset = 0;
   uint32_t lasting_before = 0;
   for (const Element& element : elements) {
-    (element.is_detail ? detail : lasting).append(records, offset, element.size);
+    if (element.is_detail) {
+      detail.append(records, offset, element.size);
+      order.add_lasting_before(lasting_before);
+      lasting_before = 0;
+    } else {
+      lasting.append(records, offset, element.size);
+      ++lasting_before;
+    }
     offset += element.size;
-    if (element.is_detail) order.add_lasting_before(lasting_before);
-    lasting_before = element.is_detail ? 0 : lasting_before + 1;
   }
   records = std::move(lasting);
   std::erase_if(elements, [](const Element& element) { return element.is_detail; });
@@ -50,7 +57,7 @@ std::string TraceWriter::HeldChunk::TakeDetail() {
 
 void TraceWriter::Add(const Record& record) {
   const size_t size = record.ByteSizeLong();
-  if (abandoned_ || size > kLargestChunk / 2) return;
+  if (abandoned_ || size > kMaxChunkBytes / 2) return;
   if (record.has_process_info() && record.process_info().role() == pb::Process::RANK) {
     ranks_.insert(record.process_info().rank());
   }
@@ -66,16 +73,18 @@ void TraceWriter::Add(const Record& record) {
 }
 
 void TraceWriter::AddFirst(const Record& record) {
-  std::deque<HeldChunk> later = std::exchange(held_, {});
+  std::deque<HeldChunk> later;
+  later.swap(held_);
   Add(record);
   for (HeldChunk& chunk : later) held_.push_back(std::move(chunk));
 }
 
 void TraceWriter::TakeHeld(TraceWriter& other) {
   ranks_.insert(other.ranks_.begin(), other.ranks_.end());
-  for (HeldChunk& chunk : std::exchange(other.held_, {})) {
-    if (!abandoned_) held_.push_back(std::move(chunk));
+  if (!abandoned_) {
+    for (HeldChunk& chunk : other.held_) held_.push_back(std::move(chunk));
   }
+  other.held_.clear();
 }
 
 void TraceWriter::DropOldHeldDetail() {
@@ -105,12 +114,13 @@ absl::Status TraceWriter::Flush() {
 
 absl::Status TraceWriter::WriteChunk(HeldChunk& held) {
   pb::Chunk head;
-  head.set_number(++chunks_);
+  ++chunks_;
+  head.set_number(chunks_);
   const bool is_long = segment_number_ > 0 || lasting_.size() >= Cap() / kPartsOfCap;
   if (is_long && std::ranges::any_of(held.elements, &HeldChunk::Element::is_detail)) {
     // Detail goes first, so that a reader who finds the lasting chunk finds it too.
-    if (absl::Status status = WriteDetail(head.SerializeAsString() + held.TakeDetail()); !status.ok())
-      return status;
+    const std::string detail = held.TakeDetail();
+    if (absl::Status status = WriteDetail(head.SerializeAsString() + detail); !status.ok()) return status;
     head.set_segment(segment_number_);
   }
   absl::Status status = lasting_.Write(head.SerializeAsString() + held.records);
@@ -121,7 +131,8 @@ absl::Status TraceWriter::WriteChunk(HeldChunk& held) {
 absl::Status TraceWriter::WriteDetail(const std::string& chunk) {
   if (!segment_.is_open() || segment_.size() >= Cap() / kPartsOfCap) {
     if (segment_.is_open()) closed_segment_sizes_.push_back(segment_.size());
-    if (absl::Status status = segment_.Create(SegmentPath(path_, ++segment_number_)); !status.ok())
+    ++segment_number_;
+    if (absl::Status status = segment_.Create(SegmentPath(path_, segment_number_)); !status.ok())
       return status;
   }
   return segment_.Write(chunk);
@@ -129,7 +140,8 @@ absl::Status TraceWriter::WriteDetail(const std::string& chunk) {
 
 void TraceWriter::RemoveOldSegments() {
   std::deque<uint64_t>& closed = closed_segment_sizes_;
-  // The last closed one always stays: the open one may have only just begun when the job hangs or dies.
+  // The last closed segment always stays, since the open one may have only just begun when the job hangs or
+  // dies.
   while (closed.size() > 1 &&
          std::accumulate(closed.begin(), closed.end(), lasting_.size() + segment_.size()) > Cap()) {
     std::error_code ignored;

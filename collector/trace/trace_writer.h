@@ -1,5 +1,14 @@
-// Writes a trace: one lasting stream and, once that has its share of the size cap, segments of detail, of
-// which the oldest give way. So a run of ordinary length is a single file.
+// Writes a trace, and keeps its size under a cap however long the job runs.
+//
+// Records are of two kinds. Lasting records, such as steps, findings and the definitions of stacks, are never
+// dropped, because a report or a later record needs them. Detail, such as samples and pulses, is most of the
+// bytes, and nothing depends on it. At first both go into the main file, so a run of ordinary length is a
+// single file. Once that has an eighth of the cap, the detail of each chunk goes into segments, of which the
+// oldest are deleted. What remains is the detail of the run's start and of its end, where a hang or a death
+// shows.
+//
+// Records are held in memory until Open, so that a program that never trains leaves no file. Open and Flush
+// block if the file system does.
 #pragma once
 
 #include <absl/container/flat_hash_set.h>
@@ -17,15 +26,14 @@
 
 namespace stallwatch {
 
-// Holds records in memory until Open, so that a program that never trains leaves no file.
 class TraceWriter {
  public:
   TraceWriter() = default;
-  // The ranks are counted from the records.
+  // The size cap is `mib_for_each_rank` times the number of ranks that the records have named.
   explicit TraceWriter(uint64_t mib_for_each_rank) : mib_for_each_rank_(mib_for_each_rank) {}
 
   void Add(const pb::Record& record);
-  // Before Open: puts a record ahead of all others.
+  // Puts a record ahead of all others. Call this only before Open.
   void AddFirst(const pb::Record& record);
 
   // Takes over what an unopened writer holds, so that one thread can add records while another writes.
@@ -36,16 +44,17 @@ class TraceWriter {
   // Writes what is held. After one error the writer discards everything and reports no more.
   absl::Status Flush();
 
-  // For when there is nowhere to write.
+  // Discards what is held and all that is added later, for when there is nowhere to write.
   void Abandon();
 
  private:
+  // A chunk that has yet to be written: its serialised records, and the size and kind of each.
   struct HeldChunk {
     struct Element {
       uint32_t size;
       bool is_detail;
     };
-    // Leaves the lasting records, and returns the others as a chunk.
+    // Removes the detail and returns it as a serialised chunk. The lasting records stay.
     std::string TakeDetail();
 
     std::string records;
@@ -65,7 +74,9 @@ class TraceWriter {
   ChunkFileWriter lasting_;
   ChunkFileWriter segment_;
   uint32_t segment_number_ = 0;
-  std::deque<uint64_t> closed_segment_sizes_;  // of those just before `segment_number_`
+  // The sizes of the closed segments that still exist, oldest first. The last is that of `segment_number_` -
+  // 1.
+  std::deque<uint64_t> closed_segment_sizes_;
   uint64_t chunks_ = 0;
   bool abandoned_ = false;
 };

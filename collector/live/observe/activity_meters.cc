@@ -11,7 +11,8 @@ UsageMeter::Usage UsageMeter::Take(std::span<const int> pids) {
   for (const int pid : pids) {
     const std::optional<ProcStat> stat = StatFile(pid).Read();
     if (!stat || totals.contains(pid)) continue;
-    const Usage& now = totals[pid] = {stat->cpu_ns, stat->reaped_children_cpu_ns, IoBytes(pid)};
+    const Usage now = {stat->cpu_ns, stat->reaped_children_cpu_ns, IoBytes(pid)};
+    totals[pid] = now;
     if (const auto before = totals_.find(pid); before != totals_.end()) {
       used.cpu_ns += SaturatingSub(now.cpu_ns, before->second.cpu_ns);
       used.reaped_children_cpu_ns +=
@@ -24,17 +25,19 @@ UsageMeter::Usage UsageMeter::Take(std::span<const int> pids) {
 }
 
 bool StackMeter::TakeChanged() {
-  constexpr double kShareThatStaysPut = 0.7;
+  constexpr double kMinStationaryShare = 0.7;
   if (samples_.empty()) return false;
   const uint64_t before = usual_stack_;
   int total = 0;
-  int most = 0;
+  int max_count = 0;
   for (const auto& [stack, count] : samples_) {
     total += count;
-    if (count > most) std::tie(usual_stack_, most) = std::pair(stack, count);
+    if (count <= max_count) continue;
+    usual_stack_ = stack;
+    max_count = count;
   }
   samples_.clear();
-  return (before != 0 && before != usual_stack_) || Share(most, total) < kShareThatStaysPut;
+  return (before != 0 && before != usual_stack_) || Share(max_count, total) < kMinStationaryShare;
 }
 
 }  // namespace stallwatch

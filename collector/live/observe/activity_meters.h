@@ -1,4 +1,8 @@
-// Measure, from one pulse to the next, whether anything is happening.
+// Two meters that tell, from one pulse to the next, whether a process is doing anything.
+//
+// A rank that ends no step may be stuck, or may be compiling, saving or preparing data. The difference shows
+// in whether it uses CPU time, moves bytes, or moves through its code. Reading a meter resets it, so each
+// must have only one reader.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -8,7 +12,7 @@
 
 namespace stallwatch {
 
-// CPU time and I/O of a changing set of processes.
+// Measures the CPU time and the I/O of a changing set of processes.
 class UsageMeter {
  public:
   struct Usage {
@@ -17,7 +21,8 @@ class UsageMeter {
     uint64_t io_bytes = 0;
   };
 
-  // Counts a process from the second call that names it.
+  // Returns what the processes have used since the last call. A process that the last call did not name
+  // counts as 0, so that its whole past does not appear as a burst.
   Usage Take(std::span<const int> pids);
 
  private:
@@ -29,7 +34,10 @@ class UsageMeter {
 class StackMeter {
  public:
   void Add(uint64_t stack) { ++samples_[stack]; }
+  // Returns whether the thread has moved since the last call: its most frequent stack is another one, or has
+  // too small a share of the samples.
   bool TakeChanged();
+  // Returns the most frequent stack among the samples that TakeChanged last judged.
   uint64_t usual_stack() const { return usual_stack_; }
 
  private:

@@ -16,7 +16,7 @@
 namespace stallwatch {
 namespace {
 
-// struct pidfd_info, which older systems' headers lack.
+// This is the kernel's struct pidfd_info, which older systems' headers lack.
 struct PidfdInfo {
   static constexpr uint64_t kExit = 1 << 3;
 
@@ -27,27 +27,36 @@ struct PidfdInfo {
 };
 static_assert(sizeof(PidfdInfo) == 64);
 
-constexpr int kPidfdOpen = 434;  // the same on every architecture
+constexpr int kPidfdOpen = 434;  // the system call's number, which is the same on every architecture
+
+// Sleeps until the kernel clears the holder's thread id from the first word of a robust mutex. The kernel
+// wakes a sleeper only if FUTEX_WAITERS is set. This does not use pthread_mutex_lock, which would follow
+// pointers in memory that the job can write.
+void AwaitRelease(std::atomic<uint32_t>& holder_word) {
+  while (true) {
+    uint32_t word = holder_word.load();
+    if ((word & FUTEX_TID_MASK) == 0) return;
+    const bool is_marked = holder_word.compare_exchange_strong(word, word | FUTEX_WAITERS);
+    if (is_marked) syscall(SYS_futex, &holder_word, FUTEX_WAIT, word | FUTEX_WAITERS, nullptr);
+  }
+}
 
 }  // namespace
 
-struct DeathWatch::Sighting {
+// What the thread saw as the process died. The thread shares this, since it may outlive the DeathWatch.
+struct DeathWatch::AtDeath {
   StatFile stat;
   std::atomic<int> exit_status = 0;
   std::atomic<bool> shared_memory_was_full = false;
 };
 
 DeathWatch::DeathWatch(int pid, std::shared_ptr<SharedProcess> shared)
-    : pidfd_(static_cast<int>(syscall(kPidfdOpen, pid, 0))), sighting_(std::make_shared<Sighting>()) {
-  sighting_->stat = StatFile(pid);
-  const auto watch = [sighting = sighting_, shared = std::move(shared)] {
-    // Not by pthread_mutex_lock, which would follow pointers in memory that the job can write.
-    for (uint32_t word = 0; ((word = shared->HolderWord().load()) & FUTEX_TID_MASK) != 0;) {
-      if (!shared->HolderWord().compare_exchange_strong(word, word | FUTEX_WAITERS)) continue;
-      syscall(SYS_futex, &shared->HolderWord(), FUTEX_WAIT, word | FUTEX_WAITERS, nullptr);
-    }
-    if (const std::optional<ProcStat> stat = sighting->stat.Read()) sighting->exit_status = stat->exit_status;
-    sighting->shared_memory_was_full = SharedMemoryIsFull();
+    : pidfd_(static_cast<int>(syscall(kPidfdOpen, pid, 0))), at_death_(std::make_shared<AtDeath>()) {
+  at_death_->stat = StatFile(pid);
+  const auto watch = [at_death = at_death_, shared = std::move(shared)] {
+    AwaitRelease(shared->HolderWord());
+    if (const std::optional<ProcStat> stat = at_death->stat.Read()) at_death->exit_status = stat->exit_status;
+    at_death->shared_memory_was_full = SharedMemoryIsFull();
   };
   try {
     std::thread(watch).detach();
@@ -56,18 +65,19 @@ DeathWatch::DeathWatch(int pid, std::shared_ptr<SharedProcess> shared)
 }
 
 uint32_t DeathWatch::Signal() const {
-  int status = sighting_->exit_status;
+  int status = at_death_->exit_status;
+  // The request is PIDFD_GET_INFO.
   PidfdInfo info;
   if (ioctl(pidfd_.get(), _IOWR(0xFF, 11, PidfdInfo), &info) == 0 && (info.mask & PidfdInfo::kExit) != 0) {
     status = info.exit_status;
-  } else if (const std::optional<ProcStat> stat = sighting_->stat.Read()) {
+  } else if (const std::optional<ProcStat> stat = at_death_->stat.Read()) {
     status = stat->exit_status;
   }
   return WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 }
 
 bool DeathWatch::SharedMemoryWasFull() const {
-  return sighting_->shared_memory_was_full || SharedMemoryIsFull();
+  return at_death_->shared_memory_was_full || SharedMemoryIsFull();
 }
 
 }  // namespace stallwatch

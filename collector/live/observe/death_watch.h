@@ -1,8 +1,12 @@
-// Learns how a process ended, though it is not our child.
+// Learns which signal killed a process, although the collector is not its parent and cannot wait for it.
 //
-// From Linux 6.15 a pidfd keeps the exit status. Before that it is in /proc only until the parent reaps the
-// process. So a thread waits on a robust mutex that the process holds: the kernel releases that early in the
-// exit, while there is still all the process's memory to free.
+// From Linux 6.15 a pidfd keeps the exit status. On older kernels the status is in /proc only from the start
+// of the exit until the parent reaps the process, which a look at each tick would mostly miss. The shim
+// therefore locks a robust mutex in shared memory and never unlocks it, and a thread here sleeps on that
+// mutex. The kernel releases it early in the exit, when it has yet to free the process's memory, and the
+// thread reads /proc in that time.
+//
+// The thread can still lose the race against the parent, and the cause of death is then unknown.
 #pragma once
 
 #include <cstdint>
@@ -18,16 +22,18 @@ class DeathWatch {
  public:
   DeathWatch(int pid, std::shared_ptr<SharedProcess> shared);
 
-  // For a process that has ended. 0 if none did it, or if that is unknown.
+  // Returns the signal that killed the process, or 0 if none did or that is unknown. Call this once the
+  // process has ended.
   uint32_t Signal() const;
-  // At the moment of death, before its own share was freed.
+  // Returns whether /dev/shm is full, or was full at the moment of death, before the process's own share was
+  // freed.
   bool SharedMemoryWasFull() const;
 
  private:
-  struct Sighting;
+  struct AtDeath;
 
   Descriptor pidfd_;
-  std::shared_ptr<Sighting> sighting_;
+  std::shared_ptr<AtDeath> at_death_;
 };
 
 }  // namespace stallwatch

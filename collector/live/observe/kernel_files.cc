@@ -22,9 +22,9 @@ std::vector<std::string> ReadWords(const std::string& path) {
   return absl::StrSplit(ReadRegularFile(path).value_or(""), absl::ByAnyChar(" \t\n"), absl::SkipEmpty());
 }
 
-Figures::Figures(const std::string& path) : text_("\n" + ReadRegularFile(path).value_or("")) {}
+KeyValueFile::KeyValueFile(const std::string& path) : text_("\n" + ReadRegularFile(path).value_or("")) {}
 
-uint64_t Figures::operator[](std::string_view name) const {
+uint64_t KeyValueFile::operator[](std::string_view name) const {
   for (size_t start = text_.find(name); start != std::string::npos; start = text_.find(name, start + 1)) {
     const char* rest = text_.c_str() + start + name.size();
     if (text_[start - 1] == '\n' && std::isspace(*rest) != 0) return std::strtoull(rest, nullptr, 10);

@@ -1,4 +1,7 @@
-// The small text files of /proc and /sys. One that is missing reads as empty.
+// Parses the small text files of /proc and /sys.
+//
+// A process can vanish between two reads, and a kernel or a sandbox may lack a file altogether. Neither is an
+// error here: a missing file reads as empty, and a missing number as 0.
 #pragma once
 
 #include <absl/strings/string_view.h>
@@ -12,17 +15,18 @@ namespace stallwatch {
 
 std::string ProcPath(int pid, absl::string_view name);
 
-// 0 unless it is a whole number.
+// Returns 0 unless `text` is a whole number.
 uint64_t ToNumber(absl::string_view text);
 
 std::vector<std::string> ReadWords(const std::string& path);
 
-// A file whose lines are a name and a number.
-class Figures {
+// A file in which each line is a name and a number, such as /proc/meminfo. The file is read once, on
+// construction.
+class KeyValueFile {
  public:
-  explicit Figures(const std::string& path);
+  explicit KeyValueFile(const std::string& path);
 
-  // 0 if it is not there.
+  // Returns the number after `name`, or 0 if no line has that name. A colon counts as part of the name.
   uint64_t operator[](std::string_view name) const;
 
  private:

@@ -17,7 +17,7 @@ namespace stallwatch {
 namespace {
 
 constexpr size_t kMaxNativeFrames = 24;
-constexpr size_t kLongestName = 120;
+constexpr size_t kMaxNameLength = 120;
 
 struct Target {
   ProcessMemory* memory;
@@ -25,7 +25,8 @@ struct Target {
   uint64_t instruction_pointer;
 };
 
-// libunwind's ptrace helpers find the unwind tables, and own the argument that accessors get.
+// libunwind's ptrace helpers find the unwind tables, and they use the one argument that accessors get. Our
+// own accessors therefore find their target here.
 thread_local const Target* target = nullptr;
 
 int ReadWord(unw_addr_space_t, unw_word_t address, unw_word_t* value, int write, void*) {
@@ -38,7 +39,8 @@ int ReadRegister(unw_addr_space_t, unw_regnum_t number, unw_word_t* value, int w
   return 0;
 }
 
-// The file ends with the two pointers, or says "running".
+// A blocked thread's `syscall` file ends with its stack pointer and its instruction pointer. A running
+// thread's says "running".
 std::optional<Target> ReadRegisters(int pid, int tid, ProcessMemory& memory) {
   const std::vector<std::string> words =
       absl::StrSplit(ReadRegularFile(absl::StrFormat("/proc/%d/task/%d/syscall", pid, tid)).value_or(""),
@@ -61,7 +63,8 @@ std::string LibraryAt(const std::string& maps, uint64_t address) {
   return "?";
 }
 
-// A stripped library names only its exports, and libunwind then gives the nearest one below.
+// A stripped library names only its exports, and libunwind then gives the nearest export below the address.
+// Such a name lies before the start of the real function, and is replaced with "?".
 std::string FunctionName(unw_cursor_t& cursor, uint64_t address) {
   char symbol[1024] = {};
   unw_word_t offset = 0;
@@ -72,13 +75,16 @@ std::string FunctionName(unw_cursor_t& cursor, uint64_t address) {
     return "?";
   }
   const std::string name = Demangle(symbol);
-  return name.substr(0, std::min(name.find('(', 1), kLongestName));
+  return name.substr(0, std::min(name.find('(', 1), kMaxNameLength));
 }
 
 std::vector<std::string> Unwind(unw_cursor_t& cursor, const std::string& maps) {
   std::vector<std::string> frames;
-  size_t visited = 0;
-  do {
+  for (size_t depth = 0; depth < kMaxNativeFrames; ++depth) {
+    if (depth > 0) {
+      const int step_result = unw_step(&cursor);
+      if (step_result <= 0) break;
+    }
     unw_word_t address = 0;
     if (unw_get_reg(&cursor, UNW_REG_IP, &address) != 0) break;
     const std::string library = LibraryAt(maps, address);
@@ -87,12 +93,12 @@ std::vector<std::string> Unwind(unw_cursor_t& cursor, const std::string& maps) {
     if (name.starts_with("_PyEval_EvalFrame")) break;  // the Python stack says the rest
     std::string frame = absl::StrFormat("%s (%s)", name, library);
     if (frames.empty() || frames.back() != frame) frames.push_back(std::move(frame));
-  } while (++visited < kMaxNativeFrames && unw_step(&cursor) > 0);
+  }
   return frames;
 }
 
 std::vector<std::string> ReadNativeStack(int pid, int tid, ProcessMemory& memory) {
-  constexpr size_t kLargestMaps = 16 << 20;
+  constexpr size_t kMaxMapsBytes = 16 << 20;
   const std::optional<Target> found = ReadRegisters(pid, tid, memory);
   if (!found) return {};
   memory.Forget();
@@ -106,7 +112,7 @@ std::vector<std::string> ReadNativeStack(int pid, int tid, ProcessMemory& memory
   if (unw_cursor_t cursor;
       space != nullptr && tables != nullptr && unw_init_remote(&cursor, space, tables) == 0) {
     frames =
-        Unwind(cursor, ReadRegularFile(absl::StrFormat("/proc/%d/maps", pid), kLargestMaps).value_or(""));
+        Unwind(cursor, ReadRegularFile(absl::StrFormat("/proc/%d/maps", pid), kMaxMapsBytes).value_or(""));
   }
   if (tables != nullptr) _UPT_destroy(tables);
   if (space != nullptr) unw_destroy_addr_space(space);
@@ -118,10 +124,10 @@ std::vector<std::string> ReadNativeStack(int pid, int tid, ProcessMemory& memory
 
 std::vector<std::string> NativeStack(int pid, int tid, const ProcessMemory& memory) {
   // Unwinding reads the job's libraries, which may lie on the file system that has hung it.
-  constexpr uint64_t kPatience = 2 * kSecond;
+  constexpr uint64_t kTimeout = 2 * kSecond;
   static BackgroundThread unwinder;
   const auto own_memory = std::make_shared<ProcessMemory>(memory.Clone());
-  return unwinder.Try(kPatience, [=] { return ReadNativeStack(pid, tid, *own_memory); })
+  return unwinder.Try(kTimeout, [=] { return ReadNativeStack(pid, tid, *own_memory); })
       .value_or(std::vector<std::string>());
 }
 

@@ -11,7 +11,8 @@
 // Newer headers deprecate the two calls that every driver still has, for temperature and throttling.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
-// Calls a function with the header's signature. One that the driver lacks gives an error.
+// Calls an NVML function by name, with the signature in the header. A function that the driver lacks returns
+// an error.
 #define NVML_CALL(library, name, ...) (library).Call<decltype(name)>(#name __VA_OPT__(, ) __VA_ARGS__)
 
 namespace stallwatch {
@@ -38,7 +39,8 @@ struct Nvml::Library {
     };
     nvmlReturn_t result = list();
     if (result == NVML_ERROR_INSUFFICIENT_SIZE) {
-      infos.resize(count *= 2);  // more can start before the second call
+      count *= 2;  // more processes can start before the second call
+      infos.resize(count);
       result = list();
     }
     if (result != NVML_SUCCESS || count > infos.size()) return std::nullopt;

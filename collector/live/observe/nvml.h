@@ -1,5 +1,7 @@
-// What the driver knows of this host's GPUs, through NVML. It needs no CUDA context, so it takes no GPU
-// memory and works while a job hangs.
+// Asks NVIDIA's driver about this host's GPUs, through NVML: their clocks, power, processes and Xid errors.
+//
+// NVML needs no CUDA context, so it takes no GPU memory and works while a job hangs. The library is loaded at
+// run time, since a machine may have no driver, or one that lacks the newer functions.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -45,11 +47,11 @@ struct GpuState {
 };
 
 struct XidEvent {
-  int index = -1;  // of the device, or -1 if the driver names none
+  int index = -1;  // the device's index, or -1 if the driver names none
   uint64_t xid = 0;
 };
 
-// For one thread at a time. Calls take milliseconds, and can take seconds on a failing GPU.
+// Only one thread at a time may use an Nvml. Calls take milliseconds, and can take seconds on a failing GPU.
 class Nvml {
  public:
   // The error says what is missing: the library, the driver, or permission.
@@ -57,13 +59,13 @@ class Nvml {
   ~Nvml();
 
   const GpuDriver& driver() const { return driver_; }
-  // Those that this process may use.
+  // Returns the GPUs that this process may use.
   const std::vector<GpuDevice>& devices() const { return devices_; }
 
-  // `index` is a GpuDevice's. Fails if the GPU is lost.
+  // Reads the state of the GpuDevice with this `index`. Fails if the GPU is lost.
   absl::StatusOr<GpuState> ReadState(int index) const;
 
-  // The Xid errors since the last call, or since Open. Does not wait.
+  // Returns the Xid errors since the last call, or since Open, without waiting for one.
   std::vector<XidEvent> PollXids();
 
  private:

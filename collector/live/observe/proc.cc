@@ -42,11 +42,12 @@ std::optional<ProcStat> StatFile::Read() const {
   char buffer[2048];
   const ssize_t size = pread(file_.get(), buffer, sizeof(buffer), 0);
   const absl::string_view text(buffer, std::max<ssize_t>(size, 0));
-  // The name before it may itself hold spaces and brackets.
+  // The fields begin after the program's name, which may itself hold spaces and brackets.
   const size_t name_end = text.rfind(") ");
   if (name_end == absl::string_view::npos) return std::nullopt;
   const std::vector<absl::string_view> fields = absl::StrSplit(text.substr(name_end + 2), ' ');
   if (fields.size() < 19 || fields[0].empty()) return std::nullopt;
+  // proc(5) numbers the fields from 1, and the first two are the pid and the name.
   const auto field = [&](size_t number_in_manual) {
     return number_in_manual - 3 < fields.size() ? ToNumber(fields[number_in_manual - 3]) : 0;
   };
@@ -63,7 +64,7 @@ std::optional<ProcStat> StatFile::Read() const {
 }
 
 uint64_t IoBytes(int pid) {
-  const Figures io(ProcPath(pid, "io"));
+  const KeyValueFile io(ProcPath(pid, "io"));
   return io["rchar:"] + io["wchar:"] + io["read_bytes:"];
 }
 
@@ -83,9 +84,9 @@ std::vector<int> Descendants(int pid, std::span<const int> except) {
 }
 
 std::string EnvironmentVariable(int pid, std::string_view name) {
-  constexpr size_t kLargestEnvironment = 1 << 20;
+  constexpr size_t kMaxEnvironmentBytes = 1 << 20;
   const std::string entries =
-      '\0' + ReadRegularFile(ProcPath(pid, "environ"), kLargestEnvironment).value_or("");
+      '\0' + ReadRegularFile(ProcPath(pid, "environ"), kMaxEnvironmentBytes).value_or("");
   const size_t start = entries.find('\0' + std::string(name) + '=');
   return start != std::string::npos ? entries.c_str() + start + name.size() + 2 : "";
 }
@@ -94,7 +95,7 @@ bool MayShare(int pid, int descriptor) {
   const std::string ours = DescribeDescriptor(getpid(), descriptor);
   if (DescribeDescriptor(pid, STDERR_FILENO) == ours) return true;
   std::error_code error;
-  bool has_any = false;  // a process that is ending has none
+  bool has_any = false;  // a process that is ending shows no descriptors
   for (fs::directory_iterator entry(ProcPath(pid, "fd"), error), end; !error && entry != end;
        entry.increment(error)) {
     std::error_code unreadable;

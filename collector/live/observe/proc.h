@@ -1,4 +1,8 @@
-// What the kernel says about processes and the machine.
+// Reads what /proc says about other processes: their state, their children, their variables and their
+// descriptors.
+//
+// All of this works without the process's help, so it also works on a job that hangs. The process may end at
+// any moment, and each function then gives an empty answer and not an error.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +16,7 @@
 
 namespace stallwatch {
 
+// The fields of /proc/PID/stat that the collector uses.
 struct ProcStat {
   pb::ThreadState ThreadState() const;
   bool IsDead() const { return state == 'Z' || state == 'X'; }
@@ -26,37 +31,40 @@ struct ProcStat {
   bool is_exiting = false;
 };
 
-// Held open, so that it is cheap to read often and cannot come to mean another process.
+// The `stat` file of a process or a thread. The file is held open, so that it is cheap to read often, and
+// cannot come to describe another process that reuses the pid.
 class StatFile {
  public:
   StatFile() = default;
   explicit StatFile(int pid);
   StatFile(int pid, int tid);
 
-  // Nothing once the process or thread is gone.
+  // Returns nothing once the process or thread is gone.
   std::optional<ProcStat> Read() const;
 
  private:
   Descriptor file_;
 };
 
-// Bytes moved by read and write calls, and fetched from storage by page faults.
+// Returns the bytes that the process has moved by read and write calls, plus those fetched from storage for
+// it, which include page faults.
 uint64_t IoBytes(int pid);
 
-// Without those in `except`, and theirs.
+// Returns the descendants of a process, leaving out those in `except` and their own descendants.
 std::vector<int> Descendants(int pid, std::span<const int> except);
 
-// As the process was started with it; empty if unset.
+// Returns a variable's value at the start of the process, or "" if it was not set. Later changes do not show.
 std::string EnvironmentVariable(int pid, std::string_view name);
 
-// Whether the process has the pipe or socket open that is our `descriptor`. Also true if that cannot be seen.
+// Returns whether the process has open the pipe or socket that is our `descriptor`. The answer is also yes if
+// that cannot be seen.
 bool MayShare(int pid, int descriptor);
 
 std::vector<uint64_t> SocketInodes(int pid);
 
 bool IsOpenForWriting(int pid, int descriptor);
 
-// The path or kind of what a descriptor refers to; empty if unknown.
+// Returns the path or the kind of what a descriptor refers to, or "" if that is unknown.
 std::string DescribeDescriptor(int pid, int descriptor);
 
 bool HasNvidiaHardware();

@@ -27,7 +27,11 @@ bool ProcessMemory::Read(uint64_t address, void* out, size_t size) {
     const size_t offset = address % kBlockSize;
     const uint64_t start = address - offset;
     Block& block = blocks_[start / kBlockSize % blocks_.size()];
-    if (start == 0 || (block.address != start && !Fetch(start, block))) return false;
+    if (start == 0) return false;
+    if (block.address != start) {
+      const bool is_fetched = Fetch(start, block);
+      if (!is_fetched) return false;
+    }
     const size_t part = std::min(size, kBlockSize - offset);
     std::memcpy(target, block.bytes + offset, part);
     target += part;

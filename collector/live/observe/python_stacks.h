@@ -1,4 +1,9 @@
-// Reads a process's Python stacks from outside, without stopping it or taking its GIL.
+// Reads a process's Python stacks from outside, without stopping it or taking its GIL. Sampling therefore
+// costs the job almost nothing, and works while the GIL is held for good.
+//
+// The interpreter goes on pushing and popping frames during a read, which can then be torn: it mixes two
+// stacks, or leads into freed memory. A read that is seen to be torn is tried again, a few times. Names and
+// lines are read only for a stack whose hash is new.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -17,20 +22,20 @@ namespace stallwatch {
 class PythonStacks {
  public:
   struct Thread {
-    uint64_t state;
-    int tid;  // 0 before Python 3.11
+    uint64_t state;  // the address of its PyThreadState
+    int tid;         // 0 before Python 3.11
   };
 
   PythonStacks(int pid, const PythonRuntime& runtime, ProcessMemory& memory, StackTable& table)
       : pid_(pid), runtime_(runtime), memory_(memory), table_(table) {}
 
-  // The stack's id in the table; nothing if every attempt was torn.
+  // Returns the id of a thread's stack in the table, or nothing if every attempt was torn.
   std::optional<uint64_t> Read(uint64_t thread_state, StackTable::Need need);
 
-  // The stack of those frames that are suspended coroutines now; 0 if none is.
+  // Returns the id of a stack made of those of the frames that are suspended coroutines, or 0 if none is.
   uint64_t ReadSuspended(std::span<const uint64_t> frame_addresses);
 
-  // The other threads of the interpreter that `thread_state` belongs to.
+  // Returns the other threads of the interpreter that `thread_state` belongs to.
   std::vector<Thread> Siblings(uint64_t thread_state);
 
  private:

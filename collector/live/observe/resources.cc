@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 
 constexpr uint64_t kKib = 1024;
 
-// 0 if there is none.
+// Returns the cgroup's CPU quota in cores, or 0 if it has none.
 double Quota(const fs::path& cgroup) {
   std::vector<std::string> words = ReadWords(cgroup / "cpu.max");
   if (words.empty()) {
@@ -37,7 +37,7 @@ uint64_t FirstNumber(const fs::path& version2, const fs::path& version1) {
   return words.empty() ? 0 : ToNumber(words.front());
 }
 
-// 0 if there is none.
+// Returns the cgroup's memory limit in bytes, or 0 if it has none.
 uint64_t MemoryLimit(const fs::path& cgroup) {
   constexpr uint64_t kNoLimit = uint64_t{1} << 60;  // version 1 gives a huge number
   const uint64_t limit = FirstNumber(cgroup / "memory.max", cgroup / "memory.limit_in_bytes");
@@ -50,7 +50,8 @@ Cgroups::Cgroups(int pid) {
   for (const std::string& line : ReadWords(ProcPath(pid, "cgroup"))) {
     const std::vector<std::string> parts = absl::StrSplit(line, absl::MaxSplits(':', 2));
     if (parts.size() != 3) continue;
-    // A container sees its own cgroup as the root.
+    // A container sees its own cgroup as the root, whatever the path says, so every ancestor's folder is
+    // tried.
     for (fs::path group = fs::path(parts[2]).relative_path();; group = group.parent_path()) {
       const fs::path folder = fs::path("/sys/fs/cgroup") / parts[1] / group;
       if (Quota(folder) > 0) cpu_.push_back(folder);
@@ -68,23 +69,23 @@ std::optional<double> Cgroups::QuotaCores() const {
 uint64_t Cgroups::ThrottledNs() const {
   uint64_t total_ns = 0;
   for (const fs::path& cgroup : cpu_) {
-    const Figures stat(cgroup / "cpu.stat");
+    const KeyValueFile stat(cgroup / "cpu.stat");
     total_ns += stat["throttled_usec"] * kMicrosecond + stat["throttled_time"];
   }
   return total_ns;
 }
 
 std::optional<uint64_t> Cgroups::AvailableBytes() const {
-  std::optional<uint64_t> least;
+  std::optional<uint64_t> min_bytes;
   for (const fs::path& cgroup : memory_) {
-    const Figures stat(cgroup / "memory.stat");
+    const KeyValueFile stat(cgroup / "memory.stat");
     const uint64_t cache = std::max(stat["total_inactive_file"] + stat["total_active_file"],
                                     stat["inactive_file"] + stat["active_file"]);
     const uint64_t used = FirstNumber(cgroup / "memory.current", cgroup / "memory.usage_in_bytes");
-    least =
-        std::min(least.value_or(UINT64_MAX), SaturatingSub(MemoryLimit(cgroup), SaturatingSub(used, cache)));
+    min_bytes = std::min(min_bytes.value_or(UINT64_MAX),
+                         SaturatingSub(MemoryLimit(cgroup), SaturatingSub(used, cache)));
   }
-  return least;
+  return min_bytes;
 }
 
 uint64_t OwnCpuNs() {
@@ -105,7 +106,7 @@ uint64_t RunQueueNs(int pid, int tid) {
 }
 
 ProcessMemoryUse ReadMemoryUse(int pid, const std::filesystem::path& proc) {
-  const Figures status(proc / std::to_string(pid) / "status");
+  const KeyValueFile status(proc / std::to_string(pid) / "status");
   // gVisor gives only the total, with the mapped files in it.
   const uint64_t resident =
       status["RssAnon:"] > 0 ? status["RssAnon:"] + status["RssShmem:"] : status["VmRSS:"];
@@ -124,11 +125,13 @@ std::string DescribeMissingKernelFigures(const std::filesystem::path& proc) {
   return missing.empty() ? "" : "this kernel does not show " + absl::StrJoin(missing, ", nor ");
 }
 
-uint64_t PrivateBytes(int pid) { return Figures(ProcPath(pid, "smaps_rollup"))["Private_Dirty:"] * kKib; }
+uint64_t PrivateBytes(int pid) {
+  return KeyValueFile(ProcPath(pid, "smaps_rollup"))["Private_Dirty:"] * kKib;
+}
 
-uint64_t MachineAvailableBytes() { return Figures("/proc/meminfo")["MemAvailable:"] * kKib; }
+uint64_t MachineAvailableBytes() { return KeyValueFile("/proc/meminfo")["MemAvailable:"] * kKib; }
 
-uint64_t CountMemoryKills() { return Figures("/proc/vmstat")["oom_kill"]; }
+uint64_t CountMemoryKills() { return KeyValueFile("/proc/vmstat")["oom_kill"]; }
 
 bool SharedMemoryIsFull() {
   constexpr double kShareLeftWhenFull = 0.02;

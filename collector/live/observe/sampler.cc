@@ -12,10 +12,10 @@
 namespace stallwatch {
 namespace {
 
-// Torn reads do not come so many in a row.
-constexpr uint64_t kFailuresOfDenial = 8;
-constexpr int kMaxLooks = 4;
-constexpr std::chrono::microseconds kPauseBetweenLooks{500};
+// Torn reads do not come this many in a row, so such a run of failures means that the memory is closed to us.
+constexpr uint64_t kFailuresUntilDenied = 8;
+constexpr int kMaxSnapshotAttempts = 4;
+constexpr std::chrono::microseconds kPauseBetweenAttempts{500};
 
 pb::WaitKind WaitOf(const SharedThread& thread) {
   const auto kind = static_cast<int>(thread.wait.load(std::memory_order_relaxed));
@@ -30,14 +30,15 @@ const SharedThread& Sampler::stepping_thread() const {
 }
 
 PythonStacks* Sampler::Python() {
-  if (!python_ &&
-      shared_.python_known.load(std::memory_order_acquire) != 0) {  // pairs with EnableStacks' release
+  // The acquire pairs with the release in the shim's EnableStacks.
+  if (!python_ && shared_.python_known.load(std::memory_order_acquire) != 0) {
     python_.emplace(pid_, shared_.python, memory_, stacks_);
   }
   return python_ ? &*python_ : nullptr;
 }
 
-// On a GPU, backward runs on a thread of PyTorch's, for which the stepping thread waits.
+// On a GPU, backward runs on a thread of PyTorch's, while the stepping thread waits on a lock. If another
+// thread then waits for the GPU or for NCCL, that is what the stepping thread really waits for.
 pb::WaitKind Sampler::SteppingWait() const {
   const pb::WaitKind own = WaitOf(stepping_thread());
   if (own != pb::WAIT_LOCK) return own;
@@ -52,8 +53,10 @@ pb::WaitKind Sampler::SteppingWait() const {
 
 std::optional<Sampler::Reading> Sampler::Read() {
   const SharedThread& thread = stepping_thread();
-  if (const int tid = thread.tid.load(); tid != std::exchange(thread_stat_tid_, tid))
+  if (const int tid = thread.tid.load(); tid != thread_stat_tid_) {
+    thread_stat_tid_ = tid;
     thread_stat_ = StatFile(pid_, tid);
+  }
   const uint64_t state = thread.python_thread.load();
   Reading reading{.time_ns = NowNs(), .wait = SteppingWait()};
   if (Python() != nullptr && state != 0) {
@@ -70,16 +73,18 @@ std::optional<Sampler::Reading> Sampler::Read() {
   meter_.Add(reading.stack);
   const uint32_t activities = stacks_.Activities(reading.stack);
   is_loader_worker_ |= (activities & kLoaderWorker) != 0;
-  has_sought_peers_ |= (activities & kRendezvous) != 0;
+  has_begun_rendezvous_ |= (activities & kRendezvous) != 0;
   has_seen_script_ |= (activities & kInScript) != 0;
-  return latest_ = reading;
+  latest_ = reading;
+  return reading;
 }
 
 uint64_t Sampler::ReadSuspended(std::span<const uint64_t> frame_addresses) {
-  return Python() != nullptr ? Python()->ReadSuspended(frame_addresses) : 0;
+  if (Python() == nullptr) return 0;
+  return Python()->ReadSuspended(frame_addresses);
 }
 
-bool Sampler::IsDenied() const { return !has_read_stack_ && failures_in_a_row_ >= kFailuresOfDenial; }
+bool Sampler::IsDenied() const { return !has_read_stack_ && failures_in_a_row_ >= kFailuresUntilDenied; }
 
 bool Sampler::HasTrainerEnded() const {
   const int trainer = shared_.training_tid.load();
@@ -101,9 +106,8 @@ bool Sampler::ReadsStdin() const {
 }
 
 uint64_t Sampler::StackOf(const PythonStacks::Thread& thread) {
-  return Python() != nullptr && thread.state != 0
-             ? Python()->Read(thread.state, StackTable::Need::kWhole).value_or(0)
-             : 0;
+  if (Python() == nullptr || thread.state == 0) return 0;
+  return Python()->Read(thread.state, StackTable::Need::kWhole).value_or(0);
 }
 
 pb::ThreadState Sampler::StateOf(const PythonStacks::Thread& thread) const {
@@ -122,9 +126,10 @@ pb::Snapshot::Thread Sampler::Describe(const PythonStacks::Thread& thread, uint6
   return described;
 }
 
-// A thread that polls may wake between two reads, and its line would then not be that of its wait.
+// A thread that polls may wake between two reads, and its line would then not be that of its wait. The thread
+// is therefore read again until its stack and state are the same before and after, or the attempts run out.
 pb::Snapshot::Thread Sampler::DescribeStepping(const PythonStacks::Thread& thread) {
-  for (int look = 1;; ++look) {
+  for (int attempt = 1;; ++attempt) {
     // A line that was read just before the thread fell asleep may be met again once it has woken.
     const bool was_running = StateOf(thread) == pb::THREAD_RUNNING;
     pb::Snapshot::Thread described = Describe(thread, StackOf(thread));
@@ -137,10 +142,10 @@ pb::Snapshot::Thread Sampler::DescribeStepping(const PythonStacks::Thread& threa
     }
     const bool has_moved = was_running || StackOf(thread) != described.stack();
     if (has_moved) described.clear_native_frames();
-    const bool has_rested =
+    const bool is_stable =
         !has_moved && described.state() != pb::THREAD_RUNNING && StateOf(thread) == described.state();
-    if (has_rested || look == kMaxLooks) return described;
-    std::this_thread::sleep_for(kPauseBetweenLooks);
+    if (is_stable || attempt == kMaxSnapshotAttempts) return described;
+    std::this_thread::sleep_for(kPauseBetweenAttempts);
   }
 }
 

@@ -1,4 +1,11 @@
-// Looks at one process's threads from outside.
+// Looks at one process's threads from outside, for the samples that give findings their lines and for the
+// snapshots of a stuck job.
+//
+// A sample is of the stepping thread alone, which is the thread whose time is split into phases. It joins
+// three sources: the Python stack from the process's memory, the wait that the shim has noted in shared
+// memory, and the thread's state from /proc. The thread runs on between those reads, so they may disagree.
+// That is rare enough not to matter among many samples, but a snapshot is evidence by itself, and is read
+// again if the thread has moved.
 #pragma once
 
 #include <cstdint>
@@ -19,37 +26,42 @@ class Sampler {
     uint64_t stack = 0;
     pb::WaitKind wait = pb::WAIT_NONE;
     pb::ThreadState state = pb::THREAD_RUNNING;
-    uint64_t cpu_ns = 0;  // that the thread has used so far
+    uint64_t cpu_ns = 0;  // the CPU time that the thread has used so far
   };
 
   Sampler(int pid, SharedProcess& shared, Descriptor memory, StackTable& stacks)
       : pid_(pid), shared_(shared), memory_(pid, std::move(memory)), stacks_(stacks), stat_(pid) {}
   Sampler(const Sampler&) = delete;
 
-  // Of the stepping thread. Nothing if its stack could not be read whole.
+  // Takes a sample of the stepping thread. Returns nothing if its stack could not be read whole, or if it is
+  // exiting.
   std::optional<Reading> Read();
-  // The stack of the suspended coroutines among frames that the stepping thread once had; 0 if there is none.
+  // Returns the stack of the suspended coroutines among frames that the stepping thread once had, or 0 if
+  // there is none.
   uint64_t ReadSuspended(std::span<const uint64_t> frame_addresses);
-  // Every Python thread, the stepping one first.
+  // Adds every Python thread to the snapshot, the stepping one first.
   void AddThreads(pb::Snapshot& snapshot);
 
   const SharedThread& stepping_thread() const;
   const Reading& latest() const { return latest_; }
   StackMeter& meter() { return meter_; }
   bool ReadsStdin() const;
-  // The thread that trained has ended, and the main thread is sampled in its place.
+  // Returns whether the thread that trained has ended, so that the main thread is sampled in its place.
   bool HasTrainerEnded() const;
-  // The main thread runs exit handlers, or waits for the other threads.
+  // Returns whether the main thread has left the script, and runs exit handlers or waits for the other
+  // threads.
   bool HasScriptEnded() const;
-  // Whether its memory is closed to us, so that no sample has a stack.
+  // Returns whether the process's memory is closed to the collector, so that no sample has a stack.
   bool IsDenied() const;
 
   bool is_loader_worker() const { return is_loader_worker_ || shared_.is_loader_worker.load() != 0; }
-  bool has_sought_peers() const { return has_sought_peers_; }
+  // Returns whether a sample has caught the process in a rendezvous of torch.distributed.
+  bool has_begun_rendezvous() const { return has_begun_rendezvous_; }
 
   std::optional<ProcStat> Stat() const { return stat_.Read(); }
-  // It has died, or replaced itself with another program.
+  // Returns whether the process has died, or has replaced itself with another program.
   bool IsGone() const;
+  // For a process that IsGone, returns whether it called `exec` and did not die.
   bool RunsAnotherProgram() const;
 
  private:
@@ -73,7 +85,7 @@ class Sampler {
   uint64_t failures_in_a_row_ = 0;
   bool has_read_stack_ = false;
   bool is_loader_worker_ = false;
-  bool has_sought_peers_ = false;
+  bool has_begun_rendezvous_ = false;
   bool has_seen_script_ = false;
 };
 

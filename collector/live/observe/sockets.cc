@@ -22,7 +22,8 @@
 namespace stallwatch {
 namespace {
 
-// The kernel's numbers for the states of TCP. Closed connections linger in great numbers, and have no owner.
+// These are the kernel's numbers for two states of TCP. Connections in TIME_WAIT are not listed, since they
+// linger in great numbers and have no owner.
 constexpr int kTimeWait = 6;
 constexpr int kListening = 10;
 
@@ -38,6 +39,8 @@ tcp_info InfoIn(const nlmsghdr& header) {
   return info;
 }
 
+// Asks the kernel, through sock_diag(7), for every TCP socket of one address family in this network
+// namespace.
 void ListSockets(uint8_t family, absl::FunctionRef<void(const inet_diag_msg&, const nlmsghdr&)> take) {
   const Descriptor kernel(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG));
   struct {
@@ -53,7 +56,9 @@ void ListSockets(uint8_t family, absl::FunctionRef<void(const inet_diag_msg&, co
                   .idiag_states = ~(1U << kTimeWait)};
   if (!kernel || send(kernel.get(), &request, sizeof(request), 0) < 0) return;
   alignas(nlmsghdr) char answer[32 << 10];
-  for (ssize_t left = 0; (left = recv(kernel.get(), answer, sizeof(answer), 0)) > 0;) {
+  while (true) {
+    ssize_t left = recv(kernel.get(), answer, sizeof(answer), 0);
+    if (left <= 0) return;
     for (const auto* header = reinterpret_cast<const nlmsghdr*>(answer); NLMSG_OK(header, left);
          header = NLMSG_NEXT(header, left)) {
       if (header->nlmsg_type != SOCK_DIAG_BY_FAMILY || header->nlmsg_len < NLMSG_SPACE(sizeof(inet_diag_msg)))
@@ -90,7 +95,7 @@ std::vector<TcpSocket> ListTcpSockets(std::span<const int> pids) {
 }
 
 bool ListensOnUnixSocket(int pid) {
-  constexpr size_t kFlags = 3, kInode = 6, kPath = 7;  // columns
+  constexpr size_t kFlags = 3, kInode = 6, kPath = 7;  // columns of /proc/net/unix
   constexpr absl::string_view kAcceptsConnections = "00010000";
   const std::vector<uint64_t> inodes = SocketInodes(pid);
   std::ifstream table(ProcPath(pid, "net/unix"));
@@ -105,7 +110,7 @@ bool ListensOnUnixSocket(int pid) {
   return false;
 }
 
-void UploadMeter::NoteWorking(std::span<const TcpSocket> sockets) {
+void UploadMeter::NoteBackground(std::span<const TcpSocket> sockets) {
   background_.clear();
   for (const TcpSocket& socket : sockets) {
     // The kernel counts the opening of a connection as one byte.

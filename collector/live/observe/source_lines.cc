@@ -13,11 +13,11 @@
 namespace stallwatch {
 namespace {
 
-constexpr size_t kLargestSourceFile = 2 << 20;
+constexpr size_t kMaxFileBytes = 2 << 20;
 constexpr size_t kMaxCachedBytes = 4 << 20;
-constexpr size_t kBytesOfEntry = 128;
-constexpr size_t kLongestSourceLine = 200;
-constexpr uint64_t kPatience = kSecond;
+constexpr size_t kBytesPerEntry = 128;
+constexpr size_t kMaxLineLength = 200;
+constexpr uint64_t kReadTimeout = kSecond;
 
 }  // namespace
 
@@ -25,15 +25,17 @@ const std::string* SourceLines::TextOf(const std::string& file, int pid) {
   if (const auto known = texts_.find(file); known != texts_.end()) return &known->second;
   const std::string path = file.starts_with('/') ? file : absl::StrCat("/proc/", pid, "/cwd/", file);
   const std::optional<std::string> text =
-      reader_.Try(kPatience, [path] { return ReadRegularFile(path, kLargestSourceFile).value_or(""); });
+      reader_.Try(kReadTimeout, [path] { return ReadRegularFile(path, kMaxFileBytes).value_or(""); });
   if (!text) return nullptr;
   if (cached_bytes_ > kMaxCachedBytes) {
     texts_.clear();
     cached_bytes_ = 0;
   }
-  cached_bytes_ += kBytesOfEntry + file.size() + text->size();
+  cached_bytes_ += kBytesPerEntry + file.size() + text->size();
   // Python also counts a lone carriage return as the end of a line.
-  return &(texts_[file] = absl::StrReplaceAll(*text, {{"\r\n", "\n"}, {"\r", "\n"}}));
+  std::string& cached = texts_[file];
+  cached = absl::StrReplaceAll(*text, {{"\r\n", "\n"}, {"\r", "\n"}});
+  return &cached;
 }
 
 void SourceLines::AddTo(pb::Frame& frame, int pid) {
@@ -44,8 +46,8 @@ void SourceLines::AddTo(pb::Frame& frame, int pid) {
   for (const absl::string_view line : absl::StrSplit(*text, '\n')) {
     lines.emplace_back(line.data(), line.size());
     if (lines.size() != frame.line()) continue;
-    const std::string whole(absl::StripAsciiWhitespace(line));
-    frame.set_source(MaskSecrets(whole, TextKind::kSource).substr(0, kLongestSourceLine));
+    const std::string code(absl::StripAsciiWhitespace(line));
+    frame.set_source(MaskSecrets(code, TextKind::kSource).substr(0, kMaxLineLength));
     const SourceLoops loops = LoopsAroundLastLine(lines);
     frame.mutable_loops()->Add(loops.first_lines.begin(), loops.first_lines.end());
     frame.set_in_endless_loop(loops.is_endless);

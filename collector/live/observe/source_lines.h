@@ -1,4 +1,9 @@
-// Reads lines of the job's source files, and gives up on a file system that does not answer.
+// Reads the text of a frame's line from the job's source file, so that a finding can quote it, also on a
+// machine that lacks the file.
+//
+// The file may lie on the very file system that has hung the job. It is therefore read on another thread, and
+// after a second the frame goes without its text. Source code may hold credentials, so each line has its
+// secrets masked.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -16,7 +21,7 @@ class SourceLines {
   void AddTo(pb::Frame& frame, int pid);
 
  private:
-  // Null if the file could not be read in time.
+  // Returns the file's text, or null if it could not be read in time. The text is valid until the next call.
   const std::string* TextOf(const std::string& file, int pid);
 
   BackgroundThread reader_;

@@ -27,17 +27,17 @@ bool HasOddTripleQuotes(std::string_view line) {
 
 SourceLoops LoopsAroundLastLine(std::span<const std::string_view> lines) {
   SourceLoops loops;
-  size_t least_indent = SIZE_MAX;
+  size_t min_indent = SIZE_MAX;
   bool is_in_text = false;
-  for (size_t number = lines.size(); number > 0 && least_indent > 0; --number) {
+  for (size_t number = lines.size(); number > 0 && min_indent > 0; --number) {
     const std::string_view line = lines[number - 1];
     if (number < lines.size() && HasOddTripleQuotes(line)) is_in_text = !is_in_text;
     // A line that closes a bracket belongs to a statement that began further up.
     const size_t indent = line.find_first_not_of(" \t\f");
-    if (is_in_text || indent >= least_indent ||
+    if (is_in_text || indent >= min_indent ||
         std::string_view("#)]}").find(line[indent]) != std::string_view::npos)
       continue;
-    least_indent = indent;
+    min_indent = indent;
     const std::string_view code = line.substr(indent);
     if (BeginsWithKeyword(code, "def") || BeginsWithKeyword(code, "class")) break;
     const bool is_while = BeginsWithKeyword(code, "while");

@@ -15,9 +15,10 @@
 namespace stallwatch {
 namespace {
 
-constexpr uint64_t kLongestWaitForHello = 10 * kSecond;
+constexpr uint64_t kHelloTimeout = 10 * kSecond;
 
-// Only a file that cannot shrink is safe to read: a shorter one would raise SIGBUS.
+// Maps a process's shared memory, or returns null. The file must be sealed against shrinking, since reading
+// beyond the end of a shortened file would raise SIGBUS in the collector.
 std::shared_ptr<SharedProcess> Map(const Descriptor& file) {
   struct stat status{};
   const int seals = fcntl(file.get(), F_GET_SEALS);
@@ -47,9 +48,12 @@ bool Listener::ReceiveHello(const Descriptor& connection, JoinedProcess& process
   std::vector<Descriptor> received(std::begin(numbers), std::end(numbers));
   std::array<Descriptor, Hello::kAttachments> attached;
   for (size_t kind = 0, next = 0; kind < attached.size(); ++kind) {
-    if ((hello.attached >> kind & 1) != 0) attached[kind] = std::move(received[next++]);
+    if ((hello.attached >> kind & 1) == 0) continue;
+    attached[kind] = std::move(received[next]);
+    ++next;
   }
-  // The pid is what the collector reads, and signals. That of another namespace would be a stranger's.
+  // The collector reads and signals this pid. A pid from another namespace would name an unrelated process
+  // here.
   if (size != sizeof(Hello) || hello.version != kSharedMemoryVersion || hello.pid <= 0 ||
       hello.pid_namespace != pid_namespace_)
     return true;
@@ -69,7 +73,7 @@ void Listener::AcceptWaiting(const Descriptor& socket) {
     socklen_t size = sizeof(peer);
     if (getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != geteuid())
       continue;
-    awaiting_hello_.push_back({std::move(connection), NowNs() + kLongestWaitForHello});
+    awaiting_hello_.push_back({std::move(connection), NowNs() + kHelloTimeout});
   }
 }
 
@@ -82,14 +86,14 @@ std::vector<JoinedProcess> Listener::Wait(uint64_t timeout_ns) {
                          static_cast<int64_t>(timeout_ns % kSecond)};
   if (ppoll(sockets.data(), sockets.size(), &timeout, nullptr) > 0) {
     for (const Descriptor& socket : sockets_) AcceptWaiting(socket);
-    // The socket stays ready while there is no descriptor to accept with, and we would spin.
+    // While there is no free descriptor to accept with, the socket stays ready, and the loop would spin
+    // without this sleep.
     if (errno == EMFILE || errno == ENFILE) nanosleep(&timeout, nullptr);
   }
 
   std::vector<JoinedProcess> joined;
   std::erase_if(awaiting_hello_, [&](const Connection& connection) {
     JoinedProcess process;
-
     if (!ReceiveHello(connection.socket, process)) return NowNs() > connection.deadline_ns;
     if (process.shared != nullptr) joined.push_back(std::move(process));
     return true;

@@ -15,11 +15,11 @@ void RingMerger::Fill(Queue& queue, Ring& ring) {
     queue.next = 0;
   }
   queue.overdue = queue.ends.size();
-  const bool is_whole = DrainRing(ring, [&](std::string_view record) {
+  const bool is_intact = DrainRing(ring, [&](std::string_view record) {
     queue.bytes += record;
     queue.ends.push_back(queue.bytes.size());
   });
-  if (!is_whole) ++corrupt_records_;
+  if (!is_intact) ++corrupt_records_;
 }
 
 bool RingMerger::Advance(Queue& queue, uint64_t horizon_ns) {
@@ -34,7 +34,7 @@ bool RingMerger::Advance(Queue& queue, uint64_t horizon_ns) {
 }
 
 void RingMerger::Read(SharedProcess& shared, absl::FunctionRef<void(pb::Record&, uint32_t)> take) {
-  // A later record may follow from one that another thread wrote after its ring was read.
+  // A record after this time may depend on one that another thread writes once its own ring has been emptied.
   const uint64_t horizon_ns = NowNs();
   std::vector<uint32_t> ready;
   const auto open = [&](uint32_t number, Ring& ring) {
@@ -42,7 +42,10 @@ void RingMerger::Read(SharedProcess& shared, absl::FunctionRef<void(pb::Record&,
     if (Advance(queues_[number], horizon_ns)) ready.push_back(number);
   };
   uint32_t slot = 0;
-  for (SharedThread& thread : shared.UsedThreads()) open(slot++, thread.ring);
+  for (SharedThread& thread : shared.UsedThreads()) {
+    open(slot, thread.ring);
+    ++slot;
+  }
   open(kUntimedRing, shared.untimed_boundaries);
 
   while (!ready.empty()) {

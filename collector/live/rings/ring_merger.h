@@ -1,7 +1,12 @@
 // Reads all of a process's rings as one stream, in the order of time.
 //
-// Threads that take turns at training each write to a ring of their own. Read one ring after the other, the
-// end of one thread's step would come after the start of the next thread's.
+// Each thread writes to a ring of its own, and threads may take turns at training. If the rings were read one
+// after the other, the end of one thread's step could come after the start of the next thread's. Each ring is
+// therefore emptied into a queue, and the queues are merged by the times of their first records.
+//
+// The job goes on writing meanwhile, so a ring that is emptied late can hold a record that follows one which
+// an earlier ring received too late. To keep those two in order, a record that is newer than the start of the
+// call stays queued until the next call. It waits only once, so that a corrupt time cannot block its queue.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -17,11 +22,11 @@ namespace stallwatch {
 
 class RingMerger {
  public:
-  // The number that `Read` gives to the ring of untimed boundaries. The others are slots.
+  // `Read` gives this number to the ring of untimed boundaries. Every other ring has the number of its
+  // thread's slot.
   static constexpr uint32_t kUntimedRing = SharedProcess::kMaxThreads;
 
-  // Hands over each record with the number of its ring. Those that were written while it read wait for the
-  // next call.
+  // Passes each record that is due to `take`, with the number of its ring.
   void Read(SharedProcess& shared, absl::FunctionRef<void(pb::Record&, uint32_t ring)> take);
 
   uint64_t corrupt_records() const { return corrupt_records_; }
@@ -29,14 +34,16 @@ class RingMerger {
  private:
   struct Queue {
     std::string bytes;
-    std::vector<size_t> ends;  // of the records in `bytes`
-    size_t next = 0;           // the first that has not been handed over
-    size_t overdue = 0;        // those before this have waited once, and need not wait again
+    std::vector<size_t> ends;  // where each record in `bytes` ends
+    size_t next = 0;           // the first record that has not been passed on
+    size_t overdue = 0;        // the records before this one have waited once, and do not wait again
     pb::Record head;
   };
 
+  // Drops the records that have been passed on, and appends those that wait in the ring.
   void Fill(Queue& queue, Ring& ring);
-  // Parses the next record that is due into `head`. Returns whether there is one.
+  // Parses the queue's next record into `head`, skipping corrupt ones. Returns whether there is one and it is
+  // due.
   bool Advance(Queue& queue, uint64_t horizon_ns);
 
   std::vector<Queue> queues_ = std::vector<Queue>(kUntimedRing + 1);

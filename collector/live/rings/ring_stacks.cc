@@ -8,25 +8,25 @@
 namespace stallwatch {
 namespace {
 
-// Some records name a stack long after it was defined, so those that have lost their place are kept for a
-// while.
+// Some records name a stack long after it was defined, so stacks that have lost their slot are kept until
+// there are this many.
 constexpr size_t kMaxReplacedStacks = 8192;
 
 }  // namespace
 
 void RingStacks::Define(const pb::Stack& stack, uint32_t ring) {
-  if (ids_.size() >= places_.size() + kMaxReplacedStacks) ForgetReplaced();
+  if (ids_.size() >= slots_.size() + kMaxReplacedStacks) ForgetReplaced();
   const StackTable::Entry entry = table_.Intern(stack, pid_);
   ids_[stack.id()] = entry.id;
   if (!entry.is_whole) shortened_ = stack;
-  // A traceback has an even id, and takes no place.
-  if (stack.id() % 2 != 0) places_[{ring, Ring::PlaceOfStack(stack.id())}] = stack.id();
+  // The shim gives an exception's traceback an even id and no slot. The hashes of all other stacks are odd.
+  if (stack.id() % 2 != 0) slots_[{ring, Ring::PlaceOfStack(stack.id())}] = stack.id();
 }
 
 void RingStacks::ForgetReplaced() {
-  absl::flat_hash_set<uint64_t> in_place;
-  for (const auto& [place, hash] : places_) in_place.insert(hash);
-  absl::erase_if(ids_, [&](const auto& entry) { return !in_place.contains(entry.first); });
+  absl::flat_hash_set<uint64_t> in_use;
+  for (const auto& [slot, hash] : slots_) in_use.insert(hash);
+  absl::erase_if(ids_, [&](const auto& entry) { return !in_use.contains(entry.first); });
 }
 
 void RingStacks::Resolve(pb::Record& record) {
