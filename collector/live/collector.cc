@@ -8,21 +8,25 @@
 namespace stallwatch {
 namespace {
 
-// Short runs need many samples to name a line; long ones have time.
-constexpr uint64_t kEagerTick = 20 * kMillisecond;
-constexpr uint64_t kEagerTime = 20 * kSecond;
+// A short run needs many samples to name a line, so ticks come faster in the first part of every run.
+constexpr uint64_t kEarlyTick = 20 * kMillisecond;
+constexpr uint64_t kEarlyPeriod = 20 * kSecond;
 constexpr uint64_t kUsualTick = 50 * kMillisecond;
 constexpr uint64_t kTickBeforeTraining = 100 * kMillisecond;
-constexpr uint64_t kHeaviestSample = 250 * kMillisecond;
+// A sample stands for the time since the last tick, but one sample must not be charged with a long gap in the
+// loop.
+constexpr uint64_t kMaxSampleWeight = 250 * kMillisecond;
 constexpr uint64_t kCheckupInterval = 500 * kMillisecond;
-// For the trace, before an alert or a summary. An exiting process waits for a second in all.
-constexpr uint64_t kPatienceForTrace = 400 * kMillisecond;
-// Once the job has gone, nothing else waits for the collector.
-constexpr uint64_t kLastPatienceForTrace = 600 * kSecond;
-constexpr uint64_t kLongestUsualWrite = 5 * kSecond;
-constexpr size_t kWorkersInTick = 2;
-// A scheduler signals every process of a job at once, and the job's ending is worth waiting for.
-constexpr uint64_t kPatienceWhenAskedToEnd = 10 * kSecond;
+// An alert or a summary waits this long for the trace to be saved. An exiting process waits for one second in
+// all.
+constexpr uint64_t kSaveTimeout = 400 * kMillisecond;
+// Once the job has gone, nothing waits for the collector, so the last save may take long.
+constexpr uint64_t kFinalSaveTimeout = 600 * kSecond;
+// After this long in one call, the file system is reported as not answering.
+constexpr uint64_t kMaxUsualWrite = 5 * kSecond;
+constexpr size_t kWorkersPerTick = 2;
+// A scheduler signals every process of a job at once. The collector stays this long, to see how the job ends.
+constexpr uint64_t kShutdownGrace = 10 * kSecond;
 
 }  // namespace
 
@@ -37,7 +41,6 @@ Collector::Collector(Descriptor listener, Settings settings, std::vector<std::st
       job_(recorder_.run().run().host(), settings_.gpu, sink_, pipeline_.steps()),
       reporter_(settings_, pipeline_.timeline(), recorder_, job_),
       killer_(settings_.kill_stuck_s) {
-  std::ranges::fill(memory_kills_, CountMemoryKills());
   AddRaw(recorder_.run());
   if (!settings_.server.empty()) server_.emplace(settings_, pipeline_.analysis(), recorder_, job_, reporter_);
 }
@@ -58,16 +61,20 @@ std::vector<Finding> Collector::Findings() {
   return server_ ? server_->Findings() : pipeline_.analysis().Findings();
 }
 
-// Uneven, so that samples cannot fall in step with the job.
-uint64_t Collector::TickNs() {
+// The sleep is random, so that samples cannot fall in step with the job and always hit the same line.
+uint64_t Collector::NextSleepNs() {
   const bool shows_training = std::ranges::any_of(
       job_.ranks(), [](WatchedProcess* rank) { return rank->steps().last_timed_boundary_ns() > 0; });
-  const bool is_young = opened_ns_ == 0 || NowNs() - opened_ns_ < kEagerTime;
-  const uint64_t mean_ns = !shows_training ? kTickBeforeTraining : is_young ? kEagerTick : kUsualTick;
+  uint64_t mean_ns = kUsualTick;
+  if (!shows_training) {
+    mean_ns = kTickBeforeTraining;
+  } else if (opened_ns_ == 0 || NowNs() - opened_ns_ < kEarlyPeriod) {
+    mean_ns = kEarlyTick;
+  }
   return std::uniform_int_distribution<uint64_t>(mean_ns / 2, mean_ns * 3 / 2)(jitter_);
 }
 
-void Collector::Admit(uint64_t timeout_ns) {
+void Collector::AcceptProcesses(uint64_t timeout_ns) {
   for (JoinedProcess& joined : listener_.Wait(timeout_ns)) {
     Descriptor standard_error = std::move(joined.standard_error);
     reporter_.consoles().Add(job_.Add(std::move(joined)), std::move(standard_error));
@@ -78,41 +85,42 @@ void Collector::Run(const std::atomic<bool>& asked_to_end) {
   uint64_t next_tick_ns = NowNs();
   std::optional<uint64_t> deadline_ns;
   do {
-    Admit(SaturatingSub(next_tick_ns, NowNs()));
+    AcceptProcesses(SaturatingSub(next_tick_ns, NowNs()));
     if (NowNs() < next_tick_ns) continue;
     Tick();
     if (NowNs() - last_checkup_ns_ >= kCheckupInterval) Checkup();
-    recorder_.SaveNowAndThen();
+    recorder_.SaveIfDue();
     raw_file_.Flush();
-    rest_ns_ = TickNs();
-    next_tick_ns = NowNs() + rest_ns_;
-    if (asked_to_end && !deadline_ns) deadline_ns = NowNs() + kPatienceWhenAskedToEnd;
-    // A daemon's child may be knocking while its parent leaves.
-    if (job_.empty()) Admit(0);
+    sleep_ns_ = NextSleepNs();
+    next_tick_ns = NowNs() + sleep_ns_;
+    if (asked_to_end && !deadline_ns) deadline_ns = NowNs() + kShutdownGrace;
+    // A process that turns into a daemon leaves at once, and its child may be connecting at this moment.
+    if (job_.empty()) AcceptProcesses(0);
   } while (!job_.empty() && NowNs() < deadline_ns.value_or(UINT64_MAX));
 
   if (!job_.empty() && recorder_.has_opened()) {
-    Conclude(/*conclusive=*/true);
+    RunDetectors(/*conclusive=*/true);
     reporter_.Say("stallwatch: the collector was asked to end, so the job runs on unwatched\n");
     reporter_.Summarise(Findings());
-    for (WatchedProcess* process : job_.processes()) process->Dismiss();
+    for (WatchedProcess* process : job_.processes()) process->AllowExit();
   }
   listener_.Close();
   raw_file_.Flush();
   reporter_.Drain();
   reporter_.consoles().ReleaseAll();
-  recorder_.files().SaveAndWait(kLastPatienceForTrace);
+  recorder_.files().SaveAndWait(kFinalSaveTimeout);
 }
 
-// Workers matter only while their rank waits, but each is looked at once, to learn what it is.
+// Samples a rank's workers, a few at each tick in turn. Workers matter only while their rank waits. A new
+// worker is also sampled for up to a second, to learn whether it is a DataLoader's.
 void Collector::PollWorkers(WatchedProcess& rank, uint64_t weight_ns) {
   const std::vector<WatchedProcess*> workers = job_.WorkersOf(rank);
   const bool waits = rank.steps().CurrentPhase() == pb::PHASE_DATA ||
                      SaturatingSub(NowNs(), rank.steps().last_timed_boundary_ns()) > kCheckupInterval;
-  workers_sampled_ += waits ? kWorkersInTick : 0;
+  if (waits) workers_sampled_ += kWorkersPerTick;
   for (size_t index = 0; index < workers.size(); ++index) {
     WatchedProcess& worker = *workers[index];
-    const bool has_turn = waits && (index + workers_sampled_) % workers.size() < kWorkersInTick;
+    const bool has_turn = waits && (index + workers_sampled_) % workers.size() < kWorkersPerTick;
     const bool is_new = !worker.sampler().is_loader_worker() && NowNs() - worker.joined_ns() < kSecond;
     if (has_turn || is_new) worker.Poll(weight_ns);
   }
@@ -120,9 +128,9 @@ void Collector::PollWorkers(WatchedProcess& rank, uint64_t weight_ns) {
 
 void Collector::Tick() {
   const uint64_t now_ns = NowNs();
-  const uint64_t weight_ns =
-      std::clamp(now_ns - std::exchange(last_tick_ns_, now_ns), kMicrosecond, kHeaviestSample);
-  // Asked first, so that the rings are read after a process's last write.
+  const uint64_t weight_ns = std::clamp(now_ns - last_tick_ns_, kMicrosecond, kMaxSampleWeight);
+  last_tick_ns_ = now_ns;
+  // Ended processes are found before the rings are read, so that nothing that they wrote is left unread.
   std::vector<WatchedProcess*> ended = job_.processes();
   std::erase_if(ended, [](const WatchedProcess* process) { return !process->HasEnded(); });
   for (WatchedProcess* process : job_.processes()) {
@@ -131,26 +139,27 @@ void Collector::Tick() {
     if (is_sampled) PollWorkers(*process, weight_ns);
   }
   job_.AssignRoles();
-  // After the rings have been read, so that no step that spans a freeze gets out before that is known.
-  const Gap gap = gaps_.Take(rest_ns_);
+  // The gap is measured after the rings have been read, so that a step that spans a freeze cannot be judged
+  // before the freeze is known.
+  const Gap gap = gaps_.Take(sleep_ns_);
   for (WatchedProcess* process : job_.processes()) process->AddGap(gap);
   pb::Record tick = NewRecord(0, gap.end_ns);
   tick.mutable_tick();
   AddRaw(tick);
   if (!recorder_.has_opened() && std::ranges::any_of(job_.ranks(), &WatchedProcess::trains)) OpenRun();
-  if (!ended.empty()) End(ended);
+  if (!ended.empty()) HandleExits(ended);
   if (server_) server_->Tick();
 }
 
-void Collector::End(const std::vector<WatchedProcess*>& ended) {
+void Collector::HandleExits(const std::vector<WatchedProcess*>& ended) {
   bool rank_has_ended = false;
   for (WatchedProcess* process : ended) {
     rank_has_ended |= process->is_rank();
-    // Else one that ends within a pulse would not be known to have trained.
+    // Without a last pulse, a rank that ends before its first checkup would not be known to have trained.
     if (process->is_rank()) TakePulse(*process, 0);
     pb::Exit exit = process->Finish();
     exit.set_killed_as_stuck(killer_.HasSignalled(*process));
-    exit.set_killed_for_memory(exit.signal() == SIGKILL && CountMemoryKills() > memory_kills_[1]);
+    exit.set_killed_for_memory(exit.signal() == SIGKILL && CountMemoryKills() > earlier_memory_kills_);
     if (exit.killed_as_stuck()) exit.set_was_loader_worker(false);
     if (const auto meter = meters_.find(process->number()); meter != meters_.end()) {
       exit.set_descriptor_limit(meter->second.descriptor_limit());
@@ -164,12 +173,12 @@ void Collector::End(const std::vector<WatchedProcess*>& ended) {
     const bool is_last = std::ranges::none_of(job_.ranks(), [&](const WatchedProcess* rank) {
       return std::ranges::count(ended, rank) == 0 && (rank->acts_as_rank() || rank->has_own_launcher_rank());
     });
-    Conclude(/*conclusive=*/is_last);
+    RunDetectors(/*conclusive=*/is_last);
     if (is_last) reporter_.Summarise(Findings());
     reporter_.Drain();
   }
   for (WatchedProcess* process : ended) {
-    process->Dismiss();
+    process->AllowExit();
     job_.Remove(*process);
   }
   // A parent may be reading an ended child's stderr to its end.
@@ -210,47 +219,52 @@ void Collector::NoteBlindSpots(WatchedProcess& rank) {
 void Collector::Checkup() {
   last_checkup_ns_ = NowNs();
   const uint64_t cpu_ns = OwnCpuNs();
-  const uint64_t used_ns = cpu_ns - std::exchange(cpu_ns_, cpu_ns);
-  memory_kills_[1] = std::exchange(memory_kills_[0], CountMemoryKills());
+  const uint64_t used_ns = cpu_ns - cpu_ns_;
+  cpu_ns_ = cpu_ns;
+  earlier_memory_kills_ = last_memory_kills_;
+  last_memory_kills_ = CountMemoryKills();
   const std::vector<WatchedProcess*> ranks = job_.ranks();
   for (WatchedProcess* rank : ranks) TakePulse(*rank, used_ns / ranks.size());
   if (!job_.empty()) reporter_.consoles().ReleaseAbandoned(job_);
   if (ranks.empty()) return;
   SnapshotSilentRanks(job_, pipeline_.timeline(), sink_);
-  Conclude(/*conclusive=*/false);
+  RunDetectors(/*conclusive=*/false);
   node_profiles_.Consider(job_, pipeline_.timeline());
   if (killer_.is_armed()) killer_.Consider(job_, pipeline_.timeline(), Findings());
   AnswerStacksRequest();
 }
 
-void Collector::Conclude(bool conclusive) {
+// The detectors run when the pipeline gets a Checkup record, so that a replay runs them at the same points.
+void Collector::RunDetectors(bool conclusive) {
   pb::Record record = NewRecord(0, NowNs());
   record.mutable_checkup()->set_conclusive(conclusive);
   AddRaw(record);
   std::vector<Notice> notices = pipeline_.analysis().TakeNotices();
   if (!recorder_.has_opened() && !notices.empty()) OpenRun();
-  // The trace first, if it does not take long: whoever acts on an alert will read it.
-  if (conclusive || !notices.empty()) recorder_.files().SaveAndWait(kPatienceForTrace);
-  ComplainOfTrace();
+  // The trace is saved before an alert, if that does not take long, because whoever acts on the alert will
+  // read it.
+  if (conclusive || !notices.empty()) recorder_.files().SaveAndWait(kSaveTimeout);
+  ReportTraceProblems();
   if (server_) return server_->Checkup(std::move(notices), /*has_ended=*/conclusive);
   for (const Notice& notice : notices) reporter_.Alert(notice);
 }
 
 void Collector::OpenRun() {
   opened_ns_ = NowNs();
-  for (const std::string& problem : problems_) reporter_.Complain(absl::InvalidArgumentError(problem));
+  for (const std::string& problem : problems_) reporter_.ReportProblem(absl::InvalidArgumentError(problem));
   const std::vector<WatchedProcess*> ranks = job_.ranks();
   recorder_.Open(ranks.empty() ? 0 : ranks.back()->pid());
 }
 
-void Collector::ComplainOfTrace() {
+void Collector::ReportTraceProblems() {
   RunFiles& files = recorder_.files();
   reporter_.Say(files.TakeSizeNotice());
-  reporter_.Complain(files.status(), files.folder().empty() ? "; alerts go on, but no trace is kept"
-                                                            : "; alerts go on, but the trace ends here");
-  if (files.BlockedNs() >= kLongestUsualWrite) {
-    reporter_.Complain(absl::UnavailableError("the file system of " + settings_.folder + " does not answer"),
-                       "; alerts go on, and the trace waits in memory");
+  reporter_.ReportProblem(files.status(), files.folder().empty() ? "; alerts go on, but no trace is kept"
+                                                                 : "; alerts go on, but the trace ends here");
+  if (files.BlockedNs() >= kMaxUsualWrite) {
+    reporter_.ReportProblem(
+        absl::UnavailableError("the file system of " + settings_.folder + " does not answer"),
+        "; alerts go on, and the trace waits in memory");
   }
 }
 

@@ -6,7 +6,7 @@
 namespace stallwatch {
 namespace {
 
-// Without `fstat`, which asks the file system of a log file.
+// This avoids `fstat`, which for a log file would ask a file system that may hang.
 bool IsPipeOrSocket(int descriptor) {
   int type = 0;
   socklen_t size = sizeof(type);
@@ -22,6 +22,7 @@ Console::Console(Descriptor descriptor)
       colour_(ColourFor(stream_->descriptor.get())) {}
 
 Console::~Console() {
+  // The last task owns the stream, so the thread closes it after all earlier writes.
   thread_.Post([stream = std::move(stream_)] {});
 }
 

@@ -1,5 +1,8 @@
-// Writes to one of the job's stderr streams from a thread of its own, since that may be a pipe that nobody
-// reads. Making it non-blocking would change the job's own writes.
+// Writes the collector's messages to one of the job's stderr streams.
+//
+// The stream may be a pipe that nobody reads, or a file on a file system that hangs, so the writing is done
+// on a thread of its own. The descriptor cannot be made non-blocking, since the job shares that flag and its
+// own writes would begin to fail.
 #pragma once
 
 #include <atomic>
@@ -19,13 +22,13 @@ class Console {
   // Closes the descriptor once all has been written.
   ~Console();
 
-  // Whole lines. Dropped if very much is waiting.
+  // Queues whole lines. They are dropped if 1 MiB is already waiting.
   void Write(const std::string& text);
-  // Waits until all is written, unless the stream has already held up a write for `patience_ns`.
-  void Drain(uint64_t patience_ns) const { thread_.Await(patience_ns); }
+  // Waits until all is written, unless the stream has already held up a write for `timeout_ns`.
+  void Drain(uint64_t timeout_ns) const { thread_.Await(timeout_ns); }
 
   int descriptor() const { return stream_->descriptor.get(); }
-  // A pipe or a socket, whose reader waits until every writer has closed it.
+  // Returns whether the stream is a pipe or a socket, whose reader waits until every writer has closed it.
   bool has_reader() const { return has_reader_; }
   Colour colour() const { return colour_; }
 

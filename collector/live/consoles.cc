@@ -31,11 +31,12 @@ std::vector<Console*> Consoles::Of(const WatchedProcess& process) {
   return consoles;
 }
 
-void Consoles::Drain(uint64_t patience_ns) const {
-  own_->Drain(patience_ns);
-  for (const auto& [number, console] : by_process_) console->Drain(patience_ns);
+void Consoles::Drain(uint64_t timeout_ns) const {
+  own_->Drain(timeout_ns);
+  for (const auto& [number, console] : by_process_) console->Drain(timeout_ns);
 }
 
+// Descriptor 2 is pointed at /dev/null and not closed, or the next file to be opened would get that number.
 void Consoles::ReleaseOwn() {
   own_is_released_ = true;
   dup2(Descriptor(open("/dev/null", O_WRONLY | O_CLOEXEC)).get(), STDERR_FILENO);

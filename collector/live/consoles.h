@@ -1,4 +1,9 @@
-// The job's stderr streams. Under srun or mpirun each rank has its own, which ends with that rank.
+// Keeps the job's stderr streams, and chooses the one on which a message appears.
+//
+// Under srun or mpirun each rank has a stderr of its own, and an alert belongs on that of the rank at fault.
+// Holding those streams is a hazard: whoever reads a pipe waits until every writer has closed it, so a
+// launcher or a shell would wait for the collector. A pipe is therefore closed as soon as no process that it
+// was kept for has it open.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -16,19 +21,20 @@ class Consoles {
  public:
   Consoles();
 
-  // Keeps it only if it is not that of the process's first watched ancestor.
+  // Keeps a process's stderr, unless it is the same stream as that of the process's furthest watched
+  // ancestor.
   void Add(const WatchedProcess& process, Descriptor standard_error);
 
-  // That of the process that started the collector or, once that is closed, another.
+  // Returns the stderr of the process that started the collector or, once that is closed, any other.
   Console& Main();
-  // That of its first watched ancestor, which is where the user looks, and its own if that is another.
+  // Returns the stderr of the process's furthest watched ancestor, which is where the user looks, and the
+  // process's own if that is another.
   std::vector<Console*> Of(const WatchedProcess& process);
 
-  void Drain(uint64_t patience_ns) const;
-  // Closes the pipes that the job has closed, as a daemon or an ended rank has. Their readers wait for the
-  // end.
+  void Drain(uint64_t timeout_ns) const;
+  // Closes the streams that the job has closed, as a daemon or an ended rank has.
   void ReleaseAbandoned(const Job& job);
-  // For when the collector outlives the job.
+  // Closes the streams at the job's end, so that no reader waits while the collector finishes the trace.
   void ReleaseAll();
 
  private:

@@ -1,5 +1,8 @@
-// Keeps a measurement that may be costly below a share of one core, by resting after it in proportion to what
-// it took.
+// Keeps a costly measurement below a fixed share of one core, which the collector takes from the job.
+//
+// The cost of such a measurement is not known in advance, since it grows with the machine's sockets or the
+// job's memory. Each run is therefore timed, and the next one is put off in proportion. The caller must
+// expect some calls to measure nothing.
 #pragma once
 
 #include <cstdint>

@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <utility>
-
 #include "collector/base/numbers.h"
 #include "collector/live/observe/resources.h"
 
@@ -11,7 +9,7 @@ namespace stallwatch {
 namespace {
 
 // A shorter pause makes no slow step.
-constexpr uint64_t kShortestFreeze = 400 * kMillisecond;
+constexpr uint64_t kMinFreeze = 400 * kMillisecond;
 
 }  // namespace
 
@@ -22,7 +20,7 @@ Gap GapMeter::Take(uint64_t slept_ns) {
   const uint64_t busy_ns = OwnCpuNs() + RunQueueNs(getpid(), getpid());
   const uint64_t lost_ns = SaturatingSub(unplanned_ns, SaturatingSub(busy_ns, busy_ns_));
   busy_ns_ = busy_ns;
-  if (gap.begin_ns != 0 && lost_ns >= kShortestFreeze) gap.lost_ns = lost_ns;
+  if (gap.begin_ns != 0 && lost_ns >= kMinFreeze) gap.lost_ns = lost_ns;
   return gap;
 }
 
@@ -34,6 +32,10 @@ bool FreezeWatch::AddGap(const Gap& gap, uint64_t thread_cpu_ns) {
   return true;
 }
 
-uint64_t FreezeWatch::TakeFrozenNs() { return std::exchange(frozen_ns_, 0); }
+uint64_t FreezeWatch::TakeFrozenNs() {
+  const uint64_t frozen_ns = frozen_ns_;
+  frozen_ns_ = 0;
+  return frozen_ns;
+}
 
 }  // namespace stallwatch

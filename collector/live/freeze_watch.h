@@ -29,7 +29,7 @@ class GapMeter {
   uint64_t busy_ns_ = 0;
 };
 
-// Each process has one of these.
+// Adds up the time for which one process was frozen.
 class FreezeWatch {
  public:
   // Call this at every tick, with the CPU time that the stepping thread has used so far. Returns whether the

@@ -12,6 +12,9 @@
 namespace stallwatch {
 namespace {
 
+// Returns 0 if the process is gone.
+int ParentPid(int pid) { return StatFile(pid).Read().value_or(ProcStat()).parent; }
+
 uint32_t WorldSizeFromLauncher(int pid) {
   for (const char* name : {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
     if (const uint64_t size = ToNumber(EnvironmentVariable(pid, name)); size > 0) return size;
@@ -27,9 +30,9 @@ WatchedProcess* Job::Find(uint32_t number) const {
 }
 
 const WatchedProcess* Job::NearestWatchedAncestor(int pid) const {
-  while ((pid = StatFile(pid).Read().value_or(ProcStat()).parent) > 0) {
+  for (int ancestor = ParentPid(pid); ancestor > 0; ancestor = ParentPid(ancestor)) {
     for (const auto& [number, process] : processes_) {
-      if (process->pid() == pid) return process.get();
+      if (process->pid() == ancestor) return process.get();
     }
   }
   return nullptr;
@@ -38,13 +41,13 @@ const WatchedProcess* Job::NearestWatchedAncestor(int pid) const {
 const WatchedProcess& Job::Add(JoinedProcess joined) {
   LearnSecretsOfProcess(joined.pid);
   const WatchedProcess* parent = NearestWatchedAncestor(joined.pid);
-  // One that is gone already can say who forked it only by its hello.
+  // A process that is already gone has no ancestors in /proc, but its Hello names the process that forked it.
   for (const auto& [number, process] : processes_) {
     if (parent == nullptr && process->pid() == joined.hello.parent_pid) parent = process.get();
   }
   ++last_number_;
   processes_[last_number_] =
-      std::make_unique<WatchedProcess>(last_number_, std::move(joined), parent, surroundings_);
+      std::make_unique<WatchedProcess>(last_number_, std::move(joined), parent, context_);
   return *processes_[last_number_];
 }
 
@@ -61,7 +64,8 @@ void Job::Remove(const WatchedProcess& process) {
 }
 
 bool Job::TakeOpenLine() {
-  bool is_open = std::exchange(ended_mid_line_, false);
+  bool is_open = ended_mid_line_;
+  ended_mid_line_ = false;
   for (const auto& [number, process] : processes_)
     is_open |= process->shared().stderr_mid_line.exchange(0) != 0;
   return is_open;
@@ -79,6 +83,8 @@ pb::Process Job::DescribeRank(WatchedProcess& process) {
                                  [&](const WatchedProcess* peer) { return peer->info()->rank() == number; });
     };
     uint32_t number = process.has_own_launcher_rank() ? process.launcher_rank() : 0;
+    // A rank whose launcher gave it no number takes the first that is free. If a rank comes with the number
+    // of one that has ended, the job has been restarted.
     const auto has_ended = [&] { return std::ranges::count(ended_ranks_, number) > 0; };
     while (!process.has_own_launcher_rank() && !peers.empty() && (is_taken(number) || has_ended())) ++number;
     if (has_ended()) {
@@ -109,6 +115,7 @@ pb::Process Job::DescribeRank(WatchedProcess& process) {
 }
 
 void Job::AssignRoles() {
+  // A candidate is a rank, unless it has another candidate below it and does not act as a rank itself.
   absl::flat_hash_set<uint32_t> candidates;
   absl::flat_hash_set<uint32_t> above_candidates;
   for (const auto& [number, process] : processes_) {
@@ -131,11 +138,12 @@ void Job::AssignRoles() {
       const WatchedProcess* parent = Find(process->parent());
       if (parent == nullptr && process->info()) continue;  // an orphan keeps its role
       info.set_role(pb::Process::WORKER);
-      if (parent != nullptr)
-        info.set_owner(parent->info()->role() == pb::Process::WORKER ? parent->info()->owner()
-                                                                     : parent->number());
+      if (parent != nullptr) {
+        const bool parent_is_worker = parent->info()->role() == pb::Process::WORKER;
+        info.set_owner(parent_is_worker ? parent->info()->owner() : parent->number());
+      }
     }
-    process->Announce(info);
+    process->SetInfo(info);
   }
 }
 

@@ -1,4 +1,11 @@
-// The job's processes on this host, and the role of each.
+// Keeps the job's processes on this host, and decides the role of each: rank, launcher or worker.
+//
+// Every process that imports PyTorch joins, and only ranks are judged. A rank is a process that trains, that
+// was given a rank by its launcher, or that has no watched ancestor. A process with ranks below it that does
+// not train is a launcher, and any other is a worker of the rank above it.
+//
+// A role cannot be settled when a process joins: a launcher looks like a rank until its children come, and a
+// worker may begin to train. Roles are therefore assigned anew at every tick.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -14,25 +21,23 @@ namespace stallwatch {
 
 class Job {
  public:
-  // `raw` takes the raw records of all the job's processes, and leads to `steps`.
+  // `raw` takes the raw records of all the job's processes, and must pass them on to `steps`.
   Job(std::string host, GpuTimingMode gpu_timing, const RecordSink& raw, const JobSteps& steps)
-      : host_(std::move(host)),
-        stacks_(raw),
-        gpus_(gpu_timing, raw),
-        surroundings_{raw, steps, stacks_, gpus_} {}
+      : host_(std::move(host)), stacks_(raw), gpus_(gpu_timing, raw), context_{raw, steps, stacks_, gpus_} {}
 
   const WatchedProcess& Add(JoinedProcess joined);
   void Remove(const WatchedProcess& process);
-  // Writes a Process record for each one whose role has changed.
+  // Writes a Process record for each process whose role or description has changed.
   void AssignRoles();
-  // Whether a process has left a line of stderr open since the last call, as a progress bar does.
+  // Returns whether a process has left a line of stderr unfinished since the last call, as a progress bar
+  // does.
   bool TakeOpenLine();
 
-  // In the order in which they joined, so parents come first.
+  // These list processes in the order in which they joined, so parents come first.
   std::vector<WatchedProcess*> processes() const;
   std::vector<WatchedProcess*> ranks() const;
   std::vector<WatchedProcess*> WorkersOf(const WatchedProcess& rank) const;
-  // Null if there is none, or it has ended.
+  // Returns null if no process has that number, or if it has ended.
   WatchedProcess* Find(uint32_t number) const;
   bool IsBelow(const WatchedProcess& process, const WatchedProcess& ancestor) const;
   bool empty() const { return processes_.empty(); }
@@ -45,12 +50,12 @@ class Job {
   std::string host_;
   StackTable stacks_;
   HostGpus gpus_;
-  WatchedProcess::Surroundings surroundings_;
+  WatchedProcess::Context context_;
   absl::btree_map<uint32_t, std::unique_ptr<WatchedProcess>> processes_;
   uint32_t last_number_ = 0;
-  uint32_t attempt_ = 0;
-  std::vector<uint32_t> ended_ranks_;  // of this attempt
-  bool ended_mid_line_ = false;
+  uint32_t attempt_ = 0;               // how often a launcher has restarted the job
+  std::vector<uint32_t> ended_ranks_;  // the ranks that have ended in this attempt
+  bool ended_mid_line_ = false;        // a process that is gone left a line of stderr unfinished
 };
 
 }  // namespace stallwatch

@@ -1,4 +1,9 @@
-// stallwatch-collector. The shim starts it, with the socket on which the job's processes join.
+// The program stallwatch-collector. The shim starts it, and hands it the socket on which the job's processes
+// join.
+//
+// The collector inherits the job's descriptors and gets the signals that are meant for the job. Before its
+// loop begins, it lets go of the former and guards against the latter, so that it neither holds the job up
+// nor dies before it.
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/resource.h>
@@ -17,14 +22,15 @@ namespace {
 
 std::atomic<bool> asked_to_end = false;
 
-// Not by SO_ACCEPTCONN, which older releases of gVisor answer wrongly for these sockets.
+// This checks the socket's type and not SO_ACCEPTCONN, which older releases of gVisor answer wrongly for
+// these sockets.
 bool HasListener() {
   int type = 0;
   socklen_t size = sizeof(type);
   return getsockopt(kListenerDescriptor, SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type == SOCK_SEQPACKET;
 }
 
-// Whatever else we held of the job's would keep its pipes from closing and its locks from being released.
+// Any other descriptor of the job's would keep its pipes from closing and its locks from being released.
 void KeepOnlyStderrAndListener() {
   std::vector<int> inherited;
   std::error_code error;
@@ -34,6 +40,7 @@ void KeepOnlyStderrAndListener() {
   for (const int descriptor : inherited) {
     if (descriptor != STDERR_FILENO && descriptor != kListenerDescriptor) close(descriptor);
   }
+  // The standard descriptors that are closed get /dev/null, so that no file of ours takes their numbers.
   for (int null = 0; null >= 0 && null <= STDERR_FILENO;) {
     null = open("/dev/null", O_RDWR);
     if (null > STDERR_FILENO) close(null);
@@ -41,7 +48,7 @@ void KeepOnlyStderrAndListener() {
   fcntl(kListenerDescriptor, F_SETFD, FD_CLOEXEC);
 }
 
-// Each watched process takes a few.
+// Raises the limit on descriptors as far as it goes, since each watched process takes a few.
 void AllowAllDescriptors() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
@@ -76,6 +83,6 @@ int main() {
   Settings settings = SettingsFromEnvironment(problems);
   Collector collector(Descriptor(kListenerDescriptor), std::move(settings), std::move(problems));
   collector.Run(asked_to_end);
-  // Other threads may be blocked for good.
+  // Other threads may be blocked for good, so no destructors must run.
   std::quick_exit(0);
 }

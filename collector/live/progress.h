@@ -1,5 +1,8 @@
-// The lines that tell how fast a job goes while it runs: once if its steps are so long that it may look hung,
-// and every few steps if STALLWATCH_STEPS asks for that. They are about the job's first rank.
+// Makes the lines that tell how fast a job goes while it runs.
+//
+// The pace is given once if steps are so long that the job may look hung. The split of a step into phases is
+// given every few steps if STALLWATCH_STEPS asks for it. Both are about the first rank alone, or a job would
+// print them once for each rank.
 #pragma once
 
 #include <cstdint>

@@ -25,13 +25,14 @@ uint64_t CountGpuCalls(const SharedProcess& shared) {
 
 bool HasBusyChildRank(const WatchedProcess& rank, const Job& job) {
   return std::ranges::any_of(job.ranks(), [&](WatchedProcess* other) {
-    constexpr uint32_t kAtRest = kAwaitingWork | kReadingQueue;
+    constexpr uint32_t kIdle = kAwaitingWork | kReadingQueue;
     return job.IsBelow(*other, rank) &&
-           (job.stacks().Activities(other->sampler().latest().stack) & kAtRest) == 0;
+           (job.stacks().Activities(other->sampler().latest().stack) & kIdle) == 0;
   });
 }
 
-// The process's main thread if the stepping thread is another, or else the parent process's thread.
+// Returns the thread that is taken to have started the stepping thread: the process's main thread if that is
+// another, and otherwise the stepping thread of the parent process.
 const SharedThread* ParentThread(WatchedProcess& rank, const Job& job) {
   if (rank.sampler().stepping_thread().tid.load() == rank.pid()) {
     WatchedProcess* const parent = job.Find(rank.parent());
@@ -50,7 +51,8 @@ bool HasRunningWorker(const WatchedProcess* process, const Job& job) {
          });
 }
 
-// Also those that have not joined, such as compilers. Finding them takes a file for every thread.
+// Returns the rank's descendants, including those that have not joined, such as compilers. This reads a file
+// for each of their threads.
 std::vector<int> DescendantsButRanks(const WatchedProcess& rank, const Job& job) {
   std::vector<int> peers;
   for (const WatchedProcess* peer : job.ranks()) peers.push_back(peer->pid());
@@ -72,6 +74,8 @@ bool Listens(std::span<const TcpSocket> sockets, int pid) {
 
 }  // namespace
 
+// While steps go on, this learns which connections are in use anyway, so that their traffic cannot hide a
+// later hang.
 void PulseMeter::NoteBackgroundTraffic(WatchedProcess& rank, const Job& job) {
   uploads_.Forget();
   listing_at_work_.RunIfDue(
@@ -168,12 +172,14 @@ void PulseMeter::AddMemory(pb::Pulse& pulse, int pid, std::span<WatchedProcess* 
   });
   if (!workers.empty()) {
     measuring_workers_.RunIfDue([&] {
-      const WatchedProcess& worker = *workers[workers_measured_++ % workers.size()];
+      const WatchedProcess& worker = *workers[workers_measured_ % workers.size()];
+      ++workers_measured_;
       shared_bytes_[worker.number()] =
           SaturatingSub(ReadMemoryUse(worker.pid()).own_bytes, PrivateBytes(worker.pid()));
     });
   }
-  // Those not yet measured are taken to be like the others, or measuring them would look like growth.
+  // Workers that have yet to be measured are taken to be like the others, or measuring them would look like
+  // growth.
   uint64_t bytes = 0;
   for (const WatchedProcess* worker : workers) {
     const auto shared = shared_bytes_.find(worker->number());
@@ -199,7 +205,7 @@ pb::Pulse PulseMeter::Take(WatchedProcess& rank, const Job& job) {
   AddActivity(pulse, rank, job);
   pulse.set_stack(sampler.meter().usual_stack());
   pulse.set_wait(sampler.latest().wait);
-  // A rendezvous polls its store.
+  // A rendezvous polls its store, so the bytes that it receives are no sign of progress.
   const uint64_t received = received_.Take(thread.bytes_received.load());
   if ((job.stacks().Activities(pulse.stack()) & kRendezvous) == 0) pulse.set_own_input_bytes(received);
   pulse.set_run_queue_ns(run_queue_.Take(RunQueueNs(rank.pid(), thread.tid.load())));

@@ -1,4 +1,14 @@
-// Takes one rank's pulse: the signs of life and the resources of it and its descendants.
+// Takes one rank's pulse: a record, twice a second, of what the rank and its descendants have done since the
+// last one, and of the cores and memory that they have.
+//
+// Steps tell nothing about a rank that has stopped making them. The detectors then go by its pulses to tell a
+// hang from a long save, a compilation, an upload or a server that waits for requests. A pulse is called
+// silent if the rank has passed no boundary since the one before.
+//
+// The cheap figures, mostly from /proc and the shared memory, are in every pulse. Those that only explain a
+// silence, such as the whole tree of descendants and the traffic on their sockets, are read for silent
+// pulses. Reading must not slow the job, so each costly figure has a CpuBudget. Most figures are the growth
+// of a total, and the first pulse gives 0 for those.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -19,14 +29,17 @@ class PulseMeter {
 
   pb::Pulse Take(WatchedProcess& rank, const Job& job);
 
+  // Returns the limit as it was last read, since it cannot be read once the process is gone.
   uint64_t descriptor_limit() const { return descriptor_limit_; }
 
  private:
   // Turns a total into its growth since the last reading.
-  class Growth {
+  class Delta {
    public:
     uint64_t Take(uint64_t total) {
-      return SaturatingSub(total, std::exchange(total_, total).value_or(total));
+      const uint64_t before = total_.value_or(total);
+      total_ = total;
+      return SaturatingSub(total, before);
     }
 
    private:
@@ -44,14 +57,14 @@ class PulseMeter {
   uint64_t descriptor_limit_;
   UsageMeter own_usage_;
   UsageMeter others_usage_;
-  Growth gpu_calls_;
-  Growth received_;
-  Growth parents_waits_;
-  Growth own_output_;
-  Growth other_output_;
-  Growth run_queue_;
-  Growth throttled_;
-  Growth major_faults_;
+  Delta gpu_calls_;
+  Delta received_;
+  Delta parents_waits_;
+  Delta own_output_;
+  Delta other_output_;
+  Delta run_queue_;
+  Delta throttled_;
+  Delta major_faults_;
   uint64_t last_boundary_ns_ = 0;
   uint64_t silent_pulses_ = 0;
   // Listing sockets takes longer the more the machine has. A silent job has a core to spare, and a working
@@ -61,7 +74,8 @@ class PulseMeter {
   UploadMeter uploads_;
   bool listens_ = false;
   bool parent_listens_ = false;
-  // What each worker still shares is costly to learn and changes slowly, unlike its total.
+  // The memory that each worker still shares with its parent, by process number. That is costly to learn and
+  // changes slowly, unlike the worker's total, so one worker is measured at a time.
   absl::flat_hash_map<uint32_t, uint64_t> shared_bytes_;
   size_t workers_measured_ = 0;
   CpuBudget measuring_workers_{400};

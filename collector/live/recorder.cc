@@ -31,14 +31,16 @@ pb::Record DescribeRun(const Settings& settings) {
   return record;
 }
 
-// The same on every host of a job.
+// Returns an id that is the same on every host of a job, made from the variables of torchrun, Slurm or an MPI
+// launcher. The id is "" if they show no sign of other hosts.
 std::string JobId(int rank_pid) {
   const auto variable = [&](const char* name) { return EnvironmentVariable(rank_pid, name); };
   if (variable("WORLD_SIZE") == "1") return "";
   if (!variable("MASTER_ADDR").empty() && variable("WORLD_SIZE") != variable("LOCAL_WORLD_SIZE")) {
-    return absl::StrCat(variable("MASTER_ADDR"), ":", variable("MASTER_PORT"), "/",
-                        variable("TORCHELASTIC_RUN_ID"),
-                        variable("SLURM_JOB_ID").empty() ? "" : "/" + variable("SLURM_JOB_ID"));
+    std::string id = absl::StrCat(variable("MASTER_ADDR"), ":", variable("MASTER_PORT"), "/",
+                                  variable("TORCHELASTIC_RUN_ID"));
+    if (!variable("SLURM_JOB_ID").empty()) absl::StrAppend(&id, "/", variable("SLURM_JOB_ID"));
+    return id;
   }
   if (!variable("SLURM_STEP_ID").empty() && variable("SLURM_NTASKS") != "1") {
     return absl::StrCat("slurm/", variable("SLURM_JOB_ID"), ".", variable("SLURM_STEP_ID"));
@@ -66,7 +68,7 @@ void Recorder::Open(int rank_pid) {
   files_.Open(RunRecord(rank_pid));
 }
 
-void Recorder::SaveNowAndThen() {
+void Recorder::SaveIfDue() {
   if (NowNs() < next_save_ns_) return;
   next_save_ns_ = NowNs() + kSaveInterval;
   files_.Save();

@@ -1,4 +1,8 @@
-// Describes the run, and keeps its trace: in memory until the job turns out to train, and then on disk.
+// Describes the run in its first record, and decides when the trace is saved.
+//
+// The shim loads into every program that the user starts, and most never train. The trace therefore stays in
+// memory until Open, and such a program leaves nothing on disk. From then on it is saved four times a second,
+// since the collector may be killed together with the job.
 #pragma once
 
 #include <filesystem>
@@ -12,19 +16,21 @@ class Recorder {
  public:
   explicit Recorder(const Settings& settings);
 
-  // The Run record is left out, since Open writes it with the job's name, which is not known at first.
+  // Adds a record to the trace. A Run record is left out, since Open writes it with the job's id, which is
+  // not known at first.
   void Add(const pb::Record& record);
 
-  // Returns the trace's first record. `rank_pid` is any rank's, whose variables may give the job's name.
+  // Returns the trace's first record. `rank_pid` is the pid of any rank, whose variables may give the job's
+  // id.
   const pb::Record& RunRecord(int rank_pid);
   // Makes the run's folder. Until then nothing is on disk.
   void Open(int rank_pid);
   // Call this at every tick. It writes what is held a few times a second.
-  void SaveNowAndThen();
+  void SaveIfDue();
 
   const pb::Record& run() const { return run_; }
   bool has_opened() const { return has_opened_; }
-  // The folder is empty until it has been made, and stays so if that failed.
+  // Returns an empty path until the folder has been made, and for good if that failed.
   const std::filesystem::path& folder() const { return files_.folder(); }
   RunFiles& files() { return files_; }
 

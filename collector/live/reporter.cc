@@ -11,21 +11,22 @@
 namespace stallwatch {
 namespace {
 
-// Well within the second for which an exiting process waits.
-constexpr uint64_t kLongestWaitForOutput = 400 * kMillisecond;
+// This must fit well within the one second for which an exiting process waits for the collector.
+constexpr uint64_t kOutputTimeout = 400 * kMillisecond;
 
 }  // namespace
 
 void Reporter::Say(const std::string& text, Console& console) {
   if (text.empty()) return;
-  console.Write(job_.TakeOpenLine() ? "\n" + text : text);
+  const bool is_mid_line = job_.TakeOpenLine();
+  console.Write(is_mid_line ? "\n" + text : text);
 }
 
-void Reporter::Drain() { consoles_.Drain(kLongestWaitForOutput); }
+void Reporter::Drain() { consoles_.Drain(kOutputTimeout); }
 
 std::vector<Console*> Reporter::ConsolesFor(const Finding& finding) {
   if (const WatchedProcess* const process = job_.Find(finding.process)) return consoles_.Of(*process);
-  // It has ended, or the finding comes from the server.
+  // The process has ended, or the finding comes from the server, which numbers processes differently.
   for (const WatchedProcess* rank : job_.ranks()) {
     if (std::ranges::count(finding.ranks, rank->info()->rank()) > 0) return consoles_.Of(*rank);
   }
@@ -36,12 +37,14 @@ std::vector<Console*> Reporter::ConsolesFor(const Finding& finding) {
 void Reporter::AppendToAlertsFile(const std::string& json) {
   const auto status = std::make_shared<absl::Status>();
   alerts_file_.Post([status, file = settings_.alerts_file, json] { *status = AppendAlert(file, json); });
-  if (alerts_file_.Await(kLongestWaitForOutput)) Complain(*status);
+  if (alerts_file_.Await(kOutputTimeout)) ReportProblem(*status);
 }
 
-void Reporter::Complain(const absl::Status& problem, std::string_view consequence) {
+void Reporter::ReportProblem(const absl::Status& problem, std::string_view consequence) {
+  if (problem.ok()) return;
   const std::string message(problem.message());
-  if (problem.ok() || !complaints_.insert(message).second) return;
+  const bool is_new = reported_problems_.insert(message).second;
+  if (!is_new) return;
   Say(absl::StrFormat("stallwatch: %s%s\n", Printable(MaskSecrets(message)), consequence));
 }
 
@@ -52,7 +55,7 @@ void Reporter::Alert(const Notice& notice) {
   const std::string json = NoticeJson(timeline_, notice, recorder_.folder().string());
   if (!settings_.alerts_file.empty()) AppendToAlertsFile(json);
   if (!settings_.on_alert.empty() && notice.change != Notice::kEnded)
-    Complain(RunAlertCommand(settings_.on_alert, json));
+    ReportProblem(RunAlertCommand(settings_.on_alert, json));
 }
 
 void Reporter::Summarise(const std::vector<Finding>& findings) {

@@ -1,4 +1,8 @@
-// All that the collector says while the job runs, and when it ends.
+// Delivers all that the collector says: alerts, its own problems, and the summary at the end.
+//
+// Text goes to the job's stderr. A warning or an error also goes, as JSON, to the alerts file and the alert
+// command if the settings name them. Any of these can block, so none is waited for long. The job writes to
+// the same stderr, and a message begins on a fresh line if the job has left one unfinished.
 #pragma once
 
 #include <absl/container/flat_hash_set.h>
@@ -19,10 +23,11 @@ class Reporter {
       : settings_(settings), timeline_(timeline), recorder_(recorder), job_(job) {}
 
   void Alert(const Notice& notice);
-  // Each problem is said once. `consequence` follows it.
-  void Complain(const absl::Status& problem, std::string_view consequence = "");
+  // Prints a problem of the collector's own, followed by `consequence`. Each problem is printed once, and OK
+  // never.
+  void ReportProblem(const absl::Status& problem, std::string_view consequence = "");
   void Summarise(const std::vector<Finding>& findings);
-  // Whole lines, begun on a fresh one.
+  // Prints whole lines on the main console.
   void Say(const std::string& text) { Say(text, consoles_.Main()); }
   // Waits a little for what has been said to be written.
   void Drain();
@@ -30,7 +35,7 @@ class Reporter {
 
  private:
   void Say(const std::string& text, Console& console);
-  // That of the first rank at fault that is still here.
+  // Returns the consoles of the first rank at fault that still runs, or else the main one.
   std::vector<Console*> ConsolesFor(const Finding& finding);
   void AppendToAlertsFile(const std::string& json);
 
@@ -40,7 +45,7 @@ class Reporter {
   Job& job_;
   Consoles consoles_;
   BackgroundThread alerts_file_;
-  absl::flat_hash_set<std::string> complaints_;
+  absl::flat_hash_set<std::string> reported_problems_;
 };
 
 }  // namespace stallwatch

@@ -11,7 +11,8 @@ namespace stallwatch {
 struct RunFiles::Disk {
   void Open(const std::filesystem::path& runs, const pb::Run& run) {
     const absl::StatusOr<std::filesystem::path> trace = CreateRunFolder(runs, run);
-    status = trace.ok() ? writer.Open(*trace) : trace.status();
+    status = trace.status();
+    if (status.ok()) status = writer.Open(*trace);
     if (status.ok()) {
       folder = trace->parent_path();
     } else {
@@ -55,10 +56,12 @@ void RunFiles::Open(const pb::Record& run) {
 }
 
 std::string RunFiles::TakeSizeNotice() {
-  return measuring_thread_.BusyNs() == 0 ? std::exchange(*size_notice_, "") : "";
+  std::string notice;
+  if (measuring_thread_.BusyNs() == 0) notice.swap(*size_notice_);
+  return notice;
 }
 
-void RunFiles::Collect() {
+void RunFiles::CopyResults() {
   folder_ = disk_->folder;
   status_ = disk_->status;
   has_stacks_request_ |= disk_->has_stacks_request;
@@ -67,20 +70,22 @@ void RunFiles::Collect() {
 
 void RunFiles::Save() {
   if (!is_open_ || thread_.BusyNs() > 0) return;
-  Collect();
+  CopyResults();
   disk_->writer.TakeHeld(held_);
   thread_.Post([disk = disk_] { disk->Write(); });
 }
 
-void RunFiles::SaveAndWait(uint64_t patience_ns) {
-  if (!thread_.Await(patience_ns)) return;
+void RunFiles::SaveAndWait(uint64_t timeout_ns) {
+  if (!thread_.Await(timeout_ns)) return;
   Save();
-  if (thread_.Await(patience_ns)) Collect();
+  if (thread_.Await(timeout_ns)) CopyResults();
 }
 
 bool RunFiles::TakeStacksRequest() {
-  if (thread_.BusyNs() == 0) Collect();
-  return std::exchange(has_stacks_request_, false);
+  if (thread_.BusyNs() == 0) CopyResults();
+  const bool has_request = has_stacks_request_;
+  has_stacks_request_ = false;
+  return has_request;
 }
 
 void RunFiles::AnswerStacksRequest(std::string text) {

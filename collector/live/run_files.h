@@ -1,5 +1,9 @@
-// All of the collector's calls on the run's folder. They are made on a thread of their own, and while that is
-// held up the trace waits in memory.
+// Makes all of the collector's calls on the run's folder, on a thread of their own.
+//
+// The job and its collector usually share a file system. When that hangs, the collector must go on, since the
+// hang is what it has to report. Records are therefore added to a writer that only holds them in memory, and
+// are handed to the thread's own writer whenever the thread is idle. There is no lock: the loop touches the
+// thread's state only while the thread has no task.
 #pragma once
 
 #include <absl/status/status.h>
@@ -24,28 +28,29 @@ class RunFiles {
   void Open(const pb::Record& run);
   // Begins to write what is held, unless the last write has yet to end.
   void Save();
-  // Also waits for that, but not for a file system that has already taken `patience_ns`.
-  void SaveAndWait(uint64_t patience_ns);
+  // Saves, and waits for the write to end. Gives up once the file system has held up a call for `timeout_ns`.
+  void SaveAndWait(uint64_t timeout_ns);
 
-  // Whether `stallwatch stacks` was found waiting, at a save since the last call.
+  // Returns whether a save since the last call found a request from `stallwatch stacks`.
   bool TakeStacksRequest();
   void AnswerStacksRequest(std::string text);
 
-  // A line for stderr, given once, if the folder of runs has grown large. Otherwise "".
+  // Returns a line for stderr, once, if the folder of runs has grown large, and otherwise "".
   std::string TakeSizeNotice();
 
-  // Absolute. Empty until it has been made, and if that failed.
+  // Returns the absolute path of the run's folder. The path is empty until the folder has been made, and if
+  // that failed.
   const std::filesystem::path& folder() const { return folder_; }
-  // Why the trace is not kept, or no longer.
+  // Returns the error that has kept the trace from being written, or OK.
   const absl::Status& status() const { return status_; }
-  // How long the file system has been holding up a call.
+  // Returns for how long the file system has been holding up a call.
   uint64_t BlockedNs() const { return thread_.BusyNs(); }
 
  private:
-  // The background thread has this to itself while it is busy.
+  // The background thread has the Disk to itself while it is busy.
   struct Disk;
 
-  void Collect();
+  void CopyResults();
 
   std::filesystem::path runs_;
   TraceWriter held_;

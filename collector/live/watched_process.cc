@@ -21,7 +21,7 @@ void AddCallTotals(const SharedProcess& shared, pb::Exit& exit) {
 }  // namespace
 
 WatchedProcess::WatchedProcess(uint32_t number, JoinedProcess joined, const WatchedProcess* parent,
-                               const Surroundings& surroundings)
+                               const Context& context)
     : number_(number),
       pid_(joined.pid),
       parent_(parent != nullptr ? parent->number_ : 0),
@@ -31,17 +31,17 @@ WatchedProcess::WatchedProcess(uint32_t number, JoinedProcess joined, const Watc
       has_own_launcher_rank_(launcher_rank_ != kNoRank &&
                              (parent == nullptr || parent->launcher_rank_ != launcher_rank_)),
       shared_(std::move(joined.shared)),
-      raw_(surroundings.raw),
-      stacks_(surroundings.stacks),
+      raw_(context.raw),
+      stacks_(context.stacks),
       death_watch_(pid_, shared_),
       sampler_(pid_, *shared_, std::move(joined.memory), stacks_),
       ring_stacks_(stacks_, pid_),
-      gpu_(surroundings.gpus, number, pid_, *shared_, raw_) {
+      gpu_(context.gpus, number, pid_, *shared_, raw_) {
   shared_->collector_pid = getpid();
   pb::Record record = NewRecord(number_, joined.hello.time_ns);
   record.mutable_joined()->set_parent(parent_);
   raw_(record);
-  steps_ = surroundings.steps.Find(number_);
+  steps_ = context.steps.Find(number_);
 }
 
 void WatchedProcess::Take(pb::Record& record, uint32_t ring) {
@@ -57,7 +57,8 @@ void WatchedProcess::Take(pb::Record& record, uint32_t ring) {
   }
   ring_stacks_.Resolve(record);
   if (record.has_failed_import()) stacks_.AddSource(*record.mutable_failed_import()->mutable_place(), pid_);
-  if (!gpu_.Take(record)) raw_(record);
+  const bool is_consumed = gpu_.Take(record);
+  if (!is_consumed) raw_(record);
 }
 
 void WatchedProcess::WriteSample(const Sampler::Reading& reading, uint64_t weight_ns) {
@@ -95,7 +96,7 @@ void WatchedProcess::AddGap(const Gap& gap) {
   raw_(record);
 }
 
-void WatchedProcess::Announce(const pb::Process& info) {
+void WatchedProcess::SetInfo(const pb::Process& info) {
   if (info_ && info_->SerializeAsString() == info.SerializeAsString()) return;
   pb::Record record = NewRecord(number_, info_ ? NowNs() : joined_ns_);
   *record.mutable_process_info() = info;
@@ -133,7 +134,7 @@ pb::Exit WatchedProcess::Finish() {
   return exit;
 }
 
-void WatchedProcess::Dismiss() {
+void WatchedProcess::AllowExit() {
   shared_->life = Life::kReported;
   syscall(SYS_futex, &shared_->life, FUTEX_WAKE, INT32_MAX);
 }

@@ -1,5 +1,8 @@
-// One process that has joined the collector. This reads its rings and looks at it from outside, and hands
-// what it finds to the pipeline as raw records, in which stacks and kernels have the trace's ids.
+// One process that has joined the collector. This reads the process's rings and samples it from outside, and
+// hands what it finds to the pipeline as raw records, in which stacks and kernels have the trace's ids.
+//
+// The process can write anything into the memory that it shares, so nothing there is trusted. A process that
+// exits waits up to a second for AllowExit, so that the summary appears before the shell's prompt.
 #pragma once
 
 #include <cstdint>
@@ -20,30 +23,29 @@ namespace stallwatch {
 class WatchedProcess {
  public:
   // What all the processes of a job share.
-  struct Surroundings {
-    RecordSink raw;  // leads to `steps`
+  struct Context {
+    RecordSink raw;  // passes its records on to `steps`
     const JobSteps& steps;
     StackTable& stacks;
     HostGpus& gpus;
   };
 
   // `parent` is the nearest watched ancestor, or null.
-  WatchedProcess(uint32_t number, JoinedProcess joined, const WatchedProcess* parent,
-                 const Surroundings& surroundings);
+  WatchedProcess(uint32_t number, JoinedProcess joined, const WatchedProcess* parent, const Context& context);
 
   // Reads the rings, and takes a sample that stands for `sample_weight_ns` unless that is 0.
   void Poll(uint64_t sample_weight_ns);
   // Writes a Freeze if the process stood still in this gap of the collector's loop.
   void AddGap(const Gap& gap);
-  // Writes `info` if it is news.
-  void Announce(const pb::Process& info);
+  // Writes `info` as a Process record if it differs from the last one.
+  void SetInfo(const pb::Process& info);
 
-  // Whether the process has marked its exit, or is gone.
+  // Returns whether the process has marked its exit, or is gone.
   bool HasEnded() const;
   // Says how the process ended. The caller completes the Exit and writes it.
   pb::Exit Finish();
   // Lets the process go on with its exit.
-  void Dismiss();
+  void AllowExit();
 
   uint32_t number() const { return number_; }
   int pid() const { return pid_; }
@@ -51,17 +53,19 @@ class WatchedProcess {
   // Returns the number of the furthest watched ancestor, or its own.
   uint32_t root() const { return root_; }
   int32_t launcher_rank() const { return launcher_rank_; }
+  // Returns whether a launcher gave a rank to this very process, which did not just inherit its parent's
+  // variables.
   bool has_own_launcher_rank() const { return has_own_launcher_rank_; }
   uint64_t joined_ns() const { return joined_ns_; }
   const std::optional<pb::Process>& info() const { return info_; }
   bool is_rank() const { return steps_->is_rank(); }
   bool trains() const { return steps_->trains() && !sampler_.is_loader_worker(); }
-  // Whether the process trains, or is on its way to.
+  // Returns whether the process trains, or has begun to join other ranks.
   bool acts_as_rank() const;
   uint64_t dropped_records() const;
 
   SharedProcess& shared() const { return *shared_; }
-  // What the pipeline has made of this process's records so far.
+  // Returns what the pipeline has made of this process's records so far.
   const ProcessSteps& steps() const { return *steps_; }
   FreezeWatch& freezes() { return freezes_; }
   Sampler& sampler() { return sampler_; }
