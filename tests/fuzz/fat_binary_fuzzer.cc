@@ -1,4 +1,5 @@
-// The input is a library, and also the GPU code of one that is otherwise sound.
+// Fuzzes the reader of fat binaries. Each input is read twice: as a whole library, and as the GPU code inside
+// a library that is otherwise valid, which gets it past the checks of the ELF file.
 #include "collector/knowledge/fat_binary.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/unit/knowledge/synthetic_library.h"

@@ -1,4 +1,8 @@
-// Each fuzzer defines Fuzz and Seeds.
+// What each fuzzer must define, and the check that they share. fuzzer.cc connects these to libFuzzer.
+//
+// The fuzzers cover the code that reads bytes which stallwatch did not write, or which a broken job may have
+// overwritten. Random bytes seldom get past the first check of such a reader, so each fuzzer also makes valid
+// inputs to start from.
 #pragma once
 
 #include <string>
@@ -7,12 +11,13 @@
 
 namespace stallwatch {
 
+// Runs the code under test on one input.
 void Fuzz(std::string_view input);
 
-// Sound inputs to start from.
+// Returns valid inputs, which are written to the corpus at the start.
 std::vector<std::string> Seeds();
 
-// Aborts, so that libFuzzer keeps the input.
+// Aborts unless the claim holds, so that libFuzzer keeps the input.
 void Require(bool holds, const char* claim);
 
 }  // namespace stallwatch

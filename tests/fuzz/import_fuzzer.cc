@@ -1,4 +1,5 @@
-// The input is a PyTorch profiler trace. The seeds have one event a line, so that whole events can be moved.
+// Fuzzes the import of PyTorch profiler traces, and the reports made from them. The seeds have one event on
+// each line, so that the mutator can move whole events.
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
@@ -42,7 +43,8 @@ std::string Step(int start) {
   return events;
 }
 
-// Most changes of a byte only make the text malformed.
+// Changes one number, or removes or copies one event. Most changes of a single byte would only make the JSON
+// malformed.
 void ChangeNumberOrLine(std::string& text, std::mt19937& random) {
   constexpr const char* kValues[] = {"0",     "-1",    "2",    "1500", "4294967296", "9223372036854775807",
                                      "1e308", "-1e18", "null", "\"x\""};

@@ -17,7 +17,7 @@ namespace {
 using Type = protozero::pbf_wire_type;
 using Random = std::mt19937_64;
 
-// More than any message has.
+// New fields get numbers up to this one.
 constexpr uint32_t kFieldNumbers = 48;
 
 struct Field {

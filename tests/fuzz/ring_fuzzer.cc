@@ -1,4 +1,6 @@
-// The input is a pb.Chunk, whose records go through a ring. Anything else is two cursors and a ring's bytes.
+// Fuzzes the reader of rings, and the code that turns their boundaries into steps. An input that parses as a
+// pb.Chunk has its records pushed through a ring, starting just before the point where that wraps. Any other
+// input is taken as a ring's two cursors and its bytes, as a broken job might leave them.
 #include <algorithm>
 
 #include "collector/live/rings/ring_reader.h"

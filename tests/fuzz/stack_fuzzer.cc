@@ -1,5 +1,6 @@
-// The input is a byte that picks a version of Python, then the job's memory from address 0, where a thread
-// state lies. With such small addresses, a changed byte makes a pointer that leads somewhere.
+// Fuzzes the reader of CPython's stacks, which meets torn and freed memory in a running job. The input is a
+// byte that picks a version of Python, and then the job's memory from address 0, where a thread state lies.
+// With such small addresses, a changed byte makes a pointer that still leads somewhere.
 #include <cstring>
 #include <vector>
 
@@ -23,7 +24,7 @@ struct Memory {
   std::string_view bytes;
 };
 
-// Returns whether there was one.
+// Returns whether the memory held a stack.
 bool ReadStack(const PythonLayout& layout, Memory memory) {
   const PythonRuntime runtime{layout, kCodeType};
   PythonReader reader(runtime, memory);
@@ -37,15 +38,16 @@ bool ReadStack(const PythonLayout& layout, Memory memory) {
   for (const PythonFrame& frame : frames) {
     Require(reader.Text(frame.file, text).size() <= text.size(), "a file's name is cut to fit");
     Require(reader.Text(frame.name, text).size() <= text.size(), "a function's name is cut to fit");
-    const volatile uint64_t kept =
-        reader.Line(frame) + reader.FirstVariable(frame);  // or both are optimised away
+    // Without `volatile`, both calls would be optimised away.
+    const volatile uint64_t kept = reader.Line(frame) + reader.FirstVariable(frame);
     static_cast<void>(kept);
   }
   return depth > 0;
 }
 
-// One frame that calls itself, whose file has an ASCII name and whose function has a wide one.
-std::string SoundMemory(const PythonLayout& layout) {
+// Returns memory with one frame that calls itself, whose file has an ASCII name and whose function has a wide
+// one.
+std::string ValidMemory(const PythonLayout& layout) {
   enum Address : uint64_t {
     kCFrame = 96,
     kFrame = 256,
@@ -83,7 +85,7 @@ void Fuzz(std::string_view input) {
 std::vector<std::string> Seeds() {
   std::vector<std::string> seeds;
   for (const PythonLayout& layout : kPythonLayouts) {
-    const std::string memory = SoundMemory(layout);
+    const std::string memory = ValidMemory(layout);
     Require(ReadStack(layout, {memory}), "a seed is a sound stack");
     seeds.push_back(static_cast<char>(seeds.size()) + memory);
   }

@@ -1,5 +1,7 @@
-// The input is a trace file, or else a pb.Chunk, which gets a sound header and checksum so as to reach the
-// detectors and the reports.
+// Fuzzes the reader of traces, and the detectors and reports behind it. An input that begins like a trace
+// file is read as one. Any other is taken as a pb.Chunk, and is given a valid header and checksum, without
+// which it would never get past the reader. The input's size decides whether it is read as one host or two,
+// and whether the detectors run again.
 #include <map>
 
 #include "collector/trace/format.h"
@@ -27,7 +29,7 @@ fs::path WriteTrace(std::string_view input) {
   return path;
 }
 
-// Thins out the records that come again and again.
+// Makes a small seed of a run, by thinning out the kinds of record that come again and again.
 std::string ToSeed(const std::vector<pb::Record>& records) {
   for (size_t every = 1;; every *= 2) {
     pb::Chunk chunk;

@@ -13,8 +13,12 @@ thread_local const ApiCall* outermost = nullptr;
 ApiCall::ApiCall(CUpti_CallbackDomain domain, uint32_t id, const char* name, const void* parameters,
                  const char* symbol)
     : domain(domain), id(id), name(name), parameters(parameters), symbol(symbol), tracer(ActiveTracer()) {
-  correlation = outermost ? outermost->correlation : ++last_correlation;
-  if (!outermost) outermost = this;
+  if (outermost) {
+    correlation = outermost->correlation;
+  } else {
+    correlation = ++last_correlation;
+    outermost = this;
+  }
   if (InForkedChild()) tracer = nullptr;
   if (tracer) tracer->Enter(*this);
 }

@@ -1,11 +1,15 @@
-// Marks the public calls in flight on this thread, for correlation ids and for CUPTI.
+// Marks the public calls that are in flight on this thread. Each call makes an ApiCall on its stack.
+//
+// CUPTI reports the entry to and the exit from every call, and ties GPU work to the call that queued it by a
+// correlation id. The other libraries must not depend on libcupti, so it plugs in here as a Tracer. Calls
+// nest, as when the runtime calls the driver, and only the outermost one gets a new id.
 #pragma once
 
 #include <cupti.h>
 
 #include "core/work.h"
 
-// The leading arguments of an ApiCall, from the name that CUPTI gives to the function.
+// These give the leading arguments of an ApiCall, from the name that CUPTI has for the function.
 #define FAKE_GPU_RUNTIME_ID(name, version) \
   CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_##name##_v##version, #name
 #define FAKE_GPU_DRIVER_ID(name) CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_##name, #name
@@ -21,9 +25,12 @@ struct ApiCall {
   ApiCall& operator=(const ApiCall&) = delete;
   ~ApiCall();
 
-  cudaError_t Return(cudaError_t error) { return result = error; }
+  cudaError_t Return(cudaError_t error) {
+    result = error;
+    return error;
+  }
 
-  // The call that the program made; a driver call inside a runtime call shares its correlation id.
+  // Returns the call that the program itself made on this thread, or null.
   static const ApiCall* Outermost();
 
   CUpti_CallbackDomain domain;
@@ -34,13 +41,13 @@ struct ApiCall {
   uint32_t correlation;
   cudaError_t result = cudaSuccess;
 
-  // The tracer's own, kept from entry to exit.
+  // The tracer keeps these from the call's entry to its exit.
   Tracer* tracer;
   Nanos start = 0;
   uint64_t correlation_data = 0;
 };
 
-// Called on the program's thread with no lock held, since it calls the program back.
+// A Tracer is called on the program's thread with no lock held, since it calls the program back.
 class Tracer {
  public:
   virtual void Enter(ApiCall& call) = 0;

@@ -1,4 +1,9 @@
-// Stream capture and its rules. Every function here needs the scheduler's lock.
+// Stream capture, by which PyTorch makes CUDA graphs: work that is submitted to a capturing stream becomes a
+// node of a graph, and does not run.
+//
+// CUDA forbids many calls during a capture, and one such call spoils the whole graph. The same rules are
+// enforced here, so that a test fails if a watcher makes a call that would break a real job's capture. Every
+// function here needs the scheduler's lock.
 #pragma once
 
 #include <thread>
@@ -32,7 +37,8 @@ cudaError_t JoinCapture(Stream& stream, const Event& event);
 
 cudaError_t Invalidate(Capture& capture, cudaError_t error);
 
-// For a call that is not ordered in a stream, such as cudaMalloc. Under global mode it fails on any thread.
+// Checks a call that is not ordered in a stream, such as cudaMalloc. During a capture in global mode, such a
+// call fails on other threads too.
 cudaError_t CheckUnsafeCall();
 cudaError_t CheckLegacyStreamUse(int device);
 cudaError_t CheckDeviceSynchronize(int device);

@@ -1,4 +1,7 @@
-// Simulated GPU time runs on the host's CLOCK_MONOTONIC, so every process shares it.
+// The stand-in's clock, and its ways of waiting.
+//
+// Simulated GPU time runs on the host's CLOCK_MONOTONIC, so all processes share it, and a test can compare it
+// with the times that the job and the collector take.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +12,7 @@ namespace fake_gpu {
 
 using Nanos = int64_t;
 
-// Later than any time, so "has it happened by now?" needs no special case.
+// kUnknown is later than any time, so "has it happened by now?" needs no special case.
 inline constexpr Nanos kUnknown = std::numeric_limits<Nanos>::max();
 inline constexpr Nanos kMicrosecond = 1'000;
 inline constexpr Nanos kMillisecond = 1'000'000;

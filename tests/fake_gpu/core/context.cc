@@ -23,7 +23,7 @@ Nanos initialized_at = 0;
 thread_local int current_device = 0;
 thread_local bool bound = false;
 
-// What the driver logs for each kind of fault.
+// Returns the Xid that the driver logs for a kind of fault.
 uint64_t Xid(cudaError_t error) {
   switch (error) {
     case cudaErrorIllegalAddress:

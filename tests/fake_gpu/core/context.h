@@ -1,4 +1,9 @@
-// Initialisation, each thread's device, primary contexts and the sticky error. Devices go by ordinal.
+// The state that CUDA keeps for a process: whether it is initialised, each thread's device, the primary
+// contexts, and the sticky error.
+//
+// These are the things that a careless watcher would disturb, by making a context too early or using CUDA
+// after a fork, so they fail here as they do in CUDA. A `device` is CUDA's ordinal, which MachineIndex turns
+// into NVML's index.
 #pragma once
 
 #include <cuda.h>
@@ -26,7 +31,8 @@ const DeviceSettings& SettingsOf(int device);
 int CurrentDevice();
 cudaError_t SetDevice(int device);
 
-// The start of every call that needs a context: makes one if need be, and reports a sticky error.
+// Every call that needs a context begins with this. It makes the context if there is none, and returns any
+// sticky error.
 cudaError_t UseContext();
 
 CUcontext RetainContext(int device);
@@ -38,10 +44,10 @@ int DeviceOf(CUcontext context);
 cudaError_t StickyError();
 void RaiseFault(int device, cudaError_t error);
 
-// This process's entry in the shared state.
+// Returns this process's entry in the shared state.
 Machine::Process& ThisProcess();
 
-// Whether FAKE_GPU_SLOWDOWN and FAKE_GPU_THROTTLE apply yet.
+// Returns whether FAKE_GPU_SLOWDOWN and FAKE_GPU_THROTTLE apply yet.
 bool SlowdownBegun(Nanos now);
 
 }  // namespace fake_gpu

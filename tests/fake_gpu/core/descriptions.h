@@ -1,4 +1,5 @@
-// Fixed facts that the runtime and the driver both report. The two number these things alike.
+// The fixed facts that the runtime and the driver both report: a device's attributes, and the names and texts
+// of errors. The two APIs number these alike, so one table serves both.
 #pragma once
 
 #include <cuda_runtime_api.h>

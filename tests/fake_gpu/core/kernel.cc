@@ -29,8 +29,9 @@ T ReadAt(const void* base, size_t offset) {
   return value;
 }
 
-// Machine code runs on later GPUs of its own major version, PTX on any later GPU, and code with the
-// suffix "a" on one only. A container of unknown form gets the benefit of the doubt.
+// Returns whether a fat binary has code for a GPU. Machine code runs on later GPUs of its own major version,
+// PTX on any later GPU, and code with the suffix "a" on one only. A container of unknown form is taken to
+// have code.
 bool HasImage(const void* wrapper, int capability) {
   constexpr uint32_t kWrapperMagic = 0x466243B1;
   constexpr uint32_t kContainerMagic = 0xBA55ED50;
@@ -55,8 +56,8 @@ bool HasImage(const void* wrapper, int capability) {
 }
 
 std::string Demangle(const char* symbol) {
-  char* text =
-      std::strncmp(symbol, "_Z", 2) == 0 ? abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr) : nullptr;
+  if (std::strncmp(symbol, "_Z", 2) != 0) return symbol;
+  char* text = abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr);
   std::string name = text ? text : symbol;
   std::free(text);
   return name;
@@ -81,7 +82,8 @@ const Kernel::Details& Kernel::Describe() const {
     const Settings& settings = GetSettings();
     details_ = new Details;
     details_->symbol = symbol_;
-    const std::string& name = details_->name = Demangle(symbol_);
+    details_->name = Demangle(symbol_);
+    const std::string& name = details_->name;
     for (const Rule& rule : settings.rules) {
       if (fnmatch(rule.glob.c_str(), name.c_str(), 0) == 0) details_->rules.push_back(&rule);
     }

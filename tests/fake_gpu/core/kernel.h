@@ -1,4 +1,8 @@
-// Kernels by host stub, by handle and by name. A handle is a Kernel's address, never the stub's.
+// The registry of kernels, which are found by their host stub, by their handle, or by their name.
+//
+// No kernel is ever run. What a launch does is decided from the kernel's name, by the rules in the settings
+// and a few special cases. As in CUDA, a handle differs from the host stub, so a watcher that confuses the
+// two finds no name here either. The handle is the Kernel's address.
 #pragma once
 
 #include <driver_types.h>
@@ -14,7 +18,8 @@ namespace fake_gpu {
 
 class Kernel {
  public:
-  // What the first launch works out. An import registers tens of thousands that never run.
+  // The details are worked out at the first launch, since an import registers tens of thousands of kernels
+  // that never run.
   struct Details {
     std::string symbol;  // a copy, since the library may be unloaded before CUPTI's records are read
     std::string name;    // demangled
@@ -23,7 +28,7 @@ class Kernel {
     size_t fill_width = 0;                      // of an element, if this is PyTorch's fill kernel
     bool counts = false;                        // one of CUB's, whose result sizes a tensor
     bool sleeps = false;                        // torch.cuda._sleep
-    // The kernels of kernels/test_kernels.cu.
+    // These are set for the kernels of kernels/test_kernels.cu.
     bool spins = false;
     bool hangs = false;
     cudaError_t fault = cudaSuccess;
@@ -44,7 +49,7 @@ void RegisterKernel(const void* stub, const char* symbol, const void* fat_binary
 // Returns null for an address that is neither a stub nor a handle.
 const Kernel* FindKernel(const void* stub_or_handle);
 
-// A kernel of a library or a module, which has no host stub and runs on every GPU.
+// Returns a kernel of a library or a module, which has no host stub and runs on every GPU.
 const Kernel* NamedKernel(const std::string& symbol);
 
 }  // namespace fake_gpu

@@ -14,8 +14,8 @@
 namespace fake_gpu {
 namespace {
 
-constexpr Nanos kShortestKernel = 2 * kMicrosecond;
-// Makes an elementwise kernel about as fast as an A100's memory.
+constexpr Nanos kMinKernelTime = 2 * kMicrosecond;
+// This rate makes an elementwise kernel about as fast as an A100's memory.
 constexpr double kThreadsPerNanosecond = 25;
 
 double Volume(const dim3& size) { return 1.0 * size.x * size.y * size.z; }
@@ -26,15 +26,16 @@ cudaError_t Check(const Launch& launch, const Kernel::Details& kernel) {
   }
   if (!kernel.has_image[CurrentDevice()]) return cudaErrorNoKernelImageForDevice;
   for (const Rule* rule : kernel.rules) {
-    if (rule->action == Rule::Action::kLaunchError && ++rule->launches >= rule->first) {
-      return static_cast<cudaError_t>(static_cast<int>(rule->value));
-    }
+    if (rule->action != Rule::Action::kLaunchError) continue;
+    const int64_t launches = ++rule->launches;
+    if (launches >= rule->first) return static_cast<cudaError_t>(static_cast<int>(rule->value));
   }
   return cudaSuccess;
 }
 
-// The one kernel that writes. PyTorch branches on small tensors that it has just filled: a scaler's
-// `found_inf`, a barrier's token. Its arguments are the count, the value and the address.
+// PyTorch's fill is the one kernel that writes memory here, because PyTorch branches on small tensors that it
+// has just filled, such as a scaler's `found_inf` and a barrier's token. The kernel's arguments are the
+// count, the value and the address.
 std::function<void()> FillEffect(void** arguments, size_t width) {
   const size_t bytes = *static_cast<int*>(arguments[0]) * width;
   if (bytes > kDataLimit) return nullptr;
@@ -69,7 +70,7 @@ cudaError_t Run(const Launch& launch, const Kernel::Details& kernel) {
   operation.bytes = launch.bytes;
   operation.join = launch.join;
   operation.duration =
-      kShortestKernel + launch.work + Volume(launch.grid) * Volume(launch.block) / kThreadsPerNanosecond;
+      kMinKernelTime + launch.work + Volume(launch.grid) * Volume(launch.block) / kThreadsPerNanosecond;
   if (kernel.sleeps) operation.duration += *static_cast<int64_t*>(launch.arguments[0]) * 1000 / kMaxClockMhz;
   if (kernel.spins) operation.duration = *static_cast<int64_t*>(launch.arguments[0]);
   operation.hung = kernel.hangs;
@@ -77,9 +78,10 @@ cudaError_t Run(const Launch& launch, const Kernel::Details& kernel) {
   if (kernel.fill_width) operation.effect = FillEffect(launch.arguments, kernel.fill_width);
 
   Stream& stream = ToStream(launch.stream);
-  // A collective is exempt, or one thread could not drive several ranks.
+  // A collective's launch never blocks, or one thread could not drive several ranks.
   if (LaunchesBlock() && !launch.join && !stream.capture) {
-    const auto span = operation.span = std::make_shared<Span>();
+    const auto span = std::make_shared<Span>();
+    operation.span = span;
     FAKE_GPU_TRY(Submit(stream, std::move(operation)));
     return Scheduler::Get().Wait(span->end);
   }
@@ -118,7 +120,7 @@ cudaError_t LaunchGraph(const Graph& graph, cudaStream_t stream) {
   const cuGraphLaunch_params parameters{reinterpret_cast<CUgraphExec>(const_cast<Graph*>(&graph)), stream};
   ApiCall call(FAKE_GPU_DRIVER_ID(cuGraphLaunch), &parameters);
   SpinFor(GetSettings().launch_cost);
-  // This takes the replay's one place in the queue.
+  // An empty operation takes the replay's one place in the queue.
   cudaError_t result = Submit(ToStream(stream), Operation());
   for (const Operation& node : graph.nodes) {
     if (result == cudaSuccess) result = Submit(ToStream(stream), node);
@@ -132,7 +134,7 @@ cudaError_t LaunchHostFunction(cudaStream_t stream, const std::function<void()>&
     return [function, run = std::make_shared<Span>()](Nanos start, bool) -> Nanos {
       if (run->start == kUnknown && start <= Now()) {
         run->start = start;
-        // On a thread of its own, since this is called under the scheduler's lock.
+        // The function gets a thread of its own, since this code runs under the scheduler's lock.
         std::thread([function, run] {
           function();
           run->end = Now();

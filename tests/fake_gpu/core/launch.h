@@ -1,4 +1,8 @@
-// Launches of kernels, graphs and host functions, from any of the libraries.
+// Launches kernels, graphs and host functions, for all of the libraries.
+//
+// A launch is checked as CUDA checks it, is given a duration, and is queued on its stream. The duration comes
+// from a rough model of an A100, which is good enough to make large work slower than small work, and predicts
+// nothing.
 #pragma once
 
 #include "core/capture.h"
@@ -22,7 +26,7 @@ struct Launch {
 
 cudaError_t LaunchKernel(const Launch& launch);
 
-// As cuBLAS and cuDNN launch: straight into the driver, past any wrapper.
+// Launches as cuBLAS and cuDNN do: straight into the driver, past any wrapper.
 cudaError_t LaunchLibraryKernel(const std::string& name, cudaStream_t stream, Nanos work);
 
 cudaError_t LaunchGraph(const Graph& graph, cudaStream_t stream);
@@ -30,7 +34,8 @@ cudaError_t LaunchHostFunction(cudaStream_t stream, const std::function<void()>&
 
 enum class Arithmetic { kFloat64, kFloat32, kTensorFloat32, kFloat16, kBrainFloat16 };
 
-// How long the current device takes for this many operations. Formats it has no hardware for are slow.
+// Returns how long the current device takes for this many operations. A format for which it has no hardware
+// is slow.
 Nanos ArithmeticTime(double operations, Arithmetic format);
 
 }  // namespace fake_gpu

@@ -19,7 +19,9 @@ bool Machine::Process::Alive() const {
 Machine::Process& Machine::Join() {
   for (Process& process : processes) {
     int previous = process.pid;
-    if (process.Alive() || !process.pid.compare_exchange_strong(previous, getpid())) continue;
+    if (process.Alive()) continue;
+    const bool is_claimed = process.pid.compare_exchange_strong(previous, getpid());
+    if (!is_claimed) continue;
     std::ranges::fill(process.memory, 0);
     std::ranges::fill(process.utilization, 0);
     return process;

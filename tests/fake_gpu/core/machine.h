@@ -1,5 +1,8 @@
-// What all processes under one `run` know of the GPUs: who uses them, how they are clocked, and their
-// faults. It lives in a shared file that starts as zeros. Devices go by NVML's index here.
+// What all processes under one `run` know of the GPUs: who uses them, how they are clocked, and their faults.
+//
+// The collector asks NVML from another process than the job's, so this state lives in a shared file, which
+// starts as zeros. A process may be killed at any moment, so there is no lock, and a slot counts only while
+// its pid is alive. Devices go by NVML's index here.
 #pragma once
 
 #include <array>
@@ -40,7 +43,7 @@ struct Machine {
 
 Machine& GetMachine();
 
-// Creates the file if need be. Pages that nobody writes cost nothing. Returns null on failure.
+// Maps a file, and creates it if need be. Pages that nobody writes cost nothing. Returns null on failure.
 void* MapSharedFile(const std::string& path, size_t size);
 
 std::array<unsigned char, 16> Uuid(int index);

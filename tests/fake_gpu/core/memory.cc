@@ -17,7 +17,7 @@
 namespace fake_gpu {
 namespace {
 
-constexpr Nanos kShortestCopy = kMicrosecond;
+constexpr Nanos kMinCopyTime = kMicrosecond;
 constexpr double kDeviceBytesPerNanosecond = 700;
 // The driver copies this much pageable memory aside and returns at once.
 constexpr size_t kStagedBytes = 64 << 10;
@@ -69,7 +69,7 @@ Operation DescribeCopy(const void* to, const void* from, size_t bytes) {
   } else {
     copy.direction = from_device ? Direction::kDeviceToHost : Direction::kHostToHost;
   }
-  copy.duration = kShortestCopy + bytes / rate;
+  copy.duration = kMinCopyTime + bytes / rate;
   return copy;
 }
 
@@ -99,7 +99,8 @@ cudaError_t RunCopy(Operation copy, void* to, const void* from, Stream& stream, 
     copy.effect = [=] { std::memmove(to, from, bytes); };
     return Submit(stream, std::move(copy));
   }
-  const auto span = copy.span = std::make_shared<Span>();
+  const auto span = std::make_shared<Span>();
+  copy.span = span;
   FAKE_GPU_TRY(Submit(stream, std::move(copy)));
   FAKE_GPU_TRY(Scheduler::Get().Wait(span->start));
   std::memmove(to, from, bytes);
@@ -194,7 +195,8 @@ cudaError_t PinHostMemory(void* address, size_t size) {
 }
 
 cudaError_t UnpinHostMemory(void* address) {
-  return Forget(address) ? cudaSuccess : cudaErrorHostMemoryNotRegistered;
+  const bool was_pinned = Forget(address);
+  return was_pinned ? cudaSuccess : cudaErrorHostMemoryNotRegistered;
 }
 
 cudaError_t Copy(void* to, const void* from, size_t bytes, cudaStream_t stream, bool asynchronous) {
@@ -218,7 +220,7 @@ cudaError_t SetMemory(void* address, int value, size_t bytes, cudaStream_t strea
   Operation fill;
   fill.kind = Operation::Kind::kMemset;
   fill.bytes = bytes;
-  fill.duration = kShortestCopy + bytes / kDeviceBytesPerNanosecond;
+  fill.duration = kMinCopyTime + bytes / kDeviceBytesPerNanosecond;
   if (bytes <= kDataLimit) fill.effect = [=] { std::memset(address, value, bytes); };
   return ApiCall(FAKE_GPU_DRIVER_ID(cuMemsetD8Async)).Return(Submit(ToStream(stream), std::move(fill)));
 }

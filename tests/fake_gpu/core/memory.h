@@ -1,4 +1,8 @@
-// Allocation and copies. Device memory is host memory that costs nothing until it is written.
+// Allocates and copies memory, with the waits that CUDA makes for each.
+//
+// Device memory is host memory that costs nothing until it is written, so a job can fill a 40 GiB device on a
+// small machine. For that reason large copies within a device, and large asynchronous ones, take their time
+// but move no data (see kDataLimit).
 #pragma once
 
 #include <optional>
@@ -20,15 +24,15 @@ std::optional<Region> FindRegion(const void* address);
 cudaError_t ChargeMemory(int device, size_t bytes, Nanos cost = GetSettings().malloc_cost);
 void RefundMemory(int device, size_t bytes, Nanos cost = GetSettings().malloc_cost);
 
-// Addresses only. These two neither count memory nor take time.
+// These two deal only in addresses. They neither count memory against a device nor take time.
 void* MapRegion(size_t size, cudaMemoryType type);
 void UnmapRegion(const Region& region);
 
 cudaError_t Allocate(void** address, size_t size, cudaMemoryType type);
-// Waits for the device first, which is what makes cudaFree dear.
+// Waits for the device first, which is what makes cudaFree slow.
 cudaError_t Free(void* address);
 
-// For cudaMallocAsync, whose pool makes both calls cheap and neither a wait.
+// These are cudaMallocAsync and cudaFreeAsync, whose pool makes both calls cheap and neither a wait.
 cudaError_t AllocateInStream(void** address, size_t size);
 cudaError_t FreeInStream(void* address, cudaStream_t stream);
 

@@ -15,7 +15,7 @@
 namespace fake_gpu {
 namespace {
 
-// From a launch to the kernel's start on an idle GPU.
+// On an idle GPU, a kernel starts this long after its launch.
 constexpr Nanos kLaunchLatency = 2 * kMicrosecond;
 constexpr Nanos kSpinSlice = 20 * kMicrosecond;
 constexpr Nanos kPeerPollPeriod = 250 * kMicrosecond;
@@ -26,11 +26,14 @@ constexpr Nanos kSamplePeriod = 20 * kMillisecond;
 void ApplyRules(Operation& operation, int device) {
   bool timed = false;
   for (const Rule* rule : operation.kernel->rules) {
-    if (rule->action == Rule::Action::kLaunchError || ++rule->launches < rule->first) continue;
+    if (rule->action == Rule::Action::kLaunchError) continue;
+    const int64_t launches = ++rule->launches;
+    if (launches < rule->first) continue;
     if (rule->action == Rule::Action::kHang) operation.hung = true;
     if (rule->action == Rule::Action::kFault)
       operation.fault = static_cast<cudaError_t>(static_cast<int>(rule->value));
-    if (rule->action == Rule::Action::kDuration && !std::exchange(timed, true)) {
+    if (rule->action == Rule::Action::kDuration && !timed) {
+      timed = true;
       operation.duration = rule->value * kMicrosecond;
     }
   }
@@ -49,7 +52,8 @@ void Scheduler::Enqueue(Stream& stream, Operation operation) {
   if (operation.kernel) ApplyRules(operation, stream.device);
   if (operation.join) {
     operation.completion = operation.join();
-    if (unresolved_++ == 0) wake_.notify_one();
+    ++unresolved_;
+    if (unresolved_ == 1) wake_.notify_one();
   }
   if (stream.operations.empty()) busy_.push_back(&stream);
   stream.operations.push_back(std::move(operation));
@@ -58,7 +62,8 @@ void Scheduler::Enqueue(Stream& stream, Operation operation) {
 
 std::shared_ptr<Span> Scheduler::Mark(Stream& stream) {
   Operation marker;
-  auto span = marker.span = std::make_shared<Span>();
+  auto span = std::make_shared<Span>();
+  marker.span = span;
   Enqueue(stream, std::move(marker));
   return span;
 }
@@ -129,7 +134,11 @@ cudaError_t Scheduler::Wait(const std::atomic<Nanos>& time, bool sleep) {
     FAKE_GPU_TRY(StickyError());
     if (time <= now) return cudaSuccess;
     const Nanos next = std::min<Nanos>(time, now + (sleep ? kPeerPollPeriod : kSpinSlice));
-    sleep ? SleepFor(next - now) : SpinUntil(next);
+    if (sleep) {
+      SleepFor(next - now);
+    } else {
+      SpinUntil(next);
+    }
   }
 }
 

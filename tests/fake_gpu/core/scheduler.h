@@ -16,12 +16,12 @@ class Scheduler {
  public:
   static Scheduler& Get();
 
-  // Guards every Stream, Event and Capture too.
+  // The lock also guards every Stream, Event and Capture.
   std::unique_lock<std::mutex> Lock() { return std::unique_lock(mutex_); }
 
   // These four need the lock.
   void Enqueue(Stream& stream, Operation operation);
-  // A span that ends when all that is now in the stream has.
+  // Returns a span that ends when everything that is in the stream at this moment has ended.
   std::shared_ptr<Span> Mark(Stream& stream);
   // Brings all streams up to the clock, and returns its reading.
   Nanos Advance();

@@ -45,10 +45,10 @@ class Variable {
     return part;
   }
 
-  double Number(double least = 0, double most = 1e12) const {
+  double Number(double min = 0, double max = 1e12) const {
     char* end = nullptr;
     const double value = std::strtod(text_.c_str(), &end);
-    if (text_.empty() || *end != '\0' || !(value >= least && value <= most)) Reject();
+    if (text_.empty() || *end != '\0' || !(value >= min && value <= max)) Reject();
     return value;
   }
 
@@ -150,7 +150,7 @@ const Settings* Read() {
 }  // namespace
 
 const Settings& GetSettings() {
-  // Never freed, like all state here: PyTorch calls CUDA from static destructors.
+  // The settings are never freed, like all state here, because PyTorch calls CUDA from static destructors.
   static const Settings* const settings = Read();
   return *settings;
 }

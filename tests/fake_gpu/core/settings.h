@@ -1,4 +1,6 @@
-// The FAKE_GPU_* variables. docs/gpu-stand-in.md is their reference.
+// Reads the FAKE_GPU_* variables, by which a test describes its GPUs and their faults. docs/gpu-stand-in.md
+// is their reference. A bad value ends the process, since a test that ran on defaults in its place would
+// prove nothing.
 #pragma once
 
 #include <array>
@@ -15,7 +17,8 @@ namespace fake_gpu {
 inline constexpr int kMaxDevices = 8;
 inline constexpr size_t kMebibyte = 1 << 20;
 
-// PATTERN[@N][=VALUE]: acts on the kernels whose name contains PATTERN, from the Nth such launch on.
+// A rule is written PATTERN[@N][=VALUE]. It acts on the kernels whose name contains PATTERN, from the Nth
+// such launch on.
 struct Rule {
   enum class Action { kDuration, kHang, kLaunchError, kFault };
 
@@ -55,10 +58,11 @@ struct Settings {
   std::string state_folder;
 };
 
-// Read once, at the first call that needs a GPU, so a script can still set variables after `import torch`.
+// The settings are read once, at the first call that needs a GPU, so a script can still set variables after
+// `import torch`.
 const Settings& GetSettings();
 
-// A mistake in a test's set-up must not pass for a healthy GPU.
+// Ends the process with status 2, so that a mistake in a test's set-up cannot pass for a healthy GPU.
 [[noreturn]] void Die(const std::string& message);
 
 }  // namespace fake_gpu

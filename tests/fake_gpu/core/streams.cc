@@ -11,7 +11,7 @@
 namespace fake_gpu {
 namespace {
 
-// About how far a real host can run ahead of one stream.
+// A real host can run about this many operations ahead of one stream.
 constexpr size_t kQueueDepth = 1024;
 
 std::atomic<uint32_t> last_stream_id = 7 + kMaxDevices;

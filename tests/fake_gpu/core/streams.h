@@ -1,4 +1,7 @@
-// Streams and events as the public APIs see them: order, capture and waiting. Callers hold no lock.
+// Streams and events as the public APIs see them: the order of work, capture, and waiting.
+//
+// This layer adds CUDA's rules to the scheduler's plain queues, such as the order with the legacy stream.
+// These functions take the scheduler's lock themselves, so callers must not hold it.
 #pragma once
 
 #include "core/work.h"
@@ -7,7 +10,7 @@ namespace fake_gpu {
 
 Stream* NewStream(unsigned flags, int priority);
 
-// Also takes the null, legacy and per-thread handles.
+// Returns the stream for any handle, including the null, legacy and per-thread ones.
 Stream& ToStream(cudaStream_t handle);
 
 // Queues the operation, or captures it. Like a real launch, it blocks while the stream's queue is full.
@@ -16,7 +19,7 @@ cudaError_t Submit(Stream& stream, Operation operation);
 cudaError_t QueryStream(Stream& stream);
 cudaError_t SynchronizeStream(Stream& stream);
 cudaError_t SynchronizeDevice();
-// The same wait, for a call that answers to other capture rules.
+// Waits as SynchronizeDevice does, for a caller that has other rules about capture.
 cudaError_t DrainDevice(int device);
 
 cudaError_t RecordEvent(Event& event, Stream& stream);

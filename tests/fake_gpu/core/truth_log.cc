@@ -17,7 +17,7 @@ struct Log {
   std::mutex mutex;
   std::string pending;
 
-  // One write of whole lines, so that ranks can share the file.
+  // Whole lines go out in a single write, so that ranks can share the file.
   void Write() {
     if (pending.empty()) return;
     if (write(file, pending.data(), pending.size()) != std::ssize(pending)) Die("cannot write FAKE_GPU_LOG");

@@ -1,4 +1,5 @@
-// The stand-in's own record of what ran when, as JSON lines in FAKE_GPU_LOG.
+// The stand-in's own record of what ran when, as JSON lines in FAKE_GPU_LOG. Tests compare what stallwatch
+// reports with this. Lines are buffered, so a process that is killed loses its last ones.
 #pragma once
 
 #include "core/work.h"
@@ -7,7 +8,7 @@ namespace fake_gpu {
 
 void LogOperation(const Operation& operation, const Stream& stream);
 
-// A call that holds the host from `start` to now: `kind` is "sync", "malloc" or "free".
+// Logs a call that has held the host from `start` until this moment. `kind` is "sync", "malloc" or "free".
 void LogCall(const char* kind, const char* name, int device, Nanos start, size_t bytes = 0);
 
 void LogError(const char* name, int device, cudaError_t error);

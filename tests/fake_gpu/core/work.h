@@ -1,4 +1,6 @@
-// The things that a GPU is given, and the queues that hold them.
+// The types that all of the stand-in shares: the operations that a GPU is given, the streams that queue them,
+// and events. The scheduler's lock guards streams and events. A Span is atomic, so that a thread can wait on
+// it without that lock.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -14,25 +16,26 @@
 
 namespace fake_gpu {
 
-// The host pays for every byte that really moves, and a GPU's own copies cost a real host nothing.
-// So asynchronous work on more than this takes its time but leaves memory alone.
+// The host pays for every byte that really moves here, while a GPU's own copies cost a real host nothing.
+// Asynchronous work on more bytes than this therefore takes its time but leaves memory alone.
 inline constexpr size_t kDataLimit = 256 << 10;
 
-// When an operation runs. The times are set as soon as they are known, often ahead of the clock.
+// A Span says when an operation runs. The times are set as soon as they are known, often ahead of the clock.
 struct Span {
   std::atomic<Nanos> start = kUnknown;
   std::atomic<Nanos> end = kUnknown;
 };
 
-// For work whose end depends on something outside its stream. It is asked until it gives a time. A
-// `hung` kernel still takes part, but may end only if it is cancelled.
+// A Completion gives the end of work that depends on something outside its stream, such as other ranks. It is
+// called until it returns a time other than kUnknown. A `hung` kernel still takes part, but may end only if
+// it is cancelled.
 using Completion = std::function<Nanos(Nanos start, bool hung)>;
 
 enum class Direction { kHostToHost, kHostToDevice, kDeviceToHost, kDeviceToDevice, kPeerToPeer };
 
 struct Operation {
   enum class Kind { kOrdering, kKernel, kCopy, kMemset };
-  // How the work came in. A wrapper of cudart sees only the first.
+  // Via says how the work came in. A wrapper of cudart sees only kRuntime.
   enum class Via { kRuntime, kDriver, kLibrary, kGraph };
 
   Kind kind = Kind::kOrdering;
@@ -50,7 +53,7 @@ struct Operation {
   std::shared_ptr<Span> span;        // null unless someone watches
   uint32_t graph = 0;
 
-  // Filled in when it is queued.
+  // These are filled in when the operation is queued.
   uint32_t correlation = 0;
   int thread = 0;
   bool hung = false;
@@ -64,7 +67,7 @@ struct Operation {
 struct Capture;
 struct Stream;
 
-// How many captured operations of each stream come before some point.
+// A CaptureFront counts, for each stream, the captured operations that come before some point.
 using CaptureFront = std::map<const Stream*, size_t>;
 
 struct Stream {

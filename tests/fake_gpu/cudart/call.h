@@ -1,4 +1,6 @@
-// The frame around every runtime call: CUPTI sees it, and a failure becomes the thread's last error.
+// The frame around every call of the runtime. It lets CUPTI see the call, initialises CUDA, and makes a
+// failure the thread's last error. A function that skipped it would be invisible to CUPTI, and would work
+// after a fault.
 #pragma once
 
 #include "core/api_call.h"
@@ -13,17 +15,19 @@ inline cudaError_t Remember(cudaError_t result) {
   return result;
 }
 
-// For a call that works without a context, and so also after a sticky error.
+// Runs a call that works without a context, and so also after a sticky error.
 template <typename Body>
 cudaError_t Query(ApiCall&& call, Body body) {
-  const cudaError_t ready = Initialize();
-  return call.Return(Remember(ready == cudaSuccess ? body() : ready));
+  cudaError_t result = Initialize();
+  if (result == cudaSuccess) result = body();
+  return call.Return(Remember(result));
 }
 
 template <typename Body>
 cudaError_t InContext(ApiCall&& call, Body body) {
-  const cudaError_t ready = UseContext();
-  return call.Return(Remember(ready == cudaSuccess ? body() : ready));
+  cudaError_t result = UseContext();
+  if (result == cudaSuccess) result = body();
+  return call.Return(Remember(result));
 }
 
 template <typename Target, typename Value>
@@ -38,7 +42,8 @@ inline cudaStream_t PerThread(cudaStream_t stream) { return stream ? stream : cu
 
 }  // namespace fake_gpu
 
-// Used as `return CALL(cudaFree, 3020, Free(address));`, with the version in CUPTI's id for the function.
+// Write `return CALL(cudaFree, 3020, Free(address));`. The number is the version in CUPTI's id for the
+// function.
 #define CALL(name, version, ...) \
   fake_gpu::InContext(fake_gpu::ApiCall(FAKE_GPU_RUNTIME_ID(name, version)), [&] { return __VA_ARGS__; })
 #define QUERY(name, version, ...) \

@@ -15,7 +15,7 @@ struct Configuration {
   cudaStream_t stream;
 };
 
-// A stack, since the arguments of one <<<>>> launch can make another.
+// The configurations form a stack, since evaluating the arguments of one <<<>>> launch can make another.
 thread_local std::array<Configuration, 8> configurations;
 thread_local size_t configuration_count = 0;
 

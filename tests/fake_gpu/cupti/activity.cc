@@ -30,8 +30,9 @@ std::array<std::atomic<bool>, 256> enabled_kinds;
 std::array<std::atomic<bool>, kCallbackIds> runtime_calls;
 std::array<std::atomic<bool>, kCallbackIds> driver_calls;
 
-// From the first kernel tracing until cuptiFinalize, whether or not it is disabled again.
-std::atomic<bool> launches_are_dear = false;
+// This is set from the first tracing of kernels until cuptiFinalize, whether or not tracing is disabled
+// again.
+std::atomic<bool> launches_are_slowed = false;
 
 thread_local std::map<CUpti_ExternalCorrelationKind, std::vector<uint64_t>> external_ids;
 thread_local bool has_external_ids = false;  // readable while the thread is torn down, unlike the map
@@ -42,7 +43,7 @@ CUptiResult SetKind(CUpti_ActivityKind kind, bool on) {
   if (kind == CUPTI_ACTIVITY_KIND_RUNTIME) std::ranges::fill(runtime_calls, on);
   if (kind == CUPTI_ACTIVITY_KIND_DRIVER) std::ranges::fill(driver_calls, on);
   if (on && (kind == CUPTI_ACTIVITY_KIND_KERNEL || kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL))
-    launches_are_dear = true;
+    launches_are_slowed = true;
   return CUPTI_SUCCESS;
 }
 
@@ -66,7 +67,7 @@ void AppendWork(Record& record, CUpti_ActivityKind kind, Operation& operation, c
 }
 
 void RecordKernel(Operation& operation, const Stream& stream) {
-  if (launches_are_dear) SpinFor(GetSettings().cupti_launch_cost);
+  if (launches_are_slowed) SpinFor(GetSettings().cupti_launch_cost);
   KernelRecord record{};
   record.name = operation.kernel->symbol.c_str();
   record.gridX = operation.grid.x;
@@ -155,7 +156,7 @@ void RecordOperation(Operation& operation, const Stream& stream) {
 void StopRecording() {
   for (auto* flags : {&runtime_calls, &driver_calls}) std::ranges::fill(*flags, false);
   std::ranges::fill(enabled_kinds, false);
-  launches_are_dear = false;
+  launches_are_slowed = false;
 }
 
 extern "C" {

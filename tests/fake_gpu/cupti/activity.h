@@ -1,4 +1,5 @@
-// What CUPTI's callback half asks of its activity half.
+// Joins the two halves of the stand-in's CUPTI. callbacks.cc is told of every call and operation, and passes
+// them to activity.cc, which makes records of the kinds that the client has enabled.
 #pragma once
 
 #include "core/api_call.h"
@@ -12,7 +13,7 @@ void RecordCall(const ApiCall& call);
 void RecordOperation(Operation& operation, const Stream& stream);
 void StopRecording();
 
-// More than any API's highest callback id.
+// This is more than any API's highest callback id.
 inline constexpr size_t kCallbackIds = 2048;
 
 }  // namespace fake_gpu

@@ -32,7 +32,7 @@ struct Buffer {
   std::vector<Times> times;
 };
 
-// One moment on the client's clock and on ours.
+// A Reading is one moment, on the client's clock and on ours.
 struct Reading {
   uint64_t theirs = Timestamp();
   Nanos ours = Now();

@@ -16,7 +16,7 @@ namespace {
 // A subscriber is never freed, since a callback may be running when it leaves.
 std::atomic<CUpti_SubscriberHandle> subscriber = nullptr;
 
-// Learnt from the calls as they pass, by id. Only those can be in a record.
+// The names are learned, by id, from the calls as they pass. No other call can be in a record.
 std::array<std::atomic<const char*>, kCallbackIds> runtime_names;
 std::array<std::atomic<const char*>, kCallbackIds> driver_names;
 
@@ -59,8 +59,8 @@ CUptiResult Subscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc callbac
   if (const CUptiResult attached = Attach(); attached != CUPTI_SUCCESS) return attached;
   auto candidate = std::make_unique<CUpti_Subscriber_st>(callback, data);
   CUpti_SubscriberHandle nobody = nullptr;
-  if (!subscriber.compare_exchange_strong(nobody, candidate.get()))
-    return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  const bool is_first = subscriber.compare_exchange_strong(nobody, candidate.get());
+  if (!is_first) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   *handle = candidate.release();
   return CUPTI_SUCCESS;
 }
@@ -114,8 +114,9 @@ CUptiResult cuptiSubscribe_v2(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc
 #endif
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
-  return handle && subscriber.compare_exchange_strong(handle, nullptr) ? CUPTI_SUCCESS
-                                                                       : CUPTI_ERROR_INVALID_PARAMETER;
+  if (!handle) return CUPTI_ERROR_INVALID_PARAMETER;
+  const bool was_subscribed = subscriber.compare_exchange_strong(handle, nullptr);
+  return was_subscribed ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
 
 CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain,

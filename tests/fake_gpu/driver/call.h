@@ -1,4 +1,5 @@
-// The driver numbers its errors as the runtime does.
+// The frame around the driver's calls, which lets CUPTI see them and gives them a context. The driver numbers
+// its errors as the runtime does, so the core's functions serve both.
 #pragma once
 
 #include "core/api_call.h"

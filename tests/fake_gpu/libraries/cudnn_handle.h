@@ -1,4 +1,5 @@
-// What cuDNN's two interfaces share.
+// cuDNN's handle, which its legacy interface and its backend interface share. The handle only remembers the
+// stream on which their kernels are launched.
 #pragma once
 
 #include <cudnn.h>

@@ -1,4 +1,5 @@
-// The kernel that cuBLAS and cuBLASLt launch for a matrix product.
+// Launches the kernel for a matrix product, for cuBLAS and cuBLASLt. The kernel has a name and a duration
+// that fit the number format and the size, and computes nothing.
 #pragma once
 
 #include <cublas_v2.h>

@@ -9,7 +9,7 @@ namespace {
 std::atomic<int> launches = 0;
 std::atomic<int> handles_unlike_stubs = 0;
 
-// More than glibc spares for a library that it loads after sizing static TLS.
+// This is more than glibc spares for a library that it loads after sizing static TLS.
 [[gnu::tls_model("initial-exec"), gnu::used]] thread_local char ballast[16 << 10];
 
 template <typename... Arguments>

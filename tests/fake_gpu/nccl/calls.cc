@@ -58,7 +58,7 @@ ncclResult_t ncclGroupStart() {
 
 ncclResult_t ncclGroupEnd() { return EndGroup(); }
 
-// The factor is dropped.
+// The stand-in ignores the factor, and makes a plain sum.
 ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t* reduction, void*, ncclDataType_t, ncclScalarResidence_t,
                                       ncclComm_t) {
   *reduction = ncclSum;

@@ -21,7 +21,8 @@ Nanos Exchange::Poll(Nanos arrival, std::span<const char> data) {
     last_arrival = std::max(last_arrival, message.arrival);
     slowest = std::max(slowest, message.cost);
   }
-  return channel_.free_at = last_arrival + slowest;
+  channel_.free_at = last_arrival + slowest;
+  return channel_.free_at;
 }
 
 }  // namespace fake_gpu

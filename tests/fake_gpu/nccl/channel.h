@@ -1,7 +1,8 @@
-// How ranks meet: each posts to a mailbox in shared memory, and reads the others'.
+// The way in which the stand-in's ranks meet: each posts a message to its own mailbox in shared memory, and
+// reads those of the others. Nothing blocks, since the scheduler polls under its lock.
 //
-// A rank posts message n+1 only after reading everyone's message n. So by the time it can post n+2, all
-// have posted n+1 and are done with n, and two slots are enough.
+// A rank posts message n+1 only after reading everyone's message n. By the time it can post n+2, all have
+// posted n+1 and are done with n, so two slots in a mailbox are enough.
 #pragma once
 
 #include <array>
@@ -23,7 +24,7 @@ struct Message {
 
 using Mailbox = std::array<Message, 2>;
 
-// One rank's end of an ordered series of exchanges among fixed members.
+// A Channel is one rank's end of an ordered series of exchanges among fixed members.
 struct Channel {
   Mailbox* mine = nullptr;
   std::vector<Mailbox*> members;
@@ -41,7 +42,7 @@ class Exchange {
   // Posts `data` when its turn comes. Returns the end once all have posted, and until then kUnknown.
   Nanos Poll(Nanos arrival, std::span<const char> data);
 
-  // Valid from a successful Poll until Finish.
+  // The data is valid from a successful Poll until Finish.
   const char* DataOf(size_t member) const { return SlotIn(*channel_.members[member]).data.data(); }
   void Finish() { channel_.finished = sequence_; }
 

@@ -16,7 +16,7 @@ namespace {
 
 using DeviceId = std::array<unsigned char, 16>;
 
-// One buffer for the process, never cleared, as in NCCL.
+// As in NCCL, the process has one buffer for its last error, which is never cleared.
 char last_error[256];
 
 template <typename T>
@@ -177,16 +177,16 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comms, int size, const int* devices) {
 
 ncclResult_t ncclCommSplit(ncclComm_t parent, int color, int key, ncclComm_t* comm, ncclConfig_t* config) {
   if (const ncclResult_t ready = AwaitCommunicator(*parent); ready != ncclSuccess) return ready;
-  using Wish = std::array<int, 2>;
+  using SplitRequest = std::array<int, 2>;
   Exchange exchange(parent->control, 0, 0);
-  while (exchange.Poll(0, BytesOf(Wish{color, key})) == kUnknown) {
+  while (exchange.Poll(0, BytesOf(SplitRequest{color, key})) == kUnknown) {
     if (parent->aborted) return ncclInvalidUsage;
     SleepFor(kMillisecond);
   }
   int size = 0;
   int rank = 0;
   for (int peer = 0; peer < parent->size; ++peer) {
-    const auto [peer_color, peer_key] = Read<Wish>(exchange, peer);
+    const auto [peer_color, peer_key] = Read<SplitRequest>(exchange, peer);
     size += peer_color == color;
     rank += peer_color == color && std::tie(peer_key, peer) < std::tie(key, parent->rank);
   }

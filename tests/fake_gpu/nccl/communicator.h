@@ -1,4 +1,6 @@
-// A communicator is one shared file, named in its unique id, that holds every rank's mailboxes.
+// An NCCL communicator, which here is one shared file that holds every rank's mailboxes. The file's path is
+// the communicator's unique id, so only processes that see the same folder can join. As in NCCL, a rank waits
+// for ever if another never comes.
 #pragma once
 
 #include <nccl.h>
@@ -30,7 +32,7 @@ struct ncclComm {
 
 namespace fake_gpu {
 
-// ncclInProgress until every rank has joined.
+// Returns ncclInProgress until every rank has joined.
 ncclResult_t PollCommunicator(ncclComm& comm);
 ncclResult_t AwaitCommunicator(ncclComm& comm);
 

@@ -62,8 +62,8 @@ ncclResult_t LaunchAll(std::vector<Transfer> transfers) {
     next = rest;
   }
   SetDevice(device);
-  return error == cudaSuccess ? ncclSuccess
-                              : Fail(ncclUnhandledCudaError, "Cuda failure " + std::to_string(error));
+  if (error == cudaSuccess) return ncclSuccess;
+  return Fail(ncclUnhandledCudaError, "Cuda failure " + std::to_string(error));
 }
 
 }  // namespace
@@ -72,7 +72,8 @@ void BeginGroup() { ++group.depth; }
 
 ncclResult_t EndGroup() {
   if (group.depth == 0) return Fail(ncclInvalidUsage, "ncclGroupEnd: not in a group call.");
-  if (--group.depth > 0) return ncclSuccess;
+  --group.depth;
+  if (group.depth > 0) return ncclSuccess;
   Group ended = std::exchange(group, {});
   for (ncclComm* comm : ended.joining) {
     if (const ncclResult_t result = AwaitCommunicator(*comm); result != ncclSuccess) return result;

@@ -1,4 +1,5 @@
-// NCCL's groups: calls gather on their thread, and launch together when the outermost group ends.
+// NCCL's groups. Calls gather on their thread, and are launched together when the outermost group ends, as
+// one kernel for each communicator and stream. A watcher therefore cannot count on one kernel for each call.
 #pragma once
 
 #include "nccl/transfer.h"

@@ -25,12 +25,12 @@ bool Reduces(Kind kind) {
   return kind == Kind::kAllReduce || kind == Kind::kReduce || kind == Kind::kReduceScatter;
 }
 
-// Whether the input holds one part for each rank.
+// Returns whether the input holds one part for each rank.
 bool Scatters(Kind kind) {
   return kind == Kind::kReduceScatter || kind == Kind::kScatter || kind == Kind::kAllToAll;
 }
 
-// A ring's traffic on each link, which is what NCCL's tests call bus bandwidth.
+// The time follows from a ring's traffic on each link, which is what NCCL's tests call bus bandwidth.
 Nanos Cost(const Transfer& transfer) {
   const double ranks = transfer.comm->size;
   double parts = ranks - 1;
@@ -38,6 +38,12 @@ Nanos Cost(const Transfer& transfer) {
   if (transfer.kind == Kind::kReduce || transfer.kind == Kind::kBroadcast || transfer.PointToPoint())
     parts = 1;
   return kLinkLatency + parts * transfer.Bytes() / GetSettings().link_bytes_per_ns;
+}
+
+Channel& ChannelOf(const Transfer& transfer) {
+  if (transfer.kind == Kind::kSend) return transfer.comm->sends[transfer.root];
+  if (transfer.kind == Kind::kReceive) return transfer.comm->receives[transfer.root];
+  return transfer.comm->collectives;
 }
 
 size_t InputBytes(const Transfer& transfer) {
@@ -115,19 +121,21 @@ std::string Transfer::KernelName() const {
 }
 
 Completion Transfer::Join() const {
-  Channel& channel = kind == Kind::kSend      ? comm->sends[root]
-                     : kind == Kind::kReceive ? comm->receives[root]
-                                              : comm->collectives;
+  Channel& channel = ChannelOf(*this);
   const uint64_t signature = PointToPoint() ? Bytes() : Bytes() << 16 | root << 4 | static_cast<int>(kind);
   return [transfer = *this, exchange = Exchange(channel, signature, Cost(*this)), end = kUnknown](
              Nanos start, bool hung) mutable {
     if (end != kUnknown) return end;
-    if (transfer.comm->aborted) return end = Now();
+    if (transfer.comm->aborted) {
+      end = Now();
+      return end;
+    }
     const Nanos all_done = exchange.Poll(start, Contribution(transfer));
     if (all_done == kUnknown || hung) return kUnknown;
     Deliver(transfer, exchange);
     exchange.Finish();
-    return end = all_done;
+    end = all_done;
+    return end;
   };
 }
 

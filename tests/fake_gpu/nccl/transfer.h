@@ -1,4 +1,6 @@
-// One collective, send or receive: what it costs and what it does to memory.
+// One collective, send or receive: how long it takes, and what it does to memory. Data really moves up to
+// kDataLimit, because PyTorch's ranks exchange small tensors on which they then branch. A larger transfer
+// only takes time.
 #pragma once
 
 #include "nccl/communicator.h"

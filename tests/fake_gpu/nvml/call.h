@@ -1,7 +1,8 @@
-// A device's handle is its index plus one, so that none is null.
+// What NVML's functions share: whether the library is initialised, and the check of a device's handle. A
+// handle is the device's index plus one, so that none is null.
 #pragma once
 
-// Keeps the old names, which PyTorch looks up, from becoming their latest versions.
+// This keeps the old names, which PyTorch looks up, from being defined as their latest versions.
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 

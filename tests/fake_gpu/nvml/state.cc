@@ -1,7 +1,6 @@
-// libnvidia-ml: what the processes that use a device have made of it.
+// libnvidia-ml: the changing state of a device, which comes from the processes that use it.
 #include <algorithm>
 #include <map>
-#include <utility>
 #include <vector>
 
 #include "nvml/call.h"
@@ -13,7 +12,8 @@ struct nvmlEventSet_st {
 namespace fake_gpu {
 namespace {
 
-// One above the kernel's limit: like a process in another container, it is not in /proc.
+// The tenant's pid is one above the kernel's limit, so that it is not in /proc, like that of a process in
+// another container.
 constexpr unsigned kTenantPid = (1 << 22) + 1;
 
 struct User {
@@ -48,11 +48,14 @@ template <typename Info>
 nvmlReturn_t ListProcesses(nvmlDevice_t device, unsigned* count, Info* infos) {
   return OnDevice(device, [&](int index) {
     const std::vector<User> users = UsersOf(index);
-    if (std::exchange(*count, users.size()) < users.size()) return NVML_ERROR_INSUFFICIENT_SIZE;
+    const unsigned capacity = *count;
+    *count = users.size();
+    if (capacity < users.size()) return NVML_ERROR_INSUFFICIENT_SIZE;
     for (const User& user : users) {
       *infos = {};
       infos->pid = user.pid;
-      infos++->usedGpuMemory = user.memory;
+      infos->usedGpuMemory = user.memory;
+      ++infos;
     }
     return NVML_SUCCESS;
   });
@@ -101,7 +104,9 @@ nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUti
     std::vector<User> users = UsersOf(index);
     std::erase_if(users, [](const User& user) { return user.utilization == 0; });
     if (users.empty()) return NVML_ERROR_NOT_FOUND;
-    if (std::exchange(*count, users.size()) < users.size() || !samples) return NVML_ERROR_INSUFFICIENT_SIZE;
+    const unsigned capacity = *count;
+    *count = users.size();
+    if (capacity < users.size() || !samples) return NVML_ERROR_INSUFFICIENT_SIZE;
     const unsigned long long now_us = Now(CLOCK_REALTIME) / kMicrosecond;
     for (const User& user : users) *samples++ = {user.pid, now_us, user.utilization, 0, 0, 0};
     return NVML_SUCCESS;
