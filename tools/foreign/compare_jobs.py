@@ -93,20 +93,20 @@ class Job:
 
     packages: tuple[str, ...]
     command: list[str]
-    # What is passed to `stallwatch run`, besides where to write.
+    # These options are passed to `stallwatch run`, besides those that say where to write.
     options: tuple[str, ...] = ()
-    # The program's readings of the clock, which are left out when its output is compared.
+    # This pattern matches the program's readings of the clock, which are left out when its output is compared.
     clock_readings: str | None = None
 
     def weights(self, folder: Path) -> Weights:
         raise NotImplementedError
 
     def steps(self, folder: Path) -> list[int]:
-        """The optimizer updates of each process that trained, by the program's own records."""
+        """Returns the optimizer updates of each process that trained, by the program's own records."""
         raise NotImplementedError
 
     def own_checks(self, folder: Path) -> Iterator[Check]:
-        """Whether the run met the situation that the job is here for."""
+        """Checks that the run met the situation that the job is here for."""
         return iter(())
 
 

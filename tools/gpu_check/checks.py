@@ -1,4 +1,8 @@
-"""The checks of gpu-check. Each returns what it measured, or raises Failed or Skipped."""
+"""The checks of gpu-check, which cover what the GPU stand-in cannot show: how the real driver and CUPTI behave.
+
+Each check runs jobs from jobs.py, and returns a line on what it measured, or raises Failed or Skipped. Kernel times are
+compared with those of torch.profiler in a bare run, so stallwatch has no part in the reference.
+"""
 
 from __future__ import annotations
 
@@ -128,7 +132,7 @@ def fork_and_exit(runner: Runner) -> str:
     return "forked workers, sys.exit and os._exit end as they should, with seconds of work queued"
 
 
-# Those that can leave a GPU in a bad way come last.
+# The checks that can leave a GPU in a bad state come last.
 CHECKS: dict[str, Callable[[Runner], str]] = {
     "doctor": doctor,
     "kernel-times": kernel_times,

@@ -1,4 +1,7 @@
-"""The training jobs of gpu-check: `python jobs.py NAME [ARGUMENT...]`. Each prints one JSON object."""
+"""The training jobs of gpu-check: `python jobs.py NAME [ARGUMENT...]`.
+
+A job prints what the checks need to know as a JSON object, on a line of its own.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ import torch
 from torch import nn
 
 
-def tell(**values: object) -> None:
+def print_values(**values: object) -> None:
     print(json.dumps(values), flush=True)
 
 
@@ -44,14 +47,17 @@ def profile(step: Callable[[], torch.Tensor], steps: int) -> None:
     events: list[Any] = [event for event in profiler.events() or [] if event.device_type.name == "CUDA"]
     work = [event for event in events if not event.is_user_annotation]
     kernels = sum(not event.name.startswith(("Memcpy", "Memset")) for event in work)
-    tell(kernels=kernels, busy_s=sum(event.time_range.elapsed_us() for event in work) / 1e6)
+    print_values(kernels=kernels, busy_s=sum(event.time_range.elapsed_us() for event in work) / 1e6)
 
 
 def steady(how: str) -> None:
     """stallwatch leaves the first step untimed, so the profiler begins after it."""
     step = make_step()
     train(step, 1)
-    (profile if how == "profiled" else train)(step, 30)
+    if how == "profiled":
+        profile(step, 30)
+    else:
+        train(step, 30)
 
 
 def hand_over() -> None:
@@ -66,18 +72,21 @@ def timed(kind: str) -> None:
     train(step, 5)
     times = []
     end = time.perf_counter() + 4
-    while (begin := time.perf_counter()) < end:
+    while time.perf_counter() < end:
+        begin = time.perf_counter()
         train(step, 1)
         times.append(time.perf_counter() - begin)
-    tell(step_s=statistics.median(times))
+    print_values(step_s=statistics.median(times))
 
 
 def misbehave(library: str, function: str) -> None:
     launch = getattr(ctypes.CDLL(library), function)
     step = make_step(width=64, batch=8)
     train(step, 10)
-    tell(capability=torch.cuda.get_device_capability())
-    if error := launch(*([1, None] if function == "LaunchSpin" else [None])):
+    print_values(capability=torch.cuda.get_device_capability())
+    arguments = [1, None] if function == "LaunchSpin" else [None]
+    error = launch(*arguments)
+    if error:
         raise RuntimeError(f"CUDA error {error}")
     train(step, 10)
 
@@ -103,7 +112,7 @@ def graph() -> None:
     for _ in range(50):
         captured.replay()
         loss.item()
-    tell(steps=53)
+    print_values(steps=53)
 
 
 def fork_and_exit(how: str) -> None:
@@ -116,8 +125,10 @@ def fork_and_exit(how: str) -> None:
     step()
     # About four seconds of work are still queued at exit, and CUPTI may wait for them as it is switched off.
     torch.cuda._sleep(6_000_000_000)
-    tell(steps=14)
-    (os._exit if how == "at-once" else sys.exit)(7)
+    print_values(steps=14)
+    if how == "at-once":
+        os._exit(7)
+    sys.exit(7)
 
 
 if __name__ == "__main__":

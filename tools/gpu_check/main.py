@@ -12,7 +12,7 @@ from gpu_check.bundle import make_bundle
 from gpu_check.checks import CHECKS
 from gpu_check.runner import Failed, Runner, Skipped
 
-SECONDS = 460
+TIME_LIMIT_S = 460
 HERE = Path(__file__).resolve().parents[1]
 
 
@@ -41,7 +41,7 @@ def main() -> int:
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)
     out = Path(tempfile.mkdtemp(prefix="gpu-check-", dir=options.out)).resolve()
-    runner = Runner(options.bundle.resolve(), options.python, out, SECONDS)
+    runner = Runner(options.bundle.resolve(), options.python, out, TIME_LIMIT_S)
     begin, verdicts = time.monotonic(), []
     for name in options.checks or CHECKS:
         try:

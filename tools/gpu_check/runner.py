@@ -1,4 +1,8 @@
-"""Runs a job bare or watched, within what is left of gpu-check's time."""
+"""Runs a job bare or watched, within what is left of gpu-check's time.
+
+Some jobs hang a kernel on purpose, and any may hang by mistake. Each therefore runs in a session of its own, which is
+killed as a whole at the deadline. Its output and its trace are kept in a numbered folder.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 JOBS = Path(__file__).with_name("jobs.py")
-LONGEST_JOB_S = 90
+MAX_JOB_S = 90
 
 
 class Failed(Exception):
@@ -42,7 +46,7 @@ class Result:
         return rank
 
     def top_finding(self, expected: str) -> str:
-        """Returns all of its text."""
+        """Requires the first finding to have the id `expected`, and returns that finding as JSON."""
         found = [finding["id"] for finding in self.report.get("findings", [])]
         require(found[:1] == [expected], f"the findings are {found}, where {expected} should come first")
         return json.dumps(self.report["findings"][0])
@@ -63,7 +67,7 @@ class Runner:
         folder.mkdir(parents=True)
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("STALLWATCH_")}
         environment = {**inherited, "LD_PRELOAD": "", "STALLWATCH_DIR": str(folder), **variables}
-        limit = min(self.deadline, time.monotonic() + LONGEST_JOB_S)
+        limit = min(self.deadline, time.monotonic() + MAX_JOB_S)
         with open(folder / "stdout", "wb") as output, open(folder / "stderr", "wb") as errors:
             job = subprocess.Popen(command, env=environment, stdout=output, stderr=errors, start_new_session=True)
         try:
@@ -79,7 +83,7 @@ class Runner:
             raise Failed(f"{name} cannot be ended: the driver holds it") from None
 
     def run(self, *job: str, gpu: str | None, status: int | None = 0, until: str = "") -> Result:
-        """`gpu` is STALLWATCH_GPU, or None for a bare run."""
+        """Runs a job of jobs.py. `gpu` is STALLWATCH_GPU, or None for a bare run. A `status` of None accepts any."""
         variables: dict[str, str] = {}
         if gpu is not None:
             variables.update(LD_PRELOAD=str(self.bundle / "libstallwatch.so"), STALLWATCH_GPU=gpu)

@@ -1,6 +1,6 @@
 """Training with one planted fault each. `python faulty.py NAME [fixed]` runs one.
 
-Those that take `fixed` can also run with the fix that the finding advises.
+The workloads that take `fixed` can also run with the fix that the finding advises.
 """
 
 from __future__ import annotations

@@ -37,7 +37,7 @@ def encoder() -> nn.Module:
 def cnn_with_validation_and_checkpoints() -> None:
     model, loader = convnet(), images(960, num_workers=1)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
-    for _ in for_seconds(least=3):
+    for _ in for_seconds(min_steps=3):
         for x, y in loader:
             optimizer.zero_grad()
             functional.cross_entropy(model(x), y).backward()
@@ -178,7 +178,7 @@ def accelerate() -> None:
     accelerator = importlib.import_module("accelerate").Accelerator(gradient_accumulation_steps=2)
     net = convnet()
     model, optimizer, loader = accelerator.prepare(net, torch.optim.AdamW(net.parameters()), images(1280))
-    for _ in for_seconds(least=2):
+    for _ in for_seconds(min_steps=2):
         for x, y in loader:
             with accelerator.accumulate(model):
                 accelerator.backward(functional.cross_entropy(model(x), y))

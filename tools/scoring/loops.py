@@ -1,4 +1,8 @@
-"""What the healthy and the faulty workloads share."""
+"""The model and the training loop that the healthy and the faulty workloads share.
+
+A workload runs for a time, and not for a number of steps, because the detectors need some seconds of evidence however
+fast the machine is.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +13,11 @@ import torch
 from torch import Tensor, nn
 
 
-def for_seconds(seconds: float = 5, least: int = 8) -> Iterator[int]:
-    """The first step, which starts everything up, is not counted."""
+def for_seconds(seconds: float = 5, min_steps: int = 8) -> Iterator[int]:
+    """Yields step numbers for that long. The time starts after the first step, which starts everything up."""
     yield 0
     step, until = 1, time.monotonic() + seconds
-    while step < least or time.monotonic() < until:
+    while step < min_steps or time.monotonic() < until:
         yield step
         step += 1
 

@@ -19,12 +19,12 @@ from faulty import FAULTS, has_fix
 from healthy import WORKLOADS
 
 HERE = Path(__file__).resolve().parent
-LEAST_RIGHT = 0.95
+MIN_RIGHT_SHARE = 0.95
 GAIN_TOLERANCE = 0.25
 
 
 def watch(build: Path, script: str, *arguments: str) -> tuple[list[dict[str, Any]], float]:
-    """Returns the warnings, and the seconds in a step."""
+    """Runs a workload under stallwatch, and returns its warnings and errors, and the seconds that a step took."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
         command = [str(build / "stallwatch"), "run", "--", sys.executable, str(HERE / script), *arguments]
         variables = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "STALLWATCH_DIR": folder, "HF_HUB_OFFLINE": "1"}
@@ -32,7 +32,7 @@ def watch(build: Path, script: str, *arguments: str) -> tuple[list[dict[str, Any
         job = subprocess.Popen(command, cwd=folder, env=variables, stdout=log, stderr=log, start_new_session=True)
         job.wait()
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(job.pid, signal.SIGKILL)  # a worker that hangs
+            os.killpg(job.pid, signal.SIGKILL)  # ends any worker that the job has left hanging
         if job.returncode > 0:
             log.seek(0)
             sys.exit(f"{script} {arguments[0]} failed:\n{log.read()}")
@@ -50,7 +50,7 @@ def main() -> int:
     options = parser.parse_args()
     quiet: list[bool] = []
     right: list[bool] = []
-    kept: list[bool] = []
+    gains_kept: list[bool] = []
     for name in (each.__name__ for each in WORKLOADS if not options.names or each.__name__ in options.names):
         runs = [watch(options.build, "healthy.py", name)[0] for _ in range(options.runs)]
         quiet += [not warnings for warnings in runs]
@@ -67,13 +67,13 @@ def main() -> int:
             promised = statistics.median(warnings[0]["speedup"] for warnings, _ in results)
             fixed_s = statistics.median(watch(options.build, "faulty.py", name, "fixed")[1] for _ in results)
             gained = statistics.median(step_s for _, step_s in results) / fixed_s
-            kept.append(abs(promised / gained - 1) <= GAIN_TOLERANCE)
+            gains_kept.append(abs(promised / gained - 1) <= GAIN_TOLERANCE)
             line += f"; promised {promised:.2f}x, gained {gained:.2f}x"
         print(line, flush=True)
     print(f"{quiet.count(False)} of {len(quiet)} healthy runs had a false warning")
     print(f"{sum(right)} of {len(right)} faulty runs had the right first finding")
-    print(f"{sum(kept)} of {len(kept)} promised gains were within {GAIN_TOLERANCE:.0%}")
-    return 0 if all(quiet) and all(kept) and sum(right) >= LEAST_RIGHT * len(right) else 1
+    print(f"{sum(gains_kept)} of {len(gains_kept)} promised gains were within {GAIN_TOLERANCE:.0%}")
+    return 0 if all(quiet) and all(gains_kept) and sum(right) >= MIN_RIGHT_SHARE * len(right) else 1
 
 
 if __name__ == "__main__":
