@@ -5,6 +5,9 @@
 //
 // Leaving: `life` goes from kRunning to kExiting in the process, then to kReported in the collector once the
 // summary is out. A process that is gone while kRunning did not end by itself.
+//
+// Versions: both sides must have been built with the same layout. The build hashes the schema, this file and
+// the files that it includes into kSharedMemoryVersion, in the generated proto/shared_memory_version.h.
 #pragma once
 
 #include <pthread.h>
@@ -23,8 +26,6 @@
 
 namespace stallwatch {
 
-// Raise it with any change to this file or to those that it includes.
-inline constexpr uint32_t kSharedMemoryVersion = 4;
 // Where the collector finds its listening socket.
 inline constexpr int kListenerDescriptor = 3;
 inline constexpr int32_t kNoRank = -1;
@@ -42,7 +43,7 @@ struct Hello {
     kAttachments,
   };
 
-  uint32_t version = kSharedMemoryVersion;
+  uint32_t version = 0;    // kSharedMemoryVersion
   uint32_t attached = 0;   // a bit for each Attachment
   int32_t pid = 0;         // SO_PEERCRED will not do: gVisor has answered it with other numbers
   int32_t parent_pid = 0;  // if it was forked from a watched process

@@ -5,8 +5,6 @@
 namespace stallwatch::shim {
 namespace {
 
-enum RecordField : uint32_t { kStatus = 22, kGuardFailure, kLoss, kException };
-
 std::string_view Cut(std::string_view text) {
   constexpr size_t kLongestText = 2048;
   return {text.data(), text.size() < kLongestText ? text.size() : kLongestText};
@@ -15,36 +13,40 @@ std::string_view Cut(std::string_view text) {
 }  // namespace
 
 void WriteStatus(RecordWriter writer, const StatusRecord& status) {
-  writer.Write(kStatus, Priority::kEssential, [&](Message& body) {
-    body.add_bool(1, status.anomaly_mode);
-    body.add_uint64(2, status.anomaly_stack);
-    body.add_bool(3, status.launch_blocking);
-    body.add_bool(4, status.gpus_hidden);
-    body.add_uint32(5, status.torch_threads);
-    body.add_uint32(6, status.gpu_allocated_mib);
-    body.add_uint64(8, status.allocator_retries);
+  using namespace field::Status;
+  writer.Write(field::Record::kStatus, Priority::kEssential, [&](Message& body) {
+    body.add_bool(kAnomalyMode, status.anomaly_mode);
+    body.add_uint64(kAnomalyStack, status.anomaly_stack);
+    body.add_bool(kLaunchBlocking, status.launch_blocking);
+    body.add_bool(kGpusHidden, status.gpus_hidden);
+    body.add_uint32(kTorchThreads, status.torch_threads);
+    body.add_uint32(kGpuAllocatedMib, status.gpu_allocated_mib);
+    body.add_uint64(kAllocatorRetries, status.allocator_retries);
   });
 }
 
 void WriteGuardFailure(RecordWriter writer, std::string_view reason, const FrameText& function) {
-  writer.Write(kGuardFailure, Priority::kDetail, [&](Message& body) {
-    AddText(body, 1, Cut(reason));
-    AddFrame(body, 2, function);
+  using namespace field::GuardFailure;
+  writer.Write(field::Record::kGuardFailure, Priority::kDetail, [&](Message& body) {
+    body.AddText(kReason, Cut(reason));
+    body.AddFrame(kFunction, function);
   });
 }
 
 void WriteLoss(RecordWriter writer, wire::LossKind kind, uint64_t stack) {
-  writer.Write(kLoss, Priority::kEssential, [&](Message& body) {
-    body.add_uint32(1, static_cast<uint32_t>(kind));
-    body.add_uint64(2, stack);
+  using namespace field::Loss;
+  writer.Write(field::Record::kLoss, Priority::kEssential, [&](Message& body) {
+    body.AddEnum(kKind, kind);
+    body.add_uint64(kStack, stack);
   });
 }
 
 void WriteException(RecordWriter writer, std::string_view type, std::string_view message, uint64_t stack) {
-  writer.Write(kException, Priority::kEssential, [&](Message& body) {
-    AddText(body, 1, type);
-    AddText(body, 2, Cut(message));
-    body.add_uint64(3, stack);
+  using namespace field::Exception;
+  writer.Write(field::Record::kException, Priority::kEssential, [&](Message& body) {
+    body.AddText(kType, type);
+    body.AddText(kMessage, Cut(message));
+    body.add_uint64(kStack, stack);
   });
 }
 

@@ -12,6 +12,7 @@
 #include <cstring>
 
 #include "proto/shared_memory.h"
+#include "proto/shared_memory_version.h"
 #include "shim/core/complaint.h"
 #include "shim/core/meeting_place.h"
 #include "shim/core/spawn.h"
@@ -26,7 +27,7 @@ constexpr int kMaxGenerations = 256;
 using Attachments = std::array<int, Hello::kAttachments>;
 
 constinit Address joined_address;
-constinit Hello hello;
+constinit Hello hello{.version = kSharedMemoryVersion};
 
 int OpenSocket() { return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); }
 

@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include "proto/shared_memory.h"
+#include "proto/shared_memory_version.h"
 
 namespace stallwatch::shim {
 namespace {

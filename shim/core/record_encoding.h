@@ -1,7 +1,13 @@
-// For files that encode records. protozero needs exceptions to compile, so they belong to `shim_records`.
+// Encodes records with protozero, which is all in headers, since the shim cannot link protobuf.
+//
+// protozero needs exceptions to compile, so only the files named *records.cc may include this header. The
+// build generates the field numbers from the schema, in a namespace for each message:
 //
 //   void WriteLoss(RecordWriter writer, uint64_t stack) {
-//     writer.Write(kLossField, Priority::kEssential, [&](Message& body) { body.add_uint64(2, stack); });
+//     using namespace field::Loss;
+//     writer.Write(field::Record::kLoss, Priority::kEssential, [&](Message& body) {
+//       body.add_uint64(kStack, stack);
+//     });
 //   }
 #pragma once
 
@@ -9,6 +15,7 @@
 #include <protozero/basic_pbf_writer.hpp>
 #include <type_traits>
 
+#include "proto/wire_fields.h"
 #include "shim/core/records.h"
 
 namespace stallwatch::shim {
@@ -61,26 +68,36 @@ struct protozero::buffer_customization<stallwatch::shim::Buffer> {
 
 namespace stallwatch::shim {
 
-using Message = protozero::basic_pbf_writer<Buffer>;
+namespace field = wire::field;
 
-inline void AddText(Message& message, uint32_t field, std::string_view text) {
-  message.add_bytes(field, text.data(), text.size());
-}
+class Message : public protozero::basic_pbf_writer<Buffer> {
+ public:
+  explicit Message(Buffer& buffer) : basic_pbf_writer(buffer) {}
+  // Opens a message in a field of `parent`, which cannot be added to until this one is destroyed.
+  Message(Message& parent, uint32_t number) : basic_pbf_writer(parent, number) {}
 
-inline void AddFrame(Message& parent, uint32_t field, const FrameText& text) {
-  Message frame(parent, field);
-  AddText(frame, 1, text.file);
-  AddText(frame, 2, text.function);
-  frame.add_uint32(3, text.line);
-}
+  template <typename Enum>
+  void AddEnum(uint32_t number, Enum value) {
+    add_uint32(number, static_cast<uint32_t>(value));
+  }
+
+  void AddText(uint32_t number, std::string_view text) { add_bytes(number, text.data(), text.size()); }
+
+  void AddFrame(uint32_t number, const FrameText& text) {
+    Message frame(*this, number);
+    frame.AddText(field::Frame::kFile, text.file);
+    frame.AddText(field::Frame::kFunction, text.function);
+    frame.add_uint32(field::Frame::kLine, text.line);
+  }
+};
 
 template <typename Fill>
-bool RecordWriter::Write(uint32_t field, Priority priority, Fill fill) {
+bool RecordWriter::Write(uint32_t body_field, Priority priority, Fill fill) {
   Buffer buffer{.bytes = buffer_};
   {
     Message record(buffer);
-    record.add_uint64(kTimeField, time_ns_);
-    Message body(record, field);
+    record.add_uint64(field::Record::kTimeNs, time_ns_);
+    Message body(record, body_field);
     if constexpr (std::is_invocable_v<Fill, Message&>) {
       fill(body);
     } else {

@@ -22,6 +22,7 @@ struct BoundaryRecord {
   uint32_t flags = 0;
   uint64_t optimizer = 0;
   std::span<const uint64_t> counts;  // indexed by counter
+  uint32_t thread = 0;               // 0 for the stepping thread, except where it takes over
 };
 
 struct ModuleCallRecord {
@@ -53,8 +54,6 @@ class RecordWriter {
       : ring_(ring), buffer_(buffer), time_ns_(time_ns) {}
 
   void Boundary(const BoundaryRecord& boundary);
-  // With the thread's number, and without counts.
-  void BoundaryOfThread(const BoundaryRecord& boundary, uint32_t thread);
   void ModuleCall(const ModuleCallRecord& call);
   void Construction(uint64_t stack, uint64_t optimizer);
   void Wait(wire::WaitKind kind, uint64_t stack, uint64_t duration_ns);
@@ -68,16 +67,12 @@ class RecordWriter {
   void Versions(std::string_view python, std::string_view torch, std::string_view torch_folder,
                 bool built_with_cuda);
 
-  // Any record: `field` is its number in pb.Record, and `fill` writes its body. Returns whether it was
-  // written. Defined in record_encoding.h.
+  // Writes any record, and returns whether it fitted. `body_field` is its place in pb.Record, and `fill` adds
+  // the fields of its body. record_encoding.h defines this.
   template <typename Fill>
-  bool Write(uint32_t field, Priority priority, Fill fill);
+  bool Write(uint32_t body_field, Priority priority, Fill fill);
 
  private:
-  static constexpr uint32_t kTimeField = 1;
-
-  void BoundaryWithCounts(const BoundaryRecord& boundary);
-
   Ring& ring_;
   std::span<char> buffer_;
   uint64_t time_ns_;

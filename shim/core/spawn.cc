@@ -66,7 +66,7 @@ char** EnvironmentWithoutPreload() {
   return kept;
 }
 
-struct Launch {
+struct SpawnRequest {
   char path[PATH_MAX + 64];
   char** environment;
   posix_spawn_file_actions_t descriptors;
@@ -75,26 +75,26 @@ struct Launch {
 };
 
 int SpawnAndExit(void* data) {
-  auto& launch = *static_cast<Launch*>(data);
-  char* arguments[] = {launch.path, nullptr};
+  auto& request = *static_cast<SpawnRequest*>(data);
+  char* arguments[] = {request.path, nullptr};
   // The go-between has a working folder of its own. If the starting one is gone, the present one serves.
   std::ignore = chdir(starting_folder);
-  launch.error = posix_spawn(&spawned_collector, launch.path, &launch.descriptors, &launch.attributes,
-                             arguments, launch.environment);
+  request.error = posix_spawn(&spawned_collector, request.path, &request.descriptors, &request.attributes,
+                              arguments, request.environment);
   return 0;
 }
 
 // The go-between shares our memory and has no exit signal: no page tables are copied, no fork handlers run,
 // and the job sees neither a SIGCHLD nor a child.
-void SpawnThroughGoBetween(Launch& launch) {
+void SpawnThroughGoBetween(SpawnRequest& request) {
   alignas(64) static char stack[64 << 10];
   sigset_t all;
   sigset_t saved;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &saved);
-  const pid_t go_between = clone(SpawnAndExit, stack + sizeof(stack), CLONE_VM | CLONE_VFORK, &launch);
+  const pid_t go_between = clone(SpawnAndExit, stack + sizeof(stack), CLONE_VM | CLONE_VFORK, &request);
   if (go_between < 0) {
-    launch.error = errno;
+    request.error = errno;
   } else {
     waitpid(go_between, nullptr, __WCLONE);
   }
@@ -106,31 +106,31 @@ void SpawnThroughGoBetween(Launch& launch) {
 pid_t SpawnedCollector() { return spawned_collector; }
 
 bool SpawnCollector(int listener) {
-  Launch launch{};
-  if (!FindCollector(launch.path)) return false;
-  launch.environment = EnvironmentWithoutPreload();
+  SpawnRequest request{};
+  if (!FindCollector(request.path)) return false;
+  request.environment = EnvironmentWithoutPreload();
 
   // A copy above its target, since dup2 onto itself would leave it close-on-exec.
   const int copy = fcntl(listener, F_DUPFD_CLOEXEC, kListenerDescriptor + 1);
-  posix_spawn_file_actions_init(&launch.descriptors);
-  launch.error =
-      copy < 0 ? errno : posix_spawn_file_actions_adddup2(&launch.descriptors, copy, kListenerDescriptor);
+  posix_spawn_file_actions_init(&request.descriptors);
+  request.error =
+      copy < 0 ? errno : posix_spawn_file_actions_adddup2(&request.descriptors, copy, kListenerDescriptor);
   sigset_t none;
   sigemptyset(&none);
-  posix_spawnattr_init(&launch.attributes);
-  posix_spawnattr_setsigmask(&launch.attributes, &none);
+  posix_spawnattr_init(&request.attributes);
+  posix_spawnattr_setsigmask(&request.attributes, &none);
   // In a session of its own, Ctrl-C and Ctrl-Z reach the job and not the collector.
-  posix_spawnattr_setflags(&launch.attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+  posix_spawnattr_setflags(&request.attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
 
-  if (launch.error == 0) SpawnThroughGoBetween(launch);
+  if (request.error == 0) SpawnThroughGoBetween(request);
 
-  posix_spawnattr_destroy(&launch.attributes);
-  posix_spawn_file_actions_destroy(&launch.descriptors);
-  std::free(static_cast<void*>(launch.environment));
+  posix_spawnattr_destroy(&request.attributes);
+  posix_spawn_file_actions_destroy(&request.descriptors);
+  std::free(static_cast<void*>(request.environment));
   if (copy >= 0) close(copy);
-  if (launch.error != 0)
-    HoldComplaint("not watching: cannot start %s: %s", launch.path, std::strerror(launch.error));
-  return launch.error == 0;
+  if (request.error != 0)
+    HoldComplaint("not watching: cannot start %s: %s", request.path, std::strerror(request.error));
+  return request.error == 0;
 }
 
 }  // namespace stallwatch::shim

@@ -7,97 +7,89 @@
 namespace stallwatch::shim {
 namespace {
 
-// The fields of pb.Record.
-enum RecordField : uint32_t {
-  kCudaError = 13,
-  kKernelName = 26,
-  kGpuCall = 28,
-  kGpuWork = 29,
-  kGpuDevice = 31,
-  kGpuTiming = 33,
-  kRange = 34,
-};
-
 // CUTLASS's templates come near this. A longer name is cut, and so stays mangled.
 constexpr size_t kLongestKernelName = 16 << 10;
-
-template <typename Enum>
-void AddEnum(Message& message, uint32_t field, Enum value) {
-  message.add_uint32(field, static_cast<uint32_t>(value));
-}
 
 }  // namespace
 
 void WriteCudaError(RecordWriter writer, const CudaErrorRecord& error) {
-  writer.Write(kCudaError, Priority::kEssential, [&](Message& body) {
-    AddText(body, 1, error.call);
-    body.add_int32(2, error.code);
-    body.add_uint64(3, error.stack);
-    body.add_bool(4, error.is_nccl);
-    for (const uint32_t kernel : error.last_kernels) body.add_uint32(5, kernel);
-    body.add_uint32(6, error.kernel);
-    body.add_uint64(7, error.bytes);
-    AddEnum(body, 8, error.phase);
-    body.add_uint32(10, error.device);
+  using namespace field::CudaError;
+  writer.Write(field::Record::kCudaError, Priority::kEssential, [&](Message& body) {
+    body.AddText(kCall, error.call);
+    body.add_int32(kCode, error.code);
+    body.add_uint64(kStack, error.stack);
+    body.add_bool(kIsNccl, error.is_nccl);
+    for (const uint32_t kernel : error.last_kernels) body.add_uint32(kLastKernels, kernel);
+    body.add_uint32(kKernel, error.kernel);
+    body.add_uint64(kBytes, error.bytes);
+    body.AddEnum(kPhase, error.phase);
+    body.add_uint32(kDevice, error.device);
   });
 }
 
 bool WriteKernelName(RecordWriter writer, uint32_t id, std::string_view name, std::string_view library) {
-  return writer.Write(kKernelName, Priority::kEssential, [&](Message& body) {
-    body.add_uint32(1, id);
-    AddText(body, 2, {name.data(), std::min(name.size(), kLongestKernelName)});
-    AddText(body, 3, library);
+  using namespace field::KernelName;
+  return writer.Write(field::Record::kKernelName, Priority::kEssential, [&](Message& body) {
+    body.add_uint32(kId, id);
+    body.AddText(kName, {name.data(), std::min(name.size(), kLongestKernelName)});
+    body.AddText(kLibrary, library);
   });
 }
 
 void WriteGpuCall(RecordWriter writer, const GpuCallRecord& call) {
-  writer.Write(kGpuCall, Priority::kDetail, [&](Message& body) {
-    AddEnum(body, 1, call.kind);
-    body.add_uint64(2, call.stack);
-    body.add_uint64(3, call.count);
-    body.add_uint64(4, call.bytes);
-    AddEnum(body, 5, call.phase);
+  using namespace field::GpuCall;
+  writer.Write(field::Record::kGpuCall, Priority::kDetail, [&](Message& body) {
+    body.AddEnum(kKind, call.kind);
+    body.add_uint64(kStack, call.stack);
+    body.add_uint64(kCount, call.count);
+    body.add_uint64(kBytes, call.bytes);
+    body.AddEnum(kPhase, call.phase);
   });
 }
 
 bool WriteGpuWork(RecordWriter writer, std::span<const GpuWorkItem> items) {
-  return writer.Write(kGpuWork, Priority::kDetail, [&](Message& body) {
+  using namespace field::GpuWork;
+  return writer.Write(field::Record::kGpuWork, Priority::kDetail, [&](Message& body) {
     for (const GpuWorkItem& item : items) {
-      Message entry(body, 1);
-      AddEnum(entry, 1, item.kind);
-      entry.add_uint32(2, item.kernel);
-      entry.add_uint64(3, item.launch_ns);
-      entry.add_uint64(4, item.start_ns);
-      entry.add_uint64(5, item.duration_ns);
-      entry.add_uint32(6, item.device);
-      entry.add_uint32(7, item.stream);
-      entry.add_bool(8, item.follows_sync);
+      namespace Entry = field::GpuWorkItem;
+      Message entry(body, kItems);
+      entry.AddEnum(Entry::kKind, item.kind);
+      entry.add_uint32(Entry::kKernel, item.kernel);
+      entry.add_uint64(Entry::kLaunchNs, item.launch_ns);
+      entry.add_uint64(Entry::kStartNs, item.start_ns);
+      entry.add_uint64(Entry::kDurationNs, item.duration_ns);
+      entry.add_uint32(Entry::kDevice, item.device);
+      entry.add_uint32(Entry::kStream, item.stream);
+      entry.add_bool(Entry::kFollowsSync, item.follows_sync);
     }
   });
 }
 
-void WriteGpuTiming(RecordWriter writer, wire::GpuTiming state, uint64_t until_ns) {
-  writer.Write(kGpuTiming, Priority::kEssential, [&](Message& body) {
-    AddEnum(body, 1, state);
-    body.add_uint64(2, until_ns);
+void WriteGpuTiming(RecordWriter writer, wire::GpuTimingState state, uint64_t until_ns) {
+  using namespace field::GpuTiming;
+  writer.Write(field::Record::kGpuTiming, Priority::kEssential, [&](Message& body) {
+    body.AddEnum(kState, state);
+    body.add_uint64(kUntilNs, until_ns);
   });
 }
 
 void WriteGpuDevice(RecordWriter writer, const GpuDeviceRecord& device) {
-  writer.Write(kGpuDevice, Priority::kEssential, [&](Message& body) {
-    body.add_uint32(1, device.index);
-    AddText(body, 2, device.name);
-    AddText(body, 3, device.uuid);
-    body.add_uint32(4, device.capability);
-    body.add_uint32(5, device.memory_mib);
+  using namespace field::GpuDevice;
+  writer.Write(field::Record::kGpuDevice, Priority::kEssential, [&](Message& body) {
+    body.add_uint32(kIndex, device.index);
+    body.AddText(kName, device.name);
+    body.AddText(kUuid, device.uuid);
+    body.add_uint32(kCapability, device.capability);
+    body.add_uint32(kMemoryMib, device.memory_mib);
   });
 }
 
 void WriteRange(RecordWriter writer, std::string_view name, uint64_t duration_ns, uint32_t tid) {
-  writer.Write(kRange, Priority::kDetail, [&](Message& body) {
-    AddText(body, 1, name);
-    body.add_uint64(2, duration_ns);
-    body.add_uint32(3, tid);
+  using namespace field::Range;
+  writer.Write(field::Record::kRange, Priority::kDetail, [&](Message& body) {
+    body.AddText(kName, name);
+    body.add_uint64(kDurationNs, duration_ns);
+    body.add_uint32(kTid, tid);
   });
 }
 

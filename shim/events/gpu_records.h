@@ -52,7 +52,7 @@ void WriteCudaError(RecordWriter writer, const CudaErrorRecord& error);
 bool WriteKernelName(RecordWriter writer, uint32_t id, std::string_view name, std::string_view library);
 void WriteGpuCall(RecordWriter writer, const GpuCallRecord& call);
 bool WriteGpuWork(RecordWriter writer, std::span<const GpuWorkItem> items);
-void WriteGpuTiming(RecordWriter writer, wire::GpuTiming state, uint64_t until_ns = 0);
+void WriteGpuTiming(RecordWriter writer, wire::GpuTimingState state, uint64_t until_ns = 0);
 void WriteGpuDevice(RecordWriter writer, const GpuDeviceRecord& device);
 void WriteRange(RecordWriter writer, std::string_view name, uint64_t duration_ns, uint32_t tid);
 

@@ -80,7 +80,7 @@ STALLWATCH_HOT void AnnounceSteppingThread() {
   }
   if (const Recording recording; recording) {
     announced_number.store(OwnNumber(), std::memory_order_relaxed);
-    recording.Write().BoundaryOfThread({wire::Event::kTakesOver, 0, 0, {}}, OwnNumber());
+    recording.Write().Boundary({.event = wire::Event::kTakesOver, .thread = OwnNumber()});
   }
 }
 
@@ -95,14 +95,15 @@ STALLWATCH_HOT void NoteSteppingBoundary(wire::Event event, uint32_t flags, uint
 
 bool TrainsUntimed() { return trainer.last_attempt_ns != 0; }
 
-STALLWATCH_COLD void WriteUntimedBoundary(const BoundaryRecord& boundary) {
+STALLWATCH_COLD void WriteUntimedBoundary(BoundaryRecord boundary) {
   if (shared_process == nullptr || (boundary.flags & wire::kInData) != 0 ||
       boundary.event == wire::Event::kDataEnd)
     return;
   const KeptErrno kept;
+  boundary.thread = OwnNumber();
   char buffer[128];
   while (ring_is_locked.exchange(true, std::memory_order_acquire)) sched_yield();
-  RecordWriter(shared_process->untimed_boundaries, buffer, NowNs()).BoundaryOfThread(boundary, OwnNumber());
+  RecordWriter(shared_process->untimed_boundaries, buffer, NowNs()).Boundary(boundary);
   ring_is_locked.store(false, std::memory_order_release);
 }
 

@@ -28,6 +28,6 @@ void NoteSteppingBoundary(wire::Event event, uint32_t flags, uint64_t time_ns);
 // Whether this thread has begun a backward pass, and was refused the role.
 bool TrainsUntimed();
 // For a boundary of any other thread than the stepping one.
-void WriteUntimedBoundary(const BoundaryRecord& boundary);
+void WriteUntimedBoundary(BoundaryRecord boundary);
 
 }  // namespace stallwatch::shim

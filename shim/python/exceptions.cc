@@ -8,14 +8,15 @@
 namespace stallwatch::shim {
 namespace {
 
-constexpr int kMaxFrames = 64;
+constexpr int kMaxTracebackDepth = 64;
 
 // The innermost entries of the traceback, which keeps them alive. The GIL guards these.
-constinit PyObject* entries[kMaxFrames] = {};
-constinit int depth = 0;
+constinit PyObject* traceback_entries[kMaxTracebackDepth] = {};
+constinit int traceback_depth = 0;
 
 FrameText DescribeEntry(int from_innermost) {
-  const Object entry = Object::Borrow(entries[(depth - 1 - from_innermost) % kMaxFrames]);
+  const Object entry =
+      Object::Borrow(traceback_entries[(traceback_depth - 1 - from_innermost) % kMaxTracebackDepth]);
   const Object code = entry.Code();
   return {code.Attribute("co_filename").Text(), code.Attribute("co_name").Text(),
           static_cast<uint32_t>(entry.Attribute("tb_lineno").Integer())};
@@ -23,8 +24,12 @@ FrameText DescribeEntry(int from_innermost) {
 
 uint64_t WriteTraceback(const Recording& recording, Object entry) {
   constexpr uint64_t kId = 2;  // the hashes of other stacks are odd
-  for (depth = 0; entry; entry = entry.Attribute("tb_next")) entries[depth++ % kMaxFrames] = entry.get();
-  return depth > 0 && recording.Write().Stack(kId, depth < kMaxFrames ? depth : kMaxFrames, DescribeEntry)
+  for (traceback_depth = 0; entry; entry = entry.Attribute("tb_next"))
+    traceback_entries[traceback_depth++ % kMaxTracebackDepth] = entry.get();
+  return traceback_depth > 0 &&
+                 recording.Write().Stack(
+                     kId, traceback_depth < kMaxTracebackDepth ? traceback_depth : kMaxTracebackDepth,
+                     DescribeEntry)
              ? kId
              : 0;
 }

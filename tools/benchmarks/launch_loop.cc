@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <cstdio>
 
-#include "proto/shared_memory.h"
+#include "proto/clock.h"
 
 extern "C" void __cudaRegisterFunction(void**, const char*, char*, const char*, int, void*, void*, void*,
                                        void*, int*);

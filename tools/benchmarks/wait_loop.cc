@@ -1,7 +1,7 @@
 // For footprint.py: the cheapest wait that the shim wraps.
 #include <semaphore.h>
 
-#include "proto/shared_memory.h"
+#include "proto/clock.h"
 
 // Returns the nanoseconds that one took.
 extern "C" double TimeWaits(int count) {

@@ -12,6 +12,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "proto/shared_memory_version.h"
+
 namespace stallwatch {
 namespace {
 

@@ -9,28 +9,29 @@ namespace stallwatch::shim {
 namespace {
 
 // A graph and the executables made from it each have one. When all are taken, the oldest gives way.
-struct Entry {
+struct GraphEntry {
   std::atomic<const void*> handle;  // its release publishes `graph`
   std::atomic<Graph> graph;
 };
 
-constinit Entry entries[1024] = {};
+constinit GraphEntry graph_entries[1024] = {};
 constinit std::atomic<size_t> entries_added{0};
 constinit std::atomic<uint32_t> graphs_captured{0};
 constinit std::atomic<bool> captured_backward{false};
 constinit std::atomic<bool> captured_step{false};
 
-Entry* FindEntry(const void* handle) {
-  const std::span used(entries, std::min(entries_added.load(std::memory_order_relaxed), std::size(entries)));
+GraphEntry* FindEntry(const void* handle) {
+  const std::span used(graph_entries,
+                       std::min(entries_added.load(std::memory_order_relaxed), std::size(graph_entries)));
   const auto found = std::ranges::find_if(
-      used, [&](const Entry& entry) { return entry.handle.load(std::memory_order_acquire) == handle; });
+      used, [&](const GraphEntry& entry) { return entry.handle.load(std::memory_order_acquire) == handle; });
   return found != used.end() ? &*found : nullptr;
 }
 
 // A handle that is known already was destroyed, and its address used again.
-void Remember(const void* handle, Graph graph) {
-  Entry* entry = FindEntry(handle);
-  if (entry == nullptr) entry = &entries[entries_added.fetch_add(1) % std::size(entries)];
+void RememberGraph(const void* handle, Graph graph) {
+  GraphEntry* entry = FindEntry(handle);
+  if (entry == nullptr) entry = &graph_entries[entries_added.fetch_add(1) % std::size(graph_entries)];
   entry->graph.store(graph, std::memory_order_relaxed);
   entry->handle.store(handle, std::memory_order_release);
 }
@@ -56,7 +57,7 @@ struct EndCapture {
   template <typename Call>
   cudaError_t operator()(const char* name, Call call) const {
     const cudaError_t result = OnlyErrors()(name, call);
-    if (result == cudaSuccess && graph != nullptr) Remember(*graph, {++graphs_captured, captured_step});
+    if (result == cudaSuccess && graph != nullptr) RememberGraph(*graph, {++graphs_captured, captured_step});
     CloseCapture();  // a capture that has failed ends too
     return result;
   }
@@ -66,7 +67,7 @@ struct EndCapture {
 
 auto Instantiate(cudaGraphExec_t* executable, cudaGraph_t graph) {
   return OnSuccess{[=] {
-    if (executable != nullptr) Remember(*executable, FindGraph(graph));
+    if (executable != nullptr) RememberGraph(*executable, FindGraph(graph));
   }};
 }
 
@@ -82,7 +83,7 @@ void NoteCapturedBoundary(wire::Event event, uint32_t flags) {
 }
 
 Graph FindGraph(const void* handle) {
-  const Entry* entry = FindEntry(handle);
+  const GraphEntry* entry = FindEntry(handle);
   return entry != nullptr ? entry->graph.load(std::memory_order_relaxed) : Graph();
 }
 

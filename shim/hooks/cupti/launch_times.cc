@@ -36,15 +36,15 @@ constexpr int kTimeBits = 49;  // six days
 constexpr uint64_t kTimeMask = (uint64_t{1} << kTimeBits) - 1;
 
 // One word, so that it cannot tear.
-struct Entry {
+struct LaunchEntry {
   uint64_t time_ns : kTimeBits;
   uint64_t follows_sync : 1;
   uint64_t lap : 32 - kPlaceBits;  // the id's upper bits
 };
 
-constinit std::atomic<Entry> entries[1 << kPlaceBits] = {};
+constinit std::atomic<LaunchEntry> launch_entries[1 << kPlaceBits] = {};
 constinit std::atomic<bool> synced{false};
-static_assert(std::atomic<Entry>::is_always_lock_free);
+static_assert(std::atomic<LaunchEntry>::is_always_lock_free);
 
 void OnCall(void*, CUpti_CallbackDomain domain, CUpti_CallbackId, const void* data) {
   // Other domains, such as that of CUPTI's own fatal errors, pass other structures.
@@ -53,8 +53,8 @@ void OnCall(void*, CUpti_CallbackDomain domain, CUpti_CallbackId, const void* da
   if (call.callbackSite != CUPTI_API_ENTER) return;
   const bool follows_sync = synced.load(std::memory_order_relaxed);
   if (follows_sync) synced.store(false, std::memory_order_relaxed);
-  const Entry entry{NowNs() & kTimeMask, follows_sync, call.correlationId >> kPlaceBits};
-  entries[call.correlationId % std::size(entries)].store(entry, std::memory_order_relaxed);
+  const LaunchEntry entry{NowNs() & kTimeMask, follows_sync, call.correlationId >> kPlaceBits};
+  launch_entries[call.correlationId % std::size(launch_entries)].store(entry, std::memory_order_relaxed);
 }
 
 }  // namespace
@@ -74,7 +74,8 @@ void EnableLaunchCallbacks(CUpti_SubscriberHandle subscriber, bool on) {
 void NoteSyncForLaunchTimes() { synced.store(true, std::memory_order_relaxed); }
 
 LaunchTime FindLaunchTime(uint32_t correlation) {
-  const Entry entry = entries[correlation % std::size(entries)].load(std::memory_order_relaxed);
+  const LaunchEntry entry =
+      launch_entries[correlation % std::size(launch_entries)].load(std::memory_order_relaxed);
   if (entry.time_ns == 0 || entry.lap != correlation >> kPlaceBits) return {};
   const uint64_t now_ns = NowNs();
   return {now_ns - ((now_ns - entry.time_ns) & kTimeMask), entry.follows_sync != 0};

@@ -20,7 +20,7 @@
 namespace stallwatch::shim {
 namespace {
 
-using wire::GpuTiming;
+using wire::GpuTimingState;
 
 constexpr uint64_t kFlushPeriod = 50 * kMillisecond;
 constexpr uint64_t kRestingPeriod = 10 * kSecond;
@@ -119,7 +119,7 @@ void Detach() {
 }
 
 void WriteEnd(const Recording& recording, const char* blind_spot) {
-  WriteGpuTiming(recording.Write(), GpuTiming::kGone);
+  WriteGpuTiming(recording.Write(), GpuTimingState::kGone);
   recording.Write().BlindSpot(blind_spot);
 }
 
@@ -139,7 +139,7 @@ void DeliverUntilEnd(const Recording& recording) {
     const Delivery delivery = DeliverActivity(recording);
     if (delivery.until_ns > written_ns) {
       written_ns = delivery.until_ns;
-      WriteGpuTiming(recording.Write(), GpuTiming::kDelivered, written_ns);
+      WriteGpuTiming(recording.Write(), GpuTimingState::kDelivered, written_ns);
     }
     if (now == State::kExiting) return;
     if (now == State::kTaken) return WriteEnd(recording, kTakenLater);
@@ -232,15 +232,15 @@ void Switch(const Recording& recording) {
   const State now = state;
   if (!IsWanted()) {
     if (now != State::kOn || !IsAttached()) return;
-    WriteGpuTiming(recording.Write(), GpuTiming::kOff);
+    WriteGpuTiming(recording.Write(), GpuTimingState::kOff);
     EnableRecords(false);
     Change(State::kOn, State::kOff);
   } else if (now == State::kOff && IsAttached() && subscriber != nullptr) {
-    if (EnableRecords(true) == CUPTI_SUCCESS) WriteGpuTiming(recording.Write(), GpuTiming::kOn);
+    if (EnableRecords(true) == CUPTI_SUCCESS) WriteGpuTiming(recording.Write(), GpuTimingState::kOn);
     Change(State::kOff, State::kOn);
   } else if (now == State::kUnattached || (now == State::kTaken && !IsAttached())) {
     const char* blind_spot = now == State::kTaken ? kTakenBefore : Attach();
-    if (blind_spot == nullptr) return WriteGpuTiming(recording.Write(), GpuTiming::kOn);
+    if (blind_spot == nullptr) return WriteGpuTiming(recording.Write(), GpuTimingState::kOn);
     state = State::kEnded;
     WriteEnd(recording, blind_spot);
   }

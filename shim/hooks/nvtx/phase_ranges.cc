@@ -28,7 +28,7 @@ void ShowPhaseInNsight(wire::Phase phase) {
   if (shown != wire::Phase::kOther) nvtxDomainRangeEnd(domain, range);
   shown = phase;
   if (phase == wire::Phase::kOther) return;
-  constexpr const char* kNames[] = {"other", "data", "forward", "backward", "optimizer", "eval"};
+  constexpr const char* kNames[] = {"other", "data", "forward", "backward", "optimizer", "eval", "compile"};
   static_assert(std::size(kNames) == static_cast<size_t>(wire::Phase::kCount));
   nvtxEventAttributes_t attributes{.version = NVTX_VERSION, .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE};
   attributes.messageType = NVTX_MESSAGE_TYPE_ASCII;

@@ -15,7 +15,7 @@ constinit BuiltinFunction* real_log_api_usage = nullptr;
 constinit BuiltinFunction* real_make_subclass = nullptr;
 constinit uint64_t next_parameter_ns = 0;  // The GIL guards it.
 
-void Record(uint64_t optimizer) {
+void RecordConstruction(uint64_t optimizer) {
   if (const Recording recording; recording) {
     const uint64_t stack = CaptureStack(recording);
     recording.Write().Construction(stack, optimizer);
@@ -29,7 +29,7 @@ bool FindCaller(std::string_view file, std::string_view function, PythonFrame& c
 // Every optimizer's constructor calls `torch._C._log_api_usage_once`.
 PyObject* LogApiUsage(void* a, void* b, void* c, void* d) {
   if (PythonFrame caller; FindCaller("/optim/optimizer.py", "__init__", caller))
-    Record(FirstArgument(caller));
+    RecordConstruction(FirstArgument(caller));
   return real_log_api_usage(a, b, c, d);
 }
 
@@ -37,7 +37,7 @@ PyObject* LogApiUsage(void* a, void* b, void* c, void* d) {
 PyObject* MakeSubclass(void* a, void* b, void* c, void* d) {
   if (PythonFrame caller; FindCaller("/nn/parameter.py", "__new__", caller) && NowNs() >= next_parameter_ns) {
     next_parameter_ns = NowNs() + kParameterInterval;
-    Record(/*optimizer=*/0);
+    RecordConstruction(/*optimizer=*/0);
   }
   return real_make_subclass(a, b, c, d);
 }

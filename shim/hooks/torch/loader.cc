@@ -10,12 +10,12 @@
 namespace stallwatch::shim {
 namespace {
 
-constexpr uint64_t kInterval = 250 * kMillisecond;
+constexpr uint64_t kLoaderInterval = 250 * kMillisecond;
 
 // Set once a loader's length was not known. Only then is the end of an epoch worth looking for.
 constinit std::atomic<bool> awaits_end_of_epoch{false};
 
-constinit std::atomic<uint64_t> next_ns{0};
+constinit std::atomic<uint64_t> next_loader_ns{0};
 // Where `__next__` was when it last gave a batch.
 constinit std::atomic<int32_t> usual_instruction{-1};
 
@@ -27,7 +27,7 @@ std::optional<PythonFrame> FindCallOfNext() {
   return std::nullopt;
 }
 
-LoaderRecord Describe(const Object& iterator) {
+LoaderRecord DescribeLoader(const Object& iterator) {
   const int64_t batches = BatchesInEpoch(iterator);
   if (batches == 0) awaits_end_of_epoch.store(true, std::memory_order_relaxed);
   return {.batches = static_cast<uint64_t>(batches),
@@ -54,16 +54,16 @@ std::optional<LoaderRecord> LookAtIterator(const PythonFrame& call) {
   if (IsEndingEpoch()) {
     NoteEndOfEpoch(iterator);
     // The next batch tells the collector. A record without a batch would be taken for the next loader's.
-    next_ns = 0;
+    next_loader_ns = 0;
     return std::nullopt;
   }
   usual_instruction = call.instruction;
-  return Describe(iterator);
+  return DescribeLoader(iterator);
 }
 
 STALLWATCH_COLD void LookAtLoader(uint64_t now_ns, bool is_due) {
   const std::optional<PythonFrame> call = FindCallOfNext();
-  if (is_due) next_ns = now_ns + kInterval;
+  if (is_due) next_loader_ns = now_ns + kLoaderInterval;
   // Taking the GIL for every batch would change how the job's threads take turns. An exception leaves the
   // `with` by another instruction than a batch does, and that can be seen without it.
   if (!call || (!is_due && call->instruction == usual_instruction)) return;
@@ -79,7 +79,7 @@ STALLWATCH_COLD void LookAtLoader(uint64_t now_ns, bool is_due) {
 }  // namespace
 
 void DescribeLoaderNowAndThen(uint64_t now_ns) {
-  const bool is_due = now_ns >= next_ns.load(std::memory_order_relaxed);
+  const bool is_due = now_ns >= next_loader_ns.load(std::memory_order_relaxed);
   if (is_due || awaits_end_of_epoch.load(std::memory_order_relaxed)) LookAtLoader(now_ns, is_due);
 }
 

@@ -16,7 +16,7 @@ namespace {
 using wire::LossKind;
 
 // With cold caches a look takes up to 20 us.
-constexpr uint64_t kInterval = 25 * kMillisecond;
+constexpr uint64_t kLossInterval = 25 * kMillisecond;
 
 struct Format {
   const char* dtype;
@@ -34,8 +34,8 @@ constinit BuiltinFunction* real_float = nullptr;
 constinit PyObject* last_root = nullptr;
 constinit PyObject* last_read = nullptr;
 constinit LossKind last_read_kind = LossKind::kFinite;
-constinit std::optional<LossKind> written;
-constinit uint64_t next_ns = 0;
+constinit std::optional<LossKind> written_loss;
+constinit uint64_t next_loss_ns = 0;
 
 LossKind Classify(uint64_t bits, const Format& format) {
   const uint64_t fraction = (uint64_t{1} << format.fraction_bits) - 1;
@@ -44,11 +44,11 @@ LossKind Classify(uint64_t bits, const Format& format) {
   return (bits & fraction) != 0 ? LossKind::kNotANumber : LossKind::kInfinite;
 }
 
-void Record(LossKind kind) {
-  if (written == kind) return;
+void RecordLoss(LossKind kind) {
+  if (written_loss == kind) return;
   if (const Recording recording; recording) {
     const uint64_t stack = CaptureStack(recording);
-    WriteLoss(recording.Write(), *(written = kind), stack);
+    WriteLoss(recording.Write(), *(written_loss = kind), stack);
   }
 }
 
@@ -68,7 +68,7 @@ bool IsComputed(const Object& tensor) {
 
 // `swap_tensors` refuses a tensor that has a weak reference, and PyTorch swaps weights when it loads or moves
 // a model. So only a computed tensor is remembered, and never a leaf such as a temperature that the job logs.
-void Remember(PyObject*& reference, const Object& tensor) {
+void RememberWeakly(PyObject*& reference, const Object& tensor) {
   Object::Own(std::exchange(reference, IsComputed(tensor) ? tensor.WeakReference().Release() : nullptr));
 }
 
@@ -97,7 +97,7 @@ void ReadOnHost(const Object& loss) {
   const Object dtype = loss.Attribute("dtype");
   for (const Format& format : kFormats) {
     if (dtype.get() != Object::Module("torch").Attribute(format.dtype).get()) continue;
-    if (const std::optional<LossKind> kind = ClassifyElements(*elements, format)) Record(*kind);
+    if (const std::optional<LossKind> kind = ClassifyElements(*elements, format)) RecordLoss(*kind);
     return;
   }
 }
@@ -112,12 +112,12 @@ PyObject* AfterScalarRead(void* self, PyObject* value) {
   if (value == nullptr || value->type != py.PyFloat_Type || !IsSteppingThread() || !UsesGpu()) return value;
   const Object tensor = Object::Borrow(static_cast<PyObject*>(self));
   const LossKind kind = Classify(std::bit_cast<uint64_t>(py.PyFloat_AsDouble(value)), kFormats[3]);
-  if (kind == written || !IsPlainTensor(tensor)) return value;
+  if (kind == written_loss || !IsPlainTensor(tensor)) return value;
   // By its memory, so that `loss.detach().item()` counts. While the loss lives, nothing else has that.
   if (IsSameScalar(Recall(last_root), tensor)) {
-    Record(kind);
+    RecordLoss(kind);
   } else if (tensor.Attribute("requires_grad").IsTrue()) {
-    Remember(last_read, tensor);
+    RememberWeakly(last_read, tensor);
     last_read_kind = kind;
   }
   return value;
@@ -135,16 +135,16 @@ STALLWATCH_COLD void LookAtLoss(PyObject* root, uint64_t now_ns) {
   if (root == nullptr) return;
   const Object loss = Object::Borrow(root);
   if (UsesGpu()) {
-    if (last_read != nullptr && Recall(last_read).get() == loss.get()) Record(last_read_kind);
+    if (last_read != nullptr && Recall(last_read).get() == loss.get()) RecordLoss(last_read_kind);
     Object::Own(std::exchange(last_read, nullptr));
-    Remember(last_root, loss);
+    RememberWeakly(last_root, loss);
   }
-  if (now_ns < next_ns) return;
-  next_ns = now_ns + kInterval;
+  if (now_ns < next_loss_ns) return;
+  next_loss_ns = now_ns + kLossInterval;
   if (IsPlainTensor(loss)) ReadOnHost(loss);
 }
 
-void ResetLoss() { written.reset(); }
+void ResetLoss() { written_loss.reset(); }
 STALLWATCH_ADD_HANDLER(after_fork, ResetLoss)
 
 }  // namespace
@@ -155,7 +155,7 @@ bool HookScalarReads() {
 }
 
 void WatchLoss(PyObject* root, uint64_t now_ns) {
-  if (now_ns >= next_ns || UsesGpu()) LookAtLoss(root, now_ns);
+  if (now_ns >= next_loss_ns || UsesGpu()) LookAtLoss(root, now_ns);
 }
 
 }  // namespace stallwatch::shim

@@ -12,15 +12,15 @@
 namespace stallwatch::shim {
 namespace {
 
-constexpr uint64_t kInterval = 250 * kMillisecond;
+constexpr uint64_t kModuleSampleInterval = 250 * kMillisecond;
 // Between boundaries, the clock is read at one call in this many. A prime comes to each of a loop's calls in
 // turn.
 constexpr uint64_t kCallsForEachClockReading = 31;
 constexpr size_t kMaxFrameAddresses = 16;
 
 // The GIL guards these.
-constinit uint64_t calls = 0;
-constinit uint64_t next_ns = 0;
+constinit uint64_t module_calls = 0;
+constinit uint64_t next_module_sample_ns = 0;
 constinit uint64_t last_sequence_number = UINT64_MAX;
 
 // `len(tensor)` and others come through the same hook as a module call, but not from this function.
@@ -56,10 +56,10 @@ bool IsModuleCall(const PythonFrame& frame) {
          FileContains(frame, "/nn/modules/module.py");
 }
 
-STALLWATCH_COLD void Sample(uint64_t now_ns) {
+STALLWATCH_COLD void SampleModuleCall(uint64_t now_ns) {
   if (!torch.grad_enabled() || IsInScope(wire::kInData) || IsInScope(wire::kInBackward)) return;
   if (module_call.FindFrame(1) == 0) return;
-  next_ns = now_ns + kInterval;
+  next_module_sample_ns = now_ns + kModuleSampleInterval;
   // Gradients are on, but no graph is being built: this is a loss or a metric on a validation's outputs.
   const uint64_t sequence_number = torch.next_sequence_number();
   if (std::exchange(last_sequence_number, sequence_number) == sequence_number) return;
@@ -78,7 +78,7 @@ STALLWATCH_COLD void Sample(uint64_t now_ns) {
   recording.Write().ModuleCall(
       {.stack = stack,
        .training = training,
-       .calls = calls,
+       .calls = module_calls,
        .has_optimizer = has_optimizer,
        .frames = {recording.scratch().frames, std::min(callers.size(), kMaxFrameAddresses)}});
 }
@@ -88,9 +88,9 @@ STALLWATCH_COLD void Sample(uint64_t now_ns) {
 STALLWATCH_HOT void NoteModuleCall() {
   if (!IsSteppingThread()) return;
   MarkFirstCallOfForward();
-  ++calls;
-  const uint64_t now_ns = calls % kCallsForEachClockReading == 0 ? NowNs() : LastBoundaryNs();
-  if (now_ns >= next_ns) Sample(now_ns);
+  ++module_calls;
+  const uint64_t now_ns = module_calls % kCallsForEachClockReading == 0 ? NowNs() : LastBoundaryNs();
+  if (now_ns >= next_module_sample_ns) SampleModuleCall(now_ns);
 }
 
 }  // namespace stallwatch::shim

@@ -163,7 +163,7 @@ void OnNodeEnd(const RecordFunction&, void*) {
   if (profile.running) ChargeLastNode(NowNs());
 }
 
-STALLWATCH_COLD void Start() {
+STALLWATCH_COLD void StartProfile() {
   const ProfileLock lock;
   std::ranges::fill(profile.groups, NodeGroup{});
   profile.origin_count = 0;
@@ -174,7 +174,7 @@ STALLWATCH_COLD void Start() {
   on_thread.nodes.Add(RecordScope::kAutogradNode, OnNodeBegin, OnNodeEnd);
 }
 
-void Stop() {
+void StopProfile() {
   on_thread.operators.Remove();
   on_thread.nodes.Remove();
   const ProfileLock lock;
@@ -201,14 +201,14 @@ STALLWATCH_COLD void BeginPass() {
 STALLWATCH_COLD void EndPass(uint32_t wanted) {
   profile.backward_ns += NowNs() - profile.backward_begin_ns;
   if (++passes_taken < wanted) return;
-  Stop();
+  StopProfile();
   WriteCostliestGroups();
 }
 
 void ResetNodeProfile() {
   profile.locked = false;
   passes_taken = 0;
-  if (profile.running) Stop();
+  if (profile.running) StopProfile();
 }
 STALLWATCH_ADD_HANDLER(after_fork, ResetNodeProfile)
 
@@ -224,7 +224,7 @@ void AfterBackwardProfileNodes() {
   if (on_thread.nodes.added()) {
     EndPass(wanted);
   } else if (passes_taken < wanted && !profile.running && torch.has_callbacks && IsSteppingThread()) {
-    Start();
+    StartProfile();
   }
 }
 

@@ -12,15 +12,15 @@
 namespace stallwatch::shim {
 namespace {
 
-constexpr uint64_t kInterval = 500 * kMillisecond;
+constexpr uint64_t kStatusInterval = 500 * kMillisecond;
 constexpr int kMibShift = 20;
 
 constinit BuiltinFunction* real_set_anomaly_enabled = nullptr;
 
 // The GIL guards these.
-constinit StatusRecord written;
+constinit StatusRecord written_status;
 constinit uint64_t anomaly_stack = 0;
-constinit uint64_t next_ns = 0;
+constinit uint64_t next_status_ns = 0;
 constinit int64_t guard_failures_seen = 0;
 
 bool DetectsAnomalies() { return Object::Module("torch._C").Call("is_anomaly_enabled").IsTrue(); }
@@ -79,13 +79,13 @@ STALLWATCH_COLD void RecordStatus() {
                       .torch_threads = static_cast<uint32_t>(core.Call("get_num_threads").Integer())};
   AddGpuMemory(status, core);
   RecordGuardFailure();
-  if (const Recording recording; recording && status != written)
-    WriteStatus(recording.Write(), written = status);
+  if (const Recording recording; recording && status != written_status)
+    WriteStatus(recording.Write(), written_status = status);
 }
 
 void ResetStatus() {
-  written = {};
-  next_ns = 0;
+  written_status = {};
+  next_status_ns = 0;
 }
 STALLWATCH_ADD_HANDLER(after_fork, ResetStatus)
 
@@ -101,8 +101,8 @@ bool GpusAreHiddenOnPurpose() {
 }
 
 void RecordStatusNowAndThen(uint64_t now_ns) {
-  if (now_ns < next_ns) return;
-  next_ns = now_ns + kInterval;
+  if (now_ns < next_status_ns) return;
+  next_status_ns = now_ns + kStatusInterval;
   RecordStatus();
 }
 

@@ -16,7 +16,7 @@ namespace stallwatch::shim {
 namespace {
 
 // A look takes some tenths of a millisecond.
-constexpr uint64_t kInterval = kSecond;
+constexpr uint64_t kWeightsInterval = kSecond;
 constexpr size_t kMaxNodes = 256;
 constexpr size_t kMaxWeights = 16;
 constexpr int64_t kElementsCompared = 16;
@@ -121,7 +121,7 @@ uint32_t Compare(const Weights& before, const Weights& now) {
   return same == compared ? wire::kWeightsSame : wire::kWeightsUnseen;
 }
 
-STALLWATCH_COLD uint32_t Look(PyObject* root_or_null, bool is_first) {
+STALLWATCH_COLD uint32_t LookAtWeights(PyObject* root_or_null, bool is_first) {
   const Weights seen = FindWeights(Object::Borrow(root_or_null));
   const uint32_t outcome = is_first ? 0 : Compare(last_seen, seen);
   last_seen = seen;
@@ -154,8 +154,8 @@ STALLWATCH_HOT uint32_t WatchWeights(PyObject* root, uint64_t now_ns) {
   if (++passes_without_update <= usual_passes) return 0;
   const uint64_t excess = passes_without_update - usual_passes;
   if (!std::has_single_bit(excess) && now_ns < next_look_ns) return 0;
-  next_look_ns = now_ns + kInterval;
-  return Look(root, /*is_first=*/excess == 1);
+  next_look_ns = now_ns + kWeightsInterval;
+  return LookAtWeights(root, /*is_first=*/excess == 1);
 }
 
 void NoteUpdate() { has_updated.store(true, std::memory_order_relaxed); }

@@ -7,6 +7,7 @@
 
 #include <cstring>
 
+#include "proto/shared_memory_version.h"
 #include "tests/unit/catch.h"
 
 namespace stallwatch {
@@ -25,7 +26,10 @@ std::vector<int> PidsAfter(int32_t pid, uint64_t pid_namespace) {
   const Descriptor shared(memfd_create("shared", MFD_ALLOW_SEALING));
   REQUIRE(ftruncate(shared.get(), sizeof(SharedProcess)) == 0);
   REQUIRE(fcntl(shared.get(), F_ADD_SEALS, F_SEAL_SHRINK) == 0);
-  Hello hello{.attached = 1U << Hello::kSharedMemory, .pid = pid, .pid_namespace = pid_namespace};
+  Hello hello{.version = kSharedMemoryVersion,
+              .attached = 1U << Hello::kSharedMemory,
+              .pid = pid,
+              .pid_namespace = pid_namespace};
   iovec body{&hello, sizeof(hello)};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
   const msghdr message{

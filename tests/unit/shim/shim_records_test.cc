@@ -1,4 +1,4 @@
-// The shim writes field numbers and enum values by hand. Here the generated code reads them.
+// The shim encodes its records without protobuf's library. These tests decode them with it.
 #include <memory>
 #include <sstream>
 
@@ -46,83 +46,13 @@ std::string Text(const Values&... values) {
 
 std::string Text(const pb::Frame& frame) { return Text(frame.file(), frame.function(), frame.line()); }
 
-template <typename Enum>
-std::string Names(std::initializer_list<Enum> values, auto schema_name) {
-  std::string names;
-  for (const Enum value : values) names += schema_name(static_cast<int>(value)) + " ";
-  return names;
-}
-
-TEST_CASE("the numbers in wire.h have the same names in the schema") {
-  {
-    using enum wire::WaitKind;
-    CHECK(Names({kNone, kLock, kSleep, kPoll, kGil, kIo, kNetwork, kChild, kGpu, kNccl, kGc, kCollective,
-                 kGpuMemory, kLaunch},
-                pb::WaitKind_Name<int>) ==
-          "WAIT_NONE WAIT_LOCK WAIT_SLEEP WAIT_POLL WAIT_GIL WAIT_IO WAIT_NETWORK WAIT_CHILD WAIT_GPU "
-          "WAIT_NCCL WAIT_GC WAIT_COLLECTIVE WAIT_GPU_MEMORY WAIT_LAUNCH ");
-  }
-  {
-    using enum wire::Counter;
-    CHECK(Names({kLaunches, kAllocations, kFrees, kCopies, kBytesToDevice, kBytesToHost, kBytesOnDevice,
-                 kSyncs, kCollectives, kCollectiveBytes, kGlooNs, kGradientSyncs, kLargeGraphs},
-                pb::Counter_Name<int>) ==
-          "COUNTER_LAUNCHES COUNTER_ALLOCATIONS COUNTER_FREES COUNTER_COPIES COUNTER_BYTES_TO_DEVICE "
-          "COUNTER_BYTES_TO_HOST COUNTER_BYTES_ON_DEVICE COUNTER_SYNCS COUNTER_COLLECTIVES "
-          "COUNTER_COLLECTIVE_BYTES COUNTER_GLOO_NS COUNTER_GRADIENT_SYNCS COUNTER_LARGE_GRAPHS ");
-  }
-  {
-    using enum wire::Event;
-    CHECK(Names({kDataBegin, kDataEnd, kForward, kForwardNoGrad, kBackwardBegin, kBackwardEnd,
-                 kOptimizerBegin, kOptimizerEnd, kZeroGradBegin, kZeroGradEnd, kCompiledBegin, kCompiledEnd,
-                 kScalerUpdate, kStepReplay, kTakesOver},
-                pb::Boundary::Event_Name<int>) ==
-          "DATA_BEGIN DATA_END FORWARD FORWARD_NO_GRAD BACKWARD_BEGIN BACKWARD_END OPTIMIZER_BEGIN "
-          "OPTIMIZER_END ZERO_GRAD_BEGIN ZERO_GRAD_END COMPILED_BEGIN COMPILED_END SCALER_UPDATE STEP_REPLAY "
-          "TAKES_OVER ");
-  }
-  {
-    using enum wire::Flag;
-    CHECK(Names({kInData, kInBackward, kInOptimizer, kInZeroGrad, kInCompiled, kGraphGrew, kCreatesGraph,
-                 kHasOptimizer, kCapturing, kGpuDrained, kReturnsGradients, kWeightsChanged, kWeightsSame,
-                 kWeightsUnseen},
-                pb::Boundary::Flag_Name<int>) ==
-          "IN_DATA IN_BACKWARD IN_OPTIMIZER IN_ZERO_GRAD IN_COMPILED GRAPH_GREW CREATES_GRAPH HAS_OPTIMIZER "
-          "CAPTURING GPU_DRAINED RETURNS_GRADIENTS WEIGHTS_CHANGED WEIGHTS_SAME WEIGHTS_UNSEEN ");
-  }
-  {
-    using enum wire::Phase;
-    CHECK(Names({kOther, kData, kForward, kBackward, kOptimizer, kEval}, pb::Phase_Name<int>) ==
-          "PHASE_OTHER PHASE_DATA PHASE_FORWARD PHASE_BACKWARD PHASE_OPTIMIZER PHASE_EVAL ");
-  }
-  {
-    using enum wire::LossKind;
-    CHECK(Names({kFinite, kNotANumber, kInfinite}, pb::Loss::Kind_Name<int>) ==
-          "FINITE NOT_A_NUMBER INFINITE ");
-  }
-  {
-    using enum wire::GpuCallKind;
-    CHECK(Names({kSync, kCopyToHost, kCopyToDevice, kAllocate, kFree}, pb::GpuCall::Kind_Name<int>) ==
-          "SYNC COPY_TO_HOST COPY_TO_DEVICE ALLOCATE FREE ");
-  }
-  {
-    using enum wire::GpuWorkKind;
-    CHECK(Names({kKernel, kCopy, kMemset}, pb::GpuWork::Kind_Name<int>) == "KERNEL COPY MEMSET ");
-  }
-  {
-    using enum wire::GpuTiming;
-    CHECK(Names({kOn, kOff, kDelivered, kGone}, pb::GpuTiming::State_Name<int>) == "ON OFF DELIVERED GONE ");
-  }
-  {
-    using enum wire::CollectiveKind;
-    CHECK(Names({kAllReduce, kReduceScatter, kReduce, kAllGather, kAllToAll, kBroadcast, kGather, kScatter,
-                 kBarrier, kSend, kReceive, kJoin, kOther},
-                pb::Collective::Kind_Name<int>) ==
-          "ALL_REDUCE REDUCE_SCATTER REDUCE ALL_GATHER ALL_TO_ALL BROADCAST GATHER SCATTER BARRIER SEND "
-          "RECEIVE JOIN OTHER ");
-  }
+TEST_CASE("the generated enums have the numbers that protoc gives them") {
+  CHECK(static_cast<int>(wire::WaitKind::kGpuMemory) == pb::WAIT_GPU_MEMORY);
+  CHECK(static_cast<int>(wire::WaitKind::kCount) == pb::WaitKind_ARRAYSIZE);
+  CHECK(static_cast<int>(wire::Event::kForwardNoGrad) == pb::Boundary::FORWARD_NO_GRAD);
+  CHECK(int{wire::kWeightsUnseen} == pb::Boundary::WEIGHTS_UNSEEN);
+  CHECK(int{wire::kLaunches} == pb::COUNTER_LAUNCHES);
   CHECK(int{wire::kCounterEnd} == pb::Counter_ARRAYSIZE);
-  CHECK(int{wire::kFirstCallCounter} >= pb::WaitKind_ARRAYSIZE);
 }
 
 TEST_CASE("the records of the training loop follow the schema") {
@@ -145,7 +75,7 @@ TEST_CASE("the records of the training loop follow the schema") {
   CHECK(Text(plain.event(), plain.flags(), plain.optimizer(), plain.counts_size()) ==
         Text(8, UINT32_MAX, UINT64_MAX, 0));
 
-  written.Writer().BoundaryOfThread({wire::Event::kTakesOver, wire::kInData, kBig + 1}, 7);
+  written.Writer().Boundary({wire::Event::kTakesOver, wire::kInData, kBig + 1, {}, 7});
   const pb::Boundary numbered = written.Take().boundary();
   CHECK(Text(numbered.event(), numbered.flags(), numbered.optimizer(), numbered.thread()) ==
         Text(15, 1, kBig + 1, 7));
@@ -255,7 +185,7 @@ TEST_CASE("the records about GPUs follow the schema") {
              item.stream(),
              item.follows_sync()) == Text(pb::GpuWork::MEMSET, 3, kBig, kBig + 1, kBig + 2, 4, 5, true));
 
-  WriteGpuTiming(written.Writer(), wire::GpuTiming::kDelivered, kBig);
+  WriteGpuTiming(written.Writer(), wire::GpuTimingState::kDelivered, kBig);
   const pb::GpuTiming timing = written.Take().gpu_timing();
   CHECK(Text(timing.state(), timing.until_ns()) == Text(pb::GpuTiming::DELIVERED, kBig));
 
