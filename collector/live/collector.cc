@@ -27,6 +27,8 @@ constexpr uint64_t kMaxUsualWrite = 5 * kSecond;
 constexpr size_t kWorkersPerTick = 2;
 // A scheduler signals every process of a job at once. The collector stays this long, to see how the job ends.
 constexpr uint64_t kShutdownGrace = 10 * kSecond;
+// The collector stays this long after the last process, for a child that has been forked but has yet to join.
+constexpr uint64_t kJoinGrace = 20 * kMillisecond;
 
 }  // namespace
 
@@ -86,7 +88,10 @@ void Collector::Run(const std::atomic<bool>& asked_to_end) {
   std::optional<uint64_t> deadline_ns;
   do {
     AcceptProcesses(SaturatingSub(next_tick_ns, NowNs()));
-    if (NowNs() < next_tick_ns) continue;
+    // A process that has trained waits for its summary as it exits, and wakes the collector by connecting.
+    const bool is_awaited = std::ranges::any_of(
+        job_.processes(), [](WatchedProcess* process) { return process->shared().life == Life::kExiting; });
+    if (NowNs() < next_tick_ns && !is_awaited) continue;
     Tick();
     if (NowNs() - last_checkup_ns_ >= kCheckupInterval) Checkup();
     recorder_.SaveIfDue();
@@ -95,7 +100,7 @@ void Collector::Run(const std::atomic<bool>& asked_to_end) {
     next_tick_ns = NowNs() + sleep_ns_;
     if (asked_to_end && !deadline_ns) deadline_ns = NowNs() + kShutdownGrace;
     // A process that turns into a daemon leaves at once, and its child may be connecting at this moment.
-    if (job_.empty()) AcceptProcesses(0);
+    if (job_.empty()) AcceptProcesses(kJoinGrace);
   } while (!job_.empty() && NowNs() < deadline_ns.value_or(UINT64_MAX));
 
   if (!job_.empty() && recorder_.has_opened()) {
