@@ -17,7 +17,7 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-BUDGET_US = 3
+BUDGET_US = 5
 
 
 def run_switch(mode: str, build: Path, on_gpu: bool, originals: str = "") -> str:

@@ -1,7 +1,7 @@
 """Takes the shim's hooks out of a running process and puts them back, for hook_cost.py.
 
-After its first steps, a job reaches the hooks only through builtins whose C function the shim has swapped.
-`originals`, run bare, prints where those functions are. `compare`, run under the preload, reads that.
+A job reaches the hooks through builtins whose C function the shim has swapped, and through one RecordFunction callback.
+`originals`, run bare, prints where the builtins' own functions are. `compare`, run under the preload, reads that.
 Each is followed by a workload's name.
 """
 
@@ -33,9 +33,8 @@ def function_of(builtin: object) -> ctypes.c_size_t:
 
 
 def torch_functions() -> dict[str, ctypes.c_size_t]:
-    core, profiler = torch._C, torch.ops.profiler
+    core = torch._C
     owners = [core, core._dynamo.eval_frame, core._ImperativeEngine, core.TensorBase, core._VariableFunctions]
-    owners += [profiler._record_function_enter_new, profiler._record_function_exit._RecordFunction]
     members = {
         f"{place}.{name}": getattr(owner, name, None) for place, owner in enumerate(owners) for name in dir(owner)
     }
@@ -47,12 +46,17 @@ def mappings(library: str) -> list[range]:
     return [range(*(int(bound, 16) for bound in line.split()[0].split("-"))) for line in lines]
 
 
+def remove_callback() -> None:
+    """The shim adds its callback again after the next backward pass that reaches its hook."""
+    libtorch = ctypes.CDLL(str(Path(torch.__file__).parent / "lib/libtorch_cpu.so"))
+    libtorch["_ZN2at25clearThreadLocalCallbacksEv"]()
+
+
 def compare(loop: Loop, originals: dict[str, int]) -> dict[str, float]:
     shim = mappings("libstallwatch.so")
     hooked = {name: slot for name, slot in torch_functions().items() if any(slot.value in part for part in shim)}
-    # Otherwise a callback sees the scopes, and would stay in.
-    if sum(name.endswith("._op") for name in hooked) != 2:
-        sys.exit("The shim has not swapped the builtins behind `record_function`.")
+    if not hooked:
+        sys.exit("The shim has swapped no builtin.")
     base = mappings("libtorch_python.so")[0].start
     out = [(slot, base + originals[name]) for name, slot in hooked.items()]
     arms = {"out": out, "out again": out, "in": [(slot, slot.value) for slot in hooked.values()]}
@@ -61,6 +65,8 @@ def compare(loop: Loop, originals: dict[str, int]) -> dict[str, float]:
         for arm in random.sample(list(arms), len(arms)):
             for slot, function in arms[arm]:
                 slot.value = function
+            if arm != "in":
+                remove_callback()
             loop.run(2)  # so that the change itself is not timed
             times[arm].append(loop.run(BLOCK_STEPS) * 1e6)
     added = {arm: statistics.median(a - b for a, b in zip(times[arm], times["out"])) for arm in ("in", "out again")}
