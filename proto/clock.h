@@ -1,3 +1,4 @@
+// The clock that the shim and the collector share, and its units.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +10,7 @@ inline constexpr uint64_t kMicrosecond = 1000;
 inline constexpr uint64_t kMillisecond = 1000 * kMicrosecond;
 inline constexpr uint64_t kSecond = 1000 * kMillisecond;
 
-// The clock of every record.
+// Returns the time as every record has it.
 inline uint64_t NowNs() {
   timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);

@@ -21,14 +21,14 @@ struct Ring {
   static constexpr size_t kReservedBytes = kBytes / 4;
   using Length = uint32_t;
 
-  // A stack is defined once, and then named by its hash until another one takes its place in a table of this
-  // size. Both sides keep such a table, so the reader needs no more than that.
+  // A stack is defined once, and then named by its hash until another stack takes its place in a table of
+  // this size. Both sides keep such a table, so the reader needs no more memory than that.
   static constexpr size_t kKnownStacks = 2048;
   static constexpr size_t PlaceOfStack(uint64_t hash) { return (hash >> 32) % kKnownStacks; }
 
   bool Push(std::string_view record, Priority priority) {
     const uint64_t end = written.load(std::memory_order_relaxed);
-    const uint64_t used = end - read.load(std::memory_order_acquire);  // pairs with DrainRing's release
+    const uint64_t used = end - read.load(std::memory_order_acquire);  // Pairs with DrainRing's release.
     const size_t limit = priority == Priority::kEssential ? kBytes : kBytes - kReservedBytes;
     const auto length = static_cast<Length>(record.size());
     if (used > kBytes || used + sizeof(length) + record.size() > limit) {
@@ -37,8 +37,8 @@ struct Ring {
     }
     CopyIn(end, &length, sizeof(length));
     CopyIn(end + sizeof(length), record.data(), length);
-    written.store(end + sizeof(length) + length,
-                  std::memory_order_release);  // pairs with DrainRing's acquire
+    // This release pairs with DrainRing's acquire.
+    written.store(end + sizeof(length) + length, std::memory_order_release);
     return true;
   }
 
@@ -47,7 +47,7 @@ struct Ring {
   void CopyIn(uint64_t cursor, const void* source, size_t size) {
     const size_t start = cursor % kBytes;
     const size_t room = kBytes - start;
-    // Apart, so that a copy of a constant size needs no call.
+    // The usual case has a branch of its own, so that a copy of a constant size needs no call.
     if (size <= room) [[likely]] {
       std::memcpy(bytes + start, source, size);
       return;

@@ -35,36 +35,38 @@ inline constexpr int32_t kWaitWithTimeout = -2;
 struct Hello {
   // The descriptors that may come with it, in this order.
   enum Attachment : uint32_t {
-    kSharedMemory,  // a sealed memfd that holds a SharedProcess, zero at first
+    kSharedMemory,  // A sealed memfd that holds a SharedProcess, which is all zeros at first.
     kMemory,        // /proc/self/mem, so that the collector can read stacks without the right to trace
-    kStderr,        // unless the process started the collector, or was forked from a watched one
-    kRankClaim,     // a bound socket, whose name no other job can take for as long as the collector holds it
-    kListener,      // a socket on which such a rank's descendants join
+    kStderr,        // The process's stderr, unless it started the collector or was forked from a watched one.
+    kRankClaim,     // A bound socket, whose name no other job can take for as long as the collector holds it.
+    kListener,      // A socket on which such a rank's descendants join.
     kAttachments,
   };
 
-  uint32_t version = 0;    // kSharedMemoryVersion
-  uint32_t attached = 0;   // a bit for each Attachment
-  int32_t pid = 0;         // SO_PEERCRED will not do: gVisor has answered it with other numbers
-  int32_t parent_pid = 0;  // if it was forked from a watched process
-  int32_t rank = kNoRank;  // from the launcher's variables
+  uint32_t version = 0;    // The sender's kSharedMemoryVersion.
+  uint32_t attached = 0;   // This has a bit for each Attachment.
+  int32_t pid = 0;         // SO_PEERCRED will not do, since gVisor has answered it with other numbers.
+  int32_t parent_pid = 0;  // This is 0 unless the process was forked from a watched one.
+  int32_t rank = kNoRank;  // The rank that the launcher's variables give.
   uint64_t pid_namespace = 0;
   uint64_t time_ns = 0;
 };
 
-// A pid means the same to two processes only if they agree on this. 0 where the kernel does not tell.
+// Identifies this process's PID namespace, or returns 0 where the kernel does not tell. A pid means the same
+// to two processes only if they agree on this number.
 inline uint64_t OwnPidNamespace() {
   struct stat status{};
   return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
 }
 
-// Written by the owning thread alone, and kept for the next owner when that thread ends.
+// A thread's slot. Only the thread that owns it writes it, and its counters and ring are kept for the next
+// owner when that thread ends.
 struct SharedThread {
-  std::atomic<int32_t> tid;  // 0: free
+  std::atomic<int32_t> tid;  // This is 0 for a free slot.
   std::atomic<wire::WaitKind> wait;
   std::atomic<int32_t> wait_descriptor;
-  std::atomic<uint64_t> python_thread;   // its PyThreadState
-  std::atomic<uint64_t> bytes_received;  // by reads of files, pipes and sockets
+  std::atomic<uint64_t> python_thread;   // The address of the thread's PyThreadState.
+  std::atomic<uint64_t> bytes_received;  // This counts reads of files, pipes and sockets.
   std::atomic<uint64_t> counters[wire::kCounterEnd];
   Ring ring;
 };
@@ -81,28 +83,29 @@ struct SharedProcess {
     return {threads, std::min(threads_used.load(), kMaxThreads)};
   }
 
-  // Written by the process.
-  std::atomic<Life> life;            // also a futex
-  std::atomic<uint8_t> exit_status;  // these two are set before `life`
+  // The process writes the following fields.
+  std::atomic<Life> life;            // This is also a futex.
+  std::atomic<uint8_t> exit_status;  // This and the next are set before `life`.
   std::atomic<uint8_t> lacks_descriptors;
   std::atomic<uint8_t> is_loader_worker;
   std::atomic<uint32_t> threads_used;
-  std::atomic<uint32_t> stepping_thread;  // an index into `threads`
-  std::atomic<uint32_t> python_known;     // its release publishes `python`
+  std::atomic<uint32_t> stepping_thread;  // This is an index into `threads`.
+  std::atomic<uint32_t> python_known;     // Its release publishes `python`.
   PythonRuntime python;
-  std::atomic<int32_t> gpu;               // where the stepping thread last launched, if it has
-  std::atomic<uint32_t> stderr_mid_line;  // the collector clears it when it ends that line
+  std::atomic<int32_t> gpu;               // The device on which the stepping thread last launched.
+  std::atomic<uint32_t> stderr_mid_line;  // The collector clears this when it ends that line.
   std::atomic<uint64_t> calls_without_thread;
   // Bytes that may be part of an upload, as shim/hooks/libc/uploads.h counts them.
   std::atomic<uint64_t> stepping_thread_output;
   std::atomic<uint64_t> other_threads_output;
-  std::atomic<int32_t> training_tid;  // the last stepping thread to begin a backward pass
-  // Robust, and held for life. The kernel clears the holder from its first word, and wakes who waits on that.
+  std::atomic<int32_t> training_tid;  // The last stepping thread to begin a backward pass.
+  // The process holds this robust mutex for life. At its death the kernel clears the holder from the mutex's
+  // first word, and wakes whoever waits on that word.
   pthread_mutex_t held_while_alive;
 
-  // Written by the collector.
+  // The collector writes the following two fields.
   std::atomic<int32_t> collector_pid;
-  std::atomic<uint32_t> node_profiles_wanted;  // in backward passes, since the start
+  std::atomic<uint32_t> node_profiles_wanted;  // This counts backward passes, since the start.
 
   // The boundaries of all threads but the stepping one. They need no slot for it, and take turns by a lock.
   Ring untimed_boundaries;

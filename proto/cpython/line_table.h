@@ -7,7 +7,7 @@
 namespace stallwatch {
 namespace line_table {
 
-// Up to 3.9: pairs of (bytes until the line changes, change of line).
+// Up to Python 3.9, the table has pairs of the bytes until the line changes and the change of line.
 uint32_t FindInLnotab(uint32_t line, int instruction, auto& next_byte) {
   for (int address = 0;;) {
     const int length = next_byte();
@@ -18,7 +18,7 @@ uint32_t FindInLnotab(uint32_t line, int instruction, auto& next_byte) {
   }
 }
 
-// 3.10: pairs of (length of a range, change of line at its start).
+// In Python 3.10, the table has pairs of the length of a range and the change of line at its start.
 uint32_t FindInRanges(uint32_t line, int instruction, auto& next_byte) {
   constexpr int8_t kNoLine = -128;
   for (int end = 0; end <= instruction;) {
@@ -43,7 +43,8 @@ int ReadSignedVarint(auto& next_byte) {
   return (value & 1) != 0 ? -magnitude : magnitude;
 }
 
-// From 3.11: entries whose first byte alone has its top bit set, and holds a form and a length.
+// From Python 3.11, only the first byte of an entry has its top bit set, and that byte holds a form and a
+// length.
 uint32_t FindInLocations(uint32_t line, int instruction, auto& next_byte) {
   constexpr int kFirstOneLineForm = 10;
   constexpr int kNoColumnsForm = 13;
@@ -66,10 +67,10 @@ uint32_t FindInLocations(uint32_t line, int instruction, auto& next_byte) {
 }  // namespace line_table
 
 int FindLine(int minor_version, int first_line, int instruction, auto& next_byte) {
-  return static_cast<int>(
-      minor_version >= 11   ? line_table::FindInLocations(first_line, instruction, next_byte)
-      : minor_version == 10 ? line_table::FindInRanges(first_line, instruction, next_byte)
-                            : line_table::FindInLnotab(first_line, instruction, next_byte));
+  using namespace line_table;
+  if (minor_version >= 11) return static_cast<int>(FindInLocations(first_line, instruction, next_byte));
+  if (minor_version == 10) return static_cast<int>(FindInRanges(first_line, instruction, next_byte));
+  return static_cast<int>(FindInLnotab(first_line, instruction, next_byte));
 }
 
 }  // namespace stallwatch

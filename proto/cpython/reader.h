@@ -1,5 +1,8 @@
 // Reads CPython's frames through a `Memory`, which has `bool Read(uint64_t address, void* out, size_t size)`.
-// The shim reads its own thread with it and the collector reads the job, so it allocates and trusts nothing.
+//
+// The shim reads its own thread with this, and the collector reads a job that keeps running, whose frames may
+// change or be freed halfway through a walk. The reader therefore allocates nothing and trusts nothing: it
+// checks each code object's type, bounds each loop, and reports a walk that fails a check as torn.
 #pragma once
 
 #include <cstddef>
@@ -12,17 +15,18 @@
 
 namespace stallwatch {
 
-// Addresses in the job, resolved to text only for stacks not seen before.
+// A frame as addresses in the job, which are resolved to text only for stacks that have not been seen before.
 struct PythonFrame {
   uint64_t address;
   uint64_t file;
   uint64_t name;
   uint64_t line_table;
   int32_t first_line;
-  int32_t instruction;  // in bytes; negative before the first one runs
+  int32_t instruction;  // This offset is in bytes, and negative before the first instruction runs.
 };
 
-// Also covers the code's name and first line, because a freed code object's addresses are used again.
+// The hash also covers the code's name and first line, because a freed code object's addresses are used
+// again.
 inline uint64_t HashFrames(std::span<const PythonFrame> frames) {
   constexpr uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;
   uint64_t hash = frames.size();
@@ -34,7 +38,7 @@ inline uint64_t HashFrames(std::span<const PythonFrame> frames) {
       hash ^= hash >> 29;
     }
   }
-  return hash | 1;  // 0 means no stack
+  return hash | 1;  // The hash is never 0, which means no stack.
 }
 
 template <typename Memory>
@@ -54,11 +58,12 @@ class PythonReader {
     if (!Load(holder + layout_.thread_frame, address)) return kTorn;
     size_t count = 0;
     for (size_t visited = 0; address != 0 && count < frames.size(); ++visited) {
-      if (visited > 2 * frames.size() + 2) return kTorn;  // a cycle of entry frames
+      if (visited > 2 * frames.size() + 2) return kTorn;  // Entry frames form a cycle.
       int8_t owner = 0;
       if (layout_.frame_owner != kNoField && !Load(address + layout_.frame_owner, owner)) return kTorn;
       const bool runs_python = layout_.frame_owner == kNoField || owner <= layout_.last_python_owner;
-      if (runs_python && !ReadFrame(address, frames[count++])) return kTorn;
+      if (runs_python && !ReadFrame(address, frames[count])) return kTorn;
+      if (runs_python) ++count;
       if (!Load(address + layout_.frame_previous, address)) return kTorn;
     }
     return static_cast<int>(count);
@@ -108,12 +113,14 @@ class PythonReader {
     int64_t position = 0;
     const auto next_byte = [&]() -> int {
       uint8_t byte = 0;
-      return position < size && Load(frame.line_table + layout_.bytes_data + position++, byte) ? byte : -1;
+      if (position >= size || !Load(frame.line_table + layout_.bytes_data + position, byte)) return -1;
+      ++position;
+      return byte;
     };
     return FindLine(layout_.minor_version, frame.first_line, frame.instruction, next_byte);
   }
 
-  // The object in the frame's first variable, which is its first argument; 0 if there is none.
+  // Returns the object in the frame's first variable, which is its first argument, or 0 if there is none.
   uint64_t FirstVariable(const PythonFrame& frame) {
     uint64_t object = 0;
     return Load(frame.address + layout_.frame_locals, object) ? object & ~kReferenceTags : 0;
@@ -125,7 +132,7 @@ class PythonReader {
   }
 
  private:
-  // The same in every supported version.
+  // These offsets are the same in every supported version.
   static constexpr uint64_t kObjectType = 8;
   static constexpr uint64_t kObjectSize = 16;
   static constexpr int64_t kLongestCode = 1 << 24;
@@ -164,7 +171,9 @@ class PythonReader {
       out[0] = static_cast<char>(code_point);
       return 1;
     }
-    const size_t size = code_point < 0x800 ? 2 : code_point < 0x10000 ? 3 : 4;
+    size_t size = 2;
+    if (code_point >= 0x800) size = 3;
+    if (code_point >= 0x10000) size = 4;
     for (size_t i = size - 1; i > 0; --i, code_point >>= 6)
       out[i] = static_cast<char>(0x80 | (code_point & 0x3F));
     out[0] = static_cast<char>((0xF00 >> size) | code_point);

@@ -82,10 +82,10 @@ class ContextSearch {
   const TextKind kind_;
   const SecretSink found_;
   size_t reported_until_ = 0;
-  char quote_ = '\0';  // that opened the string that the search is in
+  char quote_ = '\0';  // The quote that opened the string that the search is in.
   bool in_comment_ = false;
   bool in_backticks_ = false;
-  std::bitset<128> password_letters_;  // the options of the commands so far
+  std::bitset<128> password_letters_;  // The password options of the commands so far.
   Secrecy fallback_secrecy_ = Secrecy::kNone;
 };
 
@@ -223,7 +223,7 @@ void ContextSearch::ReadValue(std::string_view name, Secrecy secrecy, size_t at)
         value.starts_with('-') || (IsAmong('_', value) && std::ranges::none_of(value, IsLower) &&
                                    SecrecyOfName(value) != Secrecy::kNone);
     if (link != Link::kComma || !is_another_name) ReadString(secrecy, string);
-    // As in `"Bearer " + "abc"`.
+    // The secret may be joined on, as in `"Bearer " + "abc"`.
     if (IsCode() && link != Link::kComma && (secrecy == Secrecy::kAlways || SkipScheme(string) != string))
       ReadExpression(string + value.size() + 1, /*is_tuple=*/false);
     return;
@@ -317,7 +317,7 @@ void ContextSearch::ReadBareValue(Secrecy secrecy, Link link, size_t begin) {
   if (IsSecretValue(secrecy, value)) Report(begin, EndOfBareValue(text_, begin));
 }
 
-// For a name among the targets of `user, password = ...`, where the values begin. Otherwise 0.
+// Returns where the values begin, for a name among the targets of `user, password = ...`, and otherwise 0.
 size_t ContextSearch::StartOfTupleValues(size_t begin, size_t end) const {
   const auto is_in_targets = [](char letter) { return IsNamePart(letter) || IsAmong(letter, "., "); };
   const size_t sign = SkipWhile(Near(end), end, is_in_targets);
@@ -365,7 +365,7 @@ void ContextSearch::ReadArguments(size_t open) {
   }
 }
 
-// As in `curl -u me:password`. Docker's `-u 1000:1000` has none.
+// Reads the password in `curl -u me:password`. Docker's `-u 1000:1000` has none.
 void ContextSearch::ReadUserOption(size_t at) {
   const size_t user = SkipWhile(Near(at), at, [](char letter) { return IsAmong(letter, "\"', ="); });
   const size_t colon =
@@ -374,7 +374,8 @@ void ContextSearch::ReadUserOption(size_t at) {
     ReadBareValue(Secrecy::kAlways, Link::kEquals, colon + 1);
 }
 
-// For the string that `at` is in, as in `"db://me:{}@host".format("abc")` and `"db://me:%s@host" % "abc"`.
+// Reads the arguments that fill the string that `at` is in, as in `"db://me:{}@host".format("abc")` and
+// `"db://me:%s@host" % "abc"`.
 void ContextSearch::ReadFormatArguments(size_t at) {
   const size_t closing = SkipWhile(Near(at), at, [&](char letter) { return letter != quote_; });
   const size_t next = SkipSpaces(closing + 1);

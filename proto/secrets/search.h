@@ -15,8 +15,8 @@ inline constexpr std::string_view kMask = "***";
 
 enum class TextKind {
   kMessage,  // In `password=abc`, abc is the password.
-  kSource,   // A line of Python. Outside its strings and comments, abc is only a variable.
-  kName,     // Of a file, host, function or kernel. These hold hashes, so looking random is not enough.
+  kSource,   // In a line of Python, abc is only a variable, except in strings and comments.
+  kName,     // Names of files, hosts, functions and kernels hold hashes, so looking random is not enough.
 };
 
 // Refers to a function that is given each secret. Secrets come in any order, and may overlap.
@@ -40,7 +40,7 @@ class SecretSink {
 // Whether the text may have been cut off at `at`, so that a secret that ends there may be incomplete.
 bool MayBeCutAt(std::string_view text, size_t at);
 
-// These three give parts of `text`.
+// These three functions give `found` parts of `text`.
 void FindSecretsByShape(std::string_view text, TextKind kind, SecretSink found);
 void FindSecretsByContext(std::string_view text, TextKind kind, SecretSink found);
 void FindSecretByValue(std::string_view text, TextKind kind, std::string_view value, SecretSink found);

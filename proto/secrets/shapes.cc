@@ -22,7 +22,7 @@ constexpr size_t kShortestTokenBody = 12;
 constexpr size_t kShortestRandom = 20;
 // Hexadecimal keys have 128 bits or more, and shorter strings of one case are mostly names.
 constexpr size_t kShortestOfOneCase = 32;
-// So much of a secret that was cut off is enough to tell it from a word.
+// This many characters of a secret that was cut off are enough to tell it from a word.
 constexpr size_t kShortestCutBody = 4;
 constexpr size_t kShortestCutRandom = 8;
 

@@ -3,7 +3,7 @@
 namespace stallwatch {
 namespace {
 
-// These also count at the end of a longer word, as in PGPASSWORD.
+// These words also count at the end of a longer word, as in PGPASSWORD.
 constexpr char kPasswordEndings[][12] = {"password",   "passwords", "passwd",    "passphrase", "passcode",
                                          "secret",     "apikey",    "authkey",   "accesskey",  "secretkey",
                                          "privatekey", "apitoken",  "authtoken", "accesstoken"};
@@ -13,7 +13,8 @@ constexpr char kCredentialWords[][14] = {"auth",       "authorization", "bearer"
                                          "pass",       "secrets",       "token"};
 constexpr char kKeyWords[][10] = {"key", "login", "salt", "session", "sessionid", "sig", "signature"};
 
-// One of these and then one of kGrantedWords always names a secret, as in api_key, HF_TOKEN and DB_PASS.
+// A word from this list that is followed by one of kGrantedWords always names a secret, as in api_key,
+// HF_TOKEN and DB_PASS.
 constexpr char kGrantorWords[][13] = {
     "access", "account", "admin",   "anthropic",    "api",    "app",      "auth",       "aws",     "azure",
     "bearer", "bot",     "client",  "comet",        "db",     "deploy",   "encryption", "gh",      "github",
@@ -100,8 +101,8 @@ bool IsOpaque(std::string_view value) {
   return false;
 }
 
-// Whether a tokenizer could have it: a special token, a phrase, a name in snake_case, a number or a short
-// word.
+// Whether a tokenizer could have the value: a special token, a phrase, a name in snake_case, a number or a
+// short word.
 bool IsVocabulary(std::string_view value) {
   const bool is_marked = IsAmong(value[0], "<[|\\") || static_cast<unsigned char>(value[0]) > 127;
   const bool is_snake_case =

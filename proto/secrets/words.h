@@ -8,10 +8,10 @@
 
 namespace stallwatch {
 
-// A value is judged by this much of it.
+// A value is judged by this many of its first characters.
 inline constexpr size_t kLongestLookAhead = 256;
 
-// Unlike those of <cctype>, these do not depend on the locale that the job has set.
+// Unlike the functions of <cctype>, these do not depend on the locale that the job has set.
 constexpr bool IsLower(char letter) { return letter >= 'a' && letter <= 'z'; }
 constexpr bool IsUpper(char letter) { return letter >= 'A' && letter <= 'Z'; }
 constexpr bool IsDigit(char letter) { return letter >= '0' && letter <= '9'; }
@@ -30,7 +30,7 @@ constexpr bool IsAmong(char letter, std::string_view letters) {
   return letters.find(letter) != std::string_view::npos;
 }
 
-// These three accept any position, so that no text can make a search read out of bounds.
+// These three functions accept any position, so that no text can make a search read out of bounds.
 constexpr char LetterAt(std::string_view text, size_t at) { return at < text.size() ? text[at] : '\0'; }
 
 constexpr std::string_view Slice(std::string_view text, size_t begin, size_t end = std::string_view::npos) {
@@ -76,13 +76,13 @@ bool IsSecretValue(Secrecy secrecy, std::string_view value);
 // Whether the value only stands for another: `{password}`, `$TOKEN`, `%s`, `None` or a mask.
 bool IsPlaceholder(std::string_view value);
 
-// Letters only, and all but the first in lower case.
+// Whether the text has only letters, and all but the first in lower case.
 bool IsPlainWord(std::string_view text);
 
-// Whether it mixes capitals and small letters as a generator does, and not as words in camelCase do.
+// Whether the text mixes capitals and small letters as a generator does, and not as words in camelCase do.
 bool LooksRandom(std::string_view text);
 
-// A key in base64 may begin with a slash too.
+// A leading slash does not make a path, since a key in base64 may begin with one too.
 bool LooksLikePath(std::string_view text);
 
 // The number of separate runs of digits.

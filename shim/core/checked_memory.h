@@ -1,4 +1,6 @@
-// Reads this process's memory at addresses that may be bad, without faulting. Safe in a signal handler.
+// Reads this process's memory at addresses that may be bad, without faulting. The shim installs no signal
+// handler, so it cannot catch a fault, and asks the kernel about each page first. Reading is safe in a signal
+// handler.
 #pragma once
 
 #include <sys/syscall.h>
@@ -11,7 +13,8 @@
 
 namespace stallwatch::shim {
 
-// Remembers the pages that it has checked, so use one for one walk only. It changes errno.
+// An instance remembers the pages that it has checked, and they may be unmapped later, so use each instance
+// for one short walk only. Reading changes errno.
 class CheckedMemory {
  public:
   bool Read(uint64_t address, void* out, size_t size) {

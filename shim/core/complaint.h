@@ -1,4 +1,4 @@
-// The shim's only output: one line when it cannot watch.
+// The shim's only output: one line on stderr that says why it cannot watch the job.
 #pragma once
 
 namespace stallwatch::shim {

@@ -20,10 +20,10 @@
 namespace stallwatch::shim {
 namespace {
 
-// Of jobs that run at once with the same launcher's variables.
+// This many jobs can run at once with the same launcher's variables.
 constexpr int kMaxGenerations = 256;
 
-// By Hello::Attachment. -1: not attached.
+// Descriptors, indexed by Hello::Attachment, with -1 for one that is not attached.
 using Attachments = std::array<int, Hello::kAttachments>;
 
 constinit Address joined_address;
@@ -38,7 +38,7 @@ void Close(int descriptor) {
   errno = saved_errno;
 }
 
-// -1 if the name is taken.
+// Returns the bound socket, or -1 if that fails, as it does when the name is taken.
 int Bind(const Address& address) {
   const int bound = OpenSocket();
   if (bound < 0 || bind(bound, address.Get(), address.size) == 0) return bound;
@@ -89,7 +89,7 @@ bool SendHello(int connection, Attachments attachments) {
   return sent;
 }
 
-// Anyone can bind an abstract name, and the Hello opens our memory.
+// Any user can bind an abstract name, and a Hello gives its receiver access to this process's memory.
 bool IsSameUser(int connection) {
   ucred peer{};
   socklen_t size = sizeof(peer);
@@ -116,7 +116,7 @@ int Backlog() {
   return static_cast<int>(std::min<rlim_t>(descriptors.rlim_cur / 8, SOMAXCONN));
 }
 
-// We listen and the collector inherits the socket, so nobody waits for it to start.
+// This process listens and the collector inherits the socket, so nobody waits for the collector to start.
 bool StartOrJoin(const Address& address, const Attachments& attachments) {
   if (const int listener = Bind(address); listener >= 0) {
     const bool joined =
@@ -138,7 +138,7 @@ bool JoinPeers(uint64_t key, const Address& own_address, Attachments attachments
   for (int generation = 0; generation < kMaxGenerations; ++generation) {
     const int claim = Bind(RankAddress(key, generation, hello.rank));
     if (claim < 0 && errno == EADDRINUSE) continue;
-    // Its own descendants inherit its number, and must find it by descent instead.
+    // This rank's descendants inherit its number, and so must find the collector at their ancestor's address.
     const int listener = Bind(own_address);
     attachments[Hello::kRankClaim] = claim;
     if (listener >= 0 && listen(listener, Backlog()) == 0) attachments[Hello::kListener] = listener;
@@ -188,7 +188,7 @@ bool RejoinCollector(int shared_memory) {
   return false;
 }
 
-// Not by its pid, which lives on as a zombie where a container has nothing to reap it.
+// The collector's pid would not tell, since it lives on as a zombie where a container has nothing to reap it.
 bool CollectorIsGone() {
   const int saved_errno = errno;
   const int connection = OpenSocket();

@@ -24,7 +24,8 @@ namespace {
 constinit bool program_has_loaded = false;
 [[gnu::constructor]] void NoteProgramHasLoaded() { program_has_loaded = true; }
 
-// Whether a wrapper of this name would use RoutedFunction. It must be cheap, since it sees every import.
+// Whether a wrapper of this name would use RoutedFunction. The test must be cheap, since it sees every symbol
+// that any library imports.
 bool MayBeRouted(const char* name) {
   const auto starts_with = [&](const auto& prefix) {
     return name[0] == prefix[0] && std::strncmp(name, prefix, sizeof(prefix) - 1) == 0;
@@ -52,7 +53,8 @@ LoadedLibrary FindRoot(LoadedLibrary library) {
   }
 }
 
-// The result lasts until the next call.
+// Lists the libraries that the loader searches for `library` after the global ones. The result lasts until
+// the next call.
 std::span<const LoadedLibrary> ListLocalScope(const LoadedLibrary& library) {
   static constinit LoadedLibrary scope[512];
   size_t size = 0;
@@ -70,7 +72,7 @@ std::span<const LoadedLibrary> ListLocalScope(const LoadedLibrary& library) {
 // This is the search that the loader makes at the first call through a lazy reference.
 void* FindDefault(const char* name, const char* version) {
   void* const address = version != nullptr ? dlvsym(RTLD_DEFAULT, name, version) : dlsym(RTLD_DEFAULT, name);
-  if (address == nullptr) dlerror();  // or the job's next dlerror would report our miss
+  if (address == nullptr) dlerror();  // Clears the error, which the job's next dlerror would report.
   return address;
 }
 
@@ -92,7 +94,7 @@ class Binder {
  private:
   // A reference may bypass the shim, since RTLD_DEEPBIND and an earlier preloaded library both come first.
   bool LeadsTo(const void* wrapper, const LoadedLibrary::Reference& reference, const char* version) const {
-    if (!library_.Holds(reference.slot, PF_W)) return false;  // a relocation inside code is left alone
+    if (!library_.Holds(reference.slot, PF_W)) return false;  // A relocation inside code is left alone.
     const void* const bound = *reference.slot;
     if (bound == wrapper) return true;
     const bool is_unbound =

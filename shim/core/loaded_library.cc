@@ -74,7 +74,8 @@ std::span<const ElfW(Rela)> LoadedLibrary::Relocations(bool of_calls) const {
   const auto* const table = Table<ElfW(Rela)>(of_calls ? DT_JMPREL : DT_RELA);
   if (table == nullptr) return {};
   const std::span all(table, Value(of_calls ? DT_PLTRELSZ : DT_RELASZ) / sizeof(*table));
-  // Those that name no symbol come first, and a large library has hundreds of thousands.
+  // Relocations that name no symbol come first, and are skipped, since a large library has hundreds of
+  // thousands.
   return of_calls ? all : all.subspan(std::min(Value(DT_RELACOUNT), all.size()));
 }
 

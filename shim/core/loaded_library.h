@@ -54,7 +54,7 @@ class LoadedLibrary {
   // The index of the symbol that would satisfy a reference to `name`, or 0. `version` may be null.
   uint32_t FindDefinition(const char* name, const char* version) const;
   void* AddressOf(uint32_t symbol) const;
-  // Null if the symbol has no version.
+  // Returns null if the symbol has no version.
   const char* VersionOf(uint32_t symbol) const;
 
   // A word that the loader fills with the address of a symbol.
@@ -62,7 +62,7 @@ class LoadedLibrary {
     void** slot;
     const char* name;
     uint32_t symbol;
-    bool may_be_lazy;  // then it points into this library until the first call through it
+    bool may_be_lazy;  // A lazy slot points into this library until the first call through it.
   };
 
   template <typename Visit>
@@ -83,7 +83,7 @@ class LoadedLibrary {
  private:
   static constexpr ElfW(Dyn) kNoEntries{};
 
-  // 0 if there is no such entry.
+  // Returns 0 if the dynamic section has no such entry.
   uintptr_t Value(ElfW(Sxword) tag) const;
   // The loader turns some entries into addresses, and leaves others as offsets.
   template <typename Item>

@@ -1,7 +1,8 @@
 // The names at which a job's processes find their collector.
 //
-// They are abstract sockets, which leave no file behind, but which all of a network namespace shares: other
-// jobs, and other containers on the host's network. So a name holds whatever can tell two jobs apart.
+// The names are abstract sockets, which leave no file behind. All of a network namespace shares them,
+// including other jobs, and other containers on the host's network. A name therefore holds whatever can tell
+// two jobs apart.
 #pragma once
 
 #include <sys/socket.h>
@@ -21,21 +22,21 @@ struct Address {
 
 struct Ancestor {
   int parent = 0;
-  Address address;  // at which its descendants find its collector
+  Address address;  // The process's descendants find its collector here.
 };
 
 Ancestor DescribeProcess(int pid);
 
-// kNoRank if no launcher has set one.
+// Returns kNoRank if no launcher has set a rank.
 int32_t RankFromLauncher();
 
 // Under srun or mpirun the ranks have no watched ancestor, so they meet by what their launcher gave them all.
-// This is a hash of that. Nothing for a process that has no peers.
+// Returns a hash of that, or nothing for a process that has no peers.
 std::optional<uint64_t> JobKey(int parent_pid);
 
 // Two jobs may have the same key, so the second meets in the next generation.
 Address JobAddress(uint64_t key, int generation);
-// Only one process of a job can bind this.
+// A rank binds this address to claim its number in a generation, which only one process can do.
 Address RankAddress(uint64_t key, int generation, int32_t rank);
 
 }  // namespace stallwatch::shim

@@ -24,7 +24,8 @@ bool NameLibrary(int index, std::span<char> path) {
   } search{index, path};
   const auto visit = [](dl_phdr_info* library, size_t, void* data) {
     auto& search = *static_cast<Search*>(data);
-    if (search.remaining-- > 0) return 0;
+    --search.remaining;
+    if (search.remaining >= 0) return 0;
     std::snprintf(search.path.data(), search.path.size(), "%s", library->dlpi_name);
     return 1;
   };
@@ -42,7 +43,7 @@ void* SearchLocalLibraries(const char* name, const char* version) {
     if (address != nullptr && !own_code.Contains(address)) return address;
     dlclose(handle);
   }
-  dlerror();  // or the job's next dlerror would report our misses
+  dlerror();  // Clears the error, which the job's next dlerror would report.
   return nullptr;
 }
 
@@ -58,7 +59,7 @@ void* FindRealSymbol(const char* name, const char* version) {
 
 void* FindGlobalSymbol(const char* name, const char* version) {
   void* const address = Lookup(RTLD_NEXT, name, version);
-  if (address == nullptr) dlerror();  // or the job's next dlerror would report our miss
+  if (address == nullptr) dlerror();  // Clears the error, as above.
   return address;
 }
 
@@ -68,7 +69,7 @@ void* FindSymbolBeside(const void* address, const char* name, const char* versio
   void* const handle =
       dladdr(address, &library) != 0 ? dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
   void* const found = handle != nullptr ? Lookup(handle, name, version) : nullptr;
-  if (found == nullptr) dlerror();  // or the job's next dlerror would report our miss
+  if (found == nullptr) dlerror();  // Clears the error, as above.
   errno = saved_errno;
   return found;
 }

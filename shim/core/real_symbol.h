@@ -1,4 +1,5 @@
-// Finds the definitions that the shim's own hide.
+// Finds the definitions that the shim's wrappers hide, and other functions in the job's libraries. Python
+// loads most libraries with RTLD_LOCAL, where `dlsym(RTLD_NEXT)` does not look.
 #pragma once
 
 #include <atomic>
@@ -23,7 +24,8 @@ bool FindRealFunction(const char* name, Function*& function) {
   return function != nullptr;
 }
 
-// Looked up on first use: a wrapper can run before any constructor, or before its library is loaded.
+// A hidden function, which is looked up on first use, because a wrapper can run before any constructor or
+// before the function's library is loaded.
 template <typename Function>
 class RealFunction {
  public:
@@ -49,7 +51,7 @@ struct Segment {
   bool Contains(const void* address) const { return reinterpret_cast<uintptr_t>(address) - begin < size; }
 
   uintptr_t begin = 0;
-  uintptr_t size = 0;  // 0: the address is in no library
+  uintptr_t size = 0;  // This is 0 if the address is in no library.
   bool read_only = false;
 };
 

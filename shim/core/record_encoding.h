@@ -20,7 +20,7 @@
 
 namespace stallwatch::shim {
 
-// Remembers an overflow, where protozero's own fixed buffer would throw.
+// A fixed buffer that remembers an overflow, where protozero's own would throw.
 struct Buffer {
   char* Grow(size_t count) noexcept {
     overflowed |= count > bytes.size() - size;
@@ -29,7 +29,7 @@ struct Buffer {
     return bytes.data() + size - count;
   }
 
-  // protozero calls this one directly.
+  // protozero calls this method directly, and the others through the customisation below.
   void push_back(char byte) noexcept {
     if (char* room = Grow(1)) *room = byte;
   }

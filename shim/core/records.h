@@ -42,12 +42,12 @@ struct LoaderRecord {
 struct NodeGroup {
   char name[72];
   uint64_t stack;
-  uint64_t count;  // 0: unused
+  uint64_t count;  // This is 0 for an unused entry.
   uint64_t duration_ns;
-  uint32_t kernels[12];  // 0: no more
+  uint32_t kernels[12];  // The first 0 ends the list.
 };
 
-// Each method writes one record, stamped `time_ns`. One that does not fit is dropped and counted.
+// Each method writes one record, stamped `time_ns`. A record that does not fit is dropped and counted.
 class RecordWriter {
  public:
   RecordWriter(Ring& ring, std::span<char> buffer, uint64_t time_ns)

@@ -18,10 +18,11 @@ namespace stallwatch::shim {
 // index among the shim's exports. The caller must hold the loader's lock.
 void* EntryFor(uint32_t symbol, void* wrapper, void* target);
 
-// Where calls to the wrapper's own address go. Null if no library defines the function. Keeps errno.
+// Returns the function that calls to the wrapper's own address go on to, or null if no library defines it.
+// Keeps errno.
 void* FindFirstTarget(const char* name, const char* version);
 
-// An entry other than the wrapper's own address sets this, and the wrapper takes it before all else.
+// An entry other than the wrapper's own address sets this variable, and the wrapper takes it before all else.
 extern STALLWATCH_THREAD_LOCAL void* routed_target asm("stallwatch_routed_target");
 
 // This is RealFunction for a library of which there can be several copies. A wrapper must call Get exactly

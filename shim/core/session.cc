@@ -13,7 +13,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <iterator>
-#include <utility>
 
 #include "shim/core/complaint.h"
 #include "shim/core/export.h"
@@ -29,16 +28,16 @@ namespace {
 
 constexpr uint64_t kLongestWaitForSummary = kSecond;
 
-constinit pid_t session_pid = 0;  // a vfork child shares our variables, but not our session
+constinit pid_t session_pid = 0;  // A vfork child shares these variables, but not the session.
 constinit std::atomic<bool> trained{false};
 constinit bool has_raised = false;
 constinit bool stdout_shares_stderr = false;
 
-// Sealed, so that the job cannot shrink it under the collector.
+// Returns a descriptor, or -1. The memory is sealed, so that the job cannot shrink it under the collector.
 int CreateSharedMemory() {
   rlimit file_size{};
   if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < sizeof(SharedProcess)) {
-    errno = EFBIG;  // ftruncate would raise SIGXFSZ
+    errno = EFBIG;  // ftruncate would raise SIGXFSZ.
     return -1;
   }
   const int memory = memfd_create("stallwatch", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -49,7 +48,8 @@ int CreateSharedMemory() {
   return -1;
 }
 
-// For the collector's DeathWatch.
+// Locks a robust mutex for good. The kernel releases it when the process dies, which wakes the collector's
+// DeathWatch while /proc still shows the cause.
 void HoldUntilDeath(pthread_mutex_t& mutex) {
   pthread_mutexattr_t attributes;
   pthread_mutexattr_init(&attributes);
@@ -58,21 +58,25 @@ void HoldUntilDeath(pthread_mutex_t& mutex) {
   if (pthread_mutex_init(&mutex, &attributes) == 0) pthread_mutex_lock(&mutex);
 }
 
+SharedProcess* MapSharedMemory(int memory) {
+  if (memory < 0) return nullptr;
+  void* const mapping = mmap(nullptr, sizeof(SharedProcess), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+  return mapping != MAP_FAILED ? static_cast<SharedProcess*>(mapping) : nullptr;
+}
+
 bool Attach(bool (*join)(int)) {
   const int memory = CreateSharedMemory();
-  void* mapping = memory < 0
-                      ? MAP_FAILED
-                      : mmap(nullptr, sizeof(SharedProcess), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-  if (mapping != MAP_FAILED) HoldUntilDeath(static_cast<SharedProcess*>(mapping)->held_while_alive);
-  if (mapping == MAP_FAILED) {
+  SharedProcess* const shared = MapSharedMemory(memory);
+  if (shared != nullptr) HoldUntilDeath(shared->held_while_alive);
+  if (shared == nullptr) {
     HoldComplaint("not watching: cannot create shared memory: %s", std::strerror(errno));
   } else if (join(memory)) {
-    shared_process = static_cast<SharedProcess*>(mapping);
+    shared_process = shared;
     session_pid = getpid();
   } else {
-    pthread_mutex_unlock(
-        &static_cast<SharedProcess*>(mapping)->held_while_alive);  // or libc would keep a pointer to it
-    munmap(mapping, sizeof(SharedProcess));
+    // libc keeps a pointer to a robust mutex for as long as it is locked.
+    pthread_mutex_unlock(&shared->held_while_alive);
+    munmap(shared, sizeof(SharedProcess));
   }
   if (memory >= 0) close(memory);
   return shared_process != nullptr;
@@ -106,9 +110,9 @@ bool IsSameFile(int first, int second) {
   return fstat(first, &a) == 0 && fstat(second, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
-// Returns whether it has.
+// Returns whether the collector has ended.
 bool ComplainIfCollectorHasEnded() {
-  // One that ends on request says so itself.
+  // A collector that ends on request says so itself.
   if (!CollectorIsGone() || shared_process->life.load() == Life::kReported) return false;
   if (shared_process->collector_pid.load() == 0) {
     HoldComplaint(
@@ -130,7 +134,8 @@ bool AwaitSummary() {
   return true;
 }
 
-// With a few to spare, since what failed for want of one has since given its others back.
+// Whether the process is at its limit of descriptors. This opens four and not one, because the code that hit
+// the limit has closed some since.
 bool LacksDescriptors() {
   int opened[4];
   for (int& descriptor : opened) descriptor = open("/", O_PATH | O_CLOEXEC);
@@ -170,7 +175,8 @@ void CheckOnCollector() {
   static constinit uint64_t read_before = 0;
   static constinit bool has_ended = false;
   const uint64_t read = this_thread.shared->ring.read.load(std::memory_order_relaxed);
-  if (std::exchange(read_before, read) == read && !has_ended) has_ended = ComplainIfCollectorHasEnded();
+  if (read == read_before && !has_ended) has_ended = ComplainIfCollectorHasEnded();
+  read_before = read;
 }
 
 void NoteUncaughtException() { trained = has_raised = true; }
@@ -189,6 +195,7 @@ void FinishSession(int status) {
   shared_process->lacks_descriptors = LacksDescriptors();
   Life running = Life::kRunning;
   if (!shared_process->life.compare_exchange_strong(running, Life::kExiting) || !trained) return;
+  // The check also wakes the collector, which would otherwise see the exit only at its next sample.
   if (ComplainIfCollectorHasEnded() || AwaitSummary()) return;
   HoldComplaint("no summary: the collector does not answer");
   Complain();
@@ -203,6 +210,7 @@ bool SharesStderr(int descriptor) {
 // os._exit, by which multiprocessing's children leave, runs no exit handlers.
 extern "C" STALLWATCH_EXPORT void _exit(int status) {
   stallwatch::shim::FinishSession(status);
-  // Directly, because looking up the real one is not safe in a vfork child or a signal handler.
+  // This makes the system call itself, because looking up libc's function is not safe in a vfork child or a
+  // signal handler.
   for (;;) syscall(SYS_exit_group, status);
 }

@@ -8,26 +8,28 @@
 
 namespace stallwatch::shim {
 
-// Null until the session starts, and where it could not.
+// The shared memory. It is null until the session starts, and stays null if that fails.
 extern constinit SharedProcess* shared_process;
 
 // Joins the collector, and makes the calling thread the stepping one.
 bool StartSession();
 
-// From now on, exit waits for the summary, and a held complaint is worth printing.
+// Notes that this process trains. Exit then waits for the summary, and a held complaint is printed.
 void NoteTraining();
 
-// Exit then waits for the summary too.
+// Makes exit wait for the summary, also in a process that has not trained yet.
 void NoteUncaughtException();
 
-// Says once that the collector has ended, if it has. For the stepping thread to call now and then: it makes
-// system calls only if that thread's ring has not been read since the last time.
+// Says once that the collector has ended, if it has. The stepping thread calls this now and then. It makes
+// system calls only if that thread's ring has not been read since the last call.
 void CheckOnCollector();
 
-// Marks a clean exit. Safe to call again, in any process and from a signal handler.
+// Marks a clean exit, and waits up to a second for the summary if the process has trained. It is safe to call
+// again, in any process and from a signal handler.
 void FinishSession(int status);
 
-// For when Python has shut down, and has yet to give its status to `exit`.
+// Arranges for FinishSession to run. Python calls this once it has shut down, but before it gives its status
+// to `exit`.
 void FinishSessionSoon();
 
 // Whether what is written to `descriptor` lands where alerts do.

@@ -25,11 +25,12 @@ namespace {
 
 constexpr char kCollectorName[] = "stallwatch-collector";
 
-// Resolved at load, because LD_PRELOAD may be relative and the job may change directory.
+// The shim's own path is resolved at load, because LD_PRELOAD may be relative and the job may change
+// directory.
 constinit char library_path[PATH_MAX] = {};
 
-// A relative folder for runs is relative to where the job was started, whatever it does before `import
-// torch`.
+// A relative folder for runs is relative to where the job was started, whatever the job does before it
+// imports PyTorch.
 constinit char starting_folder[PATH_MAX] = {};
 constinit pid_t spawned_collector = 0;
 
@@ -42,7 +43,7 @@ constinit pid_t spawned_collector = 0;
   }
 }
 
-// Beside the library in a build folder, and under libexec once installed.
+// The collector lies beside the library in a build folder, and under libexec once installed.
 bool FindCollector(std::span<char> path) {
   char folder[PATH_MAX];
   if (realpath(library_path, folder) == nullptr) std::memcpy(folder, library_path, sizeof(folder));
@@ -55,7 +56,7 @@ bool FindCollector(std::span<char> path) {
   return false;
 }
 
-// The caller frees the array. Null without memory.
+// Returns an array that the caller frees, or null if there is no memory.
 char** EnvironmentWithoutPreload() {
   size_t count = 0;
   while (environ != nullptr && environ[count] != nullptr) ++count;
@@ -110,7 +111,7 @@ bool SpawnCollector(int listener) {
   if (!FindCollector(request.path)) return false;
   request.environment = EnvironmentWithoutPreload();
 
-  // A copy above its target, since dup2 onto itself would leave it close-on-exec.
+  // The listener is copied to a number above its target, since dup2 onto itself would leave it close-on-exec.
   const int copy = fcntl(listener, F_DUPFD_CLOEXEC, kListenerDescriptor + 1);
   posix_spawn_file_actions_init(&request.descriptors);
   request.error =

@@ -14,7 +14,7 @@ constinit std::atomic<bool> follows_gpu{false};
 
 namespace {
 
-constinit Scratch scratches[SharedProcess::kMaxThreads] = {};  // only touched pages take memory
+constinit Scratch scratches[SharedProcess::kMaxThreads] = {};  // Only touched pages take memory.
 constinit bool scratch_used[SharedProcess::kMaxThreads] = {};
 constinit pthread_key_t release_key = 0;
 
@@ -23,9 +23,9 @@ void ReleaseSlot(void*) {
   if (slot == nullptr) return;
   if (IsSteppingThread()) shared_process->stepping_thread.store(0);
   this_thread = {};
-  slot->wait.store(wire::WaitKind::kNone);  // it may have been cancelled in one
+  slot->wait.store(wire::WaitKind::kNone);  // The thread may have been cancelled in a wait.
   slot->python_thread.store(0);
-  slot->tid.store(0, std::memory_order_release);  // pairs with the acquire in ClaimSlotSlowly
+  slot->tid.store(0, std::memory_order_release);  // Pairs with the acquire in ClaimSlotSlowly.
 }
 
 }  // namespace

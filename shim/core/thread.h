@@ -1,4 +1,8 @@
 // A thread's slot in shared memory, and the guard under which it may write records.
+//
+// A thread claims a slot when it first has something to record, and gives it back when it ends. A slot's ring
+// and counters thus have one writer, and need no lock. The hazard that remains is a signal handler or a
+// nested hook on the same thread, which the guard keeps out.
 #pragma once
 
 #include <cerrno>
@@ -15,7 +19,7 @@ namespace stallwatch::shim {
 
 // Working memory that goes with a slot. Some threads have too small a stack for it.
 struct Scratch {
-  uint64_t known_stacks[Ring::kKnownStacks];  // hashes already defined in this slot's ring
+  uint64_t known_stacks[Ring::kKnownStacks];  // These hashes are already defined in this slot's ring.
   PythonFrame frames[128];
   char text[1024];
   CheckedMemory checked_memory;
@@ -31,21 +35,23 @@ struct Thread {
 };
 
 extern STALLWATCH_THREAD_LOCAL Thread this_thread;
-// By any thread, since the last boundary. Most boundaries then need not read the counters, which are cold.
+// Whether any thread has counted something since the last boundary. Most boundaries then need not read the
+// counters, which are out of the cache.
 extern constinit std::atomic<bool> has_counted;
-// From the first CUDA call that is counted. Until then, boundaries skip all that is about the GPU.
+// This is set by the first CUDA call that is counted. Until then, boundaries skip all that is about the GPU.
 extern constinit std::atomic<bool> follows_gpu;
 
 void PrepareThreads();
 void ForgetThreadsAfterFork();
 [[gnu::cold]] bool ClaimSlotSlowly();
 
-// False without a session, or when all slots are taken.
+// Returns false without a session, or when all slots are taken.
 inline bool ClaimSlot() {
   return this_thread.shared != nullptr || (shared_process != nullptr && ClaimSlotSlowly());
 }
 
-// One thread's time is split into phases. events/training_threads.h says which.
+// The stepping thread is the one whose time is split into phases. events/training_threads.h says how it is
+// chosen.
 bool BecomeSteppingThread(uint64_t python_thread);
 
 inline bool IsSteppingThread() {
@@ -53,18 +59,20 @@ inline bool IsSteppingThread() {
          shared_process->stepping_thread.load(std::memory_order_relaxed) == this_thread.index;
 }
 
-// Needs a slot. There is one writer, so no locked instruction.
+// Adds to a counter in the thread's slot, which it must have. A slot has one writer, so this takes no locked
+// instruction.
 inline void Count(uint32_t counter, uint64_t amount) {
   if (amount == 0) return;
   std::atomic<uint64_t>& total = this_thread.shared->counters[counter];
   total.store(total.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
   if (counter >= wire::kLaunches && counter <= wire::kSyncs)
     follows_gpu.store(true, std::memory_order_relaxed);
-  has_counted.store(true, std::memory_order_release);  // pairs with TakeCounts' exchange
+  has_counted.store(true, std::memory_order_release);  // Pairs with the exchange in TakeCounts.
 }
 
-// Whatever writes a record takes one of these, so a signal handler or a nested hook cannot interleave.
-// It is false when nothing may be written. This one is for code that makes no system call.
+// Whatever writes a record holds this guard, so that a signal handler or a nested hook cannot write in
+// between. The guard is false when nothing may be written. It does not keep errno, and so suits only code
+// that makes no system call.
 class BriefRecording {
  public:
   BriefRecording() : active_(!this_thread.recording && ClaimSlot()) {
@@ -93,7 +101,7 @@ struct KeptErrno {
   int value = errno;
 };
 
-// The usual one, which also keeps errno.
+// The usual guard for writing records, which also keeps errno.
 class Recording : KeptErrno, public BriefRecording {};
 
 }  // namespace stallwatch::shim

@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <span>
-#include <utility>
 
 #include "shim/core/handlers.h"
 #include "shim/core/thread.h"
@@ -21,7 +20,7 @@ struct Position {
 
 STALLWATCH_THREAD_LOCAL Position position;
 
-// What earlier boundaries have reported: of each thread's own waits, and of all threads' GPU calls.
+// The totals that earlier boundaries have reported, of each thread's own waits and of all threads' GPU calls.
 constinit uint64_t reported_waits[SharedProcess::kMaxThreads][wire::kFirstCallCounter] = {};
 constinit std::atomic<uint64_t> reported_gpu_calls[wire::kCounterEnd] = {};
 
@@ -32,16 +31,20 @@ std::span<const uint64_t> TakeCounts(std::span<uint64_t, wire::kCounterEnd> coun
   uint64_t any = 0;
   for (uint32_t counter = 0; counter < wire::kFirstCallCounter; ++counter) {
     const uint64_t total = this_thread.shared->counters[counter].load(std::memory_order_relaxed);
-    any |= counts[counter] = total - std::exchange(reported_waits[this_thread.index][counter], total);
+    uint64_t& reported = reported_waits[this_thread.index][counter];
+    counts[counter] = total - reported;
+    reported = total;
+    any |= counts[counter];
   }
-  // Backward launches on PyTorch's own threads.
+  // Calls are summed over all threads, because a backward pass launches from PyTorch's own.
   const std::span<const SharedThread> threads = shared_process->UsedThreads();
   for (uint32_t counter = wire::kFirstCallCounter; counter < wire::kCounterEnd; ++counter) {
     uint64_t total = 0;
     for (const SharedThread& thread : threads) {
       total += thread.counters[counter].load(std::memory_order_relaxed);
     }
-    any |= counts[counter] = total - reported_gpu_calls[counter].load(std::memory_order_relaxed);
+    counts[counter] = total - reported_gpu_calls[counter].load(std::memory_order_relaxed);
+    any |= counts[counter];
     reported_gpu_calls[counter].store(total, std::memory_order_relaxed);
   }
   return any != 0 ? counts : std::span<const uint64_t>();
@@ -97,13 +100,16 @@ STALLWATCH_HOT [[gnu::noinline, gnu::flatten]] void MarkBoundary(wire::Event eve
 }
 
 void EnterScope(wire::Flag scope, wire::Event event, uint32_t flags) {
-  if (Depth(scope)++ != 0) return;
+  ++Depth(scope);
+  if (Depth(scope) > 1) return;
   position.scopes |= scope;
   MarkBoundary(event, flags);
 }
 
 void LeaveScope(wire::Flag scope, wire::Event event, uint32_t flags, uint64_t optimizer) {
-  if (Depth(scope) == 0 || --Depth(scope) != 0) return;
+  if (Depth(scope) == 0) return;
+  --Depth(scope);
+  if (Depth(scope) > 0) return;
   position.scopes &= ~scope;
   MarkBoundary(event, flags, optimizer);
 }

@@ -11,7 +11,7 @@ namespace {
 
 STALLWATCH_THREAD_LOCAL int last_cuda_failure = 0;
 
-// Healthy jobs get these.
+// Whether the code is one that healthy jobs get too.
 bool IsHarmless(int code) {
   return code == cudaErrorNotReady || code == cudaErrorCudartUnloading ||
          code == cudaErrorPeerAccessAlreadyEnabled;

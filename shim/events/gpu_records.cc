@@ -7,7 +7,7 @@
 namespace stallwatch::shim {
 namespace {
 
-// CUTLASS's templates come near this. A longer name is cut, and so stays mangled.
+// The names of CUTLASS's templates come near this length. A longer name is cut, and so stays mangled.
 constexpr size_t kLongestKernelName = 16 << 10;
 
 }  // namespace

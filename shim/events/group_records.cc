@@ -43,7 +43,7 @@ void WriteQueued(RecordWriter writer, Ticket ticket, bool queued) {
   });
 }
 
-// Essential, because a call whose completion is lost would look like a hang.
+// This record is essential, because a call whose completion is lost would look like a hang.
 void WriteCompletion(RecordWriter writer, Ticket ticket, const Outcome& outcome) {
   using namespace field::Collective;
   writer.Write(field::Record::kCollective, Priority::kEssential, [&](Message& body) {

@@ -37,7 +37,7 @@ struct ArrivalRecord {
 
 struct Outcome {
   bool failed = false;
-  uint64_t bytes = 0;  // if the arrival did not have them
+  uint64_t bytes = 0;  // This is 0 if the arrival gave the size.
   std::string_view error;
 };
 

@@ -28,7 +28,9 @@ void WithSlot(const GroupsLock&, Action action) {
   const bool borrows = this_thread.shared == nullptr;
   if (borrows) std::swap(this_thread, common_slot);
   if (const Recording recording; recording) {
-    if (borrows) this_thread.shared->tid.store(-1, std::memory_order_relaxed);  // taken, but no one thread's
+    if (borrows)
+      this_thread.shared->tid.store(-1,
+                                    std::memory_order_relaxed);  // The slot is taken, but by no one thread.
     action(recording);
   }
   if (borrows) std::swap(this_thread, common_slot);
@@ -69,7 +71,7 @@ Group ForgetGroup(const GroupsLock&, const void* handle) { return groups.Take(Ke
 ArrivalRecord NumberCall(const GroupsLock& lock, const void* handle, const Transfer& transfer,
                          uint64_t stack) {
   Group* const group = FindGroup(lock, handle);
-  if (group != nullptr && group->record.size == 1) return {};  // nobody to wait for
+  if (group != nullptr && group->record.size == 1) return {};  // There is nobody to wait for.
   CountForProcess(lock, wire::kCollectives, 1);
   CountForProcess(lock, wire::kCollectiveBytes, transfer.bytes);
   if (group == nullptr) return {};

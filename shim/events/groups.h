@@ -1,4 +1,8 @@
 // Numbers and records the calls of a process's groups, for NCCL and Gloo alike.
+//
+// The collector matches the calls of different ranks by their group and their number within it, so every
+// member must count alike. A call gets one record when it arrives and another when it completes, and a ticket
+// connects the two.
 #pragma once
 
 #include <cstdint>
@@ -8,8 +12,9 @@
 
 namespace stallwatch::shim {
 
-// Guards the tables of this folder, and is a parameter of what uses them. It is held for a few hundred
-// instructions, and never across a call into the job's libraries.
+// Guards the tables of groups and calls, here and in the hooks. A function that needs the lock takes it as a
+// parameter. The lock is held for a few hundred instructions, and never across a call into the job's
+// libraries.
 class GroupsLock {
  public:
   GroupsLock();
@@ -30,12 +35,12 @@ struct Transfer {
   uint32_t peer = 0;
 };
 
-// The calling thread's Python stack, or 0.
+// Returns the id of the calling thread's Python stack, or 0.
 uint64_t CallSite();
 
 // Records that this process is a member, and has arrived at the making of the group.
 Ticket BeginJoin(const GroupsLock&, const GroupRecord& group, uint64_t stack);
-// From now on, calls on `handle` are this group's.
+// Assigns later calls on `handle` to this group.
 void BindGroup(const GroupsLock&, const void* handle, const GroupRecord& group);
 Group* FindGroup(const GroupsLock&, const void* handle);
 Group ForgetGroup(const GroupsLock&, const void* handle);
@@ -43,12 +48,12 @@ Group ForgetGroup(const GroupsLock&, const void* handle);
 // Counts and numbers a call. The ticket is empty if the group is unknown.
 ArrivalRecord NumberCall(const GroupsLock&, const void* handle, const Transfer& transfer, uint64_t stack);
 
-// These ignore an empty ticket.
+// These three functions ignore an empty ticket.
 void RecordArrival(const ArrivalRecord& arrival, uint64_t time_ns);
 void RecordQueued(const GroupsLock&, Ticket ticket, bool queued);
 void RecordCompletion(const GroupsLock&, Ticket ticket, const Outcome& outcome = {});
 
-// From any thread, whether it has a slot or not.
+// Counts on any thread, whether it has a slot or not.
 void CountForProcess(const GroupsLock&, wire::Counter counter, uint64_t amount);
 
 }  // namespace stallwatch::shim

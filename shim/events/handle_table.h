@@ -15,8 +15,8 @@ constexpr uint64_t Mix(uint64_t hash, uint64_t value) {
 
 inline uint64_t KeyOf(const void* handle) { return reinterpret_cast<uintptr_t>(handle); }
 
-// The job need not say when an object is gone, so a full bucket forgets the entry that was used least lately.
-// Keys are not 0. The caller locks.
+// The job need not say when an object is gone, so a full bucket forgets its least recently used entry. Keys
+// must not be 0, and the caller must hold a lock.
 template <typename Value, size_t kBuckets>
 class HandleTable {
  public:
@@ -52,7 +52,7 @@ class HandleTable {
 
   struct Entry {
     uint64_t key = 0;
-    uint64_t used = 0;  // 0: free
+    uint64_t used = 0;  // This is 0 for a free entry.
     Value value{};
   };
 

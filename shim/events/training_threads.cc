@@ -11,11 +11,12 @@
 namespace stallwatch::shim {
 namespace {
 
-// Where the stepping thread is. It shares a word with the time of its last boundary.
+// Where in its step the stepping thread is. The value shares a word with the time of that thread's last
+// boundary.
 enum Progress : uint64_t { kBetweenSteps, kWithinStep, kInBackwardOrUpdate, kProgressMask };
 
 struct Trainer {
-  uint32_t number = 0;  // 0: none yet
+  uint32_t number = 0;  // This is 0 until the thread has been given one.
   uint64_t last_attempt_ns = 0;
   uint64_t last_overlap_ns = 0;
 };

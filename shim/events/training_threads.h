@@ -3,7 +3,7 @@
 //
 // One thread's time is split into phases. A thread that begins a backward pass takes that role over if the
 // stepping thread is between steps or has stopped training, so threads that take turns are all timed. Threads
-// that train at once would cut each other's steps to pieces. So there the role stays where it is, and the
+// that train at once would cut each other's steps to pieces. Among those, the role stays where it is, and the
 // others write their backward passes and updates to a shared ring, from which the collector counts their
 // steps.
 #pragma once
@@ -16,18 +16,20 @@ namespace stallwatch::shim {
 
 bool SteppingThreadIsInBackwardOrUpdate();
 
-// At the start of a backward pass. Makes the calling thread the stepping one if that loses nothing. Needs the
-// GIL.
+// Makes the calling thread the stepping one, if that loses nothing. It is called at the start of a backward
+// pass, and needs the GIL.
 void ConsiderTakingOver();
 
-// For each of the stepping thread's boundaries, before it is written. Tells the collector of a new thread.
+// Tells the collector if the stepping thread is a new one. That thread calls this before it writes each
+// boundary.
 void AnnounceSteppingThread();
-// And after it is written.
+// Lets other threads see where in its step the stepping thread is. That thread calls this after each
+// boundary.
 void NoteSteppingBoundary(wire::Event event, uint32_t flags, uint64_t time_ns);
 
 // Whether this thread has begun a backward pass, and was refused the role.
 bool TrainsUntimed();
-// For a boundary of any other thread than the stepping one.
+// Writes a boundary of any thread but the stepping one.
 void WriteUntimedBoundary(BoundaryRecord boundary);
 
 }  // namespace stallwatch::shim

@@ -12,7 +12,7 @@ namespace {
 constexpr uint64_t kIsTuple = 1 << 26;
 constexpr uint64_t kIsType = uint64_t{1} << 31;
 
-// The start of a traceback's entry, and of Python 3.8's frame.
+// These mirror the start of a traceback's entry, and of Python 3.8's frame.
 struct TracebackEntry {
   PyObject header;
   PyObject* next;

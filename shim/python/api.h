@@ -26,7 +26,7 @@ struct TypeObject {
   int64_t size;
   const char* name;
   void* sizes_and_first_slots[9];
-  Length** sequence_slots;  // the first is what `len` calls
+  Length** sequence_slots;  // The first of these is what `len` calls.
   void* next_slots[7];
   uint64_t flags;
   const char* documentation;
@@ -111,8 +111,8 @@ struct PythonApi {
   STALLWATCH_PYTHON_FUNCTIONS(STALLWATCH_MEMBER)
   STALLWATCH_PYTHON_DATA(STALLWATCH_MEMBER)
 #undef STALLWATCH_MEMBER
-  PyObject* (*frame_code)(PyObject*) = nullptr;  // PyFrame_GetCode, which Python 3.8 lacks
-  void* (*running_thread_state)() = nullptr;     // its name depends on the version
+  PyObject* (*frame_code)(PyObject*) = nullptr;  // This is PyFrame_GetCode, which Python 3.8 lacks.
+  void* (*running_thread_state)() = nullptr;     // This function's name depends on the version.
 };
 
 extern constinit PythonApi py;
@@ -120,19 +120,22 @@ extern constinit PythonApi py;
 // Fills `py`. Returns what this Python lacks, or null.
 const char* LoadPythonApi();
 
-// `PyGILState_Check` will not do: it always says yes once the job has made a second interpreter.
+// Whether the calling thread holds the GIL. `PyGILState_Check` will not do, because it always says yes once
+// the job has made a second interpreter.
 bool HasGil();
 
-// Of a str, for as long as that lives; else empty. Needs the GIL.
+// Returns the text of a str, which lasts as long as the str does, or empty text for anything else. Needs the
+// GIL.
 [[gnu::noinline]] std::string_view TextOf(PyObject* object);
 
-// An owned reference, possibly null. Needs the GIL. A failed lookup gives null and leaves no exception.
+// An owned reference, which may be null. All methods need the GIL. A failed lookup gives null and leaves no
+// exception set.
 class Object {
  public:
   Object() = default;
   static Object Own(PyObject* object);
   static Object Borrow(PyObject* object);
-  static Object Module(const char* name);  // only if already imported
+  static Object Module(const char* name);  // Returns null unless it is already imported.
   static Object CurrentFrame();
 
   Object(Object&& other) noexcept : object_(std::exchange(other.object_, nullptr)) {}
@@ -146,26 +149,27 @@ class Object {
   PyObject* get() const { return object_; }
   PyObject* Release() { return std::exchange(object_, nullptr); }
 
-  // Null for None, and for what only a property or `__getattr__` could give. A class's own attributes come as
-  // they stand in it, unbound.
+  // Returns null for None, and for what only a property or `__getattr__` could give. A class's own attributes
+  // come as they stand in it, unbound.
   Object Attribute(const char* name) const;
-  Object Item(const char* key) const;  // of a dict
-  Object Item(int64_t index) const;    // of a tuple or a list
-  int64_t Size() const;                // of a tuple or a list; else 0
-  // Of a frame, a traceback's entry or a function. Their attributes would call the job's audit hooks.
+  Object Item(const char* key) const;  // Looks in a dict.
+  Object Item(int64_t index) const;    // Looks in a tuple or a list.
+  int64_t Size() const;                // Returns 0 for anything but a tuple or a list.
+  // Returns the code of a frame, a traceback's entry or a function. Reading their attributes would call the
+  // job's audit hooks.
   Object Code() const;
-  // Null unless the method is written in C.
+  // Calls the method if it is written in C, and otherwise returns null.
   Object Call(const char* method, PyObject* argument = nullptr) const;
 
-  // Null if its type allows none.
+  // Returns null if the object's type allows no weak references.
   Object WeakReference() const;
-  // Of a weak reference. Null once the object has gone.
+  // Returns what this weak reference refers to, or null once that has gone.
   Object Referent() const;
 
   Object Type() const { return object_ != nullptr ? Borrow(object_->type) : Object(); }
   bool HasType(const PyObject* type) const { return object_ != nullptr && object_->type == type; }
   std::string_view Text() const { return TextOf(object_); }
-  int64_t Integer() const;  // 0 unless it is an int that fits
+  int64_t Integer() const;  // Returns 0 unless the object is an int that fits.
   bool IsTrue() const { return object_ == py._Py_TrueStruct; }
   bool IsFalse() const { return object_ == py._Py_FalseStruct; }
 

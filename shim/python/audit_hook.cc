@@ -30,7 +30,8 @@ int OnAuditEvent(const char* event, PyObject* arguments, void*) {
 }  // namespace
 
 void AddAuditHook() {
-  if (std::exchange(has_audit_hook, true)) return;
+  if (has_audit_hook) return;
+  has_audit_hook = true;
   const int saved_errno = errno;
   if (LoadPythonApi() == nullptr) py.PySys_AddAuditHook(OnAuditEvent, nullptr);
   errno = saved_errno;

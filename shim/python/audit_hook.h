@@ -5,7 +5,7 @@
 
 #include "shim/core/callback.h"
 
-// Null unless the program is CPython or links to it.
+// This weak symbol is null unless the program is CPython or links to it.
 extern "C" [[gnu::weak, gnu::visibility("default")]] int Py_IsInitialized();
 
 namespace stallwatch::shim {
@@ -15,11 +15,12 @@ extern constinit bool has_audit_hook;
 // Called with the GIL and a module's full name, as Python begins to import that module.
 inline constinit Callback<void(std::string_view module)> on_import;
 
-// Needs an initialised interpreter, but no GIL.
+// Adds the hook, once. It needs an initialised interpreter, but no GIL.
 void AddAuditHook();
 
-// A hook added before CPython has chosen its allocator is freed by the wrong one, which aborts at exit under
-// `-X dev`. So it is added at the first file opened afterwards, before any module is read from disk.
+// A hook that is added before CPython has chosen its allocator is freed by the wrong one, which aborts at
+// exit under `-X dev`. The wrappers of `open` therefore call this, and so add the hook at the first file that
+// is opened afterwards, before any module is read from disk.
 inline void AddAuditHookOncePythonRuns() {
   if (&Py_IsInitialized != nullptr && !has_audit_hook && Py_IsInitialized() != 0) AddAuditHook();
 }

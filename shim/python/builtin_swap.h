@@ -19,13 +19,14 @@ struct MethodDefinition {
   int flags;
 };
 
-// Null unless it is a builtin.
+// Returns null unless the object is a builtin.
 MethodDefinition* DefinitionOf(const Object& builtin);
 
-// Stores what it was in `original`.
+// Stores the function that it replaces in `original`. Returns false if the definition cannot be written.
 bool SwapDefinition(MethodDefinition& definition, BuiltinFunction* replacement, BuiltinFunction*& original);
 
-// Swaps `owner.name`. With `required_flags`, only if it has that calling convention.
+// Swaps the builtin `owner.name`. If `required_flags` is given, the builtin must have that calling
+// convention.
 bool SwapBuiltin(const Object& owner, const char* name, BuiltinFunction* replacement,
                  BuiltinFunction*& original, int required_flags = 0);
 

@@ -1,5 +1,7 @@
 #include "shim/python/exceptions.h"
 
+#include <algorithm>
+
 #include "shim/core/host_records.h"
 #include "shim/core/thread.h"
 #include "shim/python/imports.h"
@@ -23,18 +25,19 @@ FrameText DescribeEntry(int from_innermost) {
 }
 
 uint64_t WriteTraceback(const Recording& recording, Object entry) {
-  constexpr uint64_t kId = 2;  // the hashes of other stacks are odd
-  for (traceback_depth = 0; entry; entry = entry.Attribute("tb_next"))
-    traceback_entries[traceback_depth++ % kMaxTracebackDepth] = entry.get();
-  return traceback_depth > 0 &&
-                 recording.Write().Stack(
-                     kId, traceback_depth < kMaxTracebackDepth ? traceback_depth : kMaxTracebackDepth,
-                     DescribeEntry)
-             ? kId
-             : 0;
+  constexpr uint64_t kId = 2;  // The ids of other stacks are odd.
+  for (traceback_depth = 0; entry; entry = entry.Attribute("tb_next")) {
+    traceback_entries[traceback_depth % kMaxTracebackDepth] = entry.get();
+    ++traceback_depth;
+  }
+  if (traceback_depth == 0) return 0;
+  const bool written =
+      recording.Write().Stack(kId, std::min(traceback_depth, kMaxTracebackDepth), DescribeEntry);
+  return written ? kId : 0;
 }
 
-// Not `str(exception)`, which may be the job's own method. An OSError has its number first.
+// Returns the exception's message. `str(exception)` may run the job's own method, and an OSError has a number
+// as its first argument.
 Object FirstTextArgument(const Object& exception) {
   const Object arguments = exception.Attribute("args");
   for (int64_t index = 0;

@@ -1,3 +1,4 @@
+// Records an exception that nothing has caught, with its traceback and its masked message.
 #pragma once
 
 #include "shim/python/api.h"

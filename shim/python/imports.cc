@@ -17,7 +17,7 @@ struct Attempt {
 // The GIL guards these. Importing PyTorch, Lightning and transformers together makes about 6,000 attempts.
 constinit Attempt attempts[16384] = {};
 constinit size_t attempt_count = 0;
-constinit uint64_t recorded[256] = {};  // so that an import that fails in every step is written once
+constinit uint64_t recorded[256] = {};  // An import that fails in every step is written once.
 
 bool Succeeded(const Attempt& attempt) {
   const PyObject* module = py.PyDict_GetItem(py.PyImport_GetModuleDict(), attempt.module);
@@ -40,14 +40,19 @@ void ForgetSuccesses() {
 bool IsNew(std::string_view module, int line) {
   auto hash = static_cast<uint64_t>(line) + 1;
   for (const char letter : module) hash = hash * 1099511628211 + static_cast<unsigned char>(letter);
-  return std::exchange(recorded[hash % std::size(recorded)], hash) != hash;
+  uint64_t& known = recorded[hash % std::size(recorded)];
+  if (known == hash) return false;
+  known = hash;
+  return true;
 }
 
 STALLWATCH_COLD void RecordFailures() {
   const Recording recording;
   if (!recording) return;
   ForgetSuccesses();
-  for (const Attempt& attempt : std::span(attempts, std::exchange(attempt_count, 0))) {
+  const std::span failures(attempts, attempt_count);
+  attempt_count = 0;
+  for (const Attempt& attempt : failures) {
     const Object module = Object::Own(attempt.module);
     const Object file = Object::Own(attempt.file);
     if (!IsNew(module.Text(), attempt.line)) continue;

@@ -9,7 +9,7 @@
 
 namespace stallwatch::shim {
 
-// Set by EnableStacks.
+// EnableStacks sets this.
 extern constinit PythonRuntime python_runtime;
 
 struct SizedObject {
@@ -17,7 +17,7 @@ struct SizedObject {
   int64_t size;
 };
 
-// Borrowed. Null unless it is a tuple with such an item.
+// Returns a borrowed reference, or null unless `tuple` is a tuple with such an item.
 inline PyObject* TupleItem(PyObject* tuple, int64_t index) {
   if (tuple == nullptr || tuple->type != py.PyTuple_Type ||
       index >= reinterpret_cast<SizedObject*>(tuple)->size) [[unlikely]] {
@@ -30,7 +30,7 @@ inline PyObject* TupleItem(PyObject* tuple, int64_t index) {
                                       python_runtime.layout.tuple_items)[index];
 }
 
-// As TextOf.
+// Gives the same as TextOf.
 inline std::string_view TextInPlace(PyObject* object) {
   const auto* bytes = reinterpret_cast<const char*>(object);
   constexpr uint8_t kPlain = kCompactText | kAsciiText;

@@ -15,7 +15,7 @@ namespace {
 
 struct OwnMemory {
   static bool Read(uint64_t address, void* out, size_t size) {
-    if (address < 4096) return false;  // a null pointer, plus a field's offset
+    if (address < 4096) return false;  // This is a null pointer plus a field's offset.
     std::memcpy(out, reinterpret_cast<const void*>(address), size);
     return true;
   }
@@ -74,7 +74,8 @@ uint64_t DefineStack(const Recording& recording, size_t depth) {
   uint64_t& known = scratch.known_stacks[Ring::PlaceOfStack(id)];
   if (known == id) return id;
   if (!recording.Write().Stack(id, static_cast<int>(depth), DescribeScratchFrame<memory>)) return 0;
-  return known = id;
+  known = id;
+  return id;
 }
 
 }  // namespace
@@ -91,7 +92,7 @@ bool EnableStacks() {
   if (candidate.layout.minor_version == 0 || !AgreesWithPublicApi(candidate, memory)) return false;
   python_runtime = candidate;
   shared_process->python = candidate;
-  shared_process->python_known.store(1, std::memory_order_release);  // pairs with the collector's acquire
+  shared_process->python_known.store(1, std::memory_order_release);  // Pairs with the collector's acquire.
   return true;
 }
 

@@ -1,4 +1,6 @@
-// The calling thread's Python stack. It needs no GIL, since only a thread itself changes its frames.
+// Reads the calling thread's Python stack straight from the interpreter's frames. That needs no GIL, since
+// only a thread itself changes its frames, and makes no Python object. The frames' layout is private to each
+// version of CPython, so it is checked once before it is used.
 #pragma once
 
 #include <atomic>
@@ -10,25 +12,27 @@
 
 namespace stallwatch::shim {
 
-// Holds this version's layout against the current frame as the public API gives it. If they agree, the shim
+// Compares this version's layout with the current frame as the public API gives it. If they agree, the shim
 // and the collector start reading stacks. Needs the GIL and a session.
 bool EnableStacks();
 
 // Returns the stack's id, or 0, and defines that id in the ring if it is new.
 uint64_t CaptureStack(const Recording& recording);
-// The same for the outer part of a walk into the recording's scratch, which it moves to the scratch's start.
+// Does the same for the outer part of a walk into the recording's scratch, and moves that part to the
+// scratch's start.
 uint64_t CaptureOuterStack(const Recording& recording, std::span<const PythonFrame> frames);
-// The same for code that a signal handler may call. The signal may have come while the interpreter pushed or
-// popped a frame, so each address is checked before it is read.
+// Does the same for code that a signal handler may call. The signal may have come while the interpreter
+// pushed or popped a frame, so each address is checked before it is read.
 uint64_t CaptureStackFromAnywhere(const Recording& recording);
 
-// The innermost frames, as many as fit; none if stacks are not enabled.
+// Returns as many of the innermost frames as fit, or none if stacks are not enabled.
 std::span<PythonFrame> WalkOwnStack(std::span<PythonFrame> frames);
 
 bool FunctionIs(const PythonFrame& frame, std::string_view name);
 bool FileContains(const PythonFrame& frame, std::string_view part);
 
-// A function that is never freed. Once found, it is known by the address of its code, which is cheaper.
+// Finds the frames of a Python function that is never freed. Once the function has been found by name, it is
+// recognised by the address of its code, which is cheaper.
 class LastingFunction {
  public:
   static constexpr size_t kDeepest = 12;
@@ -36,7 +40,8 @@ class LastingFunction {
   constexpr LastingFunction(std::string_view file_part, std::string_view name)
       : file_part_(file_part), name_(name) {}
 
-  // The address of its frame among the `depth` innermost, or 0. Not during finalisation without the GIL.
+  // Returns the address of the function's frame among the `depth` innermost, or 0. A thread without the GIL
+  // must not call this while Python is finalising.
   uint64_t FindFrame(size_t depth);
 
  private:
@@ -44,13 +49,13 @@ class LastingFunction {
 
   std::string_view file_part_;
   std::string_view name_;
-  std::atomic<uint64_t> code_ = 1;          // no address
-  std::atomic<uint64_t> name_address_ = 0;  // since Dynamo makes copies of code, and may free them
+  std::atomic<uint64_t> code_ = 1;          // No code has this address.
+  std::atomic<uint64_t> name_address_ = 0;  // Dynamo copies code, and may free the copies.
 };
 
-// For a function that takes only `*args`: the address of the first of them, or 0.
+// Returns the address of the first argument of a function that takes only `*args`, or 0.
 uint64_t FirstStarArgument(uint64_t frame);
-// The first argument of a function that names it, if no inner function captures it.
+// Returns the address of a function's first named argument, provided that no inner function captures it.
 uint64_t FirstArgument(const PythonFrame& frame);
 
 }  // namespace stallwatch::shim

@@ -17,11 +17,12 @@ void RememberVariable(PyObject* arguments);
 // Returns as much of `text` as fits into `room`, masked, and may use `room` for it. Any thread may call it.
 std::string_view WithoutRememberedSecrets(std::string_view text, std::span<char> room);
 
-// This one also applies every rule that the collector has, to the whole text. Needs the GIL.
+// Masks as the function above does, and also applies every rule of the collector's to the whole text. Needs
+// the GIL.
 std::string_view WithoutSecrets(std::string_view text, std::span<char> room);
 
-// An error's message may quote any of the job's settings. So this one also masks the long values in the
-// environment and in `sys.argv`, whatever their names. Needs the GIL.
+// Masks as WithoutSecrets does, and also masks the long values in the environment and in `sys.argv`, whatever
+// their names, since an error's message may quote any of the job's settings. Needs the GIL.
 std::string_view WithoutSecretsOrSettings(std::string_view message, std::span<char> room);
 
 }  // namespace stallwatch::shim

@@ -8,9 +8,9 @@
 namespace stallwatch::shim {
 namespace {
 
-// A graph and the executables made from it each have one. When all are taken, the oldest gives way.
+// A graph and each executable made from it have an entry. When all entries are taken, the oldest gives way.
 struct GraphEntry {
-  std::atomic<const void*> handle;  // its release publishes `graph`
+  std::atomic<const void*> handle;  // Its release publishes `graph`.
   std::atomic<Graph> graph;
 };
 
@@ -58,7 +58,7 @@ struct EndCapture {
   cudaError_t operator()(const char* name, Call call) const {
     const cudaError_t result = OnlyErrors()(name, call);
     if (result == cudaSuccess && graph != nullptr) RememberGraph(*graph, {++graphs_captured, captured_step});
-    CloseCapture();  // a capture that has failed ends too
+    CloseCapture();  // A capture that has failed ends too.
     return result;
   }
 

@@ -9,8 +9,8 @@ namespace stallwatch::shim {
 
 void NoteCapturedBoundary(wire::Event event, uint32_t flags);
 
-struct alignas(8) Graph {  // one atomic word
-  uint32_t number = 0;     // from 1, in the order of capture; 0 if it was not made by capture
+struct alignas(8) Graph {  // It fits into one atomic word.
+  uint32_t number = 0;     // Graphs count from 1 in the order of capture. Any other graph has 0.
   bool holds_step = false;
 };
 

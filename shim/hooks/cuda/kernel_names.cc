@@ -14,8 +14,8 @@ namespace stallwatch::shim {
 namespace {
 
 struct Registration {
-  std::atomic<const void*> function;  // its release publishes `name`
-  const char* name;                   // in the library's own read-only data
+  std::atomic<const void*> function;  // Its release publishes `name`.
+  const char* name;                   // This points into the library's own read-only data.
 };
 
 // PyTorch has about 25,000 kernels and a job launches a few hundred, so adding is cheap and searching is not.
@@ -30,11 +30,11 @@ void Register(const void* function, const char* name) {
   registrations[index].function.store(function, std::memory_order_release);
 }
 
-// The newest first, since a library may have taken the place of one that was unloaded.
+// The search begins at the newest entry, since a library may have taken the place of one that was unloaded.
 const char* FindName(const void* function) {
   size_t index = std::min(registered.load(std::memory_order_relaxed), std::size(registrations));
-  while (index-- > 0) {
-    const Registration& each = registrations[index];
+  for (; index > 0; --index) {
+    const Registration& each = registrations[index - 1];
     if (each.function.load(std::memory_order_acquire) == function) return each.name;
   }
   return nullptr;
@@ -54,7 +54,8 @@ std::string_view ReadName(const char* name) {
   return {name, strnlen(name, segment.begin + segment.size - reinterpret_cast<uintptr_t>(name))};
 }
 
-// Not dladdr, which searches the library's symbols too. False if `address` is in no library.
+// Copies the path of the library that holds `address`, and returns false if there is none. dladdr would be
+// slower, since it searches the library's symbols too.
 bool FindLibrary(const void* address, std::span<char> path) {
   struct Search {
     const void* address;

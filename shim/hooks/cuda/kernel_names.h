@@ -1,4 +1,5 @@
-// Which kernel an address in a launch call means. Libraries say so as they load, before any session.
+// Learns which kernel an address in a launch call means. Libraries register their kernels as they load,
+// before there is any session, so the names wait in a table until a kernel is first launched.
 #pragma once
 
 #include <cstdint>

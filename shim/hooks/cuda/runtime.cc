@@ -1,4 +1,5 @@
-// Wrappers for the CUDA runtime's allocations, copies, synchronisations and queries.
+// Wrappers for the CUDA runtime's allocations, copies, synchronisations and queries. Each struct below is a
+// watcher, as wrapper.h describes, and the table at the end says which calls it watches.
 #include <cstddef>
 #include <cstdio>
 #include <cstring>
@@ -16,7 +17,7 @@ namespace {
 using wire::GpuCallKind;
 using wire::WaitKind;
 
-// Needs a slot.
+// Makes the call and times it as a wait. The thread must have a slot.
 template <typename Call>
 cudaError_t TimeGpuWait(WaitKind kind, const char* name, Call call, const FailedWork& work = {}) {
   const std::atomic<uint64_t>& waited_ns = this_thread.shared->counters[static_cast<uint32_t>(kind)];
@@ -36,7 +37,7 @@ struct Allocate {
     if (result != cudaSuccess) return result;
     Count(wire::kAllocations, 1);
     NoteCallSite(GpuCallKind::kAllocate, bytes);
-    // This proves that there is a driver, and comes before the first kernel.
+    // An allocation proves that there is a driver, and comes before the first kernel.
     if (const Recording recording; recording && IsSteppingThread() && !IsCapturing())
       between_launches(recording);
     return result;
@@ -45,7 +46,8 @@ struct Allocate {
   size_t bytes;
 };
 
-// These draw on a pool, in stream order: they are as cheap as PyTorch's own cache.
+// These allocations draw on a pool in stream order, and are as cheap as PyTorch's own cache, so they are not
+// counted.
 struct AllocateFromPool {
   template <typename Call>
   cudaError_t operator()(const char* name, Call call) const {
@@ -62,7 +64,8 @@ struct Free {
   cudaError_t operator()(const char* name, Call call) const {
     // Freeing nothing is the custom for starting a context.
     if (address == nullptr || !ClaimSlot()) return OnlyErrors()(name, call);
-    // It first waits for all that was launched, and a GPU that works is no loss.
+    // cudaFree first waits for all that was launched, and waiting for a GPU that works is not the allocator's
+    // fault.
     LastLaunches& launches = shared_process->cuda.last_launches;
     const uint32_t launched = launches.launched.load(std::memory_order_relaxed);
     const WaitKind kind = launches.CountUnfinished() > 0 ? WaitKind::kGpu : WaitKind::kGpuMemory;
@@ -116,7 +119,7 @@ struct Synchronize {
     return result;
   }
 
-  bool drains;  // it waits for all that was launched
+  bool drains;  // Whether the call waits for all that was launched.
 };
 
 struct QueryEvent {
@@ -130,7 +133,7 @@ struct QueryEvent {
   cudaEvent_t event;
 };
 
-// PyTorch asks after every launch.
+// PyTorch asks for the last error after every launch, so this watcher must be quick.
 struct LastError {
   template <typename Call>
   cudaError_t operator()(const char* name, Call call) const {
@@ -151,7 +154,7 @@ void DescribeDevice(int device, const cudaDeviceProp& properties) {
   const Recording recording;
   const uint64_t bit = uint64_t{1} << (static_cast<uint32_t>(device) % 64);
   if (!recording || (described.fetch_or(bit) & bit) != 0) return;
-  char uuid[48] = "GPU";  // as NVML writes it
+  char uuid[48] = "GPU";  // The text has the form that NVML uses.
   size_t size = std::strlen(uuid);
   for (int index = 0; index < 16; ++index) {
     const bool begins_group = index == 0 || (index >= 4 && index <= 10 && index % 2 == 0);
@@ -197,7 +200,7 @@ STALLWATCH_STREAMED(_ptsz, cudaStreamQuery, (cudaStream_t s), (s), OnlyErrors())
 STALLWATCH_CUDA(cudaGetLastError, (), (), LastError())
 STALLWATCH_CUDA(cudaPeekAtLastError, (), (), LastError())
 STALLWATCH_CUDA(cudaGetDeviceCount, (int* n), (n), OnlyErrors())
-// CUDA 12's header renames the first to the second.
+// CUDA 12's header renames the first of these functions to the second.
 #undef cudaGetDeviceProperties
 STALLWATCH_UNDECLARED(cudaGetDeviceProperties, (cudaDeviceProp* p, int d), (p, d),
     OnSuccess{[&] { if (p != nullptr) DescribeDevice(d, *p); }})

@@ -1,8 +1,8 @@
 // Declares wrappers for the CUDA runtime.
 //
-// Each is exported once for each major version, as a non-default version of its symbol. A library built for
-// one runtime then reaches that runtime, also beside another, and dlsym finds no CUDA where there is none.
-// Copies of one major version are kept apart by routes.h.
+// Each wrapper is exported once for each major version, as a non-default version of its symbol. A library
+// built for one runtime then reaches that runtime, also beside another, and dlsym finds no CUDA where there
+// is none. Copies of one major version are kept apart by routes.h.
 //
 // The last argument of each macro makes a watcher, which is called with the function's name and the real
 // call.
@@ -27,7 +27,8 @@
   }                                                                                     \
   asm(".symver stallwatch_cuda" #major "_" #name ", " #name "@" version);
 
-// For entry points that the public header does not declare, or not in this form in every version.
+// Declares a wrapper for an entry point that the public header does not declare, or not in this form in every
+// version.
 #define STALLWATCH_UNDECLARED(...)                           \
   STALLWATCH_FOR_MAJOR(11, "libcudart.so.11.0", __VA_ARGS__) \
   STALLWATCH_FOR_MAJOR(12, "libcudart.so.12", __VA_ARGS__)   \
@@ -45,7 +46,7 @@
 
 namespace stallwatch::shim {
 
-// Takes no slot unless the call fails, so it suits threads that only poll.
+// This watcher takes no slot unless the call fails, so it suits threads that only poll.
 struct OnlyErrors {
   template <typename Call>
   cudaError_t operator()(const char* name, Call call) const {

@@ -29,12 +29,12 @@ struct Buffer {
   Buffer* next;
   uint64_t lent_ns;
   size_t used;
-  // About 300 kernels. A busy GPU always has unfinished work, so only full buffers come back: keep them
-  // small.
+  // A buffer holds about 300 kernels. It is small because a busy GPU always has unfinished work, so that only
+  // full buffers come back.
   alignas(8) uint8_t bytes[64 << 10];
 };
 
-// CUPTI takes its own locks around the callbacks, so this one is never held across a call to it.
+// CUPTI takes its own locks around the callbacks, so this mutex is never held across a call to CUPTI.
 struct Buffers {
   std::mutex mutex;
   Buffer* lent = nullptr;      // newest first
@@ -46,12 +46,13 @@ struct Buffers {
 constinit Buffers buffers;
 static_assert(std::is_trivially_destructible_v<Buffers>);
 
-// From the heap and not from a pool, because declining crashes CUPTI before 12.9.
-void Lend(uint8_t** bytes, size_t* size, size_t* most_records) {
+// Buffers come from the heap and not from a fixed pool, because declining to give one crashes CUPTI before
+// 12.9.
+void Lend(uint8_t** bytes, size_t* size, size_t* max_records) {
   auto* const buffer = static_cast<Buffer*>(std::malloc(sizeof(Buffer)));
   *bytes = buffer != nullptr ? buffer->bytes : nullptr;
   *size = buffer != nullptr ? sizeof(buffer->bytes) : 0;
-  *most_records = 0;
+  *max_records = 0;
   if (buffer == nullptr) return;
   const std::lock_guard lock(buffers.mutex);
   buffer->lent_ns = NowNs();
@@ -70,7 +71,8 @@ void TakeBack(CUcontext, uint32_t, uint8_t* bytes, size_t, size_t used) {
   }
 }
 
-// The best of a few, since losing the processor between the two clocks would shift every record.
+// Takes the quickest of a few readings, since losing the processor between the two clocks would shift every
+// record.
 uint64_t MeasureClockOffset() {
   uint64_t offset_ns = 0;
   uint64_t shortest_ns = UINT64_MAX;
@@ -121,7 +123,8 @@ class WorkWriter {
     if constexpr (std::is_same_v<Record, KernelRecord>) item.kernel = DefineName(record.name);
   }
 
-  // By its text, since the address may mean another kernel once a module has been unloaded.
+  // A kernel's id is a hash of its name, since the name's address may mean another kernel once a module has
+  // been unloaded.
   uint32_t DefineName(const char* name) {
     static constinit uint32_t defined[4096] = {};
     if (name == nullptr) return 0;
@@ -137,7 +140,8 @@ class WorkWriter {
     const auto has_room = [&] { return ring.written.load() - ring.read.load() < Ring::kBytes / 2; };
     const uint64_t deadline_ns = NowNs() + kLongestWaitForRoom;
     while (!has_room() && !delivery_.lost_work && NowNs() < deadline_ns) usleep(2000);
-    if (!WriteGpuWork(recording_.Write(), {items_, std::exchange(count_, 0)})) Lose(buffer.lent_ns);
+    if (!WriteGpuWork(recording_.Write(), {items_, count_})) Lose(buffer.lent_ns);
+    count_ = 0;
   }
 
   void Lose(uint64_t launch_ns) {
@@ -157,7 +161,8 @@ class WorkWriter {
 int RegisterBuffers() { return cupti.cuptiActivityRegisterCallbacks(Lend, TakeBack); }
 
 void FlushActivity(bool forced) {
-  // Now and not when the records are read: by then another client may have changed CUPTI's clock.
+  // The offset is measured here and not when the records are read, since by then another client may have
+  // changed CUPTI's clock.
   const uint64_t clock_offset_ns = MeasureClockOffset();
   const uint64_t begin_ns = NowNs();
   cupti.cuptiActivityFlushAll(forced ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);

@@ -1,4 +1,5 @@
-// The libcupti that the job has loaded. Another copy might not match its CUDA.
+// Finds CUPTI's functions in the copy that the job has loaded. The shim loads none itself, since another copy
+// might not match the job's CUDA.
 #pragma once
 
 #include <cupti.h>

@@ -8,7 +8,8 @@
 namespace stallwatch::shim {
 namespace {
 
-// The driver's calls, since cuBLAS, cuDNN, NCCL and Triton use them too. A runtime call shares their id.
+// These are the driver's calls and not the runtime's, since cuBLAS, cuDNN, NCCL and Triton use them too. A
+// runtime call shares their id.
 #define STALLWATCH_CALL(name, suffix) CUPTI_DRIVER_TRACE_CBID_##name, CUPTI_DRIVER_TRACE_CBID_##name##suffix
 constexpr CUpti_CallbackId kLaunchCalls[] = {
     STALLWATCH_CALL(cuLaunchKernel, _ptsz),
@@ -32,10 +33,10 @@ constexpr CUpti_CallbackId kLaunchCalls[] = {
 
 // Every CUDA call takes an id, about ten for each launch, and a launch waits here until its record comes.
 constexpr int kPlaceBits = 18;
-constexpr int kTimeBits = 49;  // six days
+constexpr int kTimeBits = 49;  // The time wraps after six days.
 constexpr uint64_t kTimeMask = (uint64_t{1} << kTimeBits) - 1;
 
-// One word, so that it cannot tear.
+// An entry is one word, so that it cannot tear.
 struct LaunchEntry {
   uint64_t time_ns : kTimeBits;
   uint64_t follows_sync : 1;

@@ -8,7 +8,6 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <utility>
 
 #include "shim/core/handlers.h"
 #include "shim/events/gpu_records.h"
@@ -39,15 +38,15 @@ enum class State : uint32_t {
   kUnattached,
   kOff,
   kOn,
-  kTaken,    // by another client; the collector has not been told
-  kExiting,  // the last flush is due
+  kTaken,    // Another client has CUPTI, and the collector has not been told.
+  kExiting,  // The last flush is due.
   kEnded,
 };
 
-constinit std::atomic<State> state{State::kUnattached};  // also a futex
-constinit std::atomic<pid_t> attached_pid{0};            // a forked child has neither CUPTI nor our thread
+constinit std::atomic<State> state{State::kUnattached};  // This is also a futex.
+constinit std::atomic<pid_t> attached_pid{0};            // A forked child has neither CUPTI nor the thread.
 constinit CUpti_SubscriberHandle subscriber = nullptr;
-constinit bool records_are_on = false;  // guarded by the mutex
+constinit bool records_are_on = false;  // The mutex guards this.
 constinit pthread_mutex_t cupti_mutex = PTHREAD_MUTEX_INITIALIZER;
 STALLWATCH_THREAD_LOCAL bool holds_cupti = false;
 
@@ -55,7 +54,7 @@ timespec ToTimespec(uint64_t ns) {
   return {static_cast<time_t>(ns / kSecond), static_cast<long>(ns % kSecond)};
 }
 
-// Held around calls that steer CUPTI. False if it could not be had in time.
+// This lock is held around calls that steer CUPTI. It is false if it could not be had in time.
 class CuptiLock {
  public:
   explicit CuptiLock(uint64_t patience_ns) {
@@ -97,7 +96,7 @@ bool IsAttached() { return attached_pid.load() == getpid(); }
 CUptiResult EnableRecords(bool on) {
   const auto set = on ? cupti.cuptiActivityEnable : cupti.cuptiActivityDisable;
   records_are_on = on;
-  // Callbacks first and last, so that every record has its launch.
+  // The callbacks are switched on first and off last, so that every record has its launch.
   if (on) EnableLaunchCallbacks(subscriber, true);
   // Plain KERNEL records would make the GPU run one kernel at a time.
   const CUptiResult result = set(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
@@ -109,7 +108,7 @@ CUptiResult EnableRecords(bool on) {
   return result;
 }
 
-// Needs the lock. Not cuptiFinalize, which races with the job's threads.
+// Needs the lock. This does not call cuptiFinalize, which races with the job's threads.
 void Detach() {
   if (subscriber == nullptr) return;
   if (records_are_on) EnableRecords(false);
@@ -128,7 +127,8 @@ void DeliverUntilEnd(const Recording& recording) {
   uint64_t last_on_ns = 0;
   for (bool was_on = true;;) {
     const State now = state;
-    if (std::exchange(was_on, now == State::kOn) || now == State::kOn) last_on_ns = NowNs();
+    if (was_on || now == State::kOn) last_on_ns = NowNs();
+    was_on = now == State::kOn;
     if (const CuptiLock lock(kFlushPeriod); lock && subscriber != nullptr) {
       // Between windows there is nothing to fetch, and a call to CUPTI could only hold up the exit.
       if (now == State::kExiting && (records_are_on || HasLentBuffers())) Detach();
@@ -150,7 +150,7 @@ void DeliverUntilEnd(const Recording& recording) {
     }
     const bool rests = now == State::kOff && written_ns > last_on_ns && !HasLentBuffers();
     AwaitChange(now, rests ? kRestingPeriod : kFlushPeriod);
-    was_on |= rests;  // it may have been, briefly
+    was_on |= rests;  // Timing may have been on briefly during the rest.
   }
 }
 
@@ -169,7 +169,7 @@ bool StartDelivery() {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);  // the job's signals are not for this thread
+  pthread_sigmask(SIG_SETMASK, &all, &before);  // The job's signals must not go to the new thread.
   pthread_t thread;
   const bool started = pthread_create(&thread, nullptr, RunDelivery, nullptr) == 0;
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
@@ -211,7 +211,7 @@ const char* Attach() {
   if (result == CUPTI_SUCCESS) {
     attached_pid = getpid();
     state = State::kOn;
-    // Registered after CUPTI's own handlers, so it runs before them.
+    // This handler is registered after CUPTI's own, so it runs before them.
     const auto at_exit = [](int status, void*) { LeaveCuptiBeforeTeardown(status); };
     if (on_exit(at_exit, nullptr) == 0 && StartDelivery()) return nullptr;
   }
@@ -251,7 +251,7 @@ void Switch(const Recording& recording) {
 void SwitchKernelTimes(const Recording& recording) {
   const State now = state.load(std::memory_order_relaxed);
   if (now == State::kEnded || IsWanted() == (now == State::kOn)) return;
-  // During a flush, the next boundary will do.
+  // If a flush holds the lock, the switch is left to the next boundary.
   if (const CuptiLock lock(0); lock) Switch(recording);
 }
 
@@ -267,7 +267,7 @@ void GiveUpCupti() {
   {
     const CuptiLock lock(kLongestWaitForFlush);
     if (Change(State::kUnattached, State::kTaken) || !IsAttached()) return;
-    Detach();  // also without the lock: a profiler that gets our buffers would free them
+    Detach();  // This is done even without the lock, since a profiler would free the shim's buffers.
     if (!Change(State::kOn, State::kTaken)) Change(State::kOff, State::kTaken);
   }
   AwaitEnd(kSecond);

@@ -8,13 +8,15 @@
 
 namespace stallwatch::shim {
 
-// Does what the collector has asked for. For the stepping thread, once CUDA works, and outside capture.
+// Switches CUPTI on or off, as the collector has asked. Only the stepping thread may call this, once CUDA
+// works, and not during a capture.
 void SwitchKernelTimes(const Recording& recording);
 
-// Call with IsCapturing already true.
+// Waits for a flush that is running, since a CUDA call from any thread can spoil a capture, and switches
+// CUPTI off if it is not wanted. IsCapturing must already be true.
 void PrepareKernelTimesForCapture();
 
-// For good. Returns once CUPTI is as if the shim had not used it.
+// Stops using CUPTI for good, and returns once CUPTI is as if the shim had not used it.
 void GiveUpCupti();
 
 }  // namespace stallwatch::shim

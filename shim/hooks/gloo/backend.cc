@@ -56,7 +56,7 @@ void ChangeRunning(const GroupsLock& lock, int change) {
 }
 
 wire::CollectiveKind KindOf(const void* work) {
-  // Indexed by c10d::OpType.
+  // This table is indexed by c10d::OpType.
   static constexpr wire::CollectiveKind kKinds[] = {
       kBroadcast, kAllReduce, kAllReduce,     kReduce,   kAllGather, kAllGather,     kAllGather,
       kGather,    kScatter,   kReduceScatter, kAllToAll, kAllToAll,  kOther,         kOther,
@@ -73,7 +73,8 @@ wire::CollectiveKind KindOf(const void* work) {
   return operation < std::size(kKinds) ? kKinds[operation] : kOther;
 }
 
-// Without its completions, every collective would look unfinished.
+// Whether this PyTorch has the function that shows completions. Without those, every collective would look
+// unfinished.
 bool SeesCompletions() {
   static constinit RealFunction<void()> finish(STALLWATCH_FINISH_WORK);
   return shared_process != nullptr && finish.Get() != nullptr;
@@ -93,7 +94,7 @@ void Join(const void* backend, int position, int size, Construct construct) {
 
 void Enqueue(const void* backend, const void* work) {
   if (shared_process == nullptr || work == nullptr) return;
-  awaits_transfer = false;  // in case the last such wait threw
+  awaits_transfer = false;  // The last such wait may have thrown.
   const Transfer transfer{.kind = KindOf(work)};
   const uint64_t stack = CallSite();
   const GroupsLock lock;
@@ -104,7 +105,7 @@ void Enqueue(const void* backend, const void* work) {
   RecordArrival(arrival, NowNs());
 }
 
-// Before the work is marked as done, after which the process may end at any time.
+// This runs before the work is marked as done, because after that the process may end at any time.
 void Finish(const void* work, bool failed) {
   const uint64_t bytes = std::exchange(largest_buffer, 0);
   if (running_collectives.load(std::memory_order_relaxed) == 0) return;
@@ -127,8 +128,8 @@ OwnedPointer PostTransfer(const void* backend, wire::CollectiveKind kind, uint32
   return work;
 }
 
-// Gloo moves a posted transfer by itself, and shows its end only to a wait. So the arrival is held back until
-// then: a transfer that nobody waits for keeps nobody waiting.
+// Gloo moves a posted transfer by itself, and shows its end only to a wait. The arrival is held back until
+// then, since a transfer that nobody waits for keeps nobody waiting.
 template <typename Wait>
 bool AwaitTransfer(const void* work, Wait wait) {
   if (shared_process == nullptr) return wait();
@@ -148,7 +149,7 @@ bool AwaitTransfer(const void* work, Wait wait) {
 
 }  // namespace
 
-// Defines the mangled `symbol`. The statements that follow reach the one that it hides as `real`.
+// Defines the mangled `symbol`. The statements that follow reach the function that it hides as `real`.
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parameter lists.
 #define STALLWATCH_METHOD(Result, name, parameters, symbol, ...)       \
   STALLWATCH_EXPORT Result name parameters asm(symbol);                \

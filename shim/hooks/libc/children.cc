@@ -22,7 +22,7 @@ namespace {
 
 constexpr pid_t kAnyChild = -1;
 
-// Also true if the thread's list cannot be read.
+// Whether the thread has a child other than the collector. The answer is also yes if its list cannot be read.
 bool ThreadHasOtherChild(int threads, const char* tid, pid_t collector) {
   const int thread = openat(threads, tid, O_PATH | O_DIRECTORY | O_CLOEXEC);
   const int file = openat(thread, "children", O_RDONLY | O_CLOEXEC);
@@ -56,7 +56,7 @@ bool HasOtherChild(pid_t collector) {
   return has_other;
 }
 
-// 0 unless it is this process's child.
+// Returns the collector's pid if it is a child of this process, and otherwise 0.
 pid_t CollectorChild() {
   if (shared_process == nullptr) return 0;
   const KeptErrno kept;
@@ -67,8 +67,9 @@ pid_t CollectorChild() {
   return is_child ? collector : 0;
 }
 
-// The last real child may go without waking the call, if SIGCHLD is ignored or another thread reaps it. So
-// while the collector is a child, this polls. `call` takes the options, and returns 0 if no child has news.
+// Polls for as long as the collector is a child, because the last real child may go without waking the call,
+// if SIGCHLD is ignored or another thread reaps it. `call` takes the options, and returns 0 if no child has
+// news.
 template <typename Call>
 int WaitForAnyChild(int options, Call call) {
   const int saved_errno = errno;

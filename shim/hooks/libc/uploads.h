@@ -9,7 +9,8 @@
 
 namespace stallwatch::shim {
 
-// Each returns its last argument unchanged, so that a wrapper can put it around the value that it passes on.
+// Each of these functions returns its last argument unchanged, so that a wrapper can put it around the value
+// that it passes on.
 int NoteOpened(int descriptor);
 int NoteConnection(int descriptor);
 ssize_t NoteSent(ssize_t size);

@@ -1,6 +1,8 @@
-// Wrappers for the libc calls in which a training thread waits.
+// Wrappers for the libc calls in which a training thread waits. Each times the call on a thread that trains,
+// and only passes it on elsewhere. They run in every program that inherits the preload, also in signal
+// handlers, so they must keep errno and take no lock.
 //
-// Fortified headers define some of these inline, and large-file ones rename them.
+// Fortified headers define some of these functions inline, and large-file headers rename them.
 #undef _FORTIFY_SOURCE
 #undef _FILE_OFFSET_BITS
 
@@ -45,7 +47,8 @@ constexpr const char* kConditionVersion = nullptr;
 #endif
 
 constinit Segment interpreter_code;
-// A download advances though its stack does not change.
+// Counts the bytes that a thread has read, by which the collector sees a download advance though its stack
+// does not change.
 ssize_t NoteReceived(ssize_t size) {
   if (SharedThread* slot = this_thread.shared; slot != nullptr && size > 0) {
     slot->bytes_received.store(slot->bytes_received.load(std::memory_order_relaxed) + size,
@@ -56,7 +59,8 @@ ssize_t NoteReceived(ssize_t size) {
 
 bool OpenTakesMode(int flags) { return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE; }
 
-// So that the collector can begin an alert on a new line when a progress bar has left one open.
+// Notes whether the job has left a line of stderr open, as a progress bar does, so that the collector can
+// begin an alert on a new line.
 void NoteOutput(int descriptor, const void* data, ssize_t written) {
   if (shared_process == nullptr || written <= 0 || !SharesStderr(descriptor)) return;
   const bool mid_line = static_cast<const char*>(data)[written - 1] != '\n';

@@ -26,11 +26,11 @@ struct Request {
   ncclDataType_t type;
   ncclComm_t communicator;
   cudaStream_t stream;
-  int peer = 0;  // or root
+  int peer = 0;  // This is the root for a collective that has one.
 };
 
 uint64_t BytesOf(const Request& request, uint32_t members) {
-  // Indexed by ncclDataType_t. The types after these have 8 bits.
+  // The width of each ncclDataType_t in bytes. The types after these have 8 bits.
   constexpr uint8_t kWidths[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2};
   const auto type = static_cast<size_t>(request.type);
   const wire::CollectiveKind kind = request.kind;
@@ -52,7 +52,8 @@ ncclResult_t Issue(const Request& request, Call call) {
   if (IsFailure(result)) {
     RecordCompletion(GroupsLock(), arrival.ticket, {.failed = true});
   } else if (IsCapturing()) {
-    RecordCompletion(GroupsLock(), arrival.ticket);  // it runs only in replays, which no event follows
+    RecordCompletion(GroupsLock(),
+                     arrival.ticket);  // A captured call runs only in replays, which no event follows.
   } else if (arrival.ticket) {
     NoteNcclLaunch(arrival.ticket, request.stream);
   }
@@ -65,7 +66,9 @@ ncclResult_t AfterGroupStart(ncclResult_t result) {
 }
 
 ncclResult_t AfterGroupEnd(ncclResult_t result) {
-  if (nccl_thread.group_depth > 0 && --nccl_thread.group_depth == 0) EndJoinsOfThread(result);
+  if (nccl_thread.group_depth == 0) return result;
+  --nccl_thread.group_depth;
+  if (nccl_thread.group_depth == 0) EndJoinsOfThread(result);
   return result;
 }
 

@@ -19,15 +19,15 @@ namespace {
 // A join whose call returned before it was over: a non-blocking one, or one before ncclGroupEnd.
 struct OpenJoin {
   Ticket ticket;
-  ncclComm_t polled = nullptr;        // its state is the join's
-  const NcclThread* owner = nullptr;  // if this thread's ncclGroupEnd ends it
+  ncclComm_t polled = nullptr;        // The join is over when this communicator is ready.
+  const NcclThread* owner = nullptr;  // This is set if that thread's ncclGroupEnd ends the join.
 };
 
-// A split may fill its output after it has returned, when that address need no longer be valid. So its id
-// waits here for the next communicator that is not known.
+// A split may fill its output after it has returned, when that address need no longer be valid. Its id
+// therefore waits here for the next communicator that is not known.
 struct Unbound {
   uint64_t id = 0;
-  ncclComm_t communicator = nullptr;  // if known
+  ncclComm_t communicator = nullptr;  // This is null if the split has not filled its output yet.
 };
 
 constinit OpenJoin open_joins[64];
@@ -36,7 +36,8 @@ constinit size_t unbound_count = 0;
 
 using GetState = ncclResult_t(ncclComm_t, ncclResult_t*);
 
-// From the copy of NCCL that the job is calling. Another copy would misread that one's communicators.
+// Finds a function in the copy of NCCL that the job is calling. Another copy would misread that one's
+// communicators.
 template <typename Function>
 Function* FindInCalledNccl(const char* name) {
   return reinterpret_cast<Function*>(FindSymbolBeside(nccl_thread.called, name));
@@ -141,14 +142,15 @@ ncclResult_t Split(ncclComm_t parent, int colour, ncclComm_t* output, Call call)
   return result;
 }
 
-// The ranks that are left out do not call this, so it has no place in the parent's sequence.
+// The ranks that are left out do not call ncclCommShrink, so the call has no place in the parent's sequence.
 template <typename Call>
 ncclResult_t Shrink(ncclComm_t parent, const int* excluded, int count, ncclComm_t* output, Call call) {
   const ncclResult_t result = call();
   uint64_t id = 0;
   if (const GroupsLock lock; const Group* group = FindGroup(lock, parent)) id = Mix(group->record.id, count);
   if (IsFailure(result) || id == 0 || count < 0 || (count > 0 && excluded == nullptr)) return result;
-  for (const int position : std::span(excluded, count)) id += Mix(0, position + 1);  // in any order
+  for (const int position : std::span(excluded, count))
+    id += Mix(0, position + 1);  // The order must not matter.
   AddChild(id, output, result);
   return result;
 }
@@ -181,7 +183,7 @@ uint32_t PrepareCommunicator(ncclComm_t communicator) {
   int size = 0;
   int position = 0;
   if (size_of == nullptr || position_in == nullptr) return 0;
-  nccl_thread.inside = true;  // these call ncclCommGetAsyncError
+  nccl_thread.inside = true;  // Both functions call ncclCommGetAsyncError.
   const bool answered =
       size_of(communicator, &size) == ncclSuccess && position_in(communicator, &position) == ncclSuccess;
   nccl_thread.inside = false;
@@ -202,7 +204,7 @@ void EndJoinsOfThread(ncclResult_t result) {
   }
 }
 
-// Watchdogs poll this, and a non-blocking call is over when it says so.
+// Watchdogs poll this function, and a non-blocking call is over when the function says so.
 extern "C" STALLWATCH_EXPORT ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator,
                                                                 ncclResult_t* state) {
   static constinit RoutedFunction<GetState> real("ncclCommGetAsyncError");

@@ -7,10 +7,11 @@
 
 namespace stallwatch::shim {
 
-// For a communicator that is about to be used, and so must be ready. Returns its size, or 0 if it is unknown.
+// Registers a communicator that is about to be used, and so must be ready, if it is not known yet. Returns
+// its size, or 0 if that is unknown.
 uint32_t PrepareCommunicator(ncclComm_t communicator);
 
-// The outermost ncclGroupEnd has returned this.
+// Ends the joins that the calling thread has collected, given the result of its outermost ncclGroupEnd.
 void EndJoinsOfThread(ncclResult_t result);
 
 }  // namespace stallwatch::shim

@@ -10,9 +10,10 @@
 namespace stallwatch::shim {
 
 struct NcclThread {
-  bool inside = false;           // NCCL calls its own exports: ncclBcast is an ncclBroadcast
-  int group_depth = 0;           // between ncclGroupStart and ncclGroupEnd, calls only collect
-  const void* called = nullptr;  // the real function of the outermost call, which tells its copy of NCCL
+  bool inside = false;  // NCCL calls its own exports: ncclBcast calls ncclBroadcast.
+  int group_depth = 0;  // Between ncclGroupStart and ncclGroupEnd, calls are only collected.
+  const void* called =
+      nullptr;  // The real function of the outermost call, which identifies its copy of NCCL.
 };
 
 extern STALLWATCH_THREAD_LOCAL NcclThread nccl_thread;

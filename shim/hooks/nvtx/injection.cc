@@ -55,9 +55,10 @@ struct OpenRange {
   char name[120];
 };
 
-// Ranges that are started and ended, perhaps by different threads. An old one gives way to a new one.
+// A range that is started and ended, perhaps by different threads. When the table is full, an old range gives
+// way to a new one.
 struct StartedRange {
-  std::atomic<uint64_t> id;  // its release publishes `range`
+  std::atomic<uint64_t> id;  // Its release publishes `range`.
   OpenRange range;
 };
 
@@ -105,7 +106,9 @@ int PushWithAttributes(const nvtxEventAttributes_t* attributes) { return Push(Na
 int PushWide(const wchar_t*) { return Push(nullptr); }
 
 int Pop() {
-  if (depth > 0 && --depth < kDeepest && this_thread.shared != nullptr) {
+  if (depth == 0) return NVTX_NO_PUSH_POP_TRACKING;
+  --depth;
+  if (depth < kDeepest && this_thread.shared != nullptr) {
     OpenRange& range = pushed[this_thread.index][depth];
     Close(range);
     range.name[0] = '\0';
@@ -142,13 +145,14 @@ void WatchNvtx() {
   Dl_info self;
   char path[PATH_MAX];
   if (dladdr(reinterpret_cast<void*>(&Push), &self) == 0 || realpath(self.dli_fname, path) == nullptr) return;
-  // A watched parent has set it too.
+  // A watched parent has set the variable to this library already.
   const char* tool = std::getenv(kToolVariable);
   if (tool != nullptr && tool[0] != '\0' && !IsSameFile(tool, path)) return ShowPhasesToNvtxTool();
   if (!IsUnderNsight()) setenv(kToolVariable, path, /*replace=*/1);
 }
 
-// Only the default domain: other domains are libraries', such as NCCL's, and their calls stay free.
+// NVTX calls this in the library that the variable names. Only the default domain is hooked, since other
+// domains belong to libraries such as NCCL, whose calls should stay free.
 extern "C" STALLWATCH_EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
   if (get_table == nullptr) return 0;
   const auto* callbacks = static_cast<const NvtxExportTableCallbacks*>(get_table(NVTX_ETID_CALLBACKS));

@@ -4,7 +4,8 @@
 
 namespace stallwatch::shim {
 
-// Names this library in that variable, unless it names another tool. Needs a session.
+// Names this library in that variable. If the variable names another tool, that tool is shown the phases
+// instead. Needs a session.
 void WatchNvtx();
 
 }  // namespace stallwatch::shim

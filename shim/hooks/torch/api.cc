@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <span>
-#include <utility>
 
 #include "shim/core/real_symbol.h"
 #include "shim/events/training_threads.h"
@@ -16,7 +15,7 @@ namespace {
 
 // Mirrors the start of at::StepCallbacks: a small vector of pairs of functions, which here owns no memory.
 struct StepCallbacks {
-  ~StepCallbacks() { begin = nullptr; }  // so that it is returned in place, as PyTorch's is
+  ~StepCallbacks() { begin = nullptr; }  // With a destructor it is returned in place, as PyTorch's is.
 
   const uintptr_t* begin;
   uint32_t size;
@@ -27,7 +26,8 @@ struct StepCallbacks {
 NoContext TrialStart(const RecordFunction&) { return {}; }
 void TrialEnd(const RecordFunction&, void*) {}
 
-// PyTorch must read our mirror of its struct as we mean it: these two functions, for this scope alone.
+// Whether PyTorch reads the shim's mirror of its struct as it is meant: as these two functions, for this
+// scope alone.
 bool CallbacksRegister() {
   StepCallbacks (*callbacks_for)(RecordScope) = nullptr;
   if (!FindRealFunction("_ZN2at16getStepCallbacksENS_11RecordScopeE", callbacks_for)) return false;
@@ -81,7 +81,9 @@ void ThreadCallback::Add(RecordScope scope, NoContext (*start)(const RecordFunct
 }
 
 void ThreadCallback::Remove() {
-  if (added()) torch.remove_callback(std::exchange(handle_, 0));
+  if (!added()) return;
+  torch.remove_callback(handle_);
+  handle_ = 0;
 }
 
 }  // namespace stallwatch::shim

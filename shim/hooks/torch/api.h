@@ -28,14 +28,14 @@ struct RecordFunctionCallback {
 static_assert(sizeof(RecordFunctionCallback) == 40);
 
 struct TorchApi {
-  bool has_callbacks = false;  // the next three exist, and have passed their self-test
+  bool has_callbacks = false;  // The next three exist, and have passed their self-test.
   uint64_t (*add_thread_local_callback)(RecordFunctionCallback) = nullptr;
   void (*remove_callback)(uint64_t) = nullptr;
   const char* (*name)(const RecordFunction*) = nullptr;
-  uint64_t (*next_sequence_number)() = nullptr;  // of this thread's autograd nodes
+  uint64_t (*next_sequence_number)() = nullptr;  // Gives the number of this thread's next autograd node.
   bool (*grad_enabled)() = nullptr;
-  int64_t (*dispatch_modes)() = nullptr;          // may stay null
-  const void* (*current_graph_task)() = nullptr;  // may stay null; gives null outside the autograd engine
+  int64_t (*dispatch_modes)() = nullptr;          // This may stay null.
+  const void* (*current_graph_task)() = nullptr;  // This may stay null, and gives null outside the engine.
 };
 
 extern constinit TorchApi torch;
@@ -47,7 +47,8 @@ void LoadTorchApi();
 // happens there belongs to the backward pass that another call began.
 bool IsInsideBackwardPass();
 
-// A callback on the calling thread alone. A global one loses scopes when it is removed and added again.
+// A RecordFunction callback on the calling thread alone. A global callback loses scopes when it is removed
+// and added again.
 class ThreadCallback {
  public:
   void Add(RecordScope scope, NoContext (*start)(const RecordFunction&),

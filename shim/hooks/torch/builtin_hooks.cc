@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
 
 #include "shim/core/handlers.h"
 #include "shim/events/boundaries.h"
@@ -65,7 +64,8 @@ bool ReturnsGradients(PyObject* keywords) {
   return false;
 }
 
-// Not at load, when torch.nn is yet to be imported. A hook that is set but never called would fail unseen.
+// Whether this PyTorch's modules call a builtin that is hooked. A hook that is set but never called would
+// fail unseen. This cannot be tested when the hooks are set, since torch.nn is yet to be imported then.
 bool ModuleCallsReachHook() {
   const Object code =
       Object::Module("torch.nn.modules.module").Attribute("Module").Attribute("_call_impl").Code();
@@ -84,7 +84,7 @@ STALLWATCH_COLD void FinishSelfTest() {
   RecordMissingHooks();
 }
 
-// Whether it is a backward pass of the job's own, and not part of another or of making a batch.
+// Returns whether the pass that begins is the job's own, and not part of another pass or of making a batch.
 bool BeginBackward() {
   NoteTraining();
   if (shared_process == nullptr || IsInScope(wire::kInData) || IsInScope(wire::kInBackward)) return false;
@@ -99,14 +99,16 @@ STALLWATCH_HOT void CountLargeGraph() {
   static constinit uint64_t numbered_before = 0;
   static constinit uint64_t nodes_before = 0;
   const uint64_t numbered = torch.next_sequence_number();
-  const uint64_t nodes = numbered - std::exchange(numbered_before, numbered);
-  if (nodes > kFactor * std::exchange(nodes_before, nodes) && backward_passes > 1)
-    Count(wire::kLargeGraphs, 1);
+  const uint64_t nodes = numbered - numbered_before;
+  if (nodes > kFactor * nodes_before && backward_passes > 1) Count(wire::kLargeGraphs, 1);
+  numbered_before = numbered;
+  nodes_before = nodes;
 }
 
-// Returns what it has learned of the weights, as a flag.
+// Returns a flag that says whether the weights have changed, or 0.
 STALLWATCH_HOT uint32_t LookBeforeBackward(PyObject* root, uint32_t flags) {
-  if (backward_passes++ == 0) FinishSelfTest();
+  ++backward_passes;
+  if (backward_passes == 1) FinishSelfTest();
   RecordFailedImports();
   CountLargeGraph();
   const uint64_t now_ns = LastBoundaryNs();
@@ -139,7 +141,7 @@ STALLWATCH_HOT PyObject* RunBackward(void* engine, void* arguments, void* keywor
   return result;
 }
 
-// Every call of an nn.Module asks one of these first, by PyTorch's version.
+// Every call of an nn.Module first calls one of these two builtins, depending on PyTorch's version.
 STALLWATCH_HOT PyObject* IsTracing(void* a, void* b, void* c, void* d) {
   NoteModuleCall();
   return real_is_tracing(a, b, c, d);
@@ -150,7 +152,7 @@ STALLWATCH_HOT PyObject* GetTracingState(void* a, void* b, void* c, void* d) {
   return real_get_tracing_state(a, b, c, d);
 }
 
-// A GradScaler calls this also when it has skipped the optimizer.
+// A GradScaler calls this builtin also when it has skipped the optimizer.
 PyObject* UpdateScale(void* a, void* b, void* c, void* d) {
   PyObject* const result = real_update_scale(a, b, c, d);
   MarkBoundary(wire::Event::kScalerUpdate);
@@ -178,7 +180,7 @@ STALLWATCH_COLD void NoteEvalFrame(bool sets) {
   }
 }
 
-// `zero_grad` clears it too, in jobs that compile nothing.
+// `zero_grad` clears the callback too, even in jobs that compile nothing, so this must be quick.
 STALLWATCH_HOT PyObject* SetEvalFrame(void* module, void* callback, void* c, void* d) {
   const bool sets = callback != py._Py_NoneStruct;
   if (sets || compiled_entry_frame != 0) NoteEvalFrame(sets);
@@ -241,11 +243,12 @@ void HookOtherBuiltins() {
   HookAnomalyMode();
   ExpectHook(HookConstructions(),
              "new optimizers (a worker that waits for its next task may count as stuck)");
-  // Without it, stack samples tell.
+  // Without this hook, stack samples tell a loader's worker from other processes.
   SwapBuiltin(core, "_set_worker_signal_handlers", SetWorkerSignalHandlers, real_set_worker_signal_handlers);
-  // A build without CUDA does not have it.
+  // A build without CUDA does not have this builtin.
   SwapBuiltin(core, "_cuda_getDeviceCount", GetDeviceCount, real_get_device_count);
-  // Otherwise the first backward pass does this, once the last hook has been tested.
+  // Where backward is hooked, its first pass records the missing hooks, once the last of them has been
+  // tested.
   if (real_run_backward == nullptr) {
     ExpectHook(real_get_tracing_state != nullptr || real_is_tracing != nullptr, kModuleCalls);
     RecordMissingHooks();

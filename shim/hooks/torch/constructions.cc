@@ -48,7 +48,7 @@ STALLWATCH_ADD_HANDLER(after_fork, ResetConstructions)
 }  // namespace
 
 bool HookConstructions() {
-  // It is a static method, which wraps the builtin.
+  // `_make_subclass` is a static method, which wraps the builtin.
   MethodDefinition* const make_subclass =
       DefinitionOf(TensorBaseType().Attribute("_make_subclass").Attribute("__func__"));
   return make_subclass != nullptr && SwapDefinition(*make_subclass, MakeSubclass, real_make_subclass) &&

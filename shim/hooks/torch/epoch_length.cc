@@ -10,7 +10,7 @@ namespace {
 constexpr int kDeepestNesting = 6;
 
 struct KnownLength {
-  PyObject* sampler;  // a weak reference, since a new sampler may take a dead one's address
+  PyObject* sampler;  // The reference is weak, since a new sampler may take a dead one's address.
   int64_t batches;
 };
 
@@ -54,7 +54,7 @@ int VisitIterator(PyObject* object, void* found) {
   if (type == py.PyGen_Type || type == py.PyListIter_Type || type == py.PyTupleIter_Type ||
       type == py.PyRangeIter_Type) {
     *static_cast<PyObject**>(found) = object;
-    return 0;  // that of an inner loop comes later
+    return 0;  // The search goes on, since an inner loop's iterator comes later.
   }
   const bool is_container = type == py.PyFrame_Type || type == py.PyEnum_Type || type == py.PyCell_Type;
   return is_container ? TypeOf(object).traverse(object, VisitIterator, found) : 0;
@@ -65,13 +65,13 @@ Object InnerIterator(const Object& generator) {
   return generator.HasType(py.PyGen_Type) ? FindReferent(generator, VisitIterator) : Object();
 }
 
-// Of a list, or of a tuple, which is what a loop over a tensor goes through.
+// Returns the length of the list or tuple behind an iterator. A loop over a tensor goes through a tuple.
 int64_t ListLength(const Object& iterator) {
   const bool has_items = iterator.HasType(py.PyListIter_Type) || iterator.HasType(py.PyTupleIter_Type);
   return has_items ? FindReferent(iterator, VisitList).Size() : 0;
 }
 
-// Of a range that began at 0.
+// Returns the length of the range behind an iterator, which is taken to begin at 0.
 int64_t RangeLength(const Object& iterator) {
   if (!iterator.HasType(py.PyRangeIter_Type)) return 0;
   return iterator.Call("__reduce__").Item(1).Item(int64_t{0}).Attribute("stop").Integer();
@@ -82,8 +82,8 @@ int64_t Divide(int64_t items, int64_t size, bool drops_last) {
   return items / size + (items % size != 0 && !drops_last ? 1 : 0);
 }
 
-// The library's class whose `__iter__` the sampler uses. A subclass with an `__iter__` of its own may give
-// any number of indexes, so the sampler's type does not tell.
+// Whether the sampler uses the `__iter__` of the library's class of that name. A subclass with an `__iter__`
+// of its own may give any number of indexes, so the sampler's type does not tell.
 bool IteratesAs(const Object& sampler, std::string_view class_name) {
   const Object function = sampler.Type().Attribute("__iter__");
   const Object module = function.Attribute("__module__");

@@ -12,13 +12,15 @@
 
 namespace stallwatch::shim {
 
-// Does nothing until PyTorch has defined its DataLoader, and nothing a second time.
+// Notes the result whenever the job asks a DataLoader for its length. This does nothing until PyTorch has
+// defined that class, and nothing a second time.
 void WatchLengthOfLoaders();
 
-// Of a DataLoader's iterator that has given a batch. 0 if it is not known.
+// Returns the length of the epoch for a DataLoader's iterator that has given a batch, or 0 if it is not
+// known.
 int64_t BatchesInEpoch(const Object& iterator);
 
-// For an iterator that is raising StopIteration.
+// Learns the length of the epoch from an iterator that is raising StopIteration.
 void NoteEndOfEpoch(const Object& iterator);
 
 }  // namespace stallwatch::shim

@@ -12,7 +12,7 @@ namespace {
 
 constexpr uint64_t kLoaderInterval = 250 * kMillisecond;
 
-// Set once a loader's length was not known. Only then is the end of an epoch worth looking for.
+// This is set once a loader's length was not known. Only then is the end of an epoch worth looking for.
 constinit std::atomic<bool> awaits_end_of_epoch{false};
 
 constinit std::atomic<uint64_t> next_loader_ns{0};

@@ -1,3 +1,5 @@
+// Describes the DataLoader that a loop takes its batches from. The profiler's scope does not say which loader
+// it belongs to, so the loader's iterator is found as `self` in the frame of `__next__`.
 #pragma once
 
 #include <cstdint>

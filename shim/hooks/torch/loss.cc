@@ -15,7 +15,7 @@ namespace {
 
 using wire::LossKind;
 
-// With cold caches a look takes up to 20 us.
+// The loss is looked at this often at most, because a look takes up to 20 us with cold caches.
 constexpr uint64_t kLossInterval = 25 * kMillisecond;
 
 struct Format {
@@ -48,7 +48,8 @@ void RecordLoss(LossKind kind) {
   if (written_loss == kind) return;
   if (const Recording recording; recording) {
     const uint64_t stack = CaptureStack(recording);
-    WriteLoss(recording.Write(), *(written_loss = kind), stack);
+    written_loss = kind;
+    WriteLoss(recording.Write(), kind, stack);
   }
 }
 
@@ -67,7 +68,8 @@ bool IsComputed(const Object& tensor) {
 }
 
 // `swap_tensors` refuses a tensor that has a weak reference, and PyTorch swaps weights when it loads or moves
-// a model. So only a computed tensor is remembered, and never a leaf such as a temperature that the job logs.
+// a model. Therefore only a computed tensor is remembered, and never a leaf such as a temperature that the
+// job logs.
 void RememberWeakly(PyObject*& reference, const Object& tensor) {
   Object::Own(std::exchange(reference, IsComputed(tensor) ? tensor.WeakReference().Release() : nullptr));
 }
@@ -113,7 +115,8 @@ PyObject* AfterScalarRead(void* self, PyObject* value) {
   const Object tensor = Object::Borrow(static_cast<PyObject*>(self));
   const LossKind kind = Classify(std::bit_cast<uint64_t>(py.PyFloat_AsDouble(value)), kFormats[3]);
   if (kind == written_loss || !IsPlainTensor(tensor)) return value;
-  // By its memory, so that `loss.detach().item()` counts. While the loss lives, nothing else has that.
+  // The loss is recognised by its memory, so that `loss.detach().item()` counts. While the loss lives, no
+  // other tensor can be given that memory.
   if (IsSameScalar(Recall(last_root), tensor)) {
     RecordLoss(kind);
   } else if (tensor.Attribute("requires_grad").IsTrue()) {

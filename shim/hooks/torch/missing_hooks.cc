@@ -9,7 +9,7 @@
 namespace stallwatch::shim {
 namespace {
 
-// The GIL guards it.
+// The list so far, which the GIL guards.
 constinit char missing[768] = {};
 
 }  // namespace

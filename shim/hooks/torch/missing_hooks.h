@@ -5,7 +5,7 @@
 
 namespace stallwatch::shim {
 
-// Notes `what` unless `hooked`. It says what goes unseen, and in brackets what follows from that.
+// Notes `what` unless `hooked`. The text says what goes unseen, and in brackets what follows from that.
 void ExpectHook(bool hooked, std::string_view what);
 
 // Writes the line as a blind spot, if any hook is missing. Needs the GIL.

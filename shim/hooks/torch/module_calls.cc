@@ -62,7 +62,8 @@ STALLWATCH_COLD void SampleModuleCall(uint64_t now_ns) {
   next_module_sample_ns = now_ns + kModuleSampleInterval;
   // Gradients are on, but no graph is being built: this is a loss or a metric on a validation's outputs.
   const uint64_t sequence_number = torch.next_sequence_number();
-  if (std::exchange(last_sequence_number, sequence_number) == sequence_number) return;
+  if (sequence_number == last_sequence_number) return;
+  last_sequence_number = sequence_number;
   const bool has_optimizer = HasOptimizer();
   const Recording recording;
   if (!recording) return;

@@ -6,7 +6,6 @@
 #include <cstdio>
 #include <cstring>
 #include <span>
-#include <utility>
 
 #include "shim/core/handlers.h"
 #include "shim/hooks/torch/api.h"
@@ -28,7 +27,7 @@ constexpr size_t kCandidateWords = 36;
 constexpr size_t kMaxGroupsWritten = 128;
 
 struct Profile {
-  std::atomic<bool> locked;  // backward runs on a thread for each device
+  std::atomic<bool> locked;  // Backward runs on a thread for each device.
   std::atomic<bool> running;
   uint32_t number;
   uint64_t backward_begin_ns;
@@ -41,14 +40,14 @@ struct Profile {
 };
 
 constinit Profile profile = {};
-constinit uint32_t passes_taken = 0;  // apart, since every step reads it
+constinit uint32_t passes_taken = 0;  // This is outside `profile`, since every step reads it.
 
 struct ThreadProfile {
   ThreadCallback operators;
   ThreadCallback nodes;
   int operator_depth = 0;
   uint32_t pass = 0;
-  NodeGroup* group = nullptr;  // the last node's
+  NodeGroup* group = nullptr;  // The group of the last node.
   uint64_t charged_until_ns = 0;
   uint32_t charged_launches = 0;
 };
@@ -73,7 +72,7 @@ void AddOrigin(const Origin& origin) {
   const ProfileLock lock;
   size_t& count = profile.origin_count;
   if (count > 0 && profile.origins[count - 1].sequence_number == origin.sequence_number)
-    --count;  // made no node
+    --count;  // The last operator made no node.
   if (count > 0 && profile.origins[count - 1].stack == origin.stack) return;
   // The last place is kept to say that later nodes have no known origin.
   if (count + 1 < std::size(profile.origins)) {
@@ -87,7 +86,8 @@ NoContext OnOperatorBegin(const RecordFunction& function) {
   if (!IsSteppingThread()) return {};
   // The engine wraps each node in an operator, and checkpointing makes its graph inside one.
   if (std::strncmp(torch.name(&function), "autograd::", 10) == 0) return {};
-  if (on_thread.operator_depth++ != 0 || !torch.grad_enabled()) return {};
+  ++on_thread.operator_depth;
+  if (on_thread.operator_depth > 1 || !torch.grad_enabled()) return {};
   const Recording recording;
   if (!recording) return {};
   const uint64_t sequence_number = torch.next_sequence_number();
@@ -102,7 +102,7 @@ void OnOperatorEnd(const RecordFunction&, void*) {
 }
 
 uint64_t FindOrigin(uint64_t sequence_number) {
-  constexpr uint64_t kLeafNode = UINT64_MAX;  // AccumulateGrad
+  constexpr uint64_t kLeafNode = UINT64_MAX;  // AccumulateGrad has this number.
   const std::span origins(profile.origins, profile.origin_count);
   const auto after = std::ranges::upper_bound(origins, sequence_number, {}, &Origin::sequence_number);
   return after == origins.begin() || sequence_number == kLeafNode ? 0 : (after - 1)->stack;
@@ -125,11 +125,13 @@ NodeGroup* FindGroup(const char* name, uint64_t stack) {
   return nullptr;
 }
 
-// So that the collector can tell which line a slow kernel comes from.
+// Adds the kernels that the last node has launched to its group, so that the collector can tell which line a
+// slow kernel comes from.
 void ChargeLaunches() {
   const LastLaunches& launches = shared_process->cuda.last_launches;
   const uint32_t end = launches.launched.load(std::memory_order_relaxed);
-  const uint32_t count = std::min(end - std::exchange(on_thread.charged_launches, end), LastLaunches::kKept);
+  const uint32_t count = std::min(end - on_thread.charged_launches, LastLaunches::kKept);
+  on_thread.charged_launches = end;
   for (uint32_t place = end - count; place != end && on_thread.group != nullptr; ++place) {
     const uint32_t kernel = launches.At(place);
     const std::span known(on_thread.group->kernels);
@@ -200,7 +202,8 @@ STALLWATCH_COLD void BeginPass() {
 
 STALLWATCH_COLD void EndPass(uint32_t wanted) {
   profile.backward_ns += NowNs() - profile.backward_begin_ns;
-  if (++passes_taken < wanted) return;
+  ++passes_taken;
+  if (passes_taken < wanted) return;
   StopProfile();
   WriteCostliestGroups();
 }
@@ -219,7 +222,7 @@ void BeforeBackwardProfileNodes() {
 }
 
 void AfterBackwardProfileNodes() {
-  if (shared_process == nullptr) return;  // forked during this pass, and not watched
+  if (shared_process == nullptr) return;  // The process forked during this pass, and is not watched.
   const uint32_t wanted = shared_process->node_profiles_wanted.load(std::memory_order_relaxed);
   if (on_thread.nodes.added()) {
     EndPass(wanted);

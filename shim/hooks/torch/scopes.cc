@@ -42,7 +42,7 @@ uint64_t IdentifyOptimizer() {
 // An optimizer's constructor wraps its class's `step` and marks it.
 STALLWATCH_COLD bool HasInstantiatedSubclass(const Object& type) {
   if (type.Attribute("step").Attribute("hooked").IsTrue()) return true;
-  // Through `type`, since a metaclass may have a `__subclasses__` of its own.
+  // The call goes through `type`, since a metaclass may have a `__subclasses__` of its own.
   const Object subclasses =
       type ? Object::Borrow(py.PyType_Type).Call("__subclasses__", type.get()) : Object();
   for (int64_t index = 0; index < subclasses.Size(); ++index) {
@@ -97,8 +97,10 @@ STALLWATCH_HOT void PauseScopes() { scope_callback.Remove(); }
 bool HasOptimizer() {
   static constinit bool found = false;
   static constinit uint64_t calls = 0;
-  // Ever more rarely, for the sake of loops that have none.
-  if (!found && std::has_single_bit(++calls)) found = SearchOptimizers();
+  if (found) return true;
+  ++calls;
+  // The search is repeated ever more rarely, for the sake of loops that have no optimizer.
+  if (std::has_single_bit(calls)) found = SearchOptimizers();
   return found;
 }
 

@@ -32,7 +32,7 @@ PyObject* SetAnomalyEnabled(void* a, void* b, void* c, void* d) {
   return result;
 }
 
-// The allocator's own figures, which take no CUDA call.
+// Adds the figures of PyTorch's allocator, which take no CUDA call.
 void AddGpuMemory(StatusRecord& status, const Object& core) {
   if (shared_process->cuda.last_launches.launched.load(std::memory_order_relaxed) == 0) return;
   const Object device = Object::Own(py.PyLong_FromLong(shared_process->gpu.load(std::memory_order_relaxed)));
@@ -49,15 +49,17 @@ void RecordGuardFailure() {
   PyObject* reasons = nullptr;
   Object worst_code;
   Object reason;
-  int64_t most = 0;
+  int64_t max_count = 0;
   for (int64_t position = 0; failures && py.PyDict_Next(failures.get(), &position, &code, &reasons) != 0;) {
     const int64_t count = reasons->type == py.PyList_Type ? py.PyList_Size(reasons) : 0;
-    if (count <= most) continue;
-    most = count;
+    if (count <= max_count) continue;
+    max_count = count;
     worst_code = Object::Borrow(code);
     reason = Object::Borrow(py.PyList_GetItem(reasons, count - 1));
   }
-  if (std::exchange(guard_failures_seen, most) == most || most == 0) return;
+  if (max_count == guard_failures_seen) return;
+  guard_failures_seen = max_count;
+  if (max_count == 0) return;
   // Some versions keep a named tuple, whose first field is the text.
   if (reason.Size() > 0) reason = reason.Item(int64_t{0});
   if (const Recording recording; recording) {
@@ -79,8 +81,10 @@ STALLWATCH_COLD void RecordStatus() {
                       .torch_threads = static_cast<uint32_t>(core.Call("get_num_threads").Integer())};
   AddGpuMemory(status, core);
   RecordGuardFailure();
-  if (const Recording recording; recording && status != written_status)
-    WriteStatus(recording.Write(), written_status = status);
+  if (const Recording recording; recording && status != written_status) {
+    written_status = status;
+    WriteStatus(recording.Write(), status);
+  }
 }
 
 void ResetStatus() {

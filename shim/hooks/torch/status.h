@@ -5,10 +5,11 @@
 
 namespace stallwatch::shim {
 
-// To learn the line that turns it on.
+// Hooks the switch for anomaly detection, to learn the line that turns it on.
 void HookAnomalyMode();
 
-// At the start of a backward pass. Does its work twice a second, and writes only what has changed.
+// Looks twice a second at most, and writes only what has changed. It is called at the start of each backward
+// pass.
 void RecordStatusNowAndThen(uint64_t now_ns);
 
 bool GpusAreHiddenOnPurpose();

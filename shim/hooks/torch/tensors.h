@@ -19,12 +19,13 @@ bool IsPlainTensor(const Object& tensor);
 // The elements of a dense tensor in the host's memory.
 class HostElements {
  public:
-  // Nothing for a tensor that is on another device, sparse, meta, not contiguous or empty, or whose storage
-  // has been freed or shrunk under it. `tensor` must be plain.
+  // Returns nothing for a tensor that is on another device, sparse, meta, not contiguous or empty, or whose
+  // storage has been freed or shrunk under it. `tensor` must be plain.
   static std::optional<HostElements> Of(const Object& tensor);
 
   int64_t count() const { return count_; }
-  // The bits of one element. Nothing if its page cannot be read, as when a mapped file has been cut short.
+  // Returns the bits of one element, or nothing if its page cannot be read, as when a mapped file has been
+  // cut short.
   std::optional<uint64_t> At(int64_t index) const;
 
  private:

@@ -15,18 +15,19 @@
 namespace stallwatch::shim {
 namespace {
 
-// A look takes some tenths of a millisecond.
+// A long run of passes without an update is looked at this often, because a look takes some tenths of a
+// millisecond.
 constexpr uint64_t kWeightsInterval = kSecond;
 constexpr size_t kMaxNodes = 256;
 constexpr size_t kMaxWeights = 16;
 constexpr int64_t kElementsCompared = 16;
 
-// It holds no reference: a strong one would keep the model alive, and `swap_tensors` refuses a tensor that
-// has a weak one. So a weight is recognised by its address when a later graph has it too.
+// A Weight holds no reference: a strong one would keep the model alive, and `swap_tensors` refuses a tensor
+// that has a weak one. A weight is recognised by its address when a later graph has it too.
 struct Weight {
   const PyObject* address = nullptr;
   int64_t version = 0;
-  std::optional<uint64_t> elements;  // a hash of some, if they are on the host
+  std::optional<uint64_t> elements;  // A hash of some elements, if they are on the host.
 };
 
 struct Weights {
@@ -64,7 +65,7 @@ std::optional<uint64_t> HashElements(const Object& weight) {
   return hash;
 }
 
-// The leaves of that type that are nearest to the root.
+// Returns the graph's leaves of that type that are nearest to the root.
 Weights FindWeights(const Object& root, const Object& type) {
   Weights found;
   Object nodes[kMaxNodes];
@@ -147,11 +148,13 @@ STALLWATCH_HOT uint32_t WatchWeights(PyObject* root, uint64_t now_ns) {
   if (has_updated.exchange(false, std::memory_order_relaxed)) {
     // The first update shows how far the job accumulates. After it, one long validation must not make a like
     // number of hand-written updates seem usual.
-    const uint64_t most = std::exchange(knows_usual_passes, true) ? 2 * usual_passes + 8 : UINT64_MAX;
-    usual_passes = std::clamp(passes_without_update, usual_passes, most);
+    const uint64_t max_passes = knows_usual_passes ? 2 * usual_passes + 8 : UINT64_MAX;
+    usual_passes = std::clamp(passes_without_update, usual_passes, max_passes);
+    knows_usual_passes = true;
     passes_without_update = 0;
   }
-  if (++passes_without_update <= usual_passes) return 0;
+  ++passes_without_update;
+  if (passes_without_update <= usual_passes) return 0;
   const uint64_t excess = passes_without_update - usual_passes;
   if (!std::has_single_bit(excess) && now_ns < next_look_ns) return 0;
   next_look_ns = now_ns + kWeightsInterval;

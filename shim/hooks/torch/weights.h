@@ -13,14 +13,14 @@
 
 namespace stallwatch::shim {
 
-// Needs the GIL.
+// Hooks `tensor.data`, through which a weight can be written without a trace in its version. Needs the GIL.
 void HookTensorData();
 
-// Before each backward pass of a job that has an optimizer. Returns one of the kWeights flags, or 0 if it has
-// compared nothing. `root` may be null. Needs the GIL.
+// Is called before each backward pass of a job that has an optimizer. Returns one of the kWeights flags, or 0
+// if it has compared nothing. `root` may be null. Needs the GIL.
 uint32_t WatchWeights(PyObject* root, uint64_t now_ns);
 
-// For an optimizer or a gradient scaler, on any thread.
+// Notes that an optimizer or a gradient scaler has run. Any thread may call this.
 void NoteUpdate();
 
 }  // namespace stallwatch::shim
