@@ -116,7 +116,7 @@ def test_what_the_stepping_thread_and_its_children_do_in_a_silence(tmp_path):
         rest("download", lambda: (theirs.send(bytes(5000)), ours.recv(5000)))
 
         subprocess.Popen(["sh", "-c", "while :; do :; done"])
-        rest("child computes")
+        time.sleep(1000)
     """
     with ObservedJob(tmp_path, script) as job:
         job.await_pulse_in("file", lambda pulse: pulse.io_bytes >= 1 << 16 and pulse.sent_bytes == 0)
@@ -124,7 +124,11 @@ def test_what_the_stepping_thread_and_its_children_do_in_a_silence(tmp_path):
         job.await_pulse_in("nothing sent", lambda pulse: pulse.sent_bytes == 0)
         job.await_pulse_in("pipe", lambda pulse: pulse.sent_bytes >= 4096)
         job.await_pulse_in("download", lambda pulse: pulse.own_input_bytes >= 5000)
-        job.await_pulse_in("child computes", lambda pulse: pulse.cpu_ns >= pulse.worker_cpu_ns > 0)
+
+        # Once a whole pulse has found the job asleep, any processor time is its child's.
+        job.await_record("pulse", lambda pulse: job.lines(pulse.stack) == ["time.sleep(1000)"])
+        job.await_record("pulse", after_ns=time.monotonic_ns())
+        job.await_record("pulse", lambda pulse: pulse.cpu_ns > 0, after_ns=time.monotonic_ns())
 
 
 def test_the_kernel_tells_a_loggers_traffic_from_an_upload_and_a_download(tmp_path):
