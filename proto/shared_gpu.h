@@ -12,11 +12,23 @@
 
 namespace stallwatch {
 
-// Written by the thread that holds the slot. Counts only grow, and wrap.
+// Counts one thread's launches, with a row for each kernel and a column for each mark. Only the thread that
+// holds the slot writes it. Counts only grow, and wrap.
+//
+// A mark says where the stepping thread was at a launch, without saying what that means: it is the last event
+// that the thread passed. collector/steps/launch_phases.h turns marks into phases.
 struct LaunchTable {
   static constexpr uint32_t kRows = 2048;
-  static constexpr uint32_t kPhases = 8;
-  static_assert(static_cast<uint32_t>(wire::Phase::kCount) <= kPhases);
+  static constexpr uint32_t kEvents = 16;
+  static constexpr uint32_t kMarks = 2 * kEvents;
+  static_assert(static_cast<uint32_t>(wire::Event::kTakesOver) < kEvents);
+
+  // Compiled code may be a model or an optimizer, and only what came before it tells which. Its boundaries
+  // therefore keep the event of the mark, and add the bit `kEvents` to it. The first mark is 0.
+  static constexpr uint32_t MarkAfter(uint32_t mark, wire::Event event) {
+    if (event == wire::Event::kCompiledBegin || event == wire::Event::kCompiledEnd) return mark | kEvents;
+    return static_cast<uint32_t>(event) % kEvents;
+  }
 
   // Row 0 is for the kernels that found no room, whose id is 0.
   static constexpr uint32_t KernelId(uint32_t slot, uint32_t row) {
@@ -24,7 +36,7 @@ struct LaunchTable {
   }
 
   std::atomic<uint32_t> last_row;
-  alignas(64) std::atomic<uint32_t> counts[kRows][kPhases];
+  alignas(64) std::atomic<uint32_t> counts[kRows][kMarks];
 };
 
 // Of all threads, in order. A launch is here before its call returns, since the call may never return.

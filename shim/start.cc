@@ -10,7 +10,7 @@
 #include "shim/core/thread.h"
 #include "shim/events/boundaries.h"
 #include "shim/hooks/cuda/callbacks.h"
-#include "shim/hooks/cuda/phase.h"
+#include "shim/hooks/cuda/gpu_boundary.h"
 #include "shim/hooks/cupti/launch_times.h"
 #include "shim/hooks/cupti/timing.h"
 #include "shim/hooks/libc/waits.h"
@@ -54,7 +54,7 @@ void ConnectHooks() {
   after_sync.Set(NoteSyncForLaunchTimes);
   after_event_record.Set(NoteEventRecord);
   after_event_query.Set(NoteEventState);
-  on_phase.Set(ShowPhaseInNsight);
+  at_boundary.Set(ShowPhaseInNsight);
 }
 
 // Starts the session and sets the hooks, once. Needs the GIL, and torch._C imported.

@@ -29,10 +29,13 @@ void JobSteps::Add(const pb::Record& raw) {
   const auto found = processes_.find(raw.process());
   if (found == processes_.end()) return;
   ProcessSteps& process = *found->second;
+  const auto owner = processes_.find(process.owner());
+  const bool has_owner = !process.is_rank() && owner != processes_.end();
   if (raw.has_sample() && !process.is_rank()) {
-    if (const auto rank = Find(process.owner())) process.AddWorkerSample(raw, rank->CurrentPhase());
+    if (has_owner) owner->second->AddWorkerSample(raw);
     return;
   }
+  if (raw.has_exit() && has_owner) owner->second->ReleaseWorkerSamples(raw.process());
   process.Add(raw);
   if (raw.has_exit()) processes_.erase(found);
 }

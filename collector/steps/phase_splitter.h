@@ -1,23 +1,46 @@
-// Charges the time between boundaries to phases.
+// Charges the stepping thread's time to phases.
 //
-// Whether a module call was training or validation shows only later, when a backward pass follows it or does
-// not. So spans wait here until the next backward pass or update settles them.
+// The shim reports boundaries: the thread has entered or left a loader, a backward pass, an optimizer or
+// compiled code, or has called a module. The time between two boundaries is a span, and each span goes
+// through three stages:
+//
+//   1. It is open until the next boundary, or until a stack sample shows something that has no boundary, such
+//      as compiling.
+//   2. It is classified when it closes, by the scopes that were open and the events at its two ends.
+//   3. It waits until a backward pass begins or `Take` is called. SpanSettler then gives it its final phase,
+//      and its time and counts are added to the totals.
+//
+// The hazard is to act on a phase too early, since a teacher and validation look alike until stage 3.
+// Whatever can wait should note `open_span()` and take the phase that the listener is given for that number.
 #pragma once
 
-#include <absl/container/inlined_vector.h>
-
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "collector/steps/step_totals.h"
+#include "collector/steps/waiting_spans.h"
 
 namespace stallwatch {
 
+// The best guess at the phase of each span that is not settled, the open one last.
+struct PhaseGuesses {
+  pb::Phase Of(uint64_t span) const { return phases[span - first_span]; }
+
+  uint64_t first_span = 0;
+  std::vector<pb::Phase> phases;
+};
+
 class PhaseSplitter {
  public:
+  // Is told of each span as it is settled, in the order of their numbers.
+  using Listener = std::function<void(uint64_t span, pb::Phase)>;
+
   explicit PhaseSplitter(uint64_t start_ns) : last_ns_(start_ns) {}
 
-  // `update_due`: there are gradients that no optimizer has used yet.
+  void set_listener(Listener listener) { listener_ = std::move(listener); }
+
+  // `update_due` says that, after this boundary, there are gradients that no optimizer has used yet.
   void AddBoundary(uint64_t time_ns, const pb::Boundary& boundary, bool update_due);
 
   // PyTorch marks neither compiling nor the start of a loader, but a stack sample shows them.
@@ -29,51 +52,52 @@ class PhaseSplitter {
   // Settles the waiting spans, and returns all the time since the last call.
   StepTotals Take();
 
-  // The best guess before the span is settled.
+  // Spans are numbered from 0.
+  uint64_t open_span() const { return settled_spans_ + spans_.size(); }
+  // Returns a quick guess at the phase of the open span, for what cannot wait, such as a pulse or an error.
   pb::Phase CurrentPhase() const;
+  // This takes time in proportion to the number of waiting spans.
+  PhaseGuesses GuessPhases() const;
 
+  // Whether a module call with gradients, or a backward pass, has been seen.
   bool built_graph() const { return built_graph_; }
   // Whether the spans that the last backward pass settled had validation in them.
   bool settled_eval() const { return settled_eval_; }
 
  private:
-  enum class Kind : uint8_t { kSettled, kData, kGradForward, kNoGradForward };
-
-  struct Span {
-    Kind kind = Kind::kSettled;
-    pb::Phase phase = pb::PHASE_OTHER;
-    uint64_t duration_ns = 0;
-    bool grew_graph = false;
-    bool ends_batch = false;
-    bool starts_loader = false;
-    bool gpu_drained = false;
-    absl::InlinedVector<std::pair<uint32_t, uint64_t>, 2> counts;
-  };
-
-  Span Classify(const pb::Boundary& end) const;
-  void CountGradientSyncs(const pb::Boundary& boundary);
+  bool IsIn(pb::Boundary::Flag scope) const { return (flags_ & scope) != 0; }
+  WaitingSpan Classify(const pb::Boundary& end) const;
+  WaitingSpan ClassifyComputation(const pb::Boundary& end) const;
+  WaitingSpan ClassifyOpenSpan() const;
   void CloseSpan(uint64_t time_ns, const pb::Boundary& end);
+  void CountGradientSyncs(const pb::Boundary& boundary);
+  void BeginBackward(uint32_t flags);
   void Settle(bool backward_follows);
-  void SettleTrainingForward(size_t begin, bool has_batch);
-  void SettleEarlierForward(size_t end);
-  void SettleData();
+  void AddToTotals(const WaitingSpan& span);
 
+  // The open span began at `last_ns_`, after a boundary with this event and these flags.
   uint64_t last_ns_;
-  uint32_t flags_ = 0;  // of the last boundary
   pb::Boundary::Event last_event_ = pb::Boundary::EVENT_NONE;
-  uint32_t activities_ = 0;
+  uint32_t flags_ = 0;
+  uint32_t activities_ = 0;  // The last sample showed these in the open span.
   bool update_due_ = false;
+
+  // Set-up lasts until the first boundary that is not a module call.
   bool past_set_up_ = false;
   bool built_graph_ = false;
-  bool forward_since_backward_ = false;
-  bool forward_is_unmarked_ = false;
   bool settled_eval_ = false;
+  // A span that builds the graph has closed since the last backward pass.
+  bool forward_since_backward_ = false;
+  // No module call led into the last backward pass, so this job's plain code is likely to be its forward
+  // pass.
+  bool forward_is_unmarked_ = false;
+  // DistributedDataParallel has reduced gradients that have yet to be used.
   bool synced_since_update_ = false;
-  // What happens in every pass is part of training; what happens now and then is validation.
-  bool had_no_grad_prefix_ = true;
-  bool had_no_grad_suffix_ = false;
-  bool has_no_grad_suffix_ = false;
-  std::vector<Span> spans_;
+
+  std::vector<WaitingSpan> spans_;
+  uint64_t settled_spans_ = 0;
+  SpanSettler settler_;
+  Listener listener_;
   StepTotals totals_;
 };
 

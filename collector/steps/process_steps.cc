@@ -22,6 +22,7 @@ ProcessSteps::ProcessSteps(uint32_t number, uint64_t start_ns, const ProcessStep
                    held_.push_back(record);
                    gpu_steps_.Add(record);
                  }),
+      span_records_(assembler_.splitter(), Holder()),
       gpu_steps_(
           number,
           [&definitions](uint32_t kernel) {
@@ -30,7 +31,12 @@ ProcessSteps::ProcessSteps(uint32_t number, uint64_t start_ns, const ProcessStep
           },
           Holder()),
       groups_(number, Holder()),
-      parents_facts_(parent != nullptr ? parent->facts_ : nullptr) {}
+      parents_facts_(parent != nullptr ? parent->facts_ : nullptr) {
+  assembler_.splitter().set_listener([this](uint64_t span, pb::Phase phase) {
+    span_records_.OnSettled(span, phase);
+    launch_phases_.OnSettled(span, phase);
+  });
+}
 
 RecordSink ProcessSteps::Holder() {
   return [this](const pb::Record& record) { held_.push_back(record); };
@@ -53,9 +59,15 @@ void ProcessSteps::Add(const pb::Record& raw) {
     case pb::Record::kSample:
       return AddSample(raw);
     case pb::Record::kWait:
-      return AddWait(raw.wait());
+      setups_.AddWait(raw.wait().stack());
+      return span_records_.Add(raw);
     case pb::Record::kGpuCall:
-      return AddGpuCall(raw.gpu_call());
+      return span_records_.Add(raw);
+    case pb::Record::kLaunches:
+      return HoldLaunches(raw.time_ns(), raw.launches());
+    case pb::Record::kCudaError:
+      // An error cannot wait for its span to be settled, since its alert is due at once.
+      return held_.emplace_back(raw).mutable_cuda_error()->set_phase(CurrentPhase());
     case pb::Record::kGpuWork:
       gpu_steps_.Add(raw);
       return held_.push_back(raw);
@@ -82,38 +94,19 @@ void ProcessSteps::AddBoundary(uint64_t time_ns, const pb::Boundary& boundary) {
   updates_.AddBoundary(time_ns, boundary);
   setups_.AddBoundary(boundary);
   if (boundary.untimed()) return threads_.AddUntimed(time_ns, boundary);
+  launch_phases_.AddBoundary(boundary);
   threads_.AddTimed(time_ns, boundary);
 }
 
 void ProcessSteps::AddSample(const pb::Record& raw) {
   assembler_.splitter().AddSample(raw.time_ns(), definitions_.activities.Of(raw.sample().stack()),
                                   raw.sample().weight_us() * kMicrosecond);
-  held_.emplace_back(raw).mutable_sample()->set_phase(CurrentPhase());
+  span_records_.Add(raw);
 }
 
-void ProcessSteps::AddWorkerSample(const pb::Record& raw, pb::Phase rank_phase) {
-  held_.emplace_back(raw).mutable_sample()->set_phase(rank_phase);
-}
-
-void ProcessSteps::AddWait(const pb::Wait& wait) {
-  setups_.AddWait(wait.stack());
-  const pb::Phase phase = CurrentPhase();
-  pb::Wait& sum = *sums_[{pb::Record::kWait, wait.kind(), phase, wait.stack()}].mutable_wait();
-  sum.set_kind(wait.kind());
-  sum.set_stack(wait.stack());
-  sum.set_phase(phase);
-  sum.set_duration_ns(sum.duration_ns() + wait.duration_ns());
-  sum.set_count(sum.count() + 1);
-}
-
-void ProcessSteps::AddGpuCall(const pb::GpuCall& call) {
-  pb::GpuCall& sum =
-      *sums_[{pb::Record::kGpuCall, call.kind(), call.phase(), call.stack()}].mutable_gpu_call();
-  sum.set_kind(call.kind());
-  sum.set_stack(call.stack());
-  sum.set_phase(call.phase());
-  sum.set_count(sum.count() + call.count());
-  sum.set_bytes(sum.bytes() + call.bytes());
+void ProcessSteps::ReleaseWorkerSamples(uint32_t worker) {
+  span_records_.GuessThoseOf(worker);
+  Release();
 }
 
 void ProcessSteps::AddRole(const pb::Record& raw) {
@@ -136,7 +129,16 @@ void ProcessSteps::AddRole(const pb::Record& raw) {
 }
 
 void ProcessSteps::AddPulse(const pb::Record& raw) {
-  HoldSums(raw.time_ns());
+  const bool is_silent = boundary_at_last_pulse_ns_ == last_boundary_ns();
+  boundary_at_last_pulse_ns_ = last_boundary_ns();
+  // A silent rank may be stuck, and the detectors then need all that is known of it.
+  if (is_silent) {
+    span_records_.GuessAll();
+  } else {
+    span_records_.GuessThoseBefore(last_pulse_ns_);
+  }
+  last_pulse_ns_ = raw.time_ns();
+  span_records_.WriteSums(number_, raw.time_ns());
   groups_.Pulse(raw.time_ns());
   if (assembler_.has_assumed_updates() && !has_told_of_assumed_updates_) {
     has_told_of_assumed_updates_ = true;
@@ -154,8 +156,6 @@ void ProcessSteps::AddPulse(const pb::Record& raw) {
   pulse.set_last_boundary_ns(last_boundary_ns());
   if (const std::optional<pb::UnusedPasses> unused = updates_.Unused())
     *pulse.mutable_unused_passes() = *unused;
-  const bool is_silent = boundary_at_last_pulse_ns_ == last_boundary_ns();
-  boundary_at_last_pulse_ns_ = last_boundary_ns();
   if (is_silent) {
     pulse.set_training_stack(updates_.training_stack());
     pulse.set_setup_stack(setups_.setup_stack());
@@ -170,7 +170,11 @@ void ProcessSteps::AddExit(const pb::Record& raw) {
   pb::Exit& exit = *record.mutable_exit();
   exit.set_phase(CurrentPhase());
   if (is_rank()) {
-    HoldSums(time_ns);
+    // The job may have died in the middle of a pass. Settling would take that for validation, since no
+    // backward pass follows, so a guess is the better label.
+    span_records_.GuessAll();
+    span_records_.WriteSums(number_, time_ns);
+    HoldLaunches(time_ns, {});
     assembler_.Finish(time_ns, exit.clean(), std::span(exit.call_totals().data(), exit.call_totals().size()));
     threads_.Finish(time_ns, exit.clean());
     HoldUntimedSteps(time_ns);
@@ -182,13 +186,10 @@ void ProcessSteps::AddExit(const pb::Record& raw) {
   sink_(record);
 }
 
-void ProcessSteps::HoldSums(uint64_t time_ns) {
-  for (auto& [key, record] : sums_) {
-    record.set_process(number_);
-    record.set_time_ns(time_ns);
-    held_.push_back(std::move(record));
-  }
-  sums_.clear();
+void ProcessSteps::HoldLaunches(uint64_t time_ns, const pb::Launches& raw) {
+  pb::Record record = NewRecord(number_, time_ns);
+  *record.mutable_launches() = launch_phases_.Label(raw);
+  if (!record.launches().kernels().empty()) held_.push_back(std::move(record));
 }
 
 void ProcessSteps::HoldUntimedSteps(uint64_t time_ns) {
@@ -201,7 +202,7 @@ void ProcessSteps::Tick(uint64_t time_ns) {
   if (is_rank()) {
     HoldUntimedSteps(time_ns);
   } else {
-    sums_.clear();  // only a rank has the pulses that would pass them on
+    span_records_.Clear();  // Only a rank has the pulses that would pass them on.
   }
   Release();
 }
@@ -221,7 +222,7 @@ void ProcessSteps::Release() {
     if (record.has_step() && SpansFreeze(record)) record.mutable_step()->set_frozen(true);
     if (PropertiesOf(record).Has(RecordProperties::kFact) && facts_->size() < kMaxFacts)
       facts_->push_back(record);
-    if (is_rank() || record.has_sample()) sink_(record);
+    if (is_rank()) sink_(record);
   }
   held_.clear();
 }

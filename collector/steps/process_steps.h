@@ -5,20 +5,20 @@
 // of a launcher nothing. Any process may become a rank later, so the facts that it states once are kept.
 #pragma once
 
-#include <absl/container/btree_map.h>
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "collector/knowledge/stack_activities.h"
 #include "collector/steps/gpu_step_assembler.h"
 #include "collector/steps/group_watcher.h"
+#include "collector/steps/launch_phases.h"
 #include "collector/steps/setup_watch.h"
+#include "collector/steps/span_records.h"
 #include "collector/steps/step_assembler.h"
 #include "collector/steps/training_threads.h"
 #include "collector/steps/update_watch.h"
@@ -39,8 +39,10 @@ class ProcessSteps {
   ProcessSteps(const ProcessSteps&) = delete;
 
   void Add(const pb::Record& raw);
-  // A worker has no phases of its own, so its sample carries the phase of the rank that it works for.
-  void AddWorkerSample(const pb::Record& raw, pb::Phase rank_phase);
+  // A worker has no phases of its own, so its rank takes its samples and gives them the rank's phase.
+  void AddWorkerSample(const pb::Record& raw) { span_records_.Add(raw); }
+  // Passes on the samples of a worker that has ended, which must come before its Exit.
+  void ReleaseWorkerSamples(uint32_t worker);
   // Passes on what has been held back.
   void Tick(uint64_t time_ns);
 
@@ -60,17 +62,13 @@ class ProcessSteps {
 
  private:
   using Records = std::vector<pb::Record>;
-  // The kind of record, the kind of wait or call, the phase and the stack.
-  using SumKey = std::tuple<int, int, pb::Phase, uint64_t>;
 
   void AddBoundary(uint64_t time_ns, const pb::Boundary& boundary);
   void AddSample(const pb::Record& raw);
-  void AddWait(const pb::Wait& wait);
-  void AddGpuCall(const pb::GpuCall& call);
   void AddRole(const pb::Record& raw);
   void AddPulse(const pb::Record& raw);
   void AddExit(const pb::Record& raw);
-  void HoldSums(uint64_t time_ns);
+  void HoldLaunches(uint64_t time_ns, const pb::Launches& raw);
   void HoldUntimedSteps(uint64_t time_ns);
   bool SpansFreeze(const pb::Record& step) const;
   void Release();
@@ -81,6 +79,8 @@ class ProcessSteps {
   RecordSink sink_;
   StepAssembler assembler_;
   TrainingThreads threads_{assembler_};
+  SpanRecords span_records_;
+  LaunchPhases launch_phases_{assembler_.splitter()};
   GpuStepAssembler gpu_steps_;
   GroupWatcher groups_;
   UpdateWatch updates_;
@@ -89,12 +89,11 @@ class ProcessSteps {
   pb::Record last_freeze_;
 
   Records held_;
-  // Equal waits and equal GPU calls are summed from one pulse to the next, which keeps a trace small.
-  absl::btree_map<SumKey, pb::Record> sums_;
   // A forked process does not state again what its parent stated before the fork, so it reads the parent's.
   std::shared_ptr<Records> facts_ = std::make_shared<Records>();
   std::shared_ptr<const Records> parents_facts_;
   uint64_t written_untimed_steps_ = 0;
+  uint64_t last_pulse_ns_ = 0;
   uint64_t boundary_at_last_pulse_ns_ = 0;
   bool has_told_of_assumed_updates_ = false;
 };

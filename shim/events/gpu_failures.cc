@@ -43,8 +43,8 @@ void RecordFailure(Library library, const char* call, int code, const FailedWork
     last_kernels = last_kernels.first(last_kernels.size() - 1);
   }
   const uint64_t stack = CaptureStack(recording);
-  WriteCudaError(recording.Write(), {call, code, stack, is_nccl, last_kernels, work.kernel, work.bytes,
-                                     LaunchPhase(), current_device});
+  WriteCudaError(recording.Write(),
+                 {call, code, stack, is_nccl, last_kernels, work.kernel, work.bytes, current_device});
 }
 
 void RecordLastError(const char* call, int code) {

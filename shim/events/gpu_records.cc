@@ -22,7 +22,6 @@ void WriteCudaError(RecordWriter writer, const CudaErrorRecord& error) {
     for (const uint32_t kernel : error.last_kernels) body.add_uint32(kLastKernels, kernel);
     body.add_uint32(kKernel, error.kernel);
     body.add_uint64(kBytes, error.bytes);
-    body.AddEnum(kPhase, error.phase);
     body.add_uint32(kDevice, error.device);
   });
 }
@@ -43,7 +42,6 @@ void WriteGpuCall(RecordWriter writer, const GpuCallRecord& call) {
     body.add_uint64(kStack, call.stack);
     body.add_uint64(kCount, call.count);
     body.add_uint64(kBytes, call.bytes);
-    body.AddEnum(kPhase, call.phase);
   });
 }
 

@@ -17,7 +17,6 @@ struct CudaErrorRecord {
   std::span<const uint32_t> last_kernels;
   uint32_t kernel = 0;
   uint64_t bytes = 0;
-  wire::Phase phase{};
   uint32_t device = 0;
 };
 
@@ -26,7 +25,6 @@ struct GpuCallRecord {
   uint64_t stack = 0;
   uint64_t count = 0;
   uint64_t bytes = 0;
-  wire::Phase phase{};
 };
 
 struct GpuWorkItem {

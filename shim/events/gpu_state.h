@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cstdint>
 
-#include "proto/wire.h"
 #include "shim/core/export.h"
 
 namespace stallwatch::shim {
@@ -18,12 +17,6 @@ inline bool IsCapturing() { return open_captures.load(std::memory_order_relaxed)
 
 // The device that the calling thread last chose with cudaSetDevice.
 inline STALLWATCH_THREAD_LOCAL uint32_t current_device = 0;
-
-inline constinit std::atomic<wire::Phase> launch_phase{wire::Phase::kOther};
-
-// A guess from the boundaries so far. Only the collector, which sees later ones, can tell a teacher's forward
-// pass from validation.
-inline wire::Phase LaunchPhase() { return launch_phase.load(std::memory_order_relaxed); }
 
 // Whether the CUDA driver loads Nsight, or another such tool, into this process. The tool then owns CUPTI.
 bool IsUnderNsight();

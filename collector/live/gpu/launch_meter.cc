@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "collector/base/phases.h"
-
 namespace stallwatch {
 namespace {
 
@@ -25,7 +23,7 @@ uint32_t LaunchMeter::TraceId(uint32_t own_id) const {
 }
 
 pb::Launches LaunchMeter::Take(bool is_last) {
-  absl::btree_map<std::pair<uint32_t, pb::Phase>, uint64_t> totals;
+  absl::btree_map<std::pair<uint32_t, uint32_t>, uint64_t> totals;  // The key is the kernel and the mark.
   // Reading the table of an unused slot would make its page take memory.
   const size_t slots = shared_.UsedThreads().size();
   for (uint32_t slot = 0; slot < slots; ++slot) {
@@ -35,10 +33,11 @@ pb::Launches LaunchMeter::Take(bool is_last) {
     for (uint32_t row = 0; row <= last_row; ++row) {
       const uint32_t own_id = LaunchTable::KernelId(slot, row);
       if (!is_last && !trace_ids_.contains(own_id)) continue;
-      for (uint32_t phase = 0; phase < LaunchTable::kPhases; ++phase) {
-        const uint32_t count = table.counts[row][phase].load(std::memory_order_relaxed);
-        const uint32_t added = count - std::exchange(taken_[slot][row][phase], count);
-        if (added != 0) totals[{TraceId(own_id), KnownPhase(static_cast<int>(phase))}] += added;
+      for (uint32_t mark = 0; mark < LaunchTable::kMarks; ++mark) {
+        const uint32_t count = table.counts[row][mark].load(std::memory_order_relaxed);
+        const uint32_t added = count - taken_[slot][row][mark];
+        taken_[slot][row][mark] = count;
+        if (added != 0) totals[{TraceId(own_id), mark}] += added;
       }
     }
   }
@@ -46,7 +45,7 @@ pb::Launches LaunchMeter::Take(bool is_last) {
   for (const auto& [key, count] : totals) {
     pb::KernelTotal& total = *launches.add_kernels();
     total.set_kernel(key.first);
-    total.set_phase(key.second);
+    total.set_mark(key.second);
     total.set_count(count);
   }
   return launches;

@@ -27,7 +27,7 @@ class LaunchMeter {
   std::vector<uint32_t> Unfinished() const;
 
  private:
-  using Row = std::array<uint32_t, LaunchTable::kPhases>;
+  using Row = std::array<uint32_t, LaunchTable::kMarks>;
 
   const SharedProcess& shared_;
   absl::flat_hash_map<uint32_t, uint32_t> trace_ids_ = {{0, 0}};

@@ -1,7 +1,7 @@
 #include "shim/hooks/cuda/call_sites.h"
 
 #include "shim/events/gpu_records.h"
-#include "shim/events/gpu_state.h"
+#include "shim/hooks/cuda/gpu_boundary.h"
 #include "shim/python/own_stack.h"
 
 namespace stallwatch::shim {
@@ -12,7 +12,9 @@ constexpr uint64_t kBetweenStacks = 200 * kMicrosecond;
 
 struct Site {
   GpuCallRecord held;
+  // The stack was captured at this time, when the stepping thread had passed this many boundaries.
   uint64_t captured_ns = 0;
+  uint32_t boundaries = 0;
 };
 
 struct ThreadSites {
@@ -38,14 +40,14 @@ void NoteCallSite(wire::GpuCallKind kind, uint64_t bytes) {
   Site& site = thread.sites[static_cast<size_t>(kind)];
   GpuCallRecord& held = site.held;
   const uint64_t now_ns = NowNs();
-  const wire::Phase phase = LaunchPhase();
-  const bool takes_stack = now_ns - site.captured_ns >= kBetweenStacks || phase != held.phase;
+  const uint32_t boundaries = stepping_position.boundaries.load(std::memory_order_relaxed);
+  const bool takes_stack = now_ns - site.captured_ns >= kBetweenStacks || boundaries != site.boundaries;
   if (takes_stack) {
     const uint64_t stack = CaptureStack(recording);
-    if (stack != held.stack || phase != held.phase) WriteHeld(recording, held);
+    if (stack != held.stack) WriteHeld(recording, held);
     held.kind = kind;
     held.stack = stack;
-    held.phase = phase;
+    site.boundaries = boundaries;
     site.captured_ns = now_ns;
   }
   ++held.count;

@@ -20,7 +20,7 @@ inline constinit Callback<void()> after_sync;
 inline constinit Callback<void(const void* event, const void* stream)> after_event_record;
 inline constinit Callback<void(const void* event, bool reached)> after_event_query;
 
-// The stepping thread is at a boundary, after which it is in this phase.
-inline constinit Callback<void(wire::Phase)> on_phase;
+// The stepping thread is at a boundary.
+inline constinit Callback<void(wire::Event, uint32_t flags)> at_boundary;
 
 }  // namespace stallwatch::shim

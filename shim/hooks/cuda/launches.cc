@@ -4,9 +4,9 @@
 
 #include "shim/events/boundaries.h"
 #include "shim/events/gpu_records.h"
+#include "shim/hooks/cuda/gpu_boundary.h"
 #include "shim/hooks/cuda/graphs.h"
 #include "shim/hooks/cuda/kernel_names.h"
-#include "shim/hooks/cuda/phase.h"
 #include "shim/hooks/cuda/wrapper.h"
 
 namespace stallwatch::shim {
@@ -108,7 +108,7 @@ struct Launch {
       return result;
     }
     LaunchTable& table = shared_process->cuda.launches[this_thread.index];
-    std::atomic<uint32_t>& count = table.counts[row][static_cast<uint32_t>(LaunchPhase())];
+    std::atomic<uint32_t>& count = table.counts[row][stepping_position.mark.load(kRelaxed)];
     count.store(count.load(kRelaxed) + 1, kRelaxed);
     Count(wire::kLaunches, 1);
     return result;

@@ -1,4 +1,4 @@
-// Counts launches by kernel and phase, and keeps the last ones where the collector can see them.
+// Counts launches by kernel and mark, and keeps the last ones where the collector can see them.
 #pragma once
 
 #include <cuda_runtime_api.h>

@@ -7,8 +7,8 @@
 #include "shim/events/gpu_records.h"
 #include "shim/hooks/cuda/call_sites.h"
 #include "shim/hooks/cuda/callbacks.h"
+#include "shim/hooks/cuda/gpu_boundary.h"
 #include "shim/hooks/cuda/launches.h"
-#include "shim/hooks/cuda/phase.h"
 #include "shim/hooks/cuda/wrapper.h"
 
 namespace stallwatch::shim {

@@ -14,11 +14,11 @@ namespace {
 struct Fixture {
   shim::RecordWriter Writer() { return {shared->threads[0].ring, buffer, kSecond}; }
 
-  void Launch(uint32_t slot, uint32_t row, wire::Phase phase, uint32_t times = 1) {
+  void Launch(uint32_t slot, uint32_t row, wire::Event mark, uint32_t times = 1) {
     shared->threads_used = std::max(shared->threads_used.load(), slot + 1);
     LaunchTable& table = shared->cuda.launches[slot];
     table.last_row = std::max(table.last_row.load(), row);
-    table.counts[row][static_cast<uint32_t>(phase)] += times;
+    table.counts[row][static_cast<uint32_t>(mark)] += times;
     shared->cuda.last_launches.Add(LaunchTable::KernelId(slot, row));
   }
 
@@ -50,9 +50,9 @@ TEST_CASE_METHOD(Fixture, "a kernel that two threads and CUPTI name is one kerne
   shim::WriteKernelName(Writer(), kCuptiId, "_Z4scanIfEvPT_", "");
   const shim::GpuWorkItem item{wire::GpuWorkKind::kKernel, kCuptiId, 10, 20, 30, 1, 7, true};
   shim::WriteGpuWork(Writer(), {&item, 1});
-  Launch(0, 1, wire::Phase::kForward, 3);
-  Launch(1, 1, wire::Phase::kForward, 4);
-  Launch(1, 1, wire::Phase::kBackward, 5);
+  Launch(0, 1, wire::Event::kForward, 3);
+  Launch(1, 1, wire::Event::kForward, 4);
+  Launch(1, 1, wire::Event::kBackwardBegin, 5);
   Drain();
   gpu.Pulse(2 * kSecond);
 
@@ -60,22 +60,22 @@ TEST_CASE_METHOD(Fixture, "a kernel that two threads and CUPTI name is one kerne
   CHECK(host.kernels.Find(1).name() == "void scan<float>(float*)");
   const pb::Launches launches = Written(pb::Record::kLaunches).at(0).launches();
   REQUIRE(launches.kernels_size() == 2);
-  CHECK((launches.kernels(0).phase() == pb::PHASE_FORWARD && launches.kernels(0).count() == 7));
-  CHECK((launches.kernels(1).phase() == pb::PHASE_BACKWARD && launches.kernels(1).count() == 5));
+  CHECK((launches.kernels(0).mark() == pb::Boundary::FORWARD && launches.kernels(0).count() == 7));
+  CHECK((launches.kernels(1).mark() == pb::Boundary::BACKWARD_BEGIN && launches.kernels(1).count() == 5));
   const pb::GpuWork::Item work = Written(pb::Record::kGpuWork).at(0).gpu_work().items(0);
   CHECK(std::tuple(work.kernel(), work.launch_ns(), work.start_ns(), work.duration_ns(), work.device(),
                    work.stream(), work.follows_sync()) == std::tuple(1, 10, 20, 30, 1, 7, true));
 }
 
 TEST_CASE_METHOD(Fixture, "launches wait for their kernel's name, and counts may wrap") {
-  Launch(0, 1, wire::Phase::kForward, UINT32_MAX);
+  Launch(0, 1, wire::Event::kForward, UINT32_MAX);
   gpu.Pulse(kSecond);
   CHECK(Written(pb::Record::kLaunches).empty());
   shim::WriteKernelName(Writer(), 1, "late", "");
   Drain();
   gpu.Pulse(2 * kSecond);
-  Launch(0, 1, wire::Phase::kForward, 3);
-  Launch(0, 2, wire::Phase::kForward, 9);  // never named
+  Launch(0, 1, wire::Event::kForward, 3);
+  Launch(0, 2, wire::Event::kForward, 9);  // never named
   gpu.Finish(3 * kSecond);
 
   const std::vector<pb::Record> written = Written(pb::Record::kLaunches);
@@ -89,9 +89,9 @@ TEST_CASE_METHOD(Fixture, "a snapshot has the last launches since a synchronisat
   shim::WriteKernelName(Writer(), 1, "done", "");
   shim::WriteKernelName(Writer(), 2, "hung", "");
   Drain();
-  Launch(0, 1, wire::Phase::kForward);
+  Launch(0, 1, wire::Event::kForward);
   shared->cuda.last_launches.finished = 1;
-  Launch(0, 2, wire::Phase::kForward);
+  Launch(0, 2, wire::Event::kForward);
   pb::Snapshot snapshot;
   gpu.AddLastKernels(snapshot);
   REQUIRE(snapshot.last_kernels_size() == 1);
@@ -106,26 +106,17 @@ TEST_CASE_METHOD(Fixture, "a snapshot has the last launches since a synchronisat
   CHECK(snapshot.last_kernels_size() == LastLaunches::kKept);
 }
 
-TEST_CASE_METHOD(Fixture, "a call keeps its kind, stack and phase") {
-  shim::WriteGpuCall(Writer(), {wire::GpuCallKind::kCopyToHost, 5, 2, 100, wire::Phase::kOptimizer});
-  Drain();
-  const pb::GpuCall call = Written(pb::Record::kGpuCall).at(0).gpu_call();
-  CHECK(std::tuple(call.kind(), call.stack(), call.count(), call.bytes(), call.phase()) ==
-        std::tuple(pb::GpuCall::COPY_TO_HOST, 5, 2, 100, pb::PHASE_OPTIMIZER));
-}
-
 TEST_CASE_METHOD(Fixture, "an error names its kernels by the trace's ids") {
   shim::WriteKernelName(Writer(), 70, "first", "");
   shim::WriteKernelName(Writer(), 80, "second", "/no/such/library.so");
   const uint32_t last_kernels[] = {70, 99, 70};
-  shim::WriteCudaError(Writer(),
-                       {"cudaLaunchKernel", 209, 5, false, last_kernels, 80, 64, wire::Phase::kEval});
+  shim::WriteCudaError(Writer(), {"cudaLaunchKernel", 209, 5, false, last_kernels, 80, 64});
   Drain();
   const pb::CudaError error = Written(pb::Record::kCudaError).at(0).cuda_error();
   CHECK(std::vector(error.last_kernels().begin(), error.last_kernels().end()) ==
         std::vector<uint32_t>{1, 0, 1});
-  CHECK(std::tuple(error.call(), error.code(), error.stack(), error.kernel(), error.bytes(), error.phase()) ==
-        std::tuple("cudaLaunchKernel", 209, 5, 2, 64, pb::PHASE_EVAL));
+  CHECK(std::tuple(error.call(), error.code(), error.stack(), error.kernel(), error.bytes()) ==
+        std::tuple("cudaLaunchKernel", 209, 5, 2, 64));
   CHECK(error.architectures().empty());
 }
 

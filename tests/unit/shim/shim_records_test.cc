@@ -158,23 +158,21 @@ TEST_CASE("the records about GPUs follow the schema") {
   CHECK(Text(query.stack(), query.devices()) == Text(kBig, 2));
 
   const uint32_t kernels[] = {11, 12};
-  WriteCudaError(written.Writer(),
-                 {"cudaMalloc", -2, kBig, true, kernels, 13, kBig + 1, wire::Phase::kBackward, 14});
+  WriteCudaError(written.Writer(), {"cudaMalloc", -2, kBig, true, kernels, 13, kBig + 1, 14});
   const pb::CudaError error = written.Take().cuda_error();
   CHECK(error.device() == 14);
   REQUIRE(error.last_kernels_size() == 2);
   CHECK(Text(error.call(), error.code(), error.stack(), error.is_nccl(), error.last_kernels(1),
-             error.kernel(), error.bytes(),
-             error.phase()) == Text("cudaMalloc", -2, kBig, true, 12, 13, kBig + 1, pb::PHASE_BACKWARD));
+             error.kernel(), error.bytes()) == Text("cudaMalloc", -2, kBig, true, 12, 13, kBig + 1));
 
   WriteKernelName(written.Writer(), 5, "gemm", "libcublas.so");
   const pb::KernelName name = written.Take().kernel_name();
   CHECK(Text(name.id(), name.name(), name.library()) == "5|gemm|libcublas.so|");
 
-  WriteGpuCall(written.Writer(), {wire::GpuCallKind::kFree, kBig, kBig + 1, kBig + 2, wire::Phase::kEval});
+  WriteGpuCall(written.Writer(), {wire::GpuCallKind::kFree, kBig, kBig + 1, kBig + 2});
   const pb::GpuCall call = written.Take().gpu_call();
-  CHECK(Text(call.kind(), call.stack(), call.count(), call.bytes(), call.phase()) ==
-        Text(pb::GpuCall::FREE, kBig, kBig + 1, kBig + 2, pb::PHASE_EVAL));
+  CHECK(Text(call.kind(), call.stack(), call.count(), call.bytes()) ==
+        Text(pb::GpuCall::FREE, kBig, kBig + 1, kBig + 2));
 
   const GpuWorkItem items[] = {{wire::GpuWorkKind::kMemset, 3, kBig, kBig + 1, kBig + 2, 4, 5, true}};
   WriteGpuWork(written.Writer(), items);
