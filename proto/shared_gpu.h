@@ -39,9 +39,10 @@ struct LaunchTable {
   alignas(64) std::atomic<uint32_t> counts[kRows][kMarks];
 };
 
-// Of all threads, in order. A launch is here before its call returns, since the call may never return.
+// Keeps the last launches of all threads, in order. A launch is added before its call returns, since the call
+// may never return.
 struct LastLaunches {
-  // A stream queues about so many, so the one that hangs is among them.
+  // A stream queues about this many launches, so the one that hangs is among them.
   static constexpr uint32_t kKept = 1024;
 
   void Add(uint32_t kernel) {
@@ -52,11 +53,12 @@ struct LastLaunches {
   uint32_t At(uint32_t place) const { return kernels[place % kKept].load(std::memory_order_relaxed); }
 
   uint32_t CountUnfinished() const {
-    const uint32_t first = finished.load(std::memory_order_acquire);  // so that `launched` is no older
+    // Acquiring ensures that the value read of `launched` is no older than that of `finished`.
+    const uint32_t first = finished.load(std::memory_order_acquire);
     return launched.load(std::memory_order_relaxed) - first;
   }
 
-  // Those since the last good synchronisation, oldest first.
+  // Returns the kernels launched since the last good synchronisation, oldest first.
   std::span<const uint32_t> ReadUnfinished(std::span<uint32_t, kKept> room) const {
     const uint32_t unfinished = CountUnfinished();
     const uint32_t count = unfinished < kKept ? unfinished : kKept;
@@ -68,26 +70,26 @@ struct LastLaunches {
   }
 
   std::atomic<uint32_t> launched;
-  std::atomic<uint32_t> finished;  // `launched` when the last good synchronisation began
+  std::atomic<uint32_t> finished;  // This was `launched` when the last good synchronisation began.
   std::atomic<uint32_t> kernels[kKept];
 };
 
-// Whether the shim should take kernel times.
+// Says whether the shim should take kernel times.
 enum class KernelTimes : uint32_t {
   kNo,
-  kUnlessGraphs,  // attaching CUPTI after a graph was made has crashed jobs
+  kUnlessGraphs,  // Attaching CUPTI after a graph was made has crashed jobs.
   kYes,
 };
 
 template <uint32_t threads>
 struct SharedGpu {
-  // Written by the collector.
+  // The collector writes this.
   std::atomic<KernelTimes> times_wanted;
 
-  // Written by the process.
-  std::atomic<uint32_t> has_captured;  // a CUDA graph
+  // The process writes the rest.
+  std::atomic<uint32_t> has_captured;  // The process has begun to capture a CUDA graph.
   alignas(64) LastLaunches last_launches;
-  LaunchTable launches[threads];  // indexed as the threads' slots
+  LaunchTable launches[threads];  // The index is the thread's slot.
 };
 
 }  // namespace stallwatch

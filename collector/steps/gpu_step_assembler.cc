@@ -11,12 +11,12 @@ namespace stallwatch {
 namespace {
 
 constexpr uint64_t kStillOn = UINT64_MAX;
-// Enough to name what a step spends its GPU time on, in a record of under 200 bytes.
+// This many kernels are enough to name what a step spends its GPU time on, in a record of under 200 bytes.
 constexpr size_t kTopKernels = 12;
-// For each waiting item that is allowed: a step and its spans take about as much memory.
+// A waiting step, with its spans, takes about as much memory as this many items.
 constexpr size_t kItemsForStep = 16;
 
-// The length of the union of intervals that come in order of their starts.
+// Measures the length of the union of intervals that come in order of their starts.
 class Union {
  public:
   void Add(uint64_t start_ns, uint64_t end_ns) {
@@ -48,39 +48,43 @@ void GpuStepAssembler::AddStep(uint64_t end_ns, const pb::Step& step) {
   const PhaseTimes times = ToPhaseTimes(step.phase_ns());
   uint64_t time_ns = SaturatingSub(end_ns, Total(times));
   steps_.push_back({finished_steps_ + 1, time_ns, end_ns, step.unfinished()});
-  finished_steps_ += step.unfinished() ? 0 : 1;
+  if (!step.unfinished()) ++finished_steps_;
   for (const uint64_t packed : step.spans()) {
     const PhaseSpan span = PhaseSpan::Unpack(packed);
     spans_.push_back({time_ns, time_ns + span.duration_ns, span.phase});
     time_ns += span.duration_ns;
   }
-  // Too many spans to list, as in a long validation: the longest phase stands for them.
+  // A step lists no spans if it has too many, as with a long validation. Its longest phase stands for them.
   if (step.spans().empty()) {
     spans_.push_back({time_ns, end_ns, KnownPhase(std::ranges::max_element(times) - times.begin())});
   }
   SettleReadySteps();
-  while (!steps_.empty() &&
-         (steps_.size() > most_waiting_ / kItemsForStep || spans_.size() > most_waiting_)) {
+  while (!steps_.empty() && (steps_.size() > max_waiting_ / kItemsForStep || spans_.size() > max_waiting_)) {
     SettleFirstStep(/*delivered=*/false);
   }
 }
 
+GpuStepAssembler::Kind GpuStepAssembler::KindOf(const pb::GpuWork::Item& item) {
+  if (item.kind() != pb::GpuWork::KERNEL) return Kind::kMemory;
+  const auto [known, is_new] = kernel_kinds_.try_emplace(item.kernel(), Kind::kCompute);
+  if (is_new && IsCommunicationKernel(namer_(item.kernel()))) known->second = Kind::kCommunication;
+  return known->second;
+}
+
 void GpuStepAssembler::AddItem(const pb::GpuWork::Item& work) {
-  Item item{.launch_ns = work.launch_ns() != 0 ? work.launch_ns() : work.start_ns(),
-            .start_ns = work.start_ns(),
-            .end_ns = work.start_ns() + work.duration_ns(),
-            .kernel = work.kernel(),
-            .kind = Kind::kMemory,
-            .follows_sync = work.follows_sync()};
+  const Item item{.launch_ns = work.launch_ns() != 0 ? work.launch_ns() : work.start_ns(),
+                  .start_ns = work.start_ns(),
+                  .end_ns = work.start_ns() + work.duration_ns(),
+                  .kernel = work.kernel(),
+                  .kind = KindOf(work),
+                  .follows_sync = work.follows_sync()};
   if (item.launch_ns < lost_until_ns_ || item.end_ns < item.start_ns) return;
-  if (work.kind() == pb::GpuWork::KERNEL) {
-    const auto [known, is_new] = kernel_kinds_.try_emplace(work.kernel(), Kind::kCompute);
-    if (is_new && IsCommunicationKernel(namer_(work.kernel()))) known->second = Kind::kCommunication;
-    item.kind = known->second;
-  }
   by_launch_.push(item);
   by_start_.push(item);
-  if (by_start_.size() <= most_waiting_ && by_launch_.size() <= most_waiting_) return;
+  if (by_start_.size() > max_waiting_ || by_launch_.size() > max_waiting_) DropWaitingItems();
+}
+
+void GpuStepAssembler::DropWaitingItems() {
   for (; !by_launch_.empty(); by_launch_.pop()) lost_until_ns_ = by_launch_.top().launch_ns + 1;
   by_start_ = {};
   frontier_ns_.reset();
@@ -91,7 +95,7 @@ void GpuStepAssembler::AddTiming(uint64_t time_ns, const pb::GpuTiming& timing) 
   switch (timing.state()) {
     case pb::GpuTiming::ON:
       if (!is_on) windows_.push_back({time_ns, kStillOn});
-      if (windows_.size() > most_waiting_ / kItemsForStep) windows_.pop_front();
+      if (windows_.size() > max_waiting_ / kItemsForStep) windows_.pop_front();
       return;
     case pb::GpuTiming::OFF:
       if (is_on) windows_.back().off_ns = time_ns;
@@ -112,7 +116,7 @@ void GpuStepAssembler::AddTiming(uint64_t time_ns, const pb::GpuTiming& timing) 
 }
 
 void GpuStepAssembler::Finish() {
-  // The last delivery comes before the process's last instant.
+  // The last delivery comes before the process ends, so the unfinished step makes do with what it has.
   while (!steps_.empty())
     SettleFirstStep(steps_.front().unfinished && delivered_ns_ > steps_.front().begin_ns);
 }
@@ -138,21 +142,22 @@ void GpuStepAssembler::SettleFirstStep(bool delivered) {
   const Window* window = WindowOf(step);
   const bool end_is_timed =
       delivered && window != nullptr && (window->off_ns >= step.end_ns || step.unfinished);
-  const bool is_whole = end_is_timed && std::max(window->on_ns, lost_until_ns_) <= step.begin_ns;
+  const bool is_complete = end_is_timed && std::max(window->on_ns, lost_until_ns_) <= step.begin_ns;
 
   pb::Record record = NewRecord(process_, step.end_ns);
   pb::GpuStep& sum = *record.mutable_gpu_step();
   sum.set_step(step.number);
   const std::optional<uint64_t> last_end_ns = SumLaunches(step.unfinished ? UINT64_MAX : step.end_ns, sum);
   if (last_end_ns) SumGpuTime(*last_end_ns, sum);
-  if (is_whole && (last_end_ns || !step.unfinished)) sink_(record);
+  if (is_complete && (last_end_ns || !step.unfinished)) sink_(record);
 
-  if (!is_whole) lost_until_ns_ = std::max(lost_until_ns_, step.end_ns);
-  if (!end_is_timed || (!is_whole && !last_end_ns)) frontier_ns_.reset();
+  // If only the start of this step went untimed, the end of its work still serves as the next frontier.
+  if (!is_complete) lost_until_ns_ = std::max(lost_until_ns_, step.end_ns);
+  if (!end_is_timed || (!is_complete && !last_end_ns)) frontier_ns_.reset();
   while (!windows_.empty() && windows_.front().off_ns <= step.end_ns) windows_.pop_front();
   // Idle time since the frontier is still to be split by phase.
   const uint64_t needed_ns = std::min(step.end_ns, frontier_ns_.value_or(step.end_ns));
-  while (!spans_.empty() && (spans_.front().end_ns <= needed_ns || spans_.size() > most_waiting_)) {
+  while (!spans_.empty() && (spans_.front().end_ns <= needed_ns || spans_.size() > max_waiting_)) {
     spans_.pop_front();
   }
 }
@@ -189,8 +194,9 @@ void GpuStepAssembler::SumGpuTime(uint64_t until_ns, pb::GpuStep& sum) {
   until_ns = std::max(until_ns, from_ns);
   Union busy, kernels, compute, communication;
   PhaseTimes idle_ns{};
-  std::vector<Item> still_running;  // launched by later steps, on other streams
-  for (uint64_t busy_until_ns = from_ns; !by_start_.empty() && by_start_.top().start_ns <= until_ns;) {
+  std::vector<Item> still_running;  // Later steps launched these, on other streams.
+  uint64_t busy_until_ns = from_ns;
+  while (!by_start_.empty() && by_start_.top().start_ns <= until_ns) {
     const Item item = by_start_.top();
     by_start_.pop();
     if (item.end_ns > until_ns) still_running.push_back(item);
@@ -207,7 +213,8 @@ void GpuStepAssembler::SumGpuTime(uint64_t until_ns, pb::GpuStep& sum) {
     busy.Add(start_ns, end_ns);
     if (item.kind == Kind::kMemory) continue;
     kernels.Add(start_ns, end_ns);
-    (item.kind == Kind::kCompute ? compute : communication).Add(start_ns, end_ns);
+    if (item.kind == Kind::kCompute) compute.Add(start_ns, end_ns);
+    if (item.kind == Kind::kCommunication) communication.Add(start_ns, end_ns);
   }
   for (const Item& item : still_running) by_start_.push(item);
   frontier_ns_ = until_ns;
@@ -228,7 +235,8 @@ PhaseTimes GpuStepAssembler::SplitIdle(uint64_t begin_ns, const Item& next) cons
     times[span->phase] += std::min(overlap_ns, left_ns);
     left_ns = SaturatingSub(left_ns, overlap_ns);
   }
-  // The host had gone on to a step that has not ended, so the work was already queued.
+  // No span covers what is left, because the host had gone on to a step that has not ended. The work was
+  // queued by then, so the gap goes to the phase that launched it.
   times[PhaseAt(next.launch_ns)] += left_ns;
   return times;
 }

@@ -1,8 +1,19 @@
 // Sums one process's GPU work by the step that launched it.
 //
-// Work belongs to the step and phase in which the host launched it. Time on the GPU is cut where each step's
-// last work ends, so that spans and busy times add up over steps although streams overlap. A process's
-// devices count as one.
+// The GPU runs behind the host, and its times arrive later still, so three things are matched here: the
+// host's steps with their spans, the items of GPU work, and the windows in which kernel times were taken. A
+// step waits until the shim has delivered all the work that was launched up to its end. It is then summed in
+// two ways:
+//
+//   - By launch. An item belongs to the step and the phase in which the host launched it. This gives the
+//     kernels and the time of each phase.
+//   - By the GPU's clock. That clock is cut at the *frontier*, where the last work of a step ends. Between
+//   two
+//     frontiers, the union of all items is busy time, and each gap goes to the phase that the host was in.
+//     Busy and idle time thus add up over steps, although streams overlap.
+//
+// The hazard is a step of which only some work is known, because timing began or ended within it, or items
+// were dropped. Such a step would look idle, so it gets no GpuStep. A process's devices count as one.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -20,7 +31,7 @@
 
 namespace stallwatch {
 
-// NCCL's and RCCL's.
+// Whether the kernel is one of NCCL's or RCCL's.
 bool IsCommunicationKernel(std::string_view name);
 
 class GpuStepAssembler {
@@ -31,18 +42,19 @@ class GpuStepAssembler {
   static constexpr size_t kMaxWaitingItems = 1 << 18;
 
   GpuStepAssembler(uint32_t process, KernelNamer namer, RecordSink sink,
-                   size_t most_waiting = kMaxWaitingItems)
-      : process_(process), namer_(std::move(namer)), sink_(std::move(sink)), most_waiting_(most_waiting) {}
+                   size_t max_waiting = kMaxWaitingItems)
+      : process_(process), namer_(std::move(namer)), sink_(std::move(sink)), max_waiting_(max_waiting) {}
 
   // Takes every Step of the process, timed or not, and its GpuWork and GpuTiming; ignores other records. Work
   // may come before or after its step, in any order. A step gets a GpuStep if timing was ON from its first
   // instant to its last, as soon as DELIVERED has reached its end.
   void Add(const pb::Record& record);
 
-  // The process has ended. Writes what was delivered of the time after the last step.
+  // Call this when the process has ended. Writes what was delivered of the time after the last step.
   void Finish();
 
  private:
+  // Kernel times were taken for the launches between these two times.
   struct Window {
     uint64_t on_ns;
     uint64_t off_ns;
@@ -77,30 +89,39 @@ class GpuStepAssembler {
   void AddStep(uint64_t end_ns, const pb::Step& step);
   void AddItem(const pb::GpuWork::Item& item);
   void AddTiming(uint64_t time_ns, const pb::GpuTiming& timing);
+  Kind KindOf(const pb::GpuWork::Item& item);
+  void DropWaitingItems();
   void SettleReadySteps();
+  // `delivered` is false for a step that can wait no longer for its work.
   void SettleFirstStep(bool delivered);
   // Returns when the last of the work ends, or nothing if there is none.
   std::optional<uint64_t> SumLaunches(uint64_t launched_until_ns, pb::GpuStep& sum);
   void SumGpuTime(uint64_t until_ns, pb::GpuStep& sum);
+  // Divides the gap from `begin_ns` to the start of `next` among the phases of the host.
   PhaseTimes SplitIdle(uint64_t begin_ns, const Item& next) const;
   pb::Phase PhaseAt(uint64_t time_ns) const;
-  // The last one that overlaps the step, or null.
+  // Returns the last window that overlaps the step, or null.
   const Window* WindowOf(const HostStep& step) const;
 
   uint32_t process_;
   KernelNamer namer_;
   RecordSink sink_;
-  size_t most_waiting_;
+  size_t max_waiting_;
   absl::flat_hash_map<uint32_t, Kind> kernel_kinds_;
   std::deque<Window> windows_;
   std::deque<HostStep> steps_;
   std::deque<HostSpan> spans_;
+  // Each item is in both queues, one for each way of summing.
   EarliestFirst<&Item::launch_ns> by_launch_;
   EarliestFirst<&Item::start_ns> by_start_;
   uint64_t finished_steps_ = 0;
+  // All work that was launched up to this time has arrived.
   uint64_t delivered_ns_ = 0;
-  uint64_t lost_until_ns_ = 0;           // work launched before this is not all here
-  std::optional<uint64_t> frontier_ns_;  // the end of the settled steps' work, if it was timed
+  // Some work that was launched before this time is missing.
+  uint64_t lost_until_ns_ = 0;
+  // The work of the settled steps ended at this time. It is unknown after a step whose end was not timed.
+  std::optional<uint64_t> frontier_ns_;
+  // The shim has given kernel times up for good.
   bool gone_ = false;
 };
 

@@ -8,13 +8,14 @@
 namespace stallwatch {
 namespace {
 
-// Healthy calls end sooner, and so cost the trace nothing. It is well below the shortest silence that is
-// stuck.
+// Healthy calls end sooner, and so cost the trace nothing. This time is well below the shortest
+// silence that counts as stuck.
 constexpr uint64_t kLongOpen = 700 * kMillisecond;
 constexpr size_t kMaxGroups = 1024;
 constexpr size_t kMaxOpen = 4096;
 constexpr int kMaxUnfinishedWritten = 16;
-// A timeline of the first steps has every call. Later ones keep the longest, within the trace's size.
+// The first calls are all written, so that a timeline of the first steps is complete. After those, a pulse
+// writes only its longest calls, which keeps the trace small.
 constexpr uint64_t kCallsAllWritten = 1000;
 constexpr size_t kCallsInPulse = 6;
 
@@ -64,6 +65,7 @@ void GroupWatcher::Complete(Group& group, const TimedCall& completion) {
     group.early_completions[ticket] = completion;
     return;
   }
+  // NCCL runs a group's calls in order, so one completion also stands for all the calls before it.
   auto open = group.is_nccl ? group.open.begin() : group.open.find(ticket);
   while (open != group.open.end() && open->first <= ticket) {
     pb::Collective& call = open->second.call;
@@ -117,7 +119,8 @@ void GroupWatcher::Write(uint64_t now_ns, bool has_ended) {
     const bool is_at_rest = !state.unfinished().empty() || is_old(group.arrival_ns);
     state.set_arrived(is_at_rest ? group.arrived : group.written.arrived());
     if (state.SerializeAsString() == group.written.SerializeAsString()) continue;
-    *record.mutable_group_states()->add_groups() = group.written = state;
+    group.written = state;
+    *record.mutable_group_states()->add_groups() = state;
   }
   if (record.has_group_states()) sink_(record);
 }

@@ -1,4 +1,8 @@
 // Joins one process's arrivals at collectives with their completions, and says which are unfinished.
+//
+// The shim writes an arrival when a thread calls a collective, and a completion with the same ticket when
+// that call is known to be done. A healthy job makes too many for a trace, so each pulse passes on only the
+// longest completed calls, and the state of each group in which a call has failed or has been open for long.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -17,13 +21,13 @@ class GroupWatcher {
  public:
   GroupWatcher(uint32_t process, RecordSink sink) : process_(process), sink_(std::move(sink)) {}
 
-  // A record from a ring, whose stacks have the trace's ids. Returns whether it was used up; else it is
-  // written as this leaves it.
+  // Takes a record whose stacks have the trace's ids. Returns true if the record is used up, and false if the
+  // caller should pass it on.
   bool Take(const pb::Record& record);
   void Pulse(uint64_t now_ns) { Write(now_ns, /*has_ended=*/false); }
   void Finish(uint64_t now_ns) { Write(now_ns, /*has_ended=*/true); }
 
-  // Its first group, which has all ranks.
+  // Returns the process's first group, which has all ranks.
   const std::optional<pb::Group>& world() const { return world_; }
 
  private:
@@ -37,7 +41,7 @@ class GroupWatcher {
     uint64_t transfers = 0;
     uint64_t arrived = 0;
     uint64_t arrival_ns = 0;
-    absl::btree_map<uint64_t, TimedCall> open;  // by ticket
+    absl::btree_map<uint64_t, TimedCall> open;  // The key is the ticket.
     // Completions come through other threads' rings, and so may be read before their arrivals.
     absl::btree_map<uint64_t, TimedCall> early_completions;
     pb::GroupStates::State written;
@@ -52,7 +56,7 @@ class GroupWatcher {
   RecordSink sink_;
   std::optional<pb::Group> world_;
   absl::btree_map<uint64_t, Group> groups_;
-  std::vector<TimedCall> completed_;  // since the last pulse
+  std::vector<TimedCall> completed_;  // These have completed since the last pulse.
   uint64_t written_calls_ = 0;
 };
 

@@ -1,8 +1,8 @@
 // Turns the raw records of a job's processes into the records of a trace.
 //
 // Raw records say only what was seen: a boundary was passed, a thread was at this stack, a process has ended.
-// This is where they become steps, and where samples, waits and pulses get their phase. Nothing here reads a
-// clock, a file or a process, so the same raw records always give the same trace.
+// This is where they become steps, and where samples, waits, GPU calls and pulses get their phase. Nothing
+// here reads a clock, a file or a process, so the same raw records always give the same trace.
 #pragma once
 
 #include <absl/container/btree_map.h>

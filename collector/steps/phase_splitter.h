@@ -52,6 +52,10 @@ class PhaseSplitter {
   // Settles the waiting spans, and returns all the time since the last call.
   StepTotals Take();
 
+  // Settles the waiting spans as if a backward pass followed. This is for a run that is known never to train,
+  // whose module calls are its work and not validation.
+  void SettleAsInference() { Settle(/*backward_follows=*/true); }
+
   // Spans are numbered from 0.
   uint64_t open_span() const { return settled_spans_ + spans_.size(); }
   // Returns a quick guess at the phase of the open span, for what cannot wait, such as a pulse or an error.

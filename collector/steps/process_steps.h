@@ -1,8 +1,9 @@
 // Turns one process's raw records into the records of a trace.
 //
-// What comes of them is held back until the next tick, because two things are known only then: whether the
-// process is a rank, and whether it was frozen during a step. Of a worker only the samples are passed on, and
-// of a launcher nothing. Any process may become a rank later, so the facts that it states once are kept.
+// The results are held back until the next tick, because two things are known only then: whether the
+// process is a rank, and whether it was frozen during a step. A worker's samples go to its rank, and
+// nothing else of a worker or a launcher is passed on but its role and its end. Any process may become a rank
+// later, so the facts that it states once are kept.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>

@@ -9,41 +9,53 @@ using Boundary = pb::Boundary;
 
 // Beyond this many candidates, the update that they wait for is taken never to come.
 constexpr size_t kMaxCandidates = 256;
-// Beyond this many, the oldest are merged. The shim looks at the weights every second, in fewer passes.
+// Beyond this many waiting passes, the oldest are merged. The shim compares the weights every second, which
+// is sooner.
 constexpr size_t kMaxWaitingPasses = 8192;
-// Of passes after which it could not be seen whether the weights changed. Fewer may be accumulation.
+// Where the weights cannot be compared, this many passes without an update are taken for steps. Fewer may be
+// gradient accumulation.
 constexpr size_t kMinAssumedUpdates = 64;
 // A thread with fewer steps in a row takes turns with others, and the turn is no new start of training.
 constexpr uint64_t kMinStepsOfOwnRun = 3;
 
+// A pass that makes a graph, as a gradient penalty does, is part of the loss and leaves no update due.
+bool EndsBackward(const Boundary& boundary) {
+  return boundary.event() == Boundary::BACKWARD_END && (boundary.flags() & Boundary::CREATES_GRAPH) == 0;
+}
+
 }  // namespace
+
+void StepAssembler::TrackUpdateDue(const Boundary& boundary) {
+  const Boundary::Event event = boundary.event();
+  const bool uses_gradients = event == Boundary::OPTIMIZER_END || event == Boundary::SCALER_UPDATE ||
+                              event == Boundary::ZERO_GRAD_END;
+  // Once the next batch is fetched, compiled code is the model again and not more of the optimizer.
+  const bool ends_compiled_update = event == Boundary::DATA_BEGIN && HasCompiledCandidate();
+  if (EndsBackward(boundary)) update_due_ = (boundary.flags() & Boundary::HAS_OPTIMIZER) != 0;
+  if (uses_gradients || ends_compiled_update) update_due_ = false;
+}
 
 void StepAssembler::AddBoundary(uint64_t time_ns, const Boundary& boundary) {
   const Boundary::Event event = boundary.event();
-  const bool ends_backward =
-      event == Boundary::BACKWARD_END && (boundary.flags() & Boundary::CREATES_GRAPH) == 0;
   const bool was_due = update_due_;
-  const bool grew_graph = (boundary.flags() & Boundary::GRAPH_GREW) != 0 && event != Boundary::BACKWARD_END;
-  if (ends_backward) {
-    update_due_ = (boundary.flags() & Boundary::HAS_OPTIMIZER) != 0;
-  } else if (event == Boundary::OPTIMIZER_END || event == Boundary::SCALER_UPDATE ||
-             event == Boundary::ZERO_GRAD_END || (event == Boundary::DATA_BEGIN && HasCompiledCandidate())) {
-    update_due_ = false;
-  }
+  TrackUpdateDue(boundary);
   last_boundary_ns_ = time_ns;
   for (const pb::Count& count : boundary.counts()) {
     if (count.counter() < counted_.size()) counted_[count.counter()] += count.value();
   }
   splitter_.AddBoundary(time_ns, boundary, update_due_);
 
+  // Nothing runs while a CUDA graph is captured, so no step ends.
   if ((boundary.flags() & Boundary::CAPTURING) != 0) return;
   if (event == Boundary::STEP_REPLAY) Update();
   if (event == Boundary::BACKWARD_BEGIN) OnBackwardBegin(boundary.flags());
-  if (ends_backward) OnBackwardEnd(boundary.flags());
+  if (EndsBackward(boundary)) OnBackwardEnd(boundary.flags());
   if (event == Boundary::OPTIMIZER_END) OnOptimizerEnd(boundary.optimizer());
   if (event == Boundary::SCALER_UPDATE && was_due) Update(/*skipped=*/true);
-  // After these the shim compares the weights afresh.
-  if (event == Boundary::OPTIMIZER_END || event == Boundary::SCALER_UPDATE) has_stepped_since_look_ = false;
+  // After an optimizer or a scaler, the shim compares the weights afresh.
+  if (event == Boundary::OPTIMIZER_END || event == Boundary::SCALER_UPDATE)
+    has_stepped_since_comparison_ = false;
+  const bool grew_graph = (boundary.flags() & Boundary::GRAPH_GREW) != 0;
   if (event == Boundary::COMPILED_END && was_due && !grew_graph) OnCompiledEnd();
   // Gradients are cleared only once they have been used.
   if (event == Boundary::ZERO_GRAD_BEGIN) ConfirmEach(Ending::kCompiled);
@@ -51,7 +63,7 @@ void StepAssembler::AddBoundary(uint64_t time_ns, const Boundary& boundary) {
 
 void StepAssembler::AddModuleCall(const pb::ModuleCall& call) {
   has_seen_training_mode_ |= call.training();
-  has_seen_eval_mode_ |= !call.training() && has_seen_training_mode_;
+  eval_mode_since_candidate_ |= !call.training() && has_seen_training_mode_;
 }
 
 void StepAssembler::ChangeThread(std::optional<uint64_t> leader) {
@@ -68,63 +80,77 @@ void StepAssembler::OnBackwardBegin(uint32_t flags) {
   // Beside an eager optimizer, compiled code between two backward passes is more likely a metric.
   if (!updates_eagerly_ || CountCandidates(Ending::kCompiled) >= kMaxCandidates)
     ConfirmEach(Ending::kCompiled);
-  constexpr uint32_t kOfWeights =
+  constexpr uint32_t kWeightsCompared =
       Boundary::WEIGHTS_CHANGED | Boundary::WEIGHTS_SAME | Boundary::WEIGHTS_UNSEEN;
-  if ((flags & kOfWeights) != 0 && has_updated_) OnWeightsCompared(flags);
-  // Not at the end of that pass, since an optimizer might still have followed it.
+  if ((flags & kWeightsCompared) != 0 && has_updated_) OnWeightsCompared(flags);
+  // The last pass is confirmed only now, since at its end an optimizer might still have followed it.
   if (updates_by_hand_) ConfirmEach(Ending::kBackward);
   if (unsettled_loader_ && !splitter_.settled_eval()) loader_of_pass_ = unsettled_loader_;
   unsettled_loader_.reset();
 }
 
+// The shim compares a few weights once more backward passes than usual have gone by without an optimizer.
 void StepAssembler::OnWeightsCompared(uint32_t flags) {
-  // A compiled optimizer and a replayed graph change the weights too, and their steps are counted already.
-  const bool is_explained = has_stepped_since_look_ && !updates_by_hand_;
-  has_stepped_since_look_ = false;
+  const bool has_stepped = has_stepped_since_comparison_;
+  has_stepped_since_comparison_ = false;
   if ((flags & Boundary::WEIGHTS_SAME) != 0) {
     updates_by_hand_ = false;
     for (StepCandidate& candidate : candidates_) {
       if (candidate.ending == Ending::kBackward) candidate.ending = Ending::kUnusedBackward;
     }
-  } else if (is_explained || updates_by_hand_) {
     return;
-  } else if ((flags & Boundary::WEIGHTS_CHANGED) != 0 && CountCandidates(Ending::kCompiled) > 0) {
-    ConfirmEach(Ending::kCompiled);
-  } else if ((flags & Boundary::WEIGHTS_CHANGED) != 0) {
-    updates_by_hand_ = true;
-  } else if (CountCandidates(Ending::kBackward) >= kMinAssumedUpdates &&
-             std::ranges::none_of(candidates_, &StepCandidate::in_eval_mode)) {
-    updates_by_hand_ = has_assumed_updates_ = true;
   }
-  // Another kind of update takes another time.
-  next_starts_training_ |= updates_by_hand_;
+  // A compiled optimizer and a replayed graph change the weights too, and their steps are counted already.
+  if (has_stepped || updates_by_hand_) return;
+  if ((flags & Boundary::WEIGHTS_CHANGED) != 0) {
+    if (CountCandidates(Ending::kCompiled) > 0) return ConfirmEach(Ending::kCompiled);
+    return BeginUpdatingByHand();
+  }
+  // The weights could not be seen.
+  if (CountCandidates(Ending::kBackward) >= kMinAssumedUpdates &&
+      std::ranges::none_of(candidates_, &StepCandidate::in_eval_mode)) {
+    has_assumed_updates_ = true;
+    BeginUpdatingByHand();
+  }
+}
+
+void StepAssembler::BeginUpdatingByHand() {
+  updates_by_hand_ = true;
+  next_starts_training_ = true;  // Another kind of update takes another time.
 }
 
 void StepAssembler::OnBackwardEnd(uint32_t flags) {
   Propose(Ending::kBackward);
   candidates_.back().returns_gradients = (flags & Boundary::RETURNS_GRADIENTS) != 0;
-  if (candidates_.size() > kMaxWaitingPasses && candidates_[0].EndsInBackward() &&
-      candidates_[1].EndsInBackward()) {
-    candidates_[0].totals.Add(candidates_[1].totals);
-    candidates_[0].returns_gradients &= candidates_[1].returns_gradients;
-    candidates_[0].in_eval_mode |= candidates_[1].in_eval_mode;
-    candidates_.erase(candidates_.begin() + 1);
-  }
+  if (candidates_.size() > kMaxWaitingPasses) MergeOldestPasses();
   if (has_updated_) return;
-  steps_by_backward_ |= candidates_.size() >= kMaxCandidates;
-  if ((flags & Boundary::HAS_OPTIMIZER) == 0 || steps_by_backward_) ConfirmEach(Ending::kBackward);
+  if (candidates_.size() >= kMaxCandidates) gave_up_on_first_update_ = true;
+  if ((flags & Boundary::HAS_OPTIMIZER) == 0 || gave_up_on_first_update_) ConfirmEach(Ending::kBackward);
+}
+
+void StepAssembler::MergeOldestPasses() {
+  StepCandidate& first = candidates_[0];
+  const StepCandidate& second = candidates_[1];
+  if (!first.EndsInBackward() || !second.EndsInBackward()) return;
+  first.totals.Add(second.totals);
+  first.returns_gradients &= second.returns_gradients;
+  first.in_eval_mode |= second.in_eval_mode;
+  candidates_.erase(candidates_.begin() + 1);
 }
 
 void StepAssembler::OnOptimizerEnd(uint64_t optimizer) {
-  trains_ = updates_eagerly_ = true;
+  trains_ = true;
+  updates_eagerly_ = true;
   next_starts_training_ |= updates_by_hand_;
   updates_by_hand_ = false;
-  const bool has_own_gradients = std::exchange(backward_since_optimizer_, false);
+  const bool has_own_gradients = backward_since_optimizer_;
+  backward_since_optimizer_ = false;
   if (!leading_optimizer_) {
     leading_optimizer_ = optimizer;
     next_starts_training_ |= earlier_threads_leader_ && optimizer != earlier_threads_leader_;
   }
   if (optimizer == *leading_optimizer_) return Update();
+  // An optimizer that shares a backward pass with the one before it is part of the same update.
   if (!has_own_gradients) return;
 
   // An optimizer that updates twice while the leader rests has taken over.
@@ -170,8 +196,10 @@ void StepAssembler::Propose(Ending ending, uint64_t optimizer) {
   candidates_.push_back({.ending = ending,
                          .optimizer = optimizer,
                          .totals = splitter_.Take(),
-                         .loader = std::exchange(loader_of_pass_, std::nullopt),
-                         .in_eval_mode = std::exchange(has_seen_eval_mode_, false)});
+                         .loader = loader_of_pass_,
+                         .in_eval_mode = eval_mode_since_candidate_});
+  loader_of_pass_.reset();
+  eval_mode_since_candidate_ = false;
 }
 
 size_t StepAssembler::CountCandidates(Ending ending) const {
@@ -200,11 +228,12 @@ void StepAssembler::Confirm(size_t count, bool unfinished) {
     candidates_.pop_front();
   }
   ++steps_on_thread_;
-  has_stepped_since_look_ = true;
+  has_stepped_since_comparison_ = true;
   pb::Record record = NewRecord(process_, totals.end_ns);
-  pb::Step& step = *record.mutable_step() = totals.ToStep();
-  step.set_starts_training(std::exchange(next_starts_training_, false));
-  step.set_unfinished(unfinished);
+  *record.mutable_step() = totals.ToStep();
+  record.mutable_step()->set_starts_training(next_starts_training_);
+  record.mutable_step()->set_unfinished(unfinished);
+  next_starts_training_ = false;
   sink_(record);
 }
 

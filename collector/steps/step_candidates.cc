@@ -20,6 +20,7 @@ uint32_t Sum(const Candidates& candidates, uint32_t StepTotals::* field) {
 }  // namespace
 
 void BackwardValidation::SetAside(std::deque<StepCandidate>& candidates, bool has_update) {
+  // The step's own passes are the last ones, as many as it usually has. Any before those are extra.
   auto own = candidates.end();
   uint32_t passes = 0;
   uint32_t batches = 0;
@@ -35,9 +36,9 @@ void BackwardValidation::SetAside(std::deque<StepCandidate>& candidates, bool ha
                            kMinPassesWithoutBatches + kFactorOfUsualPasses * usual_passes_;
   const bool feeds_no_update = std::ranges::all_of(extra, &StepCandidate::returns_gradients) ||
                                std::ranges::any_of(extra, &StepCandidate::in_eval_mode);
-  was_in_last_step_ = usual_passes_ > 0 && !was_in_last_step_ && is_long && feeds_no_update &&
-                      std::ranges::all_of(extra, &StepCandidate::EndsInBackward);
-  if (was_in_last_step_) {
+  last_step_had_validation_ = usual_passes_ > 0 && !last_step_had_validation_ && is_long && feeds_no_update &&
+                              std::ranges::all_of(extra, &StepCandidate::EndsInBackward);
+  if (last_step_had_validation_) {
     for (StepCandidate& candidate : extra) {
       candidate.totals.CountAsValidation();
       candidate.loader.reset();

@@ -1,4 +1,5 @@
-// Time that may have been a step of its own, or may belong to the next. Later boundaries decide.
+// A step candidate is time that may have been a step of its own, or may belong to the next step. Later
+// boundaries decide, as step_assembler.h describes.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +13,7 @@ namespace stallwatch {
 struct StepCandidate {
   enum class Ending {
     kBackward,
-    kUnusedBackward,  // the weights were seen not to change after it
+    kUnusedBackward,  // The weights were seen not to change after this pass.
     kOptimizer,
     kCompiled
   };
@@ -23,8 +24,8 @@ struct StepCandidate {
   uint64_t optimizer = 0;
   StepTotals totals;
   std::optional<pb::Loader> loader;
-  bool returns_gradients = false;  // by `autograd.grad`
-  bool in_eval_mode = false;       // a sample found the model so
+  bool returns_gradients = false;  // The pass was made by `autograd.grad`.
+  bool in_eval_mode = false;       // A sampled module call found the model in eval mode.
 };
 
 // Tells validation that goes backward, as an adversarial attack or a saliency map does, from training.
@@ -38,9 +39,10 @@ class BackwardValidation {
   void SetAside(std::deque<StepCandidate>& candidates, bool has_update);
 
  private:
+  // The last step had this many backward passes and batches of training.
   uint32_t usual_passes_ = 0;
   uint32_t usual_batches_ = 0;
-  bool was_in_last_step_ = false;
+  bool last_step_had_validation_ = false;
 };
 
 }  // namespace stallwatch

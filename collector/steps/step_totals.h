@@ -1,3 +1,4 @@
+// Sums the time and the counts of settled spans, on their way to becoming a Step record or part of one.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -10,13 +11,13 @@
 
 namespace stallwatch {
 
-// A stretch of time on its way to becoming a step, or part of one.
+// The members mean what the fields of pb.Step do.
 struct StepTotals {
   static constexpr size_t kMaxSpans = 512;
 
   void AddSpan(const PhaseSpan& span);
   void Add(const StepTotals& later);
-  // For passes that turn out to have been validation, though they went backward.
+  // Relabels passes that turn out to have been validation, though they went backward.
   void CountAsValidation();
   pb::Step ToStep() const;
 
@@ -32,7 +33,7 @@ struct StepTotals {
   uint64_t drained_data_ns = 0;
   uint32_t repeated_gradient_syncs = 0;
   bool skipped_update = false;
-  std::vector<PhaseSpan> spans;  // no longer whole once there are more than kMaxSpans
+  std::vector<PhaseSpan> spans;  // With more than kMaxSpans, the list is incomplete and is not written.
 };
 
 }  // namespace stallwatch

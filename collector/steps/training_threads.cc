@@ -7,7 +7,7 @@ namespace {
 
 using Boundary = pb::Boundary;
 
-// A server may start a thread for each request. The one that has rested longest gives way.
+// A server may start a thread for each request. The thread that has rested longest gives way.
 constexpr size_t kMaxThreads = 1024;
 
 }  // namespace
@@ -29,7 +29,8 @@ void TrainingThreads::TakeOver(uint32_t number, uint64_t time_ns) {
   Thread& thread = Find(number, time_ns);
   if (thread.untimed != nullptr) {
     thread.leading_optimizer = thread.untimed->leading_optimizer();
-    thread.untimed->Finish(time_ns, /*clean=*/false);  // the update that it waits for will be timed
+    // The update that this thread is waiting for will be timed, and must not be counted here too.
+    thread.untimed->Finish(time_ns, /*clean=*/false);
     thread.untimed.reset();
   }
   timed_.ChangeThread(thread.leading_optimizer);
@@ -47,7 +48,7 @@ void TrainingThreads::AddUntimed(uint64_t time_ns, const Boundary& boundary) {
   Thread& thread = Find(boundary.thread(), time_ns);
   thread.goes_backward |= boundary.event() == Boundary::BACKWARD_BEGIN;
   if (!thread.goes_backward) {
-    // It has no gradients of its own, so it updates for the stepping thread.
+    // A thread that has no gradients of its own updates for the stepping thread.
     if (boundary.event() == Boundary::OPTIMIZER_END && timed_.awaits_update())
       timed_.AddBoundary(time_ns, boundary);
     return;
@@ -58,7 +59,7 @@ void TrainingThreads::AddUntimed(uint64_t time_ns, const Boundary& boundary) {
     });
     thread.untimed->ChangeThread(thread.leading_optimizer);
   }
-  // Its gradients may be for an optimizer on another thread, whose steps are counted there.
+  // The thread's gradients may be for an optimizer on another thread, whose steps are counted there.
   if ((boundary.flags() & Boundary::HAS_OPTIMIZER) != 0) thread.untimed->ExpectUpdates();
   thread.untimed->AddBoundary(time_ns, boundary);
 }

@@ -22,12 +22,13 @@ class TrainingThreads {
   void Finish(uint64_t time_ns, bool clean);
 
   uint64_t untimed_steps() const { return untimed_steps_; }
-  // Of any thread.
+  // Returns the time of the last boundary of any thread.
   uint64_t last_boundary_ns() const { return std::max(timed_.last_boundary_ns(), last_untimed_ns_); }
 
  private:
   struct Thread {
     std::optional<uint64_t> leading_optimizer;
+    // This counts the thread's steps while it is not the stepping one.
     std::unique_ptr<StepAssembler> untimed;
     uint64_t last_ns = 0;
     bool goes_backward = false;

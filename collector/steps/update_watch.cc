@@ -51,8 +51,8 @@ void UpdateWatch::AddBoundary(uint64_t time_ns, const Boundary& boundary) {
 
 void UpdateWatch::AddModuleCall(uint64_t time_ns, const pb::ModuleCall& call) {
   const Site site(call.stack(), call.training());
-  // A loop that serves both phases has put its model into eval mode, though never its loss, which is a module
-  // too.
+  // One loop may serve both training and validation. A training site that is now in eval mode shows that
+  // validation has begun. The loss is a module too, but stays in training mode, so its calls are forgotten.
   if (!call.training() && training_sites_.contains(Site(call.stack(), true)) &&
       !training_sites_.contains(site))
     uses_.clear();
@@ -82,12 +82,16 @@ void UpdateWatch::NoteUpdate(uint64_t time_ns) {
   longest_usual_ns_ = std::max(longest_usual_ns_, use.duration_ns);
   uses_.clear();
   open_site_.reset();
-  backward_passes_ = clearings_ = batches_ = 0;
+  backward_passes_ = 0;
+  clearings_ = 0;
+  batches_ = 0;
   last_ns_ = time_ns;
 }
 
 bool UpdateWatch::IsTrainingSite(const Site& site) const {
-  return updates_ > 0 ? training_sites_.contains(site) : site.second && has_optimizer_;
+  if (updates_ > 0) return training_sites_.contains(site);
+  // Before the first update, any call in training mode counts, provided that the job has an optimizer.
+  return site.second && has_optimizer_;
 }
 
 UpdateWatch::Use UpdateWatch::TrainingUse() const {
@@ -105,8 +109,11 @@ std::optional<pb::UnusedPasses> UpdateWatch::Unused() const {
   if (use.duration_ns <= std::max(longest_usual_ns_, kSecond)) return std::nullopt;
   pb::UnusedPasses unused;
   unused.set_duration_ns(use.duration_ns);
-  unused.set_passes(updates_ > 0 ? ClampToU64(Share(use.calls * updates_, calls_in_updates_))
-                                 : std::max(batches_, clearings_));
+  if (updates_ > 0) {
+    unused.set_passes(ClampToU64(Share(use.calls * updates_, calls_in_updates_)));
+  } else {
+    unused.set_passes(std::max(batches_, clearings_));
+  }
   unused.set_longest_usual_ns(longest_usual_ns_);
   const auto weight = [&](const auto& entry) {
     return IsTrainingSite(entry.first) ? entry.second.duration_ns : 0;

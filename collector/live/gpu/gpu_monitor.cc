@@ -130,7 +130,7 @@ void GpuMonitor::CountTenants(const std::vector<GpuProcess>& processes, pb::GpuS
   if (std::ranges::none_of(processes, is_ours)) {
     // In a container NVML's ids are not ours. Only processes beyond our own number must be others'.
     state.set_other_processes(SaturatingSub(processes.size(), job_pids_.size()));
-    // And of the processes that compute, ours may be the busiest.
+    // Our processes may be the busiest, so only the least busy are taken for the others.
     std::vector<double> shares;
     shares.reserve(processes.size());
     for (const GpuProcess& process : processes) shares.push_back(process.utilization.value_or(0));
@@ -155,7 +155,8 @@ void GpuMonitor::CountTenants(const std::vector<GpuProcess>& processes, pb::GpuS
 
 void GpuMonitor::Refresh(uint64_t patience_ns) {
   std::unique_lock lock(shared_->mutex);
-  const uint64_t round = shared_->rounds_wanted = shared_->rounds_begun + 1;
+  const uint64_t round = shared_->rounds_begun + 1;
+  shared_->rounds_wanted = round;
   shared_->changed.notify_all();
   shared_->changed.wait_for(lock, std::chrono::nanoseconds(patience_ns),
                             [&] { return shared_->stopped || shared_->rounds_done >= round; });

@@ -1,4 +1,7 @@
 // Asks NVML about this host's GPUs, on a thread of its own: a failing GPU can block a call for seconds.
+//
+// That thread reads the GPUs in rounds, once a second, and holds no lock while it is in NVML. The collector's
+// thread only copies the latest readings, so a driver that hangs cannot hold up an alert.
 #pragma once
 
 #include <absl/container/btree_set.h>
@@ -19,7 +22,7 @@ namespace stallwatch {
 
 class GpuMonitor {
  public:
-  // What one reader has seen of a GPU.
+  // A cursor says what one reader has seen of a GPU.
   struct Cursor {
     uint64_t readings = 0;
     size_t xids = 0;
@@ -30,13 +33,14 @@ class GpuMonitor {
 
   // Writes the machine's GPUs, once NVML has listed them.
   void WriteDevices(uint64_t time_ns, const RecordSink& sink);
-  // Why NVML is of no use, or "" if it is or may yet be.
+  // Returns why NVML is of no use, or "" if it is or may yet be.
   std::string Problem() const;
 
-  // The job's processes that use CUDA. Any other on a GPU is another tenant.
+  // Notes a process of the job that uses CUDA. Any other process on a GPU is another tenant.
   void AddJobProcess(int pid) { job_pids_.insert(pid); }
 
-  // The GPU's state, if there is news since `cursor`. A GPU is read from the first call that names it.
+  // Returns the GPU's state, if there is news since `cursor`. A GPU is read from the first call that names
+  // it.
   std::optional<pb::GpuState> TakeState(const std::string& uuid, Cursor& cursor);
 
   // Asks NVML now, and waits this long at most for its answers.
@@ -51,7 +55,7 @@ class GpuMonitor {
     std::vector<uint32_t> xids;
   };
 
-  // Outlives the monitor if the thread is stuck in the driver.
+  // This state outlives the monitor if the thread is stuck in the driver.
   struct Shared {
     std::mutex mutex;
     std::condition_variable changed;

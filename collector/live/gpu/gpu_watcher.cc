@@ -13,7 +13,7 @@
 namespace stallwatch {
 namespace {
 
-// A model's list of kernels takes kilobytes, so it is written ever more rarely, up to this.
+// A model's list of kernels takes kilobytes, so it is written ever more rarely, down to once in this time.
 constexpr uint64_t kLongestBetweenLaunches = 10 * kSecond;
 // A job often ends just after a fault, and its summary should have the Xid.
 constexpr uint64_t kLongestWaitForXid = 200 * kMillisecond;
@@ -33,7 +33,8 @@ bool BlamesGpu(const pb::Exception& exception) {
          absl::StrContains(exception.message(), "cuDNN error");
 }
 
-// Empty if the library holds no GPU code, or if its file system does not answer.
+// Returns the architectures that the library has code for, or "" if it has none or if its file system does
+// not answer.
 std::string DescribeLibraryCode(const std::string& library) {
   constexpr uint64_t kPatience = 5 * kSecond;
   static BackgroundThread reader;
@@ -103,7 +104,7 @@ void GpuWatcher::AddError(pb::CudaError& error) {
   if (const std::string& library = host_.kernels.Find(error.kernel()).library(); !library.empty()) {
     error.set_architectures(DescribeLibraryCode(library));
   }
-  // PyTorch gets over a failed allocation.
+  // PyTorch recovers from a failed allocation.
   has_failed_ |= error.bytes() == 0;
   host_.monitor.Refresh(0);
 }
@@ -176,7 +177,8 @@ void GpuWatcher::WriteBlindSpots(uint64_t time_ns, bool has_ended) {
   const auto tell = [&](const std::string& what, std::string& told) {
     if (what.empty() || what == told) return;
     pb::Record record = NewRecord(process_, time_ns);
-    record.mutable_blind_spot()->set_what(told = what);
+    told = what;
+    record.mutable_blind_spot()->set_what(what);
     sink_(record);
   };
   tell(policy_.BlindSpot(shared_.cuda.has_captured.load() != 0, has_ended), told_about_times_);

@@ -1,4 +1,8 @@
-// All that the collector does about one process's use of GPUs.
+// Follows one process's use of GPUs, and writes the raw records about it that no ring holds.
+//
+// The shim numbers kernels for its own process, so each record from a ring passes through here to get the
+// trace's kernel ids. At each pulse the watcher adds the counts of launches and NVML's view of the GPU. It
+// also tells the shim, through shared memory, when to take kernel times.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -13,7 +17,7 @@
 
 namespace stallwatch {
 
-// What the processes of a host share.
+// The watchers of all processes on a host share one of these.
 struct HostGpus {
   HostGpus(GpuTimingMode mode, const RecordSink& sink) : mode(mode), sink(sink), kernels(sink) {}
 
@@ -28,8 +32,8 @@ class GpuWatcher {
  public:
   GpuWatcher(HostGpus& host, uint32_t process, int pid, SharedProcess& shared, RecordSink sink);
 
-  // A record from a ring, whose stacks have the trace's ids. Returns whether it was used up; else it is
-  // written as this leaves it.
+  // Takes a record from a ring, whose stacks have the trace's ids, and gives its kernels the trace's ids too.
+  // Returns true if the record is used up, and false if the caller should pass it on.
   bool Take(pb::Record& record);
   // Takes a step that the pipeline has made, to decide when kernel times are taken.
   void AddStep(const pb::Record& record);
@@ -54,13 +58,13 @@ class GpuWatcher {
   RecordSink sink_;
   LaunchMeter launches_;
   KernelTimePolicy policy_;
-  absl::btree_map<uint32_t, std::string> uuids_;
+  absl::btree_map<uint32_t, std::string> uuids_;  // The key is CUDA's index of the device.
   absl::btree_map<std::string, GpuMonitor::Cursor> cursors_;
   uint64_t first_launch_ns_ = 0;
   uint64_t launches_due_ns_ = 0;
   std::string told_about_times_;
   std::string told_about_nvml_;
-  bool has_failed_ = false;
+  bool has_failed_ = false;  // A CUDA call other than an allocation has failed.
 };
 
 }  // namespace stallwatch

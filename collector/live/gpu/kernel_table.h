@@ -16,7 +16,8 @@ class KernelTable {
  public:
   explicit KernelTable(RecordSink sink) : sink_(std::move(sink)) {}
 
-  // 0 for a kernel without a name. CUPTI gives no library, so such a name means the first kernel that had it.
+  // Returns the kernel's id, or 0 if it has no name or the table is full. CUPTI gives no library, so a symbol
+  // without one means the first kernel that had that symbol.
   uint32_t Intern(const std::string& symbol, const std::string& library, uint64_t time_ns);
   const pb::KernelName& Find(uint32_t id) const;
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <utility>
 
 #include "collector/base/phases.h"
 
@@ -14,24 +13,25 @@ namespace {
 
 constexpr uint64_t kNotYet = UINT64_MAX;
 
-// Enough for a median. Steps of many seconds need no more than two.
+// Five steps are enough for a median. Steps of many seconds need no more than two.
 constexpr size_t kStepsToJudge = 5;
 constexpr uint64_t kMinToJudgeNs = 500 * kMillisecond;
 constexpr uint64_t kLongBatchNs = 10 * kSecond;
 constexpr size_t kStepsInWindow = 5;
 constexpr uint64_t kMinWindowNs = 100 * kMillisecond;
 
-// What a launch or a wait costs the host on an idle GPU, with room to spare. Time beyond it is waiting.
+// On an idle GPU, a launch or a wait costs the host well under this. Time beyond it is waiting.
 constexpr uint64_t kCallNs = 25 * kMicrosecond;
-// A generous guess at what CUPTI adds to a launch.
+// This is a generous guess at what CUPTI adds to a launch.
 constexpr uint64_t kAddedToLaunchNs = 5 * kMicrosecond;
 constexpr double kMinWaitingShare = 0.1;
 
-// Windows are at most a twentieth of the time, so this is 0.5% of the run.
+// Steps may be this much slower in a window. Windows are at most a twentieth of the time, so that is 0.5% of
+// the run.
 constexpr double kWindowBudget = 0.1;
 constexpr uint64_t kRestInWindows = 20;
 constexpr uint64_t kMinRestNs = 30 * kSecond;
-// For what stays after a window: the least that a few steps can show.
+// Steps may stay this much slower after a window, which is the least that a few steps can show.
 constexpr double kLastingBudget = 0.03;
 // Steps that have changed by this much are timed again sooner.
 constexpr double kChange = 0.25;
@@ -39,8 +39,8 @@ constexpr uint64_t kRestInWindowsAfterChange = 3;
 
 }  // namespace
 
-bool KernelTimePolicy::Batch::Has(size_t steps, uint64_t least_ns) const {
-  return (durations_ns.size() >= steps && total_ns >= least_ns) ||
+bool KernelTimePolicy::Batch::Has(size_t steps, uint64_t min_ns) const {
+  return (durations_ns.size() >= steps && total_ns >= min_ns) ||
          (durations_ns.size() >= 2 && total_ns >= kLongBatchNs);
 }
 
@@ -50,7 +50,7 @@ uint64_t KernelTimePolicy::Batch::MedianNs() const {
   return sorted[sorted.size() / 2];
 }
 
-// Even the fastest step, since noise only ever slows one.
+// The fastest step is compared, since noise only ever slows a step.
 bool KernelTimePolicy::Batch::IsSlowerThan(uint64_t usual_ns, double budget) const {
   return std::ranges::min(durations_ns) > usual_ns * (1 + budget);
 }
@@ -98,7 +98,9 @@ void KernelTimePolicy::AddStep(uint64_t end_ns, const pb::Step& step) {
                                                 : batch_.Has(kStepsToJudge, kMinToJudgeNs);
   // A broken job could write steps of no length for ever.
   constexpr size_t kMaxSteps = 1 << 16;
-  if (is_full || batch_.durations_ns.size() >= kMaxSteps) Judge(end_ns, std::exchange(batch_, {}));
+  if (!is_full && batch_.durations_ns.size() < kMaxSteps) return;
+  Judge(end_ns, batch_);
+  batch_ = {};
 }
 
 void KernelTimePolicy::Judge(uint64_t now_ns, const Batch& batch) {
@@ -114,8 +116,8 @@ void KernelTimePolicy::Judge(uint64_t now_ns, const Batch& batch) {
     return;
   }
   const bool has_changed = std::abs(Share(batch.MedianNs(), before_ns_) - 1) > kChange;
-  const uint64_t rest_ns = has_changed ? kRestInWindowsAfterChange * window_ns_
-                                       : std::max(kMinRestNs, kRestInWindows * window_ns_);
+  uint64_t rest_ns = std::max(kMinRestNs, kRestInWindows * window_ns_);
+  if (has_changed) rest_ns = kRestInWindowsAfterChange * window_ns_;
   period_steps_ = 0;
   if (!batch.HidesCost()) return;
   if (plan_ != nullptr) {

@@ -1,7 +1,8 @@
 // Decides, from one process's steps, when it takes kernel times.
 //
-// CUPTI makes each launch dearer, perhaps for good. So `auto` asks only where the host waits for the GPU,
-// which hides the cost, for a few steps at a time, and never again once steps have become slower for it.
+// CUPTI makes each launch dearer, perhaps for good. The mode `auto` therefore asks only where the host waits
+// for the GPU, which hides the cost, for a few steps at a time, and never again once steps have become slower
+// for it. Steps are judged in batches, and each full batch may move the policy to its next stage.
 #pragma once
 
 #include <cstdint>
@@ -21,22 +22,29 @@ class KernelTimePolicy {
 
   void AddStep(uint64_t end_ns, const pb::Step& step);
   void AddTiming(uint64_t time_ns, const pb::GpuTiming& timing);
-  // A sample found a thread in a launch, where it waits when the GPU's queue is full.
+  // Notes that a sample found a thread in a launch, where it waits when the GPU's queue is full.
   void AddLaunchSample(uint64_t weight_ns) { batch_.in_launch_ns += weight_ns; }
 
-  // From now on, windows begin when the plan says so.
+  // After this call, windows begin when the plan says so.
   void KeepStepWithPeers(TimingPlan& plan, uint32_t process);
 
   KernelTimes wanted() const;
-  // Why a job that uses a GPU has no kernel times, or no more; "" if it has, or if the shim has said why.
+  // Returns why a job that uses a GPU has no kernel times, or no more. Returns "" if it has them, or if the
+  // shim has said why.
   std::string BlindSpot(bool has_captured, bool has_ended) const;
 
  private:
-  enum class Stage { kWaiting, kTiming, kChecking, kOverBudget, kGone };
+  enum class Stage {
+    kWaiting,     // No times are taken, until a batch shows that their cost would be hidden.
+    kTiming,      // A window is open, for one batch.
+    kChecking,    // The window has closed, and the next batch shows whether it left a lasting cost.
+    kOverBudget,  // Steps became slower, so no times are taken again.
+    kGone,        // The shim has given CUPTI up.
+  };
 
-  // Steady steps in a row.
+  // A batch is a run of steady steps.
   struct Batch {
-    bool Has(size_t steps, uint64_t least_ns) const;
+    bool Has(size_t steps, uint64_t min_ns) const;
     uint64_t MedianNs() const;
     bool IsSlowerThan(uint64_t usual_ns, double budget) const;
     bool HidesCost() const;
@@ -56,16 +64,20 @@ class KernelTimePolicy {
   GpuTimingMode mode_;
   Stage stage_ = Stage::kWaiting;
   Batch batch_;
-  uint64_t switched_ns_ = 0;  // steps that began earlier do not belong in the batch
-  uint64_t before_ns_ = 0;    // the usual step before the latest window
+  // The shim last switched timing on or off at this time. A step that began earlier belongs in no batch.
+  uint64_t switched_ns_ = 0;
+  // The following describe the latest window: the median step before it, its end and its length.
+  uint64_t before_ns_ = 0;
   uint64_t timed_until_ns_ = 0;
   uint64_t window_ns_ = 0;
+
+  // The following serve a rank that has peers.
   TimingPlan* plan_ = nullptr;
   uint32_t process_ = 0;
   bool has_launched_ = false;
   uint64_t steps_ = 0;
-  uint64_t period_steps_ = 0;  // what it proposes to the plan
-  uint64_t usual_ns_ = 0;
+  uint64_t period_steps_ = 0;  // The rank proposes this period to the plan.
+  uint64_t usual_ns_ = 0;      // This was the median step when it made that proposal.
 };
 
 }  // namespace stallwatch

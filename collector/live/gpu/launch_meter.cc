@@ -8,7 +8,7 @@
 namespace stallwatch {
 namespace {
 
-// All rows of all threads, and as many again for CUPTI's names.
+// There is room for all rows of all threads, and for as many ids again for CUPTI's names.
 constexpr size_t kMaxIds = 2 * SharedProcess::kMaxThreads * LaunchTable::kRows;
 
 }  // namespace

@@ -17,13 +17,14 @@ class LaunchMeter {
   explicit LaunchMeter(const SharedProcess& shared) : shared_(shared) {}
 
   void Define(uint32_t own_id, uint32_t trace_id);
-  // 0 for an id that is not defined.
+  // Returns 0 for an id that is not defined.
   uint32_t TraceId(uint32_t own_id) const;
 
-  // Since the last call. A kernel whose name is still on its way waits for the next, unless this is the last.
+  // Returns the launches since the last call, by kernel and mark. A kernel whose name is still in a ring
+  // waits for the next call, unless this is the last.
   pb::Launches Take(bool is_last);
 
-  // The trace's ids of those launched since the last good synchronisation, oldest first.
+  // Returns the trace's ids of the kernels launched since the last good synchronisation, oldest first.
   std::vector<uint32_t> Unfinished() const;
 
  private:
@@ -31,6 +32,7 @@ class LaunchMeter {
 
   const SharedProcess& shared_;
   absl::flat_hash_map<uint32_t, uint32_t> trace_ids_ = {{0, 0}};
+  // These are the counts of each table as they were at the last call of `Take`.
   std::array<std::vector<Row>, SharedProcess::kMaxThreads> taken_;
 };
 

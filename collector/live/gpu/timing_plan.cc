@@ -14,13 +14,14 @@ bool TimingPlan::AllAgreeOn(uint64_t step) const {
 bool TimingPlan::AddStep(uint32_t process, uint64_t steps, uint64_t period_steps) {
   Member& own = ranks_[process];
   own.period_steps = period_steps;
-  // Hosts run ahead of each other, so the first to reach a step decides for all.
+  // Some ranks run ahead of others, so the first to reach a step decides for all.
   if (AllAgreeOn(steps)) {
     for (auto& [number, rank] : ranks_) rank.due_step = steps;
   }
   own.steps = steps;
   if (own.due_step == 0 || steps < own.due_step) return false;
-  own.due_step = own.period_steps = 0;
+  own.due_step = 0;
+  own.period_steps = 0;
   return true;
 }
 

@@ -11,8 +11,8 @@ namespace stallwatch {
 
 class TimingPlan {
  public:
-  // A rank has done `steps`, and would be timed at a multiple of `period_steps`: a power of two, or 0 for
-  // never. Returns whether its window begins now.
+  // Notes that a rank has done `steps`, and proposes to be timed at a multiple of `period_steps`, which is a
+  // power of two, or 0 for never. Returns whether its window begins now.
   bool AddStep(uint32_t process, uint64_t steps, uint64_t period_steps);
   void Remove(uint32_t process) { ranks_.erase(process); }
 
@@ -20,7 +20,7 @@ class TimingPlan {
   struct Member {
     uint64_t steps = 0;
     uint64_t period_steps = 0;
-    uint64_t due_step = 0;  // 0: no window is agreed
+    uint64_t due_step = 0;  // This is 0 while no window is agreed.
   };
 
   bool AllAgreeOn(uint64_t step) const;

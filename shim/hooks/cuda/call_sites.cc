@@ -7,7 +7,7 @@
 namespace stallwatch::shim {
 namespace {
 
-// Keeps stacks of one kind under 1% of a thread's time.
+// This interval keeps stacks of one kind under 1% of a thread's time.
 constexpr uint64_t kBetweenStacks = 200 * kMicrosecond;
 
 struct Site {
@@ -22,13 +22,14 @@ struct ThreadSites {
   Site sites[static_cast<size_t>(wire::GpuCallKind::kCount)];
 };
 
-// By slot, so that what a brief thread leaves is written by the next.
+// Sites are kept by slot, so that what a brief thread leaves is written by the next.
 constinit ThreadSites by_slot[SharedProcess::kMaxThreads] = {};
 
 void WriteHeld(const Recording& recording, GpuCallRecord& held) {
   if (held.count == 0) return;
   WriteGpuCall(recording.Write(), held);
-  held.count = held.bytes = 0;
+  held.count = 0;
+  held.bytes = 0;
 }
 
 }  // namespace

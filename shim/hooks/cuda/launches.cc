@@ -12,17 +12,18 @@
 namespace stallwatch::shim {
 namespace {
 
-// From a kernel's address to its row in the slot's LaunchTable. Open addressing, at most half full.
+// Maps a kernel's address to its row in the slot's LaunchTable. The index uses open addressing, and is at
+// most half full.
 struct RowIndex {
   static constexpr int kBits = 12;
   static_assert(1 << kBits >= 2 * LaunchTable::kRows);
 
   struct Entry {
     uintptr_t key;
-    uint32_t row;  // 0: unused
+    uint32_t row;  // This is 0 in an unused entry.
   };
 
-  // Its entry, or the unused one where it belongs.
+  // Returns the key's entry, or the unused entry where the key belongs.
   Entry& Find(uintptr_t key) {
     constexpr uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;
     size_t place = key * kOddMultiplier >> (64 - kBits);
@@ -33,7 +34,7 @@ struct RowIndex {
   Entry entries[1 << kBits];
 };
 
-constinit RowIndex indexes[SharedProcess::kMaxThreads] = {};  // only touched pages take memory
+constinit RowIndex indexes[SharedProcess::kMaxThreads] = {};  // Only touched pages take memory.
 constinit std::atomic<cudaStream_t> last_stream{nullptr};
 
 // No kernel lies at so low an address, so a graph's number serves as its key.
@@ -59,7 +60,7 @@ uintptr_t KeyOf(Graph graph) { return graph.number < kMaxGraphs ? graph.number +
   last_row.store(row, std::memory_order_relaxed);
 }
 
-// Needs a slot.
+// The calling thread must have a slot.
 [[gnu::always_inline]] inline uint32_t RowOf(uintptr_t key) {
   RowIndex::Entry& entry = indexes[this_thread.index].Find(key);
   if (entry.row == 0) [[unlikely]] {
@@ -68,7 +69,7 @@ uintptr_t KeyOf(Graph graph) { return graph.number < kMaxGraphs ? graph.number +
   return entry.row;
 }
 
-// For a call that is about a kernel, but runs none.
+// Wraps a call that is about a kernel, but runs none.
 struct Configure {
   template <typename Call>
   cudaError_t operator()(const char* name, Call call) const {
@@ -143,14 +144,14 @@ STALLWATCH_STREAMED(_ptsz, cudaLaunchCooperativeKernel,
     (const void* f, dim3 g, dim3 b, void** a, size_t m, cudaStream_t s), (f, g, b, a, m, s), Launch{KeyOf(f), s})
 STALLWATCH_STREAMED(_ptsz, cudaLaunchKernelExC, (const cudaLaunchConfig_t* c, const void* f, void** a), (c, f, a),
     Launch{KeyOf(f), c != nullptr ? c->stream : nullptr})
-// What nvcc 13 turns <<<>>> into.
+// nvcc 13 turns <<<>>> into these two.
 STALLWATCH_UNDECLARED(__cudaLaunchKernel, (void* k, dim3 g, dim3 b, void** a, size_t m, cudaStream_t s),
     (k, g, b, a, m, s), Launch{KeyOf(k), s})
 STALLWATCH_UNDECLARED(__cudaLaunchKernel_ptsz, (void* k, dim3 g, dim3 b, void** a, size_t m, cudaStream_t s),
     (k, g, b, a, m, s), Launch{KeyOf(k), s})
 STALLWATCH_STREAMED(_ptsz, cudaGraphLaunch, (cudaGraphExec_t g, cudaStream_t s), (g, s), Replay{FindGraph(g), s})
 
-// Where a kernel that needs much shared memory first shows that it has no code for the GPU.
+// In these calls, a kernel that needs much shared memory first shows that it has no code for the GPU.
 STALLWATCH_CUDA(cudaFuncSetAttribute, (const void* f, cudaFuncAttribute a, int v), (f, a, v), Configure{KeyOf(f)})
 STALLWATCH_CUDA(cudaFuncGetAttributes, (cudaFuncAttributes* a, const void* f), (a, f), Configure{KeyOf(f)})
 
