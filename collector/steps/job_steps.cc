@@ -35,7 +35,9 @@ void JobSteps::Add(const pb::Record& raw) {
     if (has_owner) owner->second->AddWorkerSample(raw);
     return;
   }
-  if (raw.has_exit() && has_owner) owner->second->ReleaseWorkerSamples(raw.process());
+  // A worker's samples count as such only if they come before its end or its next role.
+  if ((raw.has_exit() || raw.has_process_info()) && has_owner)
+    owner->second->ReleaseWorkerSamples(raw.process());
   process.Add(raw);
   if (raw.has_exit()) processes_.erase(found);
 }
