@@ -2,7 +2,7 @@
 
 import pytest
 from harmless import DEFINITIONS
-from harness import need_package, train
+from harness import train
 from trace_file import records
 
 # The shim describes a loader at the first batch after a rest.
@@ -111,7 +111,6 @@ def test_a_sampler_at_a_dead_ones_address_does_not_get_its_length(tmp_path):
 
 
 def test_accelerates_loaders_and_skipping_past_the_end_of_one(tmp_path):
-    need_package("accelerate")
     script = """
         from accelerate.data_loader import prepare_data_loader, skip_first_batches
         loader = DataLoader(x, batch_size=4, shuffle=True)

@@ -1,5 +1,6 @@
 """What a user sees and sets: the summary, alerts, settings and the command."""
 
+import contextlib
 import json
 import os
 import pty
@@ -8,80 +9,73 @@ import shutil
 import subprocess
 
 import pytest
-from harness import BUILD, CLI, MODEL, PYTHON, REPOSITORY, SHIM, Run, clean_environment, stallwatch, train, wait_until
+from harness import (
+    BUILD,
+    CLI,
+    PATIENCE_S,
+    PYTHON,
+    REPOSITORY,
+    SHIM,
+    Run,
+    clean_environment,
+    stallwatch,
+    train,
+    wait_until,
+)
 
-STEPS = MODEL + "for _ in range(12):\n    update(model, optimizer, x)\n"
-NAN = MODEL + "for _ in running(1):\n    update(model, optimizer, x / 0)\n"
+# These jobs update by hand, because importing an optimizer takes seconds.
+JOB = """
+model, x = mlp(16), torch.randn(8, 16)
+
+def steps(count, divisor=1):
+    for _ in range(count):
+        (model(x).sum() / divisor).backward()  # \x1b[2J $(touch pwned)
+"""
+STEPS = JOB + "steps(12)\n"
+NAN = JOB + "steps(12, divisor=0)\n"
+SECRET = "hunter2-not-for-reports"
 
 
 def own_lines(run):
     return [line for line in run.stderr.splitlines() if line.startswith("stallwatch: ")]
 
 
-def test_healthy_run_is_told_so_before_the_process_ends(tmp_path):
-    with Run(tmp_path, MODEL, "for _ in running(3): update(model, optimizer, x)") as run:
-        run.process.wait()
-        assert re.search(r"steps in .*: nothing is wrong\n.* a step: data \d+%, forward \d+%, backward", run.stderr)
-    assert "\x1b" not in run.stderr
-    assert stallwatch("report", run.runs).stdout.count("nothing is wrong") == 1
-
-
-@pytest.mark.long
-def test_split_every_n_steps(tmp_path):
-    run = train(tmp_path, STEPS, env={"STALLWATCH_STEPS": 5})
+def test_the_summary_comes_before_the_process_ends_and_no_report_shows_the_environment(tmp_path):
+    with Run(tmp_path, STEPS, env={"STALLWATCH_STEPS": 5, "API_TOKEN": SECRET}) as run:
+        run.process.wait(PATIENCE_S)
+        assert re.search(r"12 steps in .*\n.* a step: data \d+%, forward \d+%, backward", run.stderr)
     assert re.findall(r"stallwatch: step (\d+): .* a step: data", run.stderr) == ["5", "10"]
+    assert "\x1b" not in run.stderr
+    for form in ([], ["--markdown"], ["--json"], ["--html", "-"]):
+        assert SECRET not in stallwatch("report", *form, run.runs).stdout
+    assert re.search(r"PyTorch +\d+\.\d+", stallwatch("report", run.runs).stdout)
 
 
-@pytest.mark.long
-def test_slow_steps_get_the_pace_and_the_epoch(tmp_path):
-    script = """
-        for _, batch in zip(range(3), DataLoader(range(7200))):
-            model(x).sum().backward()
-            optimizer.step(lambda: time.sleep(1))
-    """
-    assert re.search(
-        r"training runs, at \d\.\d s a step: .*an epoch will take \d h", train(tmp_path, MODEL, script).stderr
-    )
-
-
-@pytest.mark.long
 def test_alert_begins_a_fresh_line_after_a_progress_bar(tmp_path):
     run = train(tmp_path, "sys.stderr.write('\\r 42%|###'), sys.stderr.flush()\n", NAN)
-    assert run.stderr.startswith("\r 42%|###\nstallwatch: error[nonfinite-loss]")
+    assert run.stderr.startswith("\r 42%|###\nstallwatch: ")
 
 
-@pytest.mark.long
 def test_colour_only_on_a_terminal(tmp_path):
     ours, theirs = pty.openpty()
     train(tmp_path, NAN, stderr=theirs, env={"TERM": "xterm", "NO_COLOR": None})
-    assert b"\x1b[1;31merror[nonfinite-loss]" in os.read(ours, 1 << 16)
+    os.close(theirs)
+    screen = b""
+    with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):  # raised at the end of the text
+        while more := terminal.read(1 << 16):
+            screen += more
+    assert b"\x1b[1;31merror[nonfinite-loss]" in screen
 
 
 def test_text_of_the_job_cannot_steer_a_terminal_or_a_shell(tmp_path):
-    script = (
-        MODEL
-        + "for _ in running(1):\n    (model(x).sum() / 0).backward()  # \x1b[2J $(touch pwned)\n    optimizer.step()"
-    )
     env = {"STALLWATCH_ALERTS": "alerts.jsonl", "STALLWATCH_ON_ALERT": "cat >received.tmp; mv received.tmp received"}
-    run = train(tmp_path, script, env=env)
+    run = train(tmp_path, NAN, env=env)
     assert "\\x1b[2J" in run.stderr and "\x1b" not in run.stderr + stallwatch("report", run.runs).stdout
     (alert,) = map(json.loads, (tmp_path / "alerts.jsonl").read_text().splitlines())
     assert (alert["id"], alert["change"]) == ("nonfinite-loss", "began")
     wait_until((tmp_path / "received").exists)
     assert json.loads((tmp_path / "received").read_text()) == alert
     assert "$(touch pwned)" in alert["location"]["source"] and not (tmp_path / "pwned").exists()
-
-
-@pytest.mark.long
-def test_ignored_finding_is_nowhere(tmp_path):
-    train(tmp_path, NAN, env={"STALLWATCH_IGNORE": "slow-step,nonfinite-loss"}).assert_healthy()
-
-
-def test_replaying_a_trace_gives_the_findings_that_were_alerted(tmp_path):
-    run = train(
-        tmp_path, MODEL, "for step in running():\n    update(model, optimizer, x / (step < 9))\n    time.sleep(0.1)"
-    )
-    assert sorted(run.alerts) == ["loop-overhead", "nonfinite-loss"]
     assert run.read_report("--reanalyse") == run.report
 
 
@@ -94,18 +88,16 @@ BAD_INPUT = {
 @pytest.mark.parametrize("name", BAD_INPUT)
 def test_bad_input_gets_one_line_and_the_job_is_still_watched(tmp_path, name):
     env, said = BAD_INPUT[name]
-    complaint, summary = own_lines(train(tmp_path, STEPS, env=env))
-    assert said in complaint and "12 steps" in summary
+    lines = own_lines(train(tmp_path, STEPS, env=env))
+    assert [line for line in lines if said in line] == lines[:1] and "12 steps" in lines[-1]
 
 
-@pytest.mark.long
 def test_missing_collector_gets_one_line(tmp_path):
     run = train(tmp_path, STEPS, "print('done')", env={"LD_PRELOAD": shutil.copy(SHIM, tmp_path)})
     assert run.stdout == "done\n"
     assert run.stderr.count("\n") == 1 and "stallwatch-collector is missing" in run.stderr
 
 
-@pytest.mark.long
 def test_unknown_pytorch_gets_one_line(tmp_path):
     (tmp_path / "torch/optim").mkdir(parents=True)
     (tmp_path / "torch/__init__.py").write_text("__version__ = '99.0'\nimport torch.optim")

@@ -50,31 +50,37 @@ def warnings(result):
     return [finding for finding in result["findings"] if finding["severity"] != "note"]
 
 
+def finding_of(result, finding_id):
+    (found,) = [finding for finding in result["findings"] if finding["id"] == finding_id]
+    return found
+
+
 @pytest.fixture(scope="module")
 def profiled(tmp_path_factory):
     return train(tmp_path_factory.mktemp("profiled"), PROFILED, watched=False).folder
 
 
+@pytest.mark.xdist_group("profiled")
 def test_a_slow_loader_is_found_in_a_profiler_trace(profiled):
     result = report(profiled / "starved.json.gz")
     (rank,) = result["ranks"]
     assert (rank["steps"], rank["device"], rank["gpu"]) == (5, "cpu", None)
     assert rank["phases_s"]["data"] >= 1.0
     assert all(rank["phases_s"][phase] > 0 for phase in ("forward", "backward", "optimizer"))
-    first = warnings(result)[0]
-    assert (first["id"], first["location"]["function"]) == ("data-starved", "__getitem__")
-    assert "the loader has no workers" in first["notes"]
+    starved = finding_of(result, "data-starved")
+    assert starved["location"]["function"] == "__getitem__" and "the loader has no workers" in starved["notes"]
 
 
+@pytest.mark.xdist_group("profiled")
 def test_a_slow_backward_is_traced_to_its_forward_function(profiled):
     result = report(profiled / "scan.json")
     assert result["ranks"][0]["steps"] == 4
-    first = warnings(result)[0]
-    assert (first["id"], first["location"]["file"]) == ("slow-backward", "train.py")
-    assert "1,000 SelectBackward0 nodes" in first["notes"][0]
+    slow = finding_of(result, "slow-backward")
+    assert slow["location"]["file"] == "train.py" and "1,000 SelectBackward0 nodes" in slow["notes"][0]
     assert "aten::select" in stallwatch("report", profiled / "scan.json").stdout
 
 
+@pytest.mark.xdist_group("profiled")
 def test_a_profiler_trace_can_come_through_a_pipe(profiled):
     done = stallwatch("report", "--json", "/dev/stdin", input=(profiled / "scan.json").read_text())
     assert json.loads(done.stdout)["ranks"] == report(profiled / "scan.json")["ranks"]

@@ -1,10 +1,9 @@
 """What is made from the table of commands: the reference, the manual page and the completions."""
 
-import shutil
 import subprocess
 
 import pytest
-from harness import REPOSITORY, stallwatch
+from harness import PATIENCE_S, REPOSITORY, stallwatch
 
 
 def test_committed_reference_is_current():
@@ -14,7 +13,6 @@ def test_committed_reference_is_current():
     )
 
 
-@pytest.mark.skipif(not shutil.which("groff"), reason="needs groff")
 def test_manual_page_renders_without_warnings():
     command = ["groff", "-man", "-Tascii", "-ww", "-P-cbou"]
     page = subprocess.run(command, input=stallwatch("manual").stdout, capture_output=True, text=True, check=True)
@@ -50,11 +48,10 @@ print -r -- $seen
 """
 
 
-@pytest.mark.skipif(not shutil.which("zsh"), reason="needs zsh")
 @pytest.mark.parametrize("line", LINES)
 def test_zsh_completes(tmp_path, line):
     (tmp_path / "_stallwatch").write_text(stallwatch("completion", "zsh").stdout)
-    seen = subprocess.check_output(["zsh", "-fc", TYPIST, "zsh", line], cwd=tmp_path, text=True, timeout=60)
+    seen = subprocess.check_output(["zsh", "-fc", TYPIST, "zsh", line], cwd=tmp_path, text=True, timeout=PATIENCE_S)
     assert "got=" + " ".join([*line.split()[1:-1], LINES[line]]) in seen
 
 

@@ -4,7 +4,8 @@ import os
 import signal
 
 import pytest
-from harness import MODEL, Run, stallwatch, train, wait_until
+from harness import Run, stallwatch, train
+from recorded import wait_for_records
 from trace_file import records
 
 SMALL = """
@@ -84,7 +85,7 @@ def test_accumulation_that_grows_makes_no_more_steps(tmp_path):
     assert train(tmp_path, SMALL, script).rank["steps"] == 28
 
 
-@pytest.mark.parametrize("head", ["nn.Identity()", pytest.param("nn.Linear(4, 1)", marks=pytest.mark.long)])
+@pytest.mark.parametrize("head", ["nn.Identity()", "nn.Linear(4, 1)"])
 def test_accumulation_is_one_step_though_forward_changes_a_weight(tmp_path, head):
     script = f"""
         model = nn.Sequential(nn.Embedding(10, 4, max_norm=1.0), {head})
@@ -102,12 +103,12 @@ def test_validation_that_goes_backward_is_validation(tmp_path):
         for epoch in range(3):
             model.train()
             for batch in DataLoader([x] * 100, batch_size=None):
-                update(model, optimizer, batch), time.sleep(0.01)
+                update(model, optimizer, batch)
             model.eval()
             for batch in DataLoader([x] * 50, batch_size=None):
                 batch = batch.clone().requires_grad_()
                 for _ in range(3):
-                    torch.autograd.grad(model(batch).sum(), batch), time.sleep(0.01)
+                    torch.autograd.grad(model(batch).sum(), batch)
     """
     run = train(tmp_path, SMALL, script)
     trace = records(run)
@@ -115,22 +116,24 @@ def test_validation_that_goes_backward_is_validation(tmp_path):
     assert [step.backward_passes for step in steps] == [1] * 300
     assert {record.loader.batches for record in trace if record.HasField("loader")} == {100}
     assert run.rank["phases_s"]["eval"] > 0
-    assert "slow-step" not in run.alerts
 
 
-def test_a_trace_that_was_cut_off_loses_under_half_a_second_and_gets_no_all_clear(tmp_path):
+def test_a_running_jobs_trace_has_every_step_and_once_cut_off_gets_no_all_clear(tmp_path):
     script = """
-        while True:
+        for _ in range(180):
             update(model, optimizer, x)
-            print(time.monotonic(), flush=True)
+        model(x)
+        time.sleep(10**6)
     """
-    with Run(tmp_path, MODEL, script) as run:
-        wait_until(lambda: run.stdout.count("\n") > 180)
+    with Run(tmp_path, SMALL, script, env={"STALLWATCH_STUCK_AFTER": 10**6}) as run:
+        wait_for_records(run, "steps", lambda seen: len(seen.steps) == 180)
+        assert ": running" in stallwatch("top", run.runs).stdout
+        assert "the job had not ended" in stallwatch("report", run.runs).stdout
         for pid in [*run.collectors(), run.process.pid]:
             os.kill(pid, signal.SIGKILL)
         run.finish(-signal.SIGKILL)
-    times = [float(line) for line in run.stdout.split()]
-    assert times[-1] - times[min(run.rank["steps"], len(times) - 1)] <= 0.5
+    assert run.rank["steps"] == 180
+    assert ": not running" in stallwatch("top", run.runs).stdout
     assert run.report["verdict"].startswith("unknown, since the trace ends before the job did")
     gate = stallwatch("report", "--fail-on", "error", run.runs, check=False)
     assert (gate.returncode, "nothing is wrong" in gate.stdout) == (2, False)

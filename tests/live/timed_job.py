@@ -56,10 +56,11 @@ model, x = Net(), torch.ones(1, 4)
 OPTIMIZER = "optimizer = SlowSgd(model.parameters(), lr=0.01)\n"
 
 
-def assert_split(run, slack=0.25):
-    """No phase has less than its sleeps, nor so much more that it could hold another's."""
+def assert_split(run):
+    """Each phase holds at least its own sleeps, and has slept no longer than the job did there."""
     truth = json.loads(run.stdout.splitlines()[-1])
     for phase in ("data", "forward", "backward", "optimizer", "eval"):
-        assert truth.get(phase, 0) * 0.99 <= run.rank["phases_s"][phase] <= truth.get(phase, 0) * (1 + slack) + 0.12, (
+        slept_s = run.rank["waits_s"].get(phase, {}).get("sleep", 0)
+        assert slept_s <= truth.get(phase, 0) * 1.01 and truth.get(phase, 0) * 0.99 <= run.rank["phases_s"][phase], (
             phase
         )

@@ -1,64 +1,49 @@
-"""The offline commands, on runs of real training: report in each form, export, diff and top."""
+"""The commands that read a run: report in each form, export, diff and top. Their traces come from replays."""
 
 import collections
+import fcntl
 import json
 import os
 import pty
 import re
-import shutil
 import subprocess
+import time
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
-from harness import BUILD, CLI, PATIENCE_S, REPOSITORY, Run, stallwatch, train, wait_until
+from harness import BUILD, CLI, PATIENCE_S, REPOSITORY, stallwatch
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
+from scenario import FOLDER, Scenario
+from trace_file import chunk_class
 
+HEALTHY = Scenario(FOLDER / "healthy/one_rank_with_a_loader.py")
+STARVED = Scenario(FOLDER / "data-starved/two_ranks.py")
+# The line that STARVED blames holds this.
 MARKUP = "</title></code><img src=x onerror=alert(1)><script>alert(2)</script>|```"
-SECRET = "hunter2-not-for-reports"
-# What a crowded machine could add.
-QUIET = {"STALLWATCH_IGNORE": "cpu-contention,slow-step,slowdown,straggler,comm-bound,slow-backward"}
-
-# The clock sets the pace, so that it is the same on any machine.
-JOB = f"""
-import torch.distributed as dist
-
-def wait_for_batch():
-    time.sleep(float(os.environ["BATCH_S"]))  # {MARKUP}\x1b[2J
-
-class Samples(Dataset):
-    def __len__(self):
-        return int(os.environ.get("STEPS", 60))
-    def __getitem__(self, index):
-        if "BATCH_S" in os.environ:
-            wait_for_batch()
-        return torch.ones(8)
-
-class Layer(nn.Linear):
-    def forward(self, x):
-        until = time.monotonic() + 0.05
-        while time.monotonic() < until:
-            pass
-        return super().forward(x)
-
-model = Layer(8, 8)
-if "RANK" in os.environ:
-    dist.init_process_group("gloo")
-    model = nn.parallel.DistributedDataParallel(model)
-optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
-for x in DataLoader(Samples()):
-    update(model, optimizer, x)
-"""
 
 
-@pytest.fixture(scope="module")
-def healthy(tmp_path_factory):
-    return train(tmp_path_factory.mktemp("healthy"), JOB, env={**QUIET, "API_TOKEN": SECRET})
+@pytest.fixture
+def healthy(tmp_path_factory) -> Path:
+    return HEALTHY.replay(HEALTHY.load_recording(), tmp_path_factory.mktemp("healthy")).folder
 
 
-@pytest.fixture(scope="module")
-def starved(tmp_path_factory):
-    """Two ranks, whose steps take three times as long as the healthy one's."""
-    return train(tmp_path_factory.mktemp("starved"), JOB, ranks=2, env={**QUIET, "BATCH_S": 0.1, "STEPS": 40})
+@pytest.fixture
+def starved(tmp_path_factory) -> Path:
+    return STARVED.replay(STARVED.load_recording(), tmp_path_factory.mktemp("starved")).folder
+
+
+def read_report(run, *options) -> dict:
+    return json.loads(stallwatch("report", "--json", *options, run).stdout)
+
+
+def trace_of_the_start(scenario, folder, checkups) -> Path:
+    """Returns the trace as it was after so many checkups, of which there are two a second."""
+    recording = chunk_class().FromString(scenario.load_recording())
+    ends = [index + 1 for index, record in enumerate(recording.records) if record.HasField("checkup")]
+    del recording.records[ends[:checkups][-1] :]
+    folder.mkdir()
+    return scenario.replay(recording.SerializeToString(), folder).folder / "trace.swt"
 
 
 def titles(text):
@@ -66,26 +51,24 @@ def titles(text):
 
 
 def test_the_report_gives_the_verdict_first_and_then_the_evidence(starved):
-    text = stallwatch("report", starved.runs).stdout
+    text = stallwatch("report", starved).stdout
     assert re.match(r"Verdict: 1 warning\n  40 steps in .*, on 2 ranks\n\nwarning\[data-starved\]: ranks 0, 1", text)
     wanted = ["Phases", "Step time", "Top lines", "Ranks", "Environment"]
     assert [title for title in titles(text) if title in wanted] == wanted
-    assert re.search(r"Top lines.*\n.*\n.* data: sleep +train.py:\d+ +time.sleep\(float", text)
+    assert re.search(r"Top lines.*\n.*\n.* data: sleep +samples.py:6 +time.sleep\(0.2", text)
     assert "\x1b" not in text and r"\x1b[2J" in text
 
 
-def test_a_healthy_run_is_told_so_and_keeps_its_secrets(healthy):
-    for form in ([], ["--markdown"], ["--json"], ["--html", "-"]):
-        text = stallwatch("report", *form, healthy.runs).stdout
-        assert "nothing is wrong" in text and SECRET not in text
-    assert re.search(r"PyTorch +\d+\.\d+", stallwatch("report", healthy.runs).stdout)
+@pytest.mark.parametrize("form", [[], ["--markdown"], ["--json"], ["--html", "-"]])
+def test_a_healthy_run_is_told_so_in_each_form(healthy, form):
+    assert "nothing is wrong" in stallwatch("report", *form, healthy).stdout
 
 
 def test_steps_and_rank_narrow_the_report(starved):
-    (rank,) = starved.read_report("--steps", "11:20", "--rank", 1)["ranks"]
+    (rank,) = read_report(starved, "--steps", "11:20", "--rank", 1)["ranks"]
     assert (rank["rank"], rank["steps"]) == (1, 10)
-    assert 1.0 <= rank["phases_s"]["data"] < starved.report["ranks"][1]["phases_s"]["data"] - 2.9
-    assert "steps 31-40 of 40" in stallwatch("report", "--steps", "31:", starved.runs).stdout
+    assert 2.0 <= rank["phases_s"]["data"] < read_report(starved)["ranks"][1]["phases_s"]["data"] - 5.9
+    assert "steps 31-40 of 40" in stallwatch("report", "--steps", "31:", starved).stdout
 
 
 @pytest.mark.parametrize(
@@ -101,27 +84,27 @@ def test_steps_and_rank_narrow_the_report(starved):
     ],
 )
 def test_a_bad_option_is_named(starved, options, message):
-    done = stallwatch("report", *options, starved.runs, check=False)
+    done = stallwatch("report", *options, starved, check=False)
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
 
 
 def test_a_trace_is_never_overwritten(healthy):
-    (trace,) = healthy.runs.glob("*/trace.swt")
+    trace = healthy / "trace.swt"
     before = trace.read_bytes()
-    done = stallwatch("export", "--perfetto", trace, healthy.runs, check=False)
+    done = stallwatch("export", "--perfetto", trace, healthy, check=False)
     assert "not overwritten" in done.stderr and trace.read_bytes() == before
 
 
 def test_fail_on_sets_the_exit_status(healthy, starved):
     def status(run, severity):
-        return stallwatch("report", "--fail-on", severity, run.runs, check=False).returncode
+        return stallwatch("report", "--fail-on", severity, run, check=False).returncode
 
     assert [status(starved, "warning"), status(starved, "error"), status(healthy, "warning")] == [1, 0, 0]
 
 
 def test_markdown_keeps_a_source_line_inside_its_code(starved):
-    text = stallwatch("report", "--markdown", starved.runs).stdout
+    text = stallwatch("report", "--markdown", starved).stdout
     assert text.startswith("## stallwatch: 1 warning\n")
     assert "````text\nwarning[data-starved]" in text
     outside_code = re.sub(r"(`+).*?\1", "", text, flags=re.S)
@@ -148,9 +131,8 @@ class Page(HTMLParser):
         return sum(attributes.get("class") == css_class for _, attributes in self.elements)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_the_page_has_its_charts_and_nothing_that_runs_or_loads(starved, tmp_path):
-    stallwatch("report", "--html", tmp_path / "page.html", starved.runs)
+    stallwatch("report", "--html", tmp_path / "page.html", starved)
     page = Page(tmp_path / "page.html", tmp_path)
     assert page.count("bar") == 2 * 39
     assert page.count("heat") >= 2 * 39
@@ -188,10 +170,10 @@ def read_slices(path):
 
 
 def test_the_perfetto_export_agrees_with_the_report(starved, tmp_path):
-    stallwatch("export", "--perfetto", tmp_path / "out.pftrace", starved.runs)
+    stallwatch("export", "--perfetto", tmp_path / "out.pftrace", starved)
     slices = read_slices(tmp_path / "out.pftrace")
     assert {process for process, _ in slices} == {"rank 0", "rank 1"}
-    for rank in starved.report["ranks"]:
+    for rank in read_report(starved)["ranks"]:
         tracks = {track: found for (process, track), found in slices.items() if process == f"rank {rank['rank']}"}
         assert sum(name == "step" for name, _, _ in tracks["steps"]) == 40
         data_ns = sum(end - start for name, start, end in tracks["phases"] if name == "data")
@@ -216,17 +198,17 @@ def test_the_perfetto_export_has_kernels_and_ranges(tmp_path):
 
 
 def test_diff_says_why_a_second_rank_did_not_help(healthy, starved):
-    text = stallwatch("diff", healthy.runs, starved.runs).stdout
+    text = stallwatch("diff", healthy, starved).stdout
     assert re.match(r"Verdict: B's steps are \S+ slower than A's", text)
     assert "From 1 rank to 2" in text and "is longer waits for batches" in text
     assert re.search(r"\n  data .* slower\n", text)
-    assert re.search(r"Lines, for each step\n.*\n.*\+.* time.sleep\(float", text)
+    assert re.search(r"Lines, for each step\n.*\n.*\+.* time.sleep\(0.2", text)
     assert "only in B: warning[data-starved]" in text
     assert re.search(r"world size +- +2", text)
 
 
 def test_diff_of_a_run_with_itself_finds_nothing(healthy):
-    text = stallwatch("diff", healthy.runs, healthy.runs).stdout
+    text = stallwatch("diff", healthy, healthy).stdout
     assert text.startswith("Verdict: no change in step time beyond the noise")
     assert titles(text) == ["Phases"] and "slower" not in text and "faster" not in text
 
@@ -238,25 +220,34 @@ def read_terminal(terminal):
         return ""
 
 
-def test_top_follows_a_job_until_it_is_killed(tmp_path):
-    with Run(tmp_path, JOB, env={**QUIET, "BATCH_S": 0.1, "STEPS": 10**6}) as run:
-        run.wait_for("warning[data-starved]")
-        wait_until(lambda: "data-starved" in stallwatch("top", run.runs).stdout)
-        assert "the job had not ended" in stallwatch("report", run.runs).stdout
+def test_top_follows_a_trace_until_its_writer_lets_go(tmp_path):
+    """The test plays the collector: it holds the trace's lock, and appends what the replay wrote later."""
+    trace = trace_of_the_start(STARVED, tmp_path / "early", checkups=-4)
+    early, later = trace.read_bytes(), trace_of_the_start(STARVED, tmp_path / "later", checkups=-3).read_bytes()
+    assert later.startswith(early)
+
+    def steps_shown():
+        return set(re.findall(r"\n +0 +(\d+) +\S+ m?s ", screen))
+
+    with trace.open("ab", buffering=0) as writer:
+        fcntl.flock(writer, fcntl.LOCK_EX)
+        assert "warning[data-starved]" in stallwatch("top", trace).stdout
         terminal, program_side = pty.openpty()
-        with subprocess.Popen([CLI, "top", run.runs], stdout=program_side) as top:
-            os.close(program_side)
-            screen = ""
-            while len(set(re.findall(r"\n +0 +(\d+) +\S+ m?s ", screen))) < 2 and (more := read_terminal(terminal)):
+        top = subprocess.Popen([CLI, "top", trace], stdout=program_side)
+        os.close(program_side)
+        screen, deadline = "", time.monotonic() + PATIENCE_S
+        for count, addition in [(1, b""), (2, later[len(early) :])]:
+            writer.write(addition)
+            while len(steps_shown()) < count:
+                more = read_terminal(terminal)
+                assert more and time.monotonic() < deadline, screen
                 screen += more
-            run.kill()
-            while more := read_terminal(terminal):
-                screen += more
-        os.close(terminal)
+    while more := read_terminal(terminal):
+        screen += more
+    os.close(terminal)
     frames = screen.split("\x1b[H")
-    assert top.returncode == 0 and len(frames) > 2
+    assert top.wait() == 0 and len(frames) > 2
     assert ": running" in frames[1] and "not running" in frames[-1]
-    assert "data-starved" in [finding["id"] for finding in run.warnings]
 
 
 def test_a_long_run_has_a_small_trace_and_a_small_page(tmp_path):
@@ -270,25 +261,19 @@ def test_a_long_run_has_a_small_trace_and_a_small_page(tmp_path):
 
 
 def test_a_real_trace_grows_within_its_allowance(tmp_path):
-    def size_and_allowance(least_steps):
-        (trace,) = run.runs.glob("*/trace.swt")
-        copy = shutil.copy(trace, tmp_path / "copy.swt")
-        ranks = json.loads(stallwatch("report", "--json", copy, check=False).stdout or "{}").get("ranks")
-        if not ranks or ranks[0]["steps"] < least_steps:
-            return None
-        steps, seconds = ranks[0]["steps"], sum(ranks[0]["phases_s"].values())
-        return steps, os.path.getsize(copy), 200 * steps + 1024 * seconds
+    def size_and_allowance(trace):
+        (rank,) = read_report(trace)["ranks"]
+        assert rank["steps"] >= 2, "start-up, whose many stacks are defined once, must be over"
+        return trace.stat().st_size, 200 * rank["steps"] + 1024 * sum(rank["phases_s"].values())
 
-    # From after start-up, whose many stacks are defined once.
-    with Run(tmp_path, JOB, env={"STEPS": 10**6}) as run:
-        wait_until(lambda: list(run.runs.glob("*/trace.swt")))
-        steps, size, allowance = wait_until(lambda: size_and_allowance(2))
-        _, later_size, later_allowance = wait_until(lambda: size_and_allowance(steps + 60))
+    size, allowance = size_and_allowance(trace_of_the_start(HEALTHY, tmp_path / "early", checkups=-5))
+    later_size, later_allowance = size_and_allowance(trace_of_the_start(HEALTHY, tmp_path / "later", checkups=-1))
     assert 0 < later_size - size < later_allowance - allowance
 
 
-def test_a_trace_of_version_1_opens_whole():
-    result = json.loads(stallwatch("report", "--json", REPOSITORY / "tests/data/version-1.swt").stdout)
+@pytest.mark.parametrize("options", [[], ["--reanalyse"]], ids=["stored findings", "detectors run again"])
+def test_a_trace_of_version_1_opens_whole(options):
+    result = read_report(REPOSITORY / "tests/data/version-1.swt", *options)
     assert [(rank["rank"], rank["steps"], rank["ended"]) for rank in result["ranks"]] == [(0, 40, True), (1, 40, True)]
     assert [(finding["id"], finding["location"]["function"]) for finding in result["findings"]] == [
         ("data-starved", "__getitem__")
