@@ -16,6 +16,7 @@ def loop(steps):
 loop(8)
 """
 
+# Each of these makes six steps. The last one leaves the loop on another thread.
 DISTURBANCES = {
     "Ctrl-C as a scope opens": """
 for name in ("enumerate(DataLoader)#next", "Optimizer.step#SGD.step"):
@@ -66,16 +67,13 @@ thread.join()
 }
 
 
-@pytest.mark.long
 @pytest.mark.versions
-@pytest.mark.parametrize("name", DISTURBANCES)
-def test_phases_stay_right(tmp_path, name):
-    run = train(tmp_path, TIMED, OPTIMIZER, LOOP, DISTURBANCES[name])
-    assert run.rank["steps"] == 14
+def test_phases_stay_right_through_every_disturbance(tmp_path):
+    run = train(tmp_path, TIMED, OPTIMIZER, LOOP, *DISTURBANCES.values())
+    assert run.rank["steps"] == 8 + 6 * len(DISTURBANCES)
     assert_split(run)
 
 
-@pytest.mark.long
 @pytest.mark.versions
 def test_scope_that_is_cut_short_under_a_function_mode(tmp_path):
     need("compile")  # which came with `set_default_device`
@@ -85,7 +83,6 @@ def test_scope_that_is_cut_short_under_a_function_mode(tmp_path):
     assert_split(run)
 
 
-@pytest.mark.long
 def test_two_optimizers_are_told_apart_throughout_under_a_function_mode(tmp_path):
     script = """
     torch.set_default_device("cpu")
@@ -122,7 +119,6 @@ def test_errors_in_backward_reach_the_job(tmp_path):
     assert train(tmp_path, script).rank["steps"] >= 24
 
 
-@pytest.mark.long
 @pytest.mark.versions
 def test_profiler_still_sees_every_scope(tmp_path):
     profiled = """
