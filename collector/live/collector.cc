@@ -100,7 +100,8 @@ void Collector::Run(const std::atomic<bool>& asked_to_end) {
     next_tick_ns = NowNs() + sleep_ns_;
     if (asked_to_end && !deadline_ns) deadline_ns = NowNs() + kShutdownGrace;
     // A process that turns into a daemon leaves at once, and its child may be connecting at this moment.
-    if (job_.empty()) AcceptProcesses(kJoinGrace);
+    const uint64_t grace_end_ns = NowNs() + kJoinGrace;
+    while (job_.empty() && NowNs() < grace_end_ns) AcceptProcesses(SaturatingSub(grace_end_ns, NowNs()));
   } while (!job_.empty() && NowNs() < deadline_ns.value_or(UINT64_MAX));
 
   if (!job_.empty() && recorder_.has_opened()) {
