@@ -8,6 +8,7 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
     set(CMAKE_BUILD_TYPE Release)
   endif()
   include(../../cmake/CudaHeaders.cmake)
+  include(../../cmake/Targets.cmake)
 endif()
 
 foreach(header cublas_v2.h cublasLt.h cudnn.h)
@@ -24,6 +25,7 @@ add_custom_target(fake_gpu ALL)
 function(fake_gpu_target target exports)
   add_library(${target} SHARED ${ARGN})
   add_dependencies(fake_gpu ${target})
+  stallwatch_compile_together(${target})
   set(script ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
   file(CONFIGURE OUTPUT ${script} CONTENT "${exports}\n")
   target_compile_features(${target} PRIVATE cxx_std_20)
@@ -53,7 +55,7 @@ function(fake_gpu_library name version)
             -DLISTS=${loader} -DNAME=${name} -DOUTPUT=${stubs} -P ${loader}/stubs.cmake
     DEPENDS ${${folder}}/${arg_HEADER} ${loader}/stubs.cmake ${loader}/harmless.txt ${loader}/imported.txt
     COMMAND_EXPAND_LISTS VERBATIM)
-  set_source_files_properties(${stubs} PROPERTIES COMPILE_OPTIONS "-O0;-g0")
+  set_source_files_properties(${stubs} PROPERTIES COMPILE_OPTIONS "-O0;-g0" SKIP_UNITY_BUILD_INCLUSION ON)
 
   set(tag "")
   if(arg_VERSIONED) # imports of these name the library, as in cudaFree@libcudart.so.13
