@@ -40,9 +40,12 @@ def test_a_pidfd_tells_the_signal_of_a_process_that_has_been_reaped(tmp_path):
 
 @pytest.fixture
 def small_cgroup():
-    for root, limit in [("/sys/fs/cgroup/memory", "memory.limit_in_bytes"), ("/sys/fs/cgroup", "memory.max")]:
-        folder = Path(root, f"stallwatch-test-{os.getpid()}")
-        if not Path(root, "cgroup.procs").exists() or not os.access(root, os.W_OK):
+    """Lies inside the test's own cgroup, so that the job stays within any limit that the test has."""
+    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    for controller, limit in [("memory", "memory.limit_in_bytes"), ("", "memory.max")]:
+        parent = Path(f"/sys/fs/cgroup/{controller}{own.get(controller)}")
+        folder = parent / f"stallwatch-test-{os.getpid()}"
+        if not (parent / "cgroup.procs").exists() or not os.access(parent, os.W_OK):
             continue
         folder.mkdir()
         try:
