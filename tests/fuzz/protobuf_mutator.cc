@@ -18,7 +18,7 @@ using Type = protozero::pbf_wire_type;
 using Random = std::mt19937_64;
 
 // New fields get numbers up to this one.
-constexpr uint32_t kFieldNumbers = 48;
+constexpr uint32_t kFieldNumbers = 64;
 
 struct Field {
   uint32_t number = 1;
