@@ -9,6 +9,7 @@ namespace stallwatch {
 namespace {
 
 // The profiler strips sys.path from file names, so only the first part tells whose code a file is.
+// A known package or standard module gets a path by which the rest of the collector knows it as such.
 std::string WithOwner(std::string_view file) {
   constexpr std::string_view kPackages[] = {"torch",
                                             "torchvision",
@@ -74,11 +75,13 @@ uint64_t Definitions::Stack(std::span<const std::string_view> frames) {
 uint32_t Definitions::Kernel(std::string_view name) {
   if (const auto known = kernels_.find(name); known != kernels_.end()) return known->second;
   const std::string& kept = kernel_names_.emplace_back(name);
+  const uint32_t id = kernel_names_.size();
+  kernels_[kept] = id;
   pb::Record record;
-  record.mutable_kernel_name()->set_id(kernels_[kept] = kernel_names_.size());
+  record.mutable_kernel_name()->set_id(id);
   record.mutable_kernel_name()->set_name(kept);
   sink_(record);
-  return kernel_names_.size();
+  return id;
 }
 
 }  // namespace stallwatch

@@ -27,7 +27,8 @@ class Definitions {
  private:
   RecordSink sink_;
   StackNumbering numbering_;
-  absl::flat_hash_map<std::string, uint32_t> frames_;  // by their text, so that each is parsed once
+  absl::flat_hash_map<std::string, uint32_t>
+      frames_;  // The key is a frame's text, so that each is parsed once.
   std::deque<std::string> kernel_names_;
   absl::flat_hash_map<std::string_view, uint32_t> kernels_;
 };

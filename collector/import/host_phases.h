@@ -1,32 +1,25 @@
-// Finds the steps and phases in a profiler trace's operators and ranges.
+// Finds the steps and phases of a profiler trace, by playing its boundaries through the StepAssembler that a
+// watched job has. Both kinds of run are thus split by the same rules.
+//
+// A trace says two things that a watched job does not. Its ProfilerStep ranges are the user's own word on
+// where steps end, and replace the assembler's steps. And a trace that has no backward pass is known to be
+// inference from its start, so its model calls are its work and not validation.
 #pragma once
-
-#include <absl/container/flat_hash_set.h>
 
 #include <vector>
 
-#include "collector/import/profiler_events.h"
+#include "collector/import/host_marks.h"
 #include "collector/import/track.h"
 
 namespace stallwatch {
 
 struct HostPhases {
-  TextId stepping_thread = 0;
-  // That one, and those of autograd.
-  absl::flat_hash_set<TextId> working_threads;
-  // One for each ProfilerStep range; without those, for each update, backward pass or graph replay.
   std::vector<Interval> steps;
   // Whether the first step may be the job's first.
   bool has_start_up = false;
-  bool loads_without_workers = false;
   Track<pb::Phase> phases;
-  std::vector<Interval> batches;
-  std::vector<Interval> backward_passes;
-  std::vector<Interval> collectives;
-  // Operators and nodes of the working threads that are inside no other.
-  std::vector<HostEvent> outermost;
 };
 
-HostPhases FindHostPhases(const ProfilerEvents& events);
+HostPhases FindHostPhases(const ProfilerEvents& events, const HostMarks& marks);
 
 }  // namespace stallwatch

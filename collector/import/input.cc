@@ -17,10 +17,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Also for a damaged one, about which the trace's reader has more to say.
+// This is also true of a damaged trace, about which the trace's reader has more to say.
 bool LooksLikeOwnTrace(const fs::path& path) {
   const std::optional<std::string> start = ReadRegularFile(path, kTraceMagic.size());
-  if (!start) return path.extension() == kTraceExtension;  // a pipe can be read only once
+  if (!start) return path.extension() == kTraceExtension;  // A pipe can be read only once.
   return start->find("SWT") <= 3 || (!start->empty() && kTraceMagic.starts_with(*start));
 }
 

@@ -1,5 +1,5 @@
-// What the offline commands read: stallwatch's own traces or the PyTorch profiler's, told apart by their
-// content.
+// Finds and reads the input of the offline commands. That is either stallwatch's own traces or the PyTorch
+// profiler's, which are told apart by their content.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -17,14 +17,15 @@ struct Input {
   enum Format { kOwnTrace, kProfilerTrace };
 
   Format format = kOwnTrace;
-  std::vector<std::filesystem::path> files;  // one for each host, or from the profiler for each rank
+  // stallwatch writes a file for each host, and the profiler one for each rank.
+  std::vector<std::filesystem::path> files;
 };
 
 // `path` is a trace file, which stands alone; a run's folder or a folder of runs, which brings in the job's
 // other hosts; or a folder of profiler traces.
 absl::StatusOr<Input> FindInput(const std::filesystem::path& path);
 
-// Returns what was not there to be read.
+// Hands each record to `take`. Returns a sentence for each part of the input that could not be read.
 absl::StatusOr<std::vector<std::string>> ReadInput(const Input& input,
                                                    absl::FunctionRef<void(const pb::Record&)> take,
                                                    const ReadOptions& options = {});

@@ -1,4 +1,4 @@
-// Lenient reading of simdjson's values. Only profiler_parser.cc includes this, as simdjson is slow to
+// Reads simdjson's values leniently. Only profiler_parser.cc includes this, as simdjson is slow to
 // compile.
 #pragma once
 
@@ -13,7 +13,7 @@ namespace stallwatch::json {
 
 using Value = simdjson::ondemand::value;
 
-// Calls `visit(key, value)`. False if `source` is no object, or is malformed.
+// Calls `visit(key, value)`. Returns false if `source` is no object, or is malformed.
 template <typename Source, typename Visit>
 bool ForEachField(Source& source, Visit visit) {
   simdjson::ondemand::object object;
@@ -30,7 +30,7 @@ bool ForEachField(Source& source, Visit visit) {
   return true;
 }
 
-// A string's content, or any other value's first token: ids and numbers come both ways.
+// Returns a string's content, or any other value's first token, since ids and numbers come both ways.
 inline std::string_view Text(Value& value) {
   std::string_view text = value.raw_json_token();
   if (text.starts_with('"')) return value.get_string().get(text) == simdjson::SUCCESS ? text : "";
@@ -47,18 +47,22 @@ inline std::optional<uint64_t> ToUnsigned(Value& value) { return ToUnsigned(Text
 
 // Microseconds since 1970 with three decimals do not fit a double, so the digits are read as they stand.
 inline std::optional<int64_t> MicrosecondsAsNs(std::string_view text) {
-  constexpr int64_t kLargestUs = 4'000'000'000'000'000;  // two of them still add up
+  constexpr int64_t kLargestUs = 4'000'000'000'000'000;  // The sum of two still fits in nanoseconds.
   const char* const end = text.data() + text.size();
   int64_t whole = 0;
   auto [rest, error] = std::from_chars(text.data(), end, whole);
   if (error != std::errc() || whole > kLargestUs || whole < -kLargestUs) return std::nullopt;
   int64_t fraction_ns = 0;
   if (rest != end && *rest == '.') {
-    for (int64_t unit = 100; ++rest != end && *rest >= '0' && *rest <= '9'; unit /= 10)
+    ++rest;
+    for (int64_t unit = 100; rest != end && *rest >= '0' && *rest <= '9'; unit /= 10) {
       fraction_ns += unit * (*rest - '0');
+      ++rest;
+    }
   }
   if (rest == end) return whole * 1000 + (text.starts_with('-') ? -fraction_ns : fraction_ns);
-  long double number = 0;  // with an exponent, as other tools write it
+  // Other tools write the number with an exponent.
+  long double number = 0;
   const std::from_chars_result result = std::from_chars(text.data(), end, number);
   if (result.ec != std::errc() || result.ptr != end || number > kLargestUs || number < -kLargestUs)
     return std::nullopt;

@@ -26,6 +26,12 @@ constexpr auto kStopsInString = Table("\"\\");
 constexpr auto kStopsInContainer = Table("\"{}[]");
 constexpr auto kStopsAtTop = Table("\"{}[], \t\r\n");
 
+// Returns the characters that can change the state of the search for the end of a value.
+const std::array<bool, 256>& StopsAt(int depth, bool in_string) {
+  if (in_string) return kStopsInString;
+  return depth > 0 ? kStopsInContainer : kStopsAtTop;
+}
+
 }  // namespace
 
 JsonStream::~JsonStream() {
@@ -33,7 +39,7 @@ JsonStream::~JsonStream() {
 }
 
 absl::Status JsonStream::Open(const std::filesystem::path& path) {
-  file_ = gzopen(path.c_str(), "rbe");  // which passes plain text through
+  file_ = gzopen(path.c_str(), "rbe");  // zlib passes plain text through.
   if (file_ == nullptr) return ErrnoError("cannot read " + path.string());
   gzbuffer(file_, 64 << 10);
   Fill();
@@ -52,7 +58,8 @@ bool JsonStream::Fill() {
   if (!status_.ok()) return false;
   if (position_ > 0) std::memmove(buffer_.data(), buffer_.data() + position_, size_ - position_);
   size_ -= position_;
-  discarded_ += std::exchange(position_, 0);
+  discarded_ += position_;
+  position_ = 0;
   if (size_ > kLargestValue) {
     status_ = absl::ResourceExhaustedError(absl::StrCat("has a value of over ", kLargestValue >> 20, " MiB"));
   } else if (discarded_ > kSmallText && discarded_ / kHighestCompression > file_offset()) {
@@ -92,13 +99,15 @@ std::optional<std::string_view> JsonStream::ReadValue() {
   int depth = 0;
   bool in_string = false;
   const auto take = [&] {
-    return std::string_view(buffer_.data() + std::exchange(position_, position_ + length), length);
+    const std::string_view value(buffer_.data() + position_, length);
+    position_ += length;
+    return value;
   };
   do {
     const auto* text = reinterpret_cast<const unsigned char*>(buffer_.data() + position_);
     const size_t available = size_ - position_;
     while (length < available) {
-      const auto& stops = in_string ? kStopsInString : depth > 0 ? kStopsInContainer : kStopsAtTop;
+      const std::array<bool, 256>& stops = StopsAt(depth, in_string);
       while (length < available && !stops[text[length]]) ++length;
       if (length == available) break;
       const char character = static_cast<char>(text[length]);
@@ -108,8 +117,10 @@ std::optional<std::string_view> JsonStream::ReadValue() {
         in_string = !in_string;
       } else if (character == '{' || character == '[') {
         ++depth;
-      } else if (depth-- == 0) {
-        return take();  // a number or a word, which ends before this character
+      } else if (depth > 0) {
+        --depth;
+      } else {
+        return take();  // The value is a number or a word, and ends before this character.
       }
       ++length;
       if (depth == 0 && !in_string) return take();

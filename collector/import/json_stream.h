@@ -1,5 +1,5 @@
-// Cuts a JSON file, gzipped or not, into values, so that a large one is never in memory whole. It only finds
-// where a value ends; whether the value is well formed is for a parser to say.
+// Cuts a JSON file, gzipped or not, into values, so that a large one is never in memory whole. The stream
+// only finds where a value ends; whether the value is well formed is for a parser to say.
 #pragma once
 
 #include <absl/status/status.h>
@@ -20,7 +20,7 @@ class JsonStream {
   static constexpr size_t kLargestValue = 64 << 20;
   static constexpr int kDeepestNesting = 256;
   static constexpr uint64_t kHighestCompression = 250;
-  // Bytes that may be read after the end of a value.
+  // This many bytes may be read after the end of a value.
   static constexpr size_t kPadding = 64;
   static constexpr int kEnd = -1;
 
@@ -30,20 +30,22 @@ class JsonStream {
 
   absl::Status Open(const std::filesystem::path& path);
 
-  // The next character that is not white space, or kEnd.
+  // Returns the next character that is not white space, or kEnd.
   int Peek();
   // Consumes that character if it is `expected`.
   bool Skip(char expected);
-  // The value that comes next, valid until the next call. Nothing if the input ends or fails within it.
+  // Returns the next value, which is valid until the next call. Returns nothing if the input ends or fails
+  // within it.
   std::optional<std::string_view> ReadValue();
 
-  // ResourceExhausted beyond a limit, DataLoss for damage. The message goes on from the file's name.
+  // The status is ResourceExhausted beyond a limit, and DataLoss for damage. Its message is the rest of a
+  // sentence that begins with the file's name.
   const absl::Status& status() const { return status_; }
   uint64_t text_offset() const { return discarded_ + position_; }
   uint64_t file_offset() const;
 
  private:
-  // Appends more text, and keeps that from `position_` on. False at the end.
+  // Appends more text, and keeps that from `position_` on. Returns false at the end.
   bool Fill();
 
   gzFile_s* file_ = nullptr;

@@ -1,4 +1,7 @@
-// What is kept of one PyTorch profiler trace: a few dozen bytes for each event that matters.
+// Parses one PyTorch profiler trace, and keeps a few dozen bytes for each event that matters.
+//
+// A trace can be many gigabytes of JSON, its events are in no order, and its categories have changed between
+// releases. The parser streams it, and leaves sorted lists that look the same for every release.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -15,7 +18,7 @@
 
 namespace stallwatch {
 
-// An index into ProfilerEvents::texts. 0 is the empty text.
+// A TextId is an index into ProfilerEvents::texts, where 0 is the empty text.
 using TextId = uint32_t;
 
 struct Interval {
@@ -25,19 +28,22 @@ struct Interval {
   uint64_t end_ns = 0;
 };
 
-// An operator, an autograd node, a `record_function` range or a Python call.
+// A HostEvent is an operator, an autograd node, a `record_function` range or a Python call.
 struct HostEvent : Interval {
   static constexpr uint32_t kNoSequence = UINT32_MAX;
 
+  // An operator has a sequence number if it ran with gradients enabled.
+  bool HasSequence() const { return sequence != kNoSequence; }
+
   TextId name = 0;
   TextId thread = 0;
-  TextId call_stack = 0;            // in traces of 2021 and 2022
-  uint32_t sequence = kNoSequence;  // ties an autograd node to the operator that made it
+  TextId call_stack = 0;            // Only traces of 2021 and 2022 have this.
+  uint32_t sequence = kNoSequence;  // This ties an autograd node to the operator that made it.
   bool is_node = false;
   bool is_annotation = false;
 };
 
-// Of the CUDA or HIP runtime or driver.
+// An ApiCall is a call of the CUDA or HIP runtime or driver.
 struct ApiCall : Interval {
   enum Kind : uint8_t { kLaunch, kGraphLaunch, kCopy, kBlockingCopy, kMemset, kSync, kAllocate, kFree };
 
@@ -65,7 +71,7 @@ struct ProfilerEvents {
   static constexpr uint64_t kStartNs = 1'000'000'000;
 
   std::deque<std::string> texts = {""};
-  // By start, and outer before inner.
+  // Each of these lists is sorted by start, with an outer event before those inside it.
   std::vector<HostEvent> operators;
   std::vector<HostEvent> python_calls;
   std::vector<ApiCall> api_calls;
@@ -73,7 +79,8 @@ struct ProfilerEvents {
   std::vector<GpuMemoryEvent> gpu_memory;
   uint64_t end_ns = kStartNs;
   uint64_t unix_start_ns = 0;
-  // Of any API call. Work with a lower one was launched before the trace began.
+  // This is the lowest correlation of any API call. Work with a lower one was launched before the trace
+  // began.
   uint64_t first_correlation = UINT64_MAX;
 
   std::optional<uint32_t> rank;
@@ -82,11 +89,11 @@ struct ProfilerEvents {
   std::string backend;
   std::string host;
   std::vector<pb::GpuDevice> devices;
-  // What could not be read. Each goes on from the file's name.
+  // These say what could not be read. Each is the rest of a sentence that begins with the file's name.
   std::vector<std::string> shortfalls;
 };
 
-// InvalidArgument for a file of another kind.
+// Returns InvalidArgument for a file of another kind.
 absl::StatusOr<ProfilerEvents> ParseProfilerTrace(const std::filesystem::path& path,
                                                   const ProgressSink& progress);
 

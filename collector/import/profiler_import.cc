@@ -15,10 +15,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Most traces are shorter, and so are judged once, as a whole.
+// Most traces are shorter than this, and so are judged once, as a whole.
 constexpr uint64_t kCheckupIntervalNs = 2 * kSecond;
 
-// Only one file's events are in memory at a time. This is what stays of it.
+// Only one file's events are in memory at a time. An ImportedRank is what stays of a file.
 struct ImportedRank {
   std::string file;
   pb::Process info;
@@ -28,7 +28,7 @@ struct ImportedRank {
   std::vector<std::string> steps;
 };
 
-// As in rank3.json, rank-3.json or worker3.1623143089861.pt.trace.json.
+// Finds the rank in a name such as rank3.json, rank-3.json or worker3.1623143089861.pt.trace.json.
 std::optional<uint32_t> RankInName(std::string_view name) {
   for (const std::string_view word : {"rank", "worker"}) {
     const size_t found = name.find(word);
@@ -139,17 +139,19 @@ void Importer::WriteProcess(uint32_t process, const ImportedRank& rank) {
   take_(record);
 }
 
+// The ranks take turns, a step at a time, so that the detectors see them advance together.
 void Importer::WriteRanks() {
-  size_t most_steps = 0;
+  size_t max_steps = 0;
   uint32_t process = 0;
   for (const auto& [number, rank] : ranks_) {
-    WriteProcess(++process, rank);
-    most_steps = std::max(most_steps, rank.steps.size());
+    ++process;
+    WriteProcess(process, rank);
+    max_steps = std::max(max_steps, rank.steps.size());
   }
   pb::Chunk chunk;
   pb::Record checkup = NewRecord(0, ProfilerEvents::kStartNs);
   uint64_t checked_ns = checkup.time_ns();
-  for (size_t step = 0; step < most_steps; ++step) {
+  for (size_t step = 0; step < max_steps; ++step) {
     process = 0;
     for (const auto& [number, rank] : ranks_) {
       ++process;
@@ -160,7 +162,7 @@ void Importer::WriteRanks() {
         take_(record);
       }
     }
-    checkup.mutable_checkup()->set_conclusive(step + 1 == most_steps);
+    checkup.mutable_checkup()->set_conclusive(step + 1 == max_steps);
     if (!checkup.checkup().conclusive() && checkup.time_ns() < checked_ns + kCheckupIntervalNs) continue;
     checked_ns = checkup.time_ns();
     take_(checkup);

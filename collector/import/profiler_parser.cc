@@ -14,15 +14,15 @@ namespace {
 
 static_assert(JsonStream::kPadding >= simdjson::SIMDJSON_PADDING);
 
-// About 30 GB of JSON, and 4 GB of memory.
+// This many events are about 30 GB of JSON, and take 4 GB of memory.
 constexpr uint64_t kMaxEvents = 100'000'000;
 constexpr uint64_t kEventsBetweenReports = 16384;
 constexpr size_t kLongestText = 16 << 10;
 constexpr size_t kMaxDevices = 1024;
-// Keeps times unsigned until they are moved to start at kStartNs.
+// This bias keeps times unsigned until they are moved to start at kStartNs.
 constexpr uint64_t kTimeBias = uint64_t{1} << 62;
 
-// One event's fields, in whatever order they came.
+// An event's fields come in any order, so all are read before any is used.
 struct Fields {
   std::string_view type, category, name, pid, tid, call_stack;
   std::optional<int64_t> start_ns, duration_ns;
@@ -87,7 +87,7 @@ class Parser {
   bool Load(std::string_view text);
   void ReadProperty(std::string_view key, std::string_view text);
   void ReadDevice(json::Value& value);
-  // False for an event that matters but lacks its time.
+  // Returns false for an event that matters but lacks its time.
   bool Keep(const Fields& fields);
   TextId Intern(std::string_view text);
   void MoveAndSort();
@@ -112,7 +112,7 @@ absl::StatusOr<ProfilerEvents> Parser::Parse() {
   const int first = stream_.Peek();
   is_bare_array_ = first == '[';
   const bool is_whole = is_bare_array_ ? ReadEvents() : ReadTopObject();
-  const bool has_more = stream_.Peek() != JsonStream::kEnd;  // which also has gzip check its checksum
+  const bool has_more = stream_.Peek() != JsonStream::kEnd;  // Peeking also has zlib verify its checksum.
   std::string problem(stream_.status().message());
   if (count_ > kMaxEvents)
     problem = absl::StrFormat("has over %s events; profile fewer steps", FormatCount(kMaxEvents));
@@ -165,7 +165,9 @@ bool Parser::ReadEvents() {
   std::error_code ignored;
   const double size = std::filesystem::file_size(path_, ignored);
   // Some releases of the profiler leave a comma out, or add one at the end.
-  for (; stream_.Peek() == '{' && ++count_ <= kMaxEvents; stream_.Skip(',')) {
+  for (; stream_.Peek() == '{'; stream_.Skip(',')) {
+    ++count_;
+    if (count_ > kMaxEvents) return false;
     const std::optional<std::string_view> text = stream_.ReadValue();
     if (!text) return false;
     Fields fields;
@@ -262,8 +264,8 @@ bool Parser::Keep(const Fields& fields) {
   const bool is_node = fields.name.starts_with("autograd::engine::evaluate_function") ||
                        fields.name == "torch::autograd::AccumulateGrad" ||
                        (fields.forward_thread > 0 && fields.sequence);
-  (is_operator ? events_.operators : events_.python_calls)
-      .push_back({interval, Intern(fields.name), Intern(fields.tid), Intern(fields.call_stack),
+  std::vector<HostEvent>& list = is_operator ? events_.operators : events_.python_calls;
+  list.push_back({interval, Intern(fields.name), Intern(fields.tid), Intern(fields.call_stack),
                   static_cast<uint32_t>(fields.sequence.value_or(HostEvent::kNoSequence)), is_node,
                   is_annotation});
   return true;

@@ -7,7 +7,7 @@
 namespace stallwatch {
 namespace {
 
-// Of a deeper stack, the innermost.
+// A deeper stack keeps its innermost frames.
 constexpr size_t kMaxFrames = 128;
 
 Track<uint32_t> FromPythonCalls(const ProfilerEvents& events, TextId thread, Definitions& definitions) {
@@ -22,6 +22,7 @@ Track<uint32_t> FromPythonCalls(const ProfilerEvents& events, TextId thread, Def
     for (; open.back().end_ns <= time_ns; open.pop_back())
       track.Set(open.back().end_ns, open.end()[-2].stack);
   };
+  // This maps a caller's stack and a function to the stack of that call, so that each is built once.
   absl::flat_hash_map<std::pair<uint32_t, TextId>, uint32_t> callees;
   std::vector<std::string_view> frames;
   for (const HostEvent& call : events.python_calls) {
@@ -36,7 +37,8 @@ Track<uint32_t> FromPythonCalls(const ProfilerEvents& events, TextId thread, Def
       }
       known->second = definitions.Stack(frames);
     }
-    track.Set(call.start_ns, open.back().stack = known->second);
+    open.back().stack = known->second;
+    track.Set(call.start_ns, known->second);
   }
   close_until(events.end_ns);
   return track;
@@ -63,9 +65,9 @@ Track<uint32_t> FromOperators(const ProfilerEvents& events, TextId thread, Defin
 
 }  // namespace
 
-Track<uint32_t> FindStacks(const ProfilerEvents& events, const HostPhases& host, Definitions& definitions) {
-  return (events.python_calls.empty() ? FromOperators : FromPythonCalls)(events, host.stepping_thread,
-                                                                         definitions);
+Track<uint32_t> FindStacks(const ProfilerEvents& events, TextId thread, Definitions& definitions) {
+  if (events.python_calls.empty()) return FromOperators(events, thread, definitions);
+  return FromPythonCalls(events, thread, definitions);
 }
 
 }  // namespace stallwatch

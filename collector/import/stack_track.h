@@ -1,12 +1,12 @@
+// Rebuilds a thread's Python stack over time from a profiler trace that was taken `with_stack`.
 #pragma once
 
 #include "collector/import/definitions.h"
-#include "collector/import/host_phases.h"
 #include "collector/import/track.h"
 
 namespace stallwatch {
 
-// The stepping thread's Python stack over time, in a trace taken `with_stack`. Otherwise always 0.
-Track<uint32_t> FindStacks(const ProfilerEvents& events, const HostPhases& host, Definitions& definitions);
+// The track holds the ids of stacks. It is always 0 for a trace that has none.
+Track<uint32_t> FindStacks(const ProfilerEvents& events, TextId thread, Definitions& definitions);
 
 }  // namespace stallwatch

@@ -1,3 +1,4 @@
+// Helpers for asking what was going on at a given time in a profiler trace.
 #pragma once
 
 #include <algorithm>
@@ -9,11 +10,11 @@
 
 namespace stallwatch {
 
-// A value that changes over time, and is Value() at first.
+// A Track holds a value that changes over time, and is Value() at first.
 template <typename Value>
 class Track {
  public:
-  // From `time_ns` on. A time before the last change counts as that change's.
+  // Sets the value from `time_ns` on. A time before the last change counts as the time of that change.
   void Set(uint64_t time_ns, Value value) {
     if (time_ns <= changes_.back().time_ns) {
       changes_.back().value = value;
@@ -48,7 +49,20 @@ class Track {
   std::vector<Change> changes_ = {{0, Value()}};
 };
 
-// The events of a list, sorted by start, that start within `interval`.
+// Returns a track that is true during any of `events`, which must be sorted by start.
+template <typename Event>
+Track<bool> TrackOfUnion(const std::vector<Event>& events) {
+  Track<bool> track;
+  uint64_t end_ns = 0;
+  for (const Interval& event : events) {
+    end_ns = std::max(end_ns, event.end_ns);
+    track.Set(event.start_ns, true);
+    track.Set(end_ns, false);
+  }
+  return track;
+}
+
+// Returns those of `events`, which must be sorted by start, that start within `interval`.
 template <typename Event>
 std::span<const Event> StartingIn(const std::vector<Event>& events, const Interval& interval) {
   const auto first = [&](uint64_t time_ns) {

@@ -101,8 +101,42 @@ TEST_CASE("a batch that no backward pass follows is validation") {
       Event("user_annotation", "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", 2100, 400));
   events.push_back(Event("cpu_op", "aten::linear", 2550, 50));
   const Imported imported(WriteBytes(scratch / "trace.json", Trace(events)));
-  CHECK(imported.PhaseUs(pb::PHASE_EVAL) == 500);
+  CHECK(imported.PhaseUs(pb::PHASE_EVAL) == 450);
   CHECK(imported.PhaseUs(pb::PHASE_DATA) == 800);
+}
+
+TEST_CASE("validation that lacks no_grad is validation in a profiler trace too") {
+  const Scratch scratch;
+  std::vector<std::string> events = Steps(2);
+  for (const int at : {2000, 3000}) {
+    events.push_back(
+        Event("user_annotation", "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", at, 400));
+    events.push_back(Event("cpu_op", "aten::linear", at + 400 + 1, 599, R"("Sequence number": 9)"));
+  }
+  const Imported imported(WriteBytes(scratch / "trace.json", Trace(events)));
+  CHECK(imported.PhaseUs(pb::PHASE_EVAL) == 1998);
+  CHECK(imported.PhaseUs(pb::PHASE_FORWARD) == 400);
+}
+
+TEST_CASE("a profiler trace that never goes backward has forward passes, and no validation") {
+  const Scratch scratch;
+  std::vector<std::string> events;
+  for (const int at : {0, 1000, 2000}) {
+    events.push_back(Event("user_annotation", absl::StrFormat("ProfilerStep#%d", at + 1), at, 1000));
+    events.push_back(Event("cpu_op", "aten::linear", at + 100, 800));
+  }
+  const Imported imported(WriteBytes(scratch / "trace.json", Trace(events)));
+  CHECK(imported.PhaseUs(pb::PHASE_FORWARD) == 2400);
+  CHECK(imported.PhaseUs(pb::PHASE_EVAL) == 0);
+}
+
+TEST_CASE("compiling in a profiler trace is taken out of the forward pass that it interrupts") {
+  const Scratch scratch;
+  std::vector<std::string> events = Steps(2);
+  events.push_back(Event("user_annotation", "_compile.compile_inner", 560, 40));
+  const Imported imported(WriteBytes(scratch / "trace.json", Trace(events)));
+  CHECK(imported.PhaseUs(pb::PHASE_COMPILE) == 40);
+  CHECK(imported.PhaseUs(pb::PHASE_FORWARD) == 360);
 }
 
 TEST_CASE("a profiler trace opens in the forms in which people and tools save it") {
