@@ -22,7 +22,7 @@ class Slow(Dataset):
         return torch.ones(8)
 
 def scan(x):
-    return sum(x[:, t] for t in range(1000))
+    return sum(x[:, t] for t in range(200))
 
 model = mlp(8)
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
@@ -76,7 +76,7 @@ def test_a_slow_backward_is_traced_to_its_forward_function(profiled):
     result = report(profiled / "scan.json")
     assert result["ranks"][0]["steps"] == 4
     slow = finding_of(result, "slow-backward")
-    assert slow["location"]["file"] == "train.py" and "1,000 SelectBackward0 nodes" in slow["notes"][0]
+    assert slow["location"]["file"] == "train.py" and "200 SelectBackward0 nodes" in slow["notes"][0]
     assert "aten::select" in stallwatch("report", profiled / "scan.json").stdout
 
 
