@@ -15,7 +15,17 @@ GPU_MODEL = """
 model, x = mlp(64).cuda(), torch.ones(32, 64, device="cuda")
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
 """
-# With these its step takes 100 ms, far more than the host needs.
+# The same model, without the optimizer that takes seconds to import.
+GPU_STEP = """
+model, x = mlp(64).cuda(), torch.ones(32, 64, device="cuda")
+
+def step():
+    model.zero_grad()
+    loss = model(x).square().mean()
+    loss.backward()
+    return loss
+"""
+# With these a step takes 100 ms, far more than the host needs.
 BUSY = {"kernel_us": "gemm=20000"}
 LOGGED = {"log": "truth.jsonl"}
 
@@ -38,6 +48,6 @@ def blind_spots(run: Run) -> str:
     return "\n".join(run.report["blind_spots"])
 
 
-def finding_ids(run: Run) -> list[str]:
-    """Notes too."""
-    return [finding["id"] for finding in run.report["findings"]]
+def errors(run: Run) -> list[dict]:
+    """Returns the findings that no busy machine can cause."""
+    return [finding for finding in run.report["findings"] if finding["severity"] == "error"]

@@ -1,58 +1,48 @@
-"""What the tests of several ranks share. The clock sets the pace of a step, so that it is the same on any machine."""
+"""What the live tests of several ranks share."""
 
 from harness import Run
 
-QUICK = {"STALLWATCH_STUCK_AFTER": 3}
-
-SET_UP = """
+# Each rank is a fork, so that PyTorch is imported once. The parent waits for all ranks, and then exits.
+FORK = """
 import torch.distributed as dist
 
-class Layer(nn.Linear):
-    def forward(self, x):
-        time.sleep(0.05)
-        return super().forward(x)
-
-def make_model():
-    model = nn.parallel.DistributedDataParallel(Layer(8, 8))
-    return model, torch.optim.SGD(model.parameters(), lr=1e-3), torch.ones(4, 8)
+def fork_ranks(count, backend="gloo", device=None):
+    for rank in range(count):
+        if os.fork() == 0:
+            os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank if device is None else device))
+            if backend == "nccl":
+                torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+            dist.init_process_group(backend, init_method=f"file://{os.getcwd()}/store", rank=rank, world_size=count)
+            return rank
+    statuses = [os.wait()[1] for _ in range(count)]
+    sys.exit(any(statuses))
 """
 
-GLOO = (
-    SET_UP
-    + """
-dist.init_process_group("gloo")
-rank = dist.get_rank()
-model, optimizer, x = make_model()
-"""
-)
-
-NCCL = """
+# A step with one collective. It uses neither DDP nor an optimizer, which take seconds to import.
+REDUCE_STEP = """
 import torch.distributed as dist
-rank = int(os.environ["LOCAL_RANK"])
-torch.cuda.set_device(rank)
-dist.init_process_group("nccl")
+
+layer = nn.Linear(8, 8)
+
+def step():
+    layer.zero_grad()
+    layer(torch.ones(8)).sum().backward()
+    dist.all_reduce(layer.weight.grad)
 """
 
-NCCL_DDP = (
-    NCCL
-    + """
-width = int(os.environ.get("WIDTH", 64))
-model = nn.parallel.DistributedDataParallel(mlp(width).cuda(), device_ids=[rank])
-optimizer, x = torch.optim.SGD(model.parameters(), lr=1e-3), torch.ones(32, width, device="cuda")
-"""
-)
+
+def records_of_rank(recorded, rank: int, kind: str) -> list:
+    """Returns the bodies of one kind. A forked process's number may change until it has joined its group."""
+    infos = {record.process: record.process_info for record in recorded.records if record.HasField("process_info")}
+    own = {process for process, info in infos.items() if info.role == info.RANK and info.rank == rank}
+    return [getattr(record, kind) for record in recorded.records if record.process in own and record.HasField(kind)]
 
 
-def steps(count: int, *lines: str) -> str:
-    """A loop of equally many steps on all ranks, with `lines` after each."""
-    body = "".join(f"    {line}\n" for line in lines)
-    return f"for step in range({count}):\n    loss = update(model, optimizer, x)\n{body}"
+def unfinished_calls(recorded, rank: int) -> list:
+    """Returns the rank's collectives that were open when its groups were last recorded."""
+    latest = {state.group: state for each in records_of_rank(recorded, rank, "group_states") for state in each.groups}
+    return [call for state in latest.values() for call in state.unfinished]
 
 
-END = "dist.destroy_process_group()\n"
-
-
-def hang(folder, *parts, ranks=2, env=None, **options) -> Run:
-    with Run(folder, *parts, ranks=ranks, env={**QUICK, **(env or {})}, **options) as run:
-        run.wait_for("stallwatch: error[")
-    return run
+def steps_by_rank(run: Run) -> list:
+    return [(rank["rank"], rank["steps"]) for rank in run.report["ranks"]]

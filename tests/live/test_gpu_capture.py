@@ -3,10 +3,12 @@
 from collections import Counter
 
 import pytest
-from gpu_job import BUSY, GPU_MODEL, LOGGED, blind_spots, mode, printed, truth
-from harness import BUILD, train
+from gpu_job import GPU_MODEL, GPU_STEP, LOGGED, blind_spots, errors, mode, printed, truth
+from harness import BUILD, Run, train
+from recorded import Recorded, enum_name, wait_for_records
 
 STEPS = 20
+uses_logged = pytest.mark.xdist_group("logged")
 
 
 @pytest.fixture(scope="module")
@@ -33,10 +35,11 @@ def logged(tmp_path_factory):
         torch.cuda.synchronize()
         print(json.dumps(marks))
     """
-    gpu = {**LOGGED, "kernel_us": "gemm=3000;multi_tensor=700;elementwise=100"}
+    gpu = {**LOGGED, "kernel_us": "gemm=3000;multi_tensor=700;elementwise=100", "malloc_us": 20000}
     return train(tmp_path_factory.mktemp("logged"), GPU_MODEL, script, gpu=gpu, env=mode("always"))
 
 
+@uses_logged
 def test_calls_equal_the_log(logged):
     copies = truth(logged, "copy")
     expected = {
@@ -53,6 +56,19 @@ def test_calls_equal_the_log(logged):
     assert (logged.rank["device"], logged.rank["steps"], logged.rank["dropped_records"]) == ("cuda:0", STEPS, 0)
 
 
+@uses_logged
+def test_costly_calls_have_their_lines_and_their_waits(logged):
+    recorded = Recorded(logged)
+    assert {(enum_name(call, "kind"), recorded.line(call.stack)) for call in recorded.all("gpu_call")} >= {
+        ("COPY_TO_DEVICE", "batch = batch.cuda()"),
+        ("COPY_TO_HOST", "loss.item()"),
+        ("SYNC", "loss.item()"),
+        ("ALLOCATE", 'torch.empty(64 << 20, device="cuda")'),
+        ("FREE", "torch.cuda.empty_cache()"),
+    }
+    assert {"WAIT_GPU", "WAIT_GPU_MEMORY"} <= {enum_name(wait, "kind") for wait in recorded.all("wait")}
+
+
 def phase_of(entry: dict, marks: list) -> str:
     for times in marks:
         for phase, begin, end in zip(["forward", "backward", "optimizer"], times, times[1:]):
@@ -61,6 +77,7 @@ def phase_of(entry: dict, marks: list) -> str:
     return "other"
 
 
+@uses_logged
 def test_launches_by_kernel_and_phase_equal_the_log(logged):
     marks = printed(logged)
     # Long names are cut short.
@@ -75,6 +92,7 @@ def test_launches_by_kernel_and_phase_equal_the_log(logged):
     assert seen == expected
 
 
+@uses_logged
 def test_gpu_time_goes_to_the_phase_that_launched_it(logged):
     marks, gpu = printed(logged), logged.rank["gpu"]
     work = [entry for entry in truth(logged, "kernel", "copy", "memset") if entry["queued"] > marks[0][-1]]
@@ -88,7 +106,6 @@ def test_gpu_time_goes_to_the_phase_that_launched_it(logged):
     assert sum(gpu["idle_s"].values()) == pytest.approx(gpu["span_s"] - gpu["busy_s"], abs=1e-6)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("gpu_mode", ["auto", "always"])
 def test_a_replay_of_a_whole_step_is_a_step(tmp_path, gpu_mode):
     script = """
@@ -101,8 +118,8 @@ def test_a_replay_of_a_whole_step_is_a_step(tmp_path, gpu_mode):
             graph.replay()
             loss.item()
     """
-    run = train(tmp_path, GPU_MODEL, script, gpu={**BUSY, **LOGGED}, env=mode(gpu_mode)).assert_healthy()
-    assert run.rank["steps"] == 17
+    run = train(tmp_path, GPU_MODEL, script, gpu=LOGGED, env=mode(gpu_mode))
+    assert (run.rank["steps"], errors(run)) == (17, [])
     assert run.rank["calls"]["launches"] == len(truth(run, "kernel", via="runtime")) + 15
     assert [each["count"] for each in run.rank["launches"] if each["name"] == "CUDA graph 1"] == [15]
     if gpu_mode == "always":
@@ -111,7 +128,6 @@ def test_a_replay_of_a_whole_step_is_a_step(tmp_path, gpu_mode):
         assert run.rank["gpu"] is None and "CUDA graph" in blind_spots(run)
 
 
-@pytest.mark.long
 def test_data_parallel_loses_no_launch_of_its_threads(tmp_path):
     script = """
         model = nn.DataParallel(model)
@@ -171,15 +187,21 @@ def test_wrappers_pass_on_the_real_runtime_errors(tmp_path):
     assert watched[1:] == bare[1:] and all(bare[1][:3])
 
 
-@pytest.mark.long
-def test_more_threads_than_slots_is_a_blind_spot(tmp_path):
+def test_more_threads_than_slots_and_kernel_times_that_are_off_are_blind_spots(tmp_path):
     script = """
         import threading
         together = threading.Barrier(40)
         threads = [threading.Thread(target=lambda: (x + 1, together.wait())) for _ in range(together.parties)]
         for thread in threads:
             thread.start()
-        for _ in running(seconds=1.5):
-            update(model, optimizer, x)
+        while True:
+            step()
+            time.sleep(0.05)
     """
-    assert "more than 32 threads" in blind_spots(train(tmp_path, GPU_MODEL, script, gpu={}))
+    with Run(tmp_path, GPU_STEP, script, gpu={}, env=mode("off")) as run:
+
+        def has_both(recorded):
+            spots = "\n".join(spot.what for spot in recorded.all("blind_spot"))
+            return "more than 32 threads" in spots and "STALLWATCH_GPU is off" in spots
+
+        wait_for_records(run, "blind spots", has_both)

@@ -88,7 +88,8 @@ def test_without_a_gpu_it_says_what_it_skipped():
 )
 def test_a_python_that_cannot_use_the_gpu(tmp_path, facts, then, topic, expected):
     python = python_that_says(tmp_path, *facts, then=then)
-    options = ["--json", "--python", python, "--python-seconds", "1.5", "--probe-seconds", "0"]
+    seconds = 5 if "sleep" in then else PATIENCE_S
+    options = ["--json", "--python", python, "--python-seconds", str(seconds), "--probe-seconds", "0"]
     done = on_stand_in(tmp_path, CLI, "doctor", *options)
     (verdict,) = verdicts(done, topic)
     assert done.returncode == 1 and verdict.startswith("error:") and expected in verdict
@@ -108,7 +109,6 @@ def test_bad_options_are_named():
 
 
 @needs_nvcc
-@pytest.mark.skipif(not shutil.which("patchelf"), reason="needs patchelf")
 def test_the_bundle_of_gpu_check_stands_alone(tmp_path):
     make = [sys.executable, REPOSITORY / "tools/gpu-check", "--make-bundle", BUILD, "--bundle", tmp_path / "made"]
     subprocess.run(make, check=True)

@@ -1,8 +1,8 @@
 """Kernels that fault, hang or cannot be launched, and memory that runs out."""
 
-import pytest
-from gpu_job import GPU_MODEL, KERNELS, finding_ids, mode, needs_nvcc
+from gpu_job import GPU_MODEL, GPU_STEP, KERNELS, errors, mode, needs_nvcc
 from harness import Run, train
+from recorded import Recorded, wait_for_records
 
 
 def extension(name: str) -> str:
@@ -10,6 +10,14 @@ def extension(name: str) -> str:
         import ctypes
         extension = ctypes.CDLL("{KERNELS / name}")
     """
+
+
+def only_error(run: Run, finding_id: str, *mentions: str) -> dict:
+    (error,) = errors(run)
+    text = " ".join([error["message"], *error["notes"], error["help"]])
+    assert error["id"] == finding_id and [words for words in mentions if words not in text] == [], text
+    assert error["location"]["line"] in run.culprits
+    return error
 
 
 def test_the_first_error_is_reported_with_the_kernels_before_it(tmp_path):
@@ -26,40 +34,39 @@ def test_the_first_error_is_reported_with_the_kernels_before_it(tmp_path):
             loss.item()
     """
     # The kernel is long, so that no earlier call sees it fault.
-    gpu = {"fault": "softmax_warp_forward@4=700", "kernel_us": "softmax_warp_forward=400000"}
+    gpu = {"fault": "softmax_warp_forward@4=700", "kernel_us": "softmax_warp_forward@4=3000000"}
     run = train(tmp_path, GPU_MODEL, script, gpu=gpu, env=mode("off"), status=1)
     mentions = ["cudaDeviceSynchronize", "illegal memory access", "in forward", "softmax_warp_forward", "Xid 31"]
-    first = run.assert_first("cuda-error", *mentions)
-    assert first["first_step"] == 4 and finding_ids(run) == ["cuda-error"]
-    assert "backward" not in first["notes"][0]  # those were before the last good synchronisation
+    error = only_error(run, "cuda-error", *mentions)
+    assert error["first_step"] == 4
+    assert "backward" not in error["notes"][0]  # those were before the last good synchronisation
 
 
-@pytest.mark.long
 def test_an_error_that_only_cublas_sees(tmp_path):
     script = """
-        for step in range(5):
-            update(model, optimizer, x).item()
+        square = x @ x.T
+        for _ in range(3):
+            step().item()
         hidden = x.softmax(1)
-        time.sleep(1)
+        time.sleep(3.5)
         torch.mm(hidden, hidden.T, out=square)  # culprit
     """
-    gpu = {"fault": "softmax_warp_forward=719", "kernel_us": "softmax_warp_forward=400000"}
-    run = train(tmp_path, GPU_MODEL, "square = x @ x.T\n", script, gpu=gpu, status=1)
-    run.assert_first("cuda-error", "CUBLAS_STATUS_EXECUTION_FAILED", "softmax_warp_forward", "Xid 13")
+    gpu = {"fault": "softmax_warp_forward=719", "kernel_us": "softmax_warp_forward=3000000"}
+    run = train(tmp_path, GPU_STEP, script, gpu=gpu, status=1)
+    only_error(run, "cuda-error", "CUBLAS_STATUS_EXECUTION_FAILED", "softmax_warp_forward", "Xid 13")
 
 
-def test_running_out_of_memory_shows_the_growth(tmp_path):
+def test_running_out_of_memory_has_its_size_and_line_and_the_memory_held_before(tmp_path):
     script = """
-        kept = []
-        while True:
-            kept.append(torch.empty(50 << 20, dtype=torch.uint8, device="cuda"))  # culprit
-            update(model, optimizer, x)
-            time.sleep(0.15)
+        kept = torch.empty(600 << 20, dtype=torch.uint8, device="cuda")
+        while not os.path.exists("enough of memory"):
+            step()
+            time.sleep(0.05)
+        torch.empty(500 << 20, dtype=torch.uint8, device="cuda")  # culprit
     """
-    run = train(tmp_path, GPU_MODEL, script, gpu={"memory_mib": 1000}, status=1)
-    (finding,) = [each for each in run.warnings if each["id"] == "cuda-error"]
-    assert "out of memory" in finding["message"] and "50 MiB" in finding["message"]
-    assert finding["location"]["line"] in run.culprits and "tensors held" in finding["notes"][0]
+    with Run(tmp_path, GPU_STEP, script, gpu={"memory_mib": 1000}) as run:
+        wait_for_records(run, "memory", lambda seen: any(each.gpu_allocated_mib >= 600 for each in seen.all("status")))
+        only_error(run.finish(status=1), "cuda-error", "out of memory", "500 MiB")
 
 
 @needs_nvcc
@@ -71,10 +78,11 @@ def test_a_failed_allocation_that_is_handled_and_a_library_with_ptx_are_no_error
             except torch.OutOfMemoryError:
                 print("smaller")
             assert extension.LaunchSpin(1, None) == 0
-            update(model, optimizer, x).item()
+            step().item()
     """
-    run = train(tmp_path, GPU_MODEL, extension("libtest_kernels.so"), script, gpu={"capability": 12.0})
-    assert run.stdout.count("smaller") == 2 and finding_ids(run.assert_healthy()) == []
+    run = train(tmp_path, GPU_STEP, extension("libtest_kernels.so"), script, gpu={"capability": 12.0})
+    assert run.stdout.count("smaller") == 2 and errors(run) == []
+    assert {error.bytes for error in Recorded(run).all("cuda_error")} >= {4 << 40}
     (spin,) = [each for each in run.rank["launches"] if each["name"] == "stallwatch::SpinKernel(long)"]
     assert spin["count"] == 3 and spin["library"].endswith("libtest_kernels.so")
 
@@ -87,28 +95,30 @@ def test_a_library_without_code_for_one_gpu_of_data_parallel(tmp_path):
                 if extension.LaunchSpin(1, None):  # culprit
                     raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
                 return hidden
-        update(nn.DataParallel(nn.Sequential(model, Scan())), optimizer, x)
+        nn.DataParallel(nn.Sequential(model, Scan()))(x)
     """
     gpu = {"capability": "7.5,8.6", "nvml": "broken"}
-    run = train(tmp_path, GPU_MODEL, extension("libtest_kernels_sm75.so"), script, gpu=gpu, env=mode("off"), status=1)
+    run = train(tmp_path, GPU_STEP, extension("libtest_kernels_sm75.so"), script, gpu=gpu, env=mode("off"), status=1)
     mentions = ["libtest_kernels_sm75.so", "sm_86", "holds sm_75, no PTX", 'TORCH_CUDA_ARCH_LIST="7.5;8.6+PTX"']
-    run.assert_first("wrong-arch", "SpinKernel", *mentions)
-    assert finding_ids(run) == ["wrong-arch"]
+    only_error(run, "wrong-arch", "SpinKernel", *mentions)
 
 
-@pytest.mark.long
-def test_a_kernel_that_never_ends_is_named_while_it_hangs(tmp_path):
+def test_a_snapshot_names_the_kernel_that_never_ends(tmp_path):
     script = """
-        while True:
-            optimizer.zero_grad()
+        for _ in range(5):
             loss = model(x).softmax(1).sum()
             loss.backward()
-            optimizer.step()
-            loss.item()  # culprit
+            loss.item()
     """
+
+    def snapshot_of_the_hang(recorded):
+        names = {kernel.id: kernel.name for kernel in recorded.all("kernel_name")}
+        return any(
+            recorded.line(snapshot.threads[0].stack) == "loss.item()"
+            and any(b"softmax_warp_backward" in names[kernel] for kernel in snapshot.last_kernels)
+            for snapshot in recorded.all("snapshot")
+        )
+
     env = mode("always", STALLWATCH_STUCK_AFTER=2)
-    with Run(tmp_path, GPU_MODEL, script, gpu={"hang": "softmax_warp_backward@5"}, env=env) as run:
-        run.wait_for("waits for the GPU")
-    (hang,) = [each for each in run.warnings if each["id"] == "stuck-step" and each["first_step"] > 1]
-    assert "softmax_warp_backward" in str(hang["notes"]) and hang["location"]["line"] in run.culprits
-    assert hang["first_step"] == 6
+    with Run(tmp_path, GPU_STEP, script, gpu={"hang": "softmax_warp_backward@5"}, env=env) as run:
+        wait_for_records(run, "the hang", snapshot_of_the_hang)

@@ -1,7 +1,6 @@
 """`exit` tears CUPTI down, which must not happen while the shim's thread is inside it."""
 
-import pytest
-from gpu_job import GPU_MODEL, blind_spots, mode
+from gpu_job import GPU_MODEL, blind_spots, errors, mode
 from harness import train
 
 # It leaves text in one of C's buffers, and adds an exit handler that removes the file `handler-is-due`.
@@ -24,7 +23,7 @@ def exit_with_work_queued(folder, **gpu):
     run = train(folder, GPU_MODEL, EXIT_WITH_WORK_QUEUED, gpu={"cupti": "waits", **gpu}, env=mode("always"), status=7)
     assert (folder / "buffered").read_text() == "flushed"
     assert run.rank["steps"] == 3 and "CUPTI" not in blind_spots(run)
-    run.assert_healthy()
+    assert errors(run) == []
 
 
 def test_exit_waits_while_cupti_waits_for_queued_work(tmp_path):
@@ -32,7 +31,6 @@ def test_exit_waits_while_cupti_waits_for_queued_work(tmp_path):
     assert not (tmp_path / "handler-is-due").exists()
 
 
-@pytest.mark.long
 def test_exit_keeps_its_status_and_output_when_cupti_never_returns(tmp_path):
     exit_with_work_queued(tmp_path, hang="spin_kernel")
     assert (tmp_path / "handler-is-due").exists()

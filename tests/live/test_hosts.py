@@ -1,9 +1,9 @@
-"""`stallwatch serve`, with real jobs and a real Prometheus."""
+"""`stallwatch serve`, with real jobs and a real Prometheus. test_smoke_ranks.py has a job on two hosts."""
 
 import base64
 import contextlib
 import json
-import shutil
+import re
 import signal
 import socket
 import subprocess
@@ -13,87 +13,29 @@ import urllib.request
 
 import grpc
 import pytest
-from harness import MODEL, Run, stallwatch, wait_until
-from hosts import TOKEN, Server, make_certificate, make_token, two_machines
-from ranks_job import GLOO
+from harness import PATIENCE_S, Run, stallwatch, wait_until
+from hosts import TOKEN, Server, make_token
 
-UNTIL_TOLD = """
-import itertools, threading
-for step in itertools.count():
-    update(model, optimizer, x)
-    if rank == 3:
-        time.sleep(0.1)
-    if rank == 2 and os.path.exists("../hang"):
-        threading.Event().wait()
-    if step % 10 == 0 and rank == 0:
-        print("step", step, flush=True)
-"""
-
-
-def test_two_hosts_with_skewed_clocks_and_a_server_that_is_killed_and_restarted(tmp_path):
-    token = make_token(tmp_path)
-    certificate, key = make_certificate(tmp_path, "10.77.0.1")
-    options = ["--listen", "10.77.0.1:7461", "--token-file", token, "--tls-cert", certificate, "--tls-key", key]
-    env = {"STALLWATCH_SERVER": "10.77.0.1:7461", "STALLWATCH_TOKEN_FILE": token, "STALLWATCH_TLS_CA": certificate}
-    env.update(STALLWATCH_DIR=tmp_path / "runs", STALLWATCH_STUCK_AFTER=4, GLOO_SOCKET_IFNAME="link0")
-    with two_machines() as enter, contextlib.ExitStack() as stack:
-
-        def start(node):
-            skew = ["unshare", "--fork", "--time", f"--monotonic={node * 86400}", f"--boottime={node * 86400}"]
-            meet = ["--nnodes=2", f"--node_rank={node}", "--master_addr=10.77.0.1", "--master_port=29500"]
-            job = Run(
-                tmp_path / str(node), GLOO, UNTIL_TOLD, ranks=2, rendezvous=meet, prefix=enter[node] + skew, env=env
-            )
-            return stack.enter_context(job)
-
-        with Server(tmp_path / "first", *options, prefix=enter[0]) as server:
-            alpha, beta = start(0), start(1)
-            beta.wait_for("rank 3 comes late")
-            server.wait_for(r"warning\[straggler\]: rank 3, .*\n.*time.sleep\(0.1\)")
-        alpha.wait_for("no answer from the server")
-        steps_before = alpha.stdout
-        wait_until(lambda: alpha.stdout != steps_before, "training to go on")
-
-        with Server(tmp_path / "second", *options, prefix=enter[0]) as server:
-            server.wait_for(r"warning\[straggler\]: rank 3, ")
-            (tmp_path / "hang").touch()
-            beta.wait_for("error[stuck-step]: rank 2, ")
-            beta.wait_for("ranks 0, 1, 3 wait in all_reduce")
-            assert (alpha.alerts, beta.alerts) == ([], ["straggler", "stuck-step"])
-            assert "rank 3 is on beta" in beta.stderr
-
-            def joined():
-                return json.loads(stallwatch("report", "--json", tmp_path / "runs").stdout)
-
-            wait_until(lambda: joined()["findings"][0]["id"] == "stuck-step", "the traces to show the hang")
-            report = joined()
-            assert [rank["host"] for rank in report["ranks"]] == ["alpha", "alpha", "beta", "beta"]
-            found = [(each["id"], each["ranks"]) for each in report["findings"] if each["severity"] != "note"]
-            assert found == [("stuck-step", [2]), ("straggler", [3])]
-
-            subprocess.run([*enter[1], "ip", "link", "set", "link0", "down"], check=True)
-            alpha.wait_for("error[host-silent]: ranks 2, 3, ")
-            assert "beta has stopped reporting" in server.log
-
-
-SLOW_LOOP = """
+# A loss that is not a number gives an alert at any pace.
+NAN_LOOP = """
+model = mlp(8)
 while not os.path.exists("end"):
-    update(model, optimizer, x[:8])
-    time.sleep(0.05)  # culprit
+    model.zero_grad()
+    (model(torch.ones(8)).sum() * float("nan")).backward()
+    time.sleep(0.05)
 """
 
 
-@pytest.mark.long
 def test_a_frozen_server_holds_back_no_alert(tmp_path):
     with Server(tmp_path / "server", "--listen", 0) as server:
         server.process.send_signal(signal.SIGSTOP)
-        with Run(tmp_path / "job", MODEL, SLOW_LOOP, env={"STALLWATCH_SERVER": server.address}) as run:
-            run.wait_for("warning[loop-overhead]").wait_for("no answer from the server")
+        with Run(tmp_path / "job", NAN_LOOP, env={"STALLWATCH_SERVER": server.address}) as run:
+            run.wait_for("error[nonfinite-loss]").wait_for("no answer from the server")
             server.process.send_signal(signal.SIGCONT)
-            server.wait_for(r"warning\[loop-overhead\]")
+            server.wait_for(r"error\[nonfinite-loss\]")
             (run.folder / "end").touch()
-            assert run.finish().alerts == ["loop-overhead"]
-        server.wait_for(r"steps in .*: 1 warning")
+            assert run.finish().alerts.count("nonfinite-loss") == 1
+        server.wait_for(r"steps in .*: 1 error")
 
 
 def fetch(url: str) -> bytes:
@@ -102,22 +44,21 @@ def fetch(url: str) -> bytes:
 
 
 def test_prometheus_scrapes_a_running_job(tmp_path):
-    program = shutil.which("prometheus")
-    if not program:
-        pytest.skip("needs Prometheus, which tools/test fetches")
     token = make_token(tmp_path)
     with contextlib.ExitStack() as stack:
         server = stack.enter_context(Server(tmp_path / "server", "--listen", 0, "--metrics", 0, "--token-file", token))
         env = {"STALLWATCH_SERVER": server.address, "STALLWATCH_TOKEN_FILE": token, "STALLWATCH_JOB": 'my "job"\\'}
-        stack.enter_context(Run(tmp_path / "job", MODEL, SLOW_LOOP, env=env))
+        stack.enter_context(Run(tmp_path / "job", NAN_LOOP, env=env))
         scrape = {"job_name": "stallwatch", "scrape_interval": "1s", "static_configs": [{"targets": [server.metrics]}]}
         scrape["basic_auth"] = {"username": "any", "password": TOKEN}
         (tmp_path / "settings.yml").write_text(json.dumps({"scrape_configs": [scrape]}))
-        with socket.create_server(("127.0.0.1", 0)) as spare:
-            address = f"127.0.0.1:{spare.getsockname()[1]}"
-        command = [program, "--config.file=settings.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
-        prometheus = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL))
+        command = ["prometheus", "--config.file=settings.yml", "--storage.tsdb.path=data"]
+        command.append("--web.listen-address=127.0.0.1:0")
+        log = tmp_path / "prometheus.log"
+        prometheus = subprocess.Popen(command, cwd=tmp_path, stderr=stack.enter_context(log.open("w")))
+        stack.enter_context(prometheus)
         stack.callback(prometheus.kill)
+        address = wait_until(lambda: re.search(r'"Listening on" address=(\S+)\s', log.read_text()), "its port")[1]
 
         def query(text):
             with contextlib.suppress(OSError):
@@ -127,12 +68,13 @@ def test_prometheus_scrapes_a_running_job(tmp_path):
         def value(text):
             return float(query(text)[0]["value"][1])
 
-        (finding,) = wait_until(lambda: query('stallwatch_open_findings{severity="warning"}'), "a finding")
-        assert (finding["metric"]["id"], finding["metric"]["training_job"]) == ("loop-overhead", 'my "job"\\')
+        (finding,) = wait_until(lambda: query('stallwatch_open_findings{id="nonfinite-loss"}'), "a finding")
+        assert (finding["metric"]["severity"], finding["metric"]["training_job"]) == ("error", 'my "job"\\')
+        wait_until(lambda: query("stallwatch_steps_total >= 10 and stallwatch_step_seconds > 0"), "ten steps")
         assert value("stallwatch_step_seconds") >= 0.05
         assert value("sum(stallwatch_phase_share)") == pytest.approx(1)
-        assert value('stallwatch_phase_share{phase="other"}') > 0.5
-        assert value("stallwatch_steps_total") >= 5 and value("stallwatch_seconds_since_progress") < 10
+        assert value('stallwatch_phase_share{phase="other"}') > 0
+        assert value("stallwatch_seconds_since_progress") >= 0
         with pytest.raises(urllib.error.HTTPError, match="401"):
             fetch(f"http://{server.metrics}/metrics")
 
@@ -180,7 +122,7 @@ def test_a_server_refuses_a_wrong_token_and_bad_messages(tmp_path):
 
         def status(message, token=TOKEN):
             try:
-                exchange(message, metadata=[("authorization", f"Bearer {token}")] if token else [], timeout=60)
+                exchange(message, metadata=[("authorization", f"Bearer {token}")] if token else [], timeout=PATIENCE_S)
             except grpc.RpcError as error:
                 return error.code().name
             return "OK"

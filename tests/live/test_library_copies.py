@@ -10,6 +10,8 @@ import pytest
 from gpu_job import GPU_MODEL, LOGGED, mode, printed, truth
 from harness import PRELUDE, SHIM, clean_environment, train
 
+pytestmark = pytest.mark.xdist_group("copies")
+
 HERE = Path(__file__).parent
 CALLS = ["Runtime", "ThroughPointer", "ManyArguments", "Cupti", "Nccl", "Gloo"]
 LOCAL, GLOBAL, LAZY = os.RTLD_NOW, os.RTLD_NOW | os.RTLD_GLOBAL, os.RTLD_LAZY

@@ -1,0 +1,20 @@
+"""Each step is one replay of a CUDA graph."""
+
+import torch
+from common import gpu_job, update
+
+SETUP = {"gpu": {"kernel_us": "gemm=20000"}}
+
+model, optimizer, x = gpu_job()
+for _ in range(2):
+    update(model, optimizer, x)
+graph = torch.cuda.CUDAGraph()
+with torch.cuda.graph(graph):
+    loss = update(model, optimizer, x)
+for _ in range(25):
+    graph.replay()
+    loss.item()
+
+# Expect: nothing
+# Mentions: 27 steps
+# Mentions: after a CUDA graph is made
