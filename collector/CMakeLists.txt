@@ -2,7 +2,7 @@
 add_compile_options(-Wfloat-conversion)
 
 # A folder uses only those before it.
-set(stages base knowledge trace steps import timeline diagnose render live server)
+set(stages base knowledge trace steps import timeline ledger diagnose render live server)
 foreach(stage IN LISTS stages)
   add_subdirectory(${stage})
 endforeach()

@@ -8,7 +8,6 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "collector/base/finding_ids.h"
 #include "collector/base/secrets.h"
 
 namespace stallwatch {
@@ -54,10 +53,7 @@ bool ParseGpu(const std::string& value, Settings& settings) {
 }
 
 bool ParseIgnored(const std::string& value, Settings& settings) {
-  const std::vector<std::string> ids = absl::StrSplit(value, absl::ByAnyChar(", "), absl::SkipEmpty());
-  const auto is_known = [](const std::string& name) { return std::ranges::count(id::kAll, name) > 0; };
-  if (!std::ranges::all_of(ids, is_known)) return false;
-  settings.thresholds.ignored = ids;
+  settings.thresholds.ignored = absl::StrSplit(value, absl::ByAnyChar(", "), absl::SkipEmpty());
   return true;
 }
 
@@ -141,11 +137,21 @@ constexpr SettingDefinition kDefinitions[] = {
 
 std::span<const SettingDefinition> SettingDefinitions() { return kDefinitions; }
 
-Settings SettingsFromEnvironment(std::vector<std::string>& problems) {
+bool SettingDefinition::Apply(const std::string& value, std::span<const std::string_view> finding_ids,
+                              Settings& settings) const {
+  Settings changed = settings;
+  const auto is_known = [&](const std::string& id) { return std::ranges::count(finding_ids, id) > 0; };
+  if (!parse(value, changed) || !std::ranges::all_of(changed.thresholds.ignored, is_known)) return false;
+  settings = std::move(changed);
+  return true;
+}
+
+Settings SettingsFromEnvironment(std::span<const std::string_view> finding_ids,
+                                 std::vector<std::string>& problems) {
   Settings settings;
   for (const SettingDefinition& definition : kDefinitions) {
     const char* value = std::getenv(definition.variable);
-    if (value == nullptr || value[0] == '\0' || definition.parse(value, settings)) continue;
+    if (value == nullptr || value[0] == '\0' || definition.Apply(value, finding_ids, settings)) continue;
     problems.push_back(absl::StrFormat("%s=%s is not %s; using the default", definition.variable,
                                        MaskSecrets(value), definition.expected));
   }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "collector/base/thresholds.h"
@@ -30,19 +31,25 @@ struct Settings {
 };
 
 struct SettingDefinition {
+  // Returns false, and changes nothing, if the value is bad. STALLWATCH_IGNORE may name only `finding_ids`,
+  // which the caller passes in because the findings are defined in a later stage.
+  bool Apply(const std::string& value, std::span<const std::string_view> finding_ids,
+             Settings& settings) const;
+
   const char* variable;
   const char* option;
   const char* value_name;
   const char* help;
   // This text completes the message "VALUE is not ...".
   const char* expected;
-  // The parser returns false for a bad value, and then leaves `settings` as they were.
+  // The parser checks only a value's form, and returns false for a bad one. Callers use Apply.
   bool (*parse)(const std::string& value, Settings& settings);
 };
 
 std::span<const SettingDefinition> SettingDefinitions();
 
 // A bad value adds a line to `problems`, and the default applies.
-Settings SettingsFromEnvironment(std::vector<std::string>& problems);
+Settings SettingsFromEnvironment(std::span<const std::string_view> finding_ids,
+                                 std::vector<std::string>& problems);
 
 }  // namespace stallwatch

@@ -1,61 +1,56 @@
-// The one pipeline: records in, findings out, for a running job and for a file alike.
+// Turns records into findings, for a running job and for a file alike.
+//
+// Every record goes into the timeline. A Checkup record also runs the detectors, and gives their reports to
+// the tracker. Nothing here reads a clock, so the same records always give the same alerts.
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <vector>
 
+#include "collector/diagnose/recorded_findings.h"
 #include "collector/diagnose/tracker.h"
 
 namespace stallwatch {
 
 class Analysis {
  public:
-  enum class Verdict {
-    kRecorded,  // the findings that a trace holds, if it does and all steps are asked for
-    kDetected,
-    kOfHosts,  // for a server: ranks are compared here, and judged singly by their hosts
+  enum class Source {
+    kDetectors,
+    // The findings are those that the trace holds. The detectors run all the same if it holds none, as an
+    // imported trace does, or if only some of its steps are asked for.
+    kTrace,
   };
 
-  explicit Analysis(Verdict verdict = Verdict::kDetected, StepRange range = {})
+  explicit Analysis(Source source = Source::kDetectors, StepRange range = {})
       : timeline_(range),
-        may_adopt_(verdict == Verdict::kRecorded && range.first <= 1 && range.last == UINT64_MAX),
-        joins_hosts_(verdict == Verdict::kOfHosts) {
-    if (joins_hosts_) timeline_.KeepRecentOnly();
-  }
+        prefers_recorded_(source == Source::kTrace && range.first <= 1 && range.last == UINT64_MAX) {}
 
-  // The detectors run on each Checkup record.
   void Add(const pb::Record& record);
-  // After the last record of a file, which may have been cut off before its last checkup.
+  // Call this after the last record of a file, which may have been cut off before its last checkup.
   void Finish();
 
-  // Warnings and errors that have begun, worsened or ended since the last call, and fleeting notes.
+  // Returns the warnings and errors that have begun, worsened or ended since the last call, and any new
+  // fleeting notes.
   std::vector<Notice> TakeNotices() { return tracker_.TakeNotices(); }
+  // Returns the findings in the order of a report.
   std::vector<Finding> Findings() const;
-
-  // What a host gives its server, and what the server takes from all hosts before each checkup.
+  // Returns the findings that a host sends to its server.
   std::vector<Finding> OpenRankFindings() const { return tracker_.OpenRankFindings(); }
-  void SetHostFindings(std::vector<Finding> findings) { host_findings_ = std::move(findings); }
 
   const Timeline& timeline() const { return timeline_; }
   Timeline& timeline() { return timeline_; }
 
  private:
-  bool adopts() const { return may_adopt_ && timeline_.run().has_findings(); }
-  void Adopt(const pb::Record& record);
+  bool UsesRecorded() const { return prefers_recorded_ && timeline_.run().has_findings(); }
   void RunCheckup(bool conclusive);
-  std::vector<Finding> Run(const Detector& detector, const std::vector<const Rank*>& ranks) const;
 
   Timeline timeline_;
-  bool may_adopt_;
-  bool joins_hosts_;
-  std::vector<Finding> host_findings_;
+  bool prefers_recorded_;
+  RecordedFindings recorded_;
   Tracker tracker_;
-  std::map<uint32_t, Finding> recorded_;
-  uint64_t dropped_by_writer_ = 0;  // as the trace says
-  uint64_t dropped_by_reader_ = 0;
   uint64_t checkups_ = 0;
   uint64_t next_deliberate_checkup_ = 0;
+  // Whether a conclusive checkup has seen every record so far.
   bool concluded_ = false;
 };
 

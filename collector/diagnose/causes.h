@@ -1,24 +1,23 @@
-// Decides, where two findings cover the same time, which is the cause.
+// Decides which of two findings is the cause of the other, so that one problem gets one alert.
+//
+// One fault often trips several detectors. A slow loader on one rank is `data-starved` there, and also makes
+// that rank a `straggler`. The relations come from the findings' own definitions; see finding_type.h.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "collector/diagnose/finding.h"
 
 namespace stallwatch {
 
-// The subject of a stuck-step that follows a death, and so does not explain it.
-inline constexpr const char* kWaitForDeadRank = "dead rank";
-
 bool Explains(const Finding& cause, const Finding& effect);
 
-// Whether a `straggler` finding about the same rank would explain it.
-bool CanMakeRankLate(const Finding& finding);
-
-// Keeps what is worth keeping of `effect` in `cause`. `place` is the effect's line as text, or "".
+// Adds `effect` to `cause` as a note, unless it would tell the reader nothing more. `place` is the effect's
+// line as text, or "".
 void Absorb(Finding& cause, const Finding& effect, const std::string& place);
 
-// Root cause first, then by severity and by time lost.
+// Sorts by severity and then by time lost, except that a cause comes before its effects.
 void SortFindings(std::vector<Finding>& findings);
 
 }  // namespace stallwatch

@@ -6,13 +6,14 @@
 namespace stallwatch {
 namespace {
 
-// A file may hold any bits, and sorting needs numbers.
+// A damaged file may hold a NaN, which would break the sorting of findings.
 double Finite(double value) { return std::isfinite(value) ? value : 0; }
 
 }  // namespace
 
 std::string_view SeverityName(Severity severity) {
-  return severity == Severity::kError ? "error" : severity == Severity::kWarning ? "warning" : "note";
+  if (severity == Severity::kError) return "error";
+  return severity == Severity::kWarning ? "warning" : "note";
 }
 
 Finding Finding::FromRecord(const pb::Finding& record) {
@@ -55,6 +56,12 @@ pb::Finding Finding::ToRecord() const {
   record.set_attempt(attempt);
   record.set_open(open);
   return record;
+}
+
+void Finding::AddRanks(const std::vector<uint32_t>& more) {
+  ranks.insert(ranks.end(), more.begin(), more.end());
+  std::ranges::sort(ranks);
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
 }
 
 }  // namespace stallwatch

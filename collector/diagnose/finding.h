@@ -1,3 +1,5 @@
+// A Finding is something that is wrong with a run, as a detector reports it and as alerts and reports show
+// it. What all findings of one id have in common is in finding_type.h.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +8,6 @@
 #include <string_view>
 #include <vector>
 
-#include "collector/base/finding_ids.h"
 #include "proto/records.pb.h"
 
 namespace stallwatch {
@@ -20,23 +21,27 @@ enum class Severity {
 std::string_view SeverityName(Severity severity);
 
 struct Finding {
-  // How the reports of successive checkups add up.
+  // The kind says how the reports of successive checkups add up.
   enum class Kind {
     kLasting,   // `lost_s` is that of a window of steps, which moves on
-    kEvent,     // it has happened; a report about a later step is another time that it did
+    kEvent,     // a report about a later step is another occurrence, and adds its cost
     kOngoing,   // each report replaces the one before, and it ends when there is none
-    kFleeting,  // said once while the job runs, and not kept
+    kFleeting,  // alerted once while the job runs, and left out of reports
   };
 
   static Finding FromRecord(const pb::Finding& record);
   pb::Finding ToRecord() const;
+  // Adds to `ranks`, and leaves them sorted with no duplicate.
+  void AddRanks(const std::vector<uint32_t>& more);
 
   std::string id;
   Kind kind = Kind::kLasting;
   Severity severity = Severity::kWarning;
-  std::string subject;          // tells apart findings of one id
-  std::vector<uint32_t> ranks;  // at fault, sorted; a detector of one rank may leave it empty
-  uint32_t process = 0;  // one of those ranks, since the trials of a sweep may share numbers; not in traces
+  std::string subject;  // tells apart findings of one id
+  // The ranks at fault, sorted. A detector of one rank may leave this empty.
+  std::vector<uint32_t> ranks;
+  // The process of one of those ranks, since the trials of a sweep may share rank numbers. Traces omit it.
+  uint32_t process = 0;
   uint64_t first_step = 0;
   uint64_t last_step = 0;
   double lost_s = 0;
@@ -47,7 +52,7 @@ struct Finding {
   std::vector<std::string> notes;
   std::string help;
 
-  // Set by the tracker.
+  // The analysis sets these fields, and a detector leaves them alone.
   uint32_t number = 0;
   uint32_t attempt = 0;
   bool open = true;

@@ -233,7 +233,7 @@ void Collector::Checkup() {
   for (WatchedProcess* rank : ranks) TakePulse(*rank, used_ns / ranks.size());
   if (!job_.empty()) reporter_.consoles().ReleaseAbandoned(job_);
   if (ranks.empty()) return;
-  SnapshotSilentRanks(job_, pipeline_.timeline(), sink_);
+  TakeWantedSnapshots(job_, pipeline_.timeline(), sink_);
   RunDetectors(/*conclusive=*/false);
   node_profiles_.Consider(job_, pipeline_.timeline());
   if (killer_.is_armed()) killer_.Consider(job_, pipeline_.timeline(), Findings());

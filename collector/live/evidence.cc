@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "collector/diagnose/detectors.h"
-#include "collector/diagnose/failures/stuck_rank.h"
+#include "collector/diagnose/catalog.h"
 
 namespace stallwatch {
 namespace {
 
-constexpr uint64_t kSnapshotLead = kSecond;
 // A profiled pass is about a third slower, so one in this many costs next to nothing.
 constexpr uint64_t kLongestRestSteps = 3200;
 constexpr double kMaxProfiledPasses = 4;
@@ -25,13 +23,10 @@ void Snapshot(const Job& job, WatchedProcess& rank, const RecordSink& sink) {
 
 }  // namespace
 
-void SnapshotSilentRanks(const Job& job, const Timeline& timeline, const RecordSink& sink) {
+void TakeWantedSnapshots(const Job& job, const Timeline& timeline, const RecordSink& sink) {
   for (WatchedProcess* process : job.ranks()) {
     const Rank* rank = timeline.FindRank(process->number());
-    if (rank == nullptr || rank->silence.duration_ns() + kSnapshotLead < SilenceLimitNs({timeline, *rank}))
-      continue;
-    // Again each time that the silence has tripled.
-    if (3 * SaturatingSub(rank->snapshot_ns, rank->silence.since_ns()) < rank->silence.duration_ns()) {
+    if (rank != nullptr && IsWanted(Evidence::kSnapshot, {timeline, *rank})) {
       Snapshot(job, *process, sink);
     }
   }
@@ -45,7 +40,7 @@ void NodeProfileRequests::Consider(const Job& job, const Timeline& timeline) {
   const std::vector<const Rank*> ranks = timeline.CurrentRanks();
   const auto suspect = std::ranges::find_if(ranks, [&](const Rank* rank) {
     const bool is_due = rank->history.steps() >= next_step_ || rank->info.attempt() != attempt_;
-    return !rank->exit && is_due && SuspectsBackward({timeline, *rank});
+    return !rank->exit && is_due && IsWanted(Evidence::kNodeProfile, {timeline, *rank});
   });
   if (suspect == ranks.end()) return;
   const StepAggregate& window = (*suspect)->history.window();

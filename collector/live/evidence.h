@@ -8,8 +8,8 @@
 
 namespace stallwatch {
 
-// Of each rank whose silence is about to count as stuck, and again now and then while it lasts.
-void SnapshotSilentRanks(const Job& job, const Timeline& timeline, const RecordSink& sink);
+// Takes a snapshot of each rank of which a finding asks for one.
+void TakeWantedSnapshots(const Job& job, const Timeline& timeline, const RecordSink& sink);
 
 void SnapshotAllRanks(const Job& job, const RecordSink& sink);
 

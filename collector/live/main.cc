@@ -15,6 +15,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "collector/diagnose/catalog.h"
 #include "collector/live/collector.h"
 
 namespace stallwatch {
@@ -80,7 +81,7 @@ int main() {
   // The helper threads allocate little, and an arena for each would only hold on to memory.
   mallopt(M_ARENA_MAX, 1);
   std::vector<std::string> problems;
-  Settings settings = SettingsFromEnvironment(problems);
+  Settings settings = SettingsFromEnvironment(FindingIds(), problems);
   Collector collector(Descriptor(kListenerDescriptor), std::move(settings), std::move(problems));
   collector.Run(asked_to_end);
   // Other threads may be blocked for good, so no destructors must run.

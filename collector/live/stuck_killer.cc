@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "collector/diagnose/wait_graph.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/timeline/wait_graph.h"
 
 namespace stallwatch {
 namespace {
@@ -12,9 +13,7 @@ namespace {
 constexpr uint64_t kGrace = 5 * kSecond;
 
 bool ShowsHang(const Finding& finding) {
-  const bool is_hang =
-      finding.id == id::kStuckStep || finding.id == id::kRankMismatch || finding.id == id::kHostSilent;
-  return is_hang && finding.severity == Severity::kError && finding.open;
+  return TypeOf(finding).is_hang && finding.severity == Severity::kError && finding.open;
 }
 
 void Signal(const WatchedProcess& process, int signal) {

@@ -1,6 +1,6 @@
 # What is said while a job runs. The collector that every job starts links only this part.
-stallwatch_library(alerts catalog.cc finding_text.cc json_report.cc stacks_text.cc summary.cc)
-target_link_libraries(alerts PUBLIC diagnose PRIVATE nlohmann_json::nlohmann_json)
+stallwatch_library(alerts finding_text.cc json_report.cc stacks_text.cc summary.cc)
+target_link_libraries(alerts PUBLIC diagnose ledger PRIVATE nlohmann_json::nlohmann_json)
 
 file(READ html/page.css PAGE_STYLE)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS html/page.css)
@@ -9,7 +9,7 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/page_style.h @ONLY
 
 # What the commands make from a trace.
 stallwatch_library(reports
-  diff.cc document.cc hot_spots.cc run_data.cc sections.cc step_series.cc text_report.cc top_view.cc
+  diff.cc document.cc run_data.cc sections.cc step_series.cc text_report.cc top_view.cc
   html/*.cc perfetto/*.cc)
 target_include_directories(reports SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${PROJECT_BINARY_DIR})
 target_link_libraries(reports PUBLIC alerts import)

@@ -8,9 +8,10 @@
 #include <ranges>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/cost.h"
-#include "collector/render/hot_spots.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/ledger/hot_spots.h"
 #include "collector/render/sections.h"
+#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
@@ -183,8 +184,7 @@ Section ScalingSection(const RunData& before, const RunData& after) {
     }
   }
   for (const Finding& finding : many.findings()) {
-    if (finding.id == id::kStraggler || finding.id == id::kDuplicateGpu ||
-        finding.id == id::kRedundantAllreduce || finding.id == id::kCpuContention) {
+    if (TypeOf(finding).limits_scaling) {
       section.lines.push_back(finding.id + ": " + finding.message);
     }
   }
@@ -270,15 +270,18 @@ std::vector<Section> DiffSections(const RunData& before, const RunData& after) {
   std::vector<Section> sections = {
       verdict, ScalingSection(before, after), PhaseChangesSection(before, after),
       FindingsSection(before, after),
-      HotSpotChangesSection("Lines, for each step", HotLines(before, a), HotLines(after, b), min_change_s)};
+      HotSpotChangesSection("Lines, for each step", HotLines(before.timeline(), a),
+                            HotLines(after.timeline(), b), min_change_s)};
   // Operators are compared only between traces of one kind: a profiler's has them all, and ours only autograd
   // nodes.
   if (before.timeline().source().sees_every_operator() == after.timeline().source().sees_every_operator()) {
     sections.push_back(
-        HotSpotChangesSection("Operators", HotOperators(before, a), HotOperators(after, b), min_change_s));
+        HotSpotChangesSection("Operators", HotOperators(before.timeline(), a, before.ExtrasOf(a).operators),
+                              HotOperators(after.timeline(), b, after.ExtrasOf(b).operators), min_change_s));
   }
   // Kernel times are exact, and the host's noise is not in them.
-  sections.push_back(HotSpotChangesSection("Kernels", HotKernels(before, a), HotKernels(after, b),
+  sections.push_back(HotSpotChangesSection("Kernels", HotKernels(before.timeline(), a),
+                                           HotKernels(after.timeline(), b),
                                            kNoiseBetweenRuns * step.a.mean_s));
   sections.push_back(EnvironmentSection(before, after));
   std::erase_if(sections, [](const Section& section) { return section.empty(); });

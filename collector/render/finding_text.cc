@@ -15,7 +15,8 @@ std::string Paint(std::string_view text, const char* code, Colour colour) {
 }
 
 const char* SeverityCode(Severity severity) {
-  return severity == Severity::kError ? "1;31" : severity == Severity::kWarning ? "1;33" : "1;36";
+  if (severity == Severity::kError) return "1;31";
+  return severity == Severity::kWarning ? "1;33" : "1;36";
 }
 
 std::string Who(const Timeline& timeline, const Finding& finding) {

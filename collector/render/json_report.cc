@@ -4,8 +4,9 @@
 #include <ctime>
 #include <nlohmann/json.hpp>
 
-#include "collector/diagnose/explainers/peer_window.h"
+#include "collector/ledger/coverage.h"
 #include "collector/render/summary.h"
+#include "collector/timeline/peer_window.h"
 
 namespace stallwatch {
 namespace {
@@ -158,7 +159,7 @@ Json RankJson(const Timeline& timeline, const Rank& rank, const std::optional<Pe
 std::string JsonReport(const Timeline& timeline, const std::vector<const Rank*>& ranks,
                        const std::vector<Finding>& findings, const std::vector<std::string>& shortfalls) {
   Json json = {{"schema", kSchema},
-               {"verdict", Verdict(ranks, findings)},
+               {"verdict", VerdictText(ranks, findings)},
                {"ranks", Json::array()},
                {"findings", Json::array()}};
   const std::optional<PeerWindow> peers = PeerWindow::OfCommunication(timeline);

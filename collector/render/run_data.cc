@@ -8,27 +8,10 @@
 #include "collector/render/summary.h"
 
 namespace stallwatch {
-namespace {
-
-constexpr size_t kMaxOperators = 4096;
-
-void AddOperators(RankExtras& extras, const pb::NodeProfile& profile) {
-  ++extras.operator_profiles;
-  for (const pb::NodeProfile::Group& group : profile.groups()) {
-    if (extras.operators.size() == kMaxOperators && !extras.operators.contains(group.name())) continue;
-    extras.operators[group.name()].Add({.ns = group.duration_ns(), .count = group.count()});
-  }
-}
-
-}  // namespace
-
-const StepAggregate& TypicalSteps(const Rank& rank) {
-  return rank.history.steady().steps > 0 ? rank.history.steady() : rank.history.whole();
-}
 
 RunData::RunData(const Selection& selection)
     : selection_(selection),
-      analysis_(selection.reanalyse ? Analysis::Verdict::kDetected : Analysis::Verdict::kRecorded,
+      analysis_(selection.reanalyse ? Analysis::Source::kDetectors : Analysis::Source::kTrace,
                 selection.steps) {}
 
 absl::Status RunData::Read(const Input& input, const ReadOptions& options,
@@ -57,7 +40,7 @@ void RunData::Add(const pb::Record& record) {
   if (!counts) return;
   RankExtras& extras = extras_[rank->process];
   if (has_operators)
-    return AddOperators(extras, record.has_operators() ? record.operators() : record.node_profile());
+    return extras.operators.Add(record.has_operators() ? record.operators() : record.node_profile());
   extras.series.Add(rank->history.steps(), record.step(), rank->history.steady().steps > steady_before,
                     !rank->groups.empty());
 }

@@ -2,7 +2,6 @@
 // ranks, and the series of steps and the operators that only those commands show.
 #pragma once
 
-#include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
 #include <absl/status/status.h>
 
@@ -12,6 +11,7 @@
 
 #include "collector/diagnose/analysis.h"
 #include "collector/import/input.h"
+#include "collector/ledger/hot_spots.h"
 #include "collector/render/step_series.h"
 
 namespace stallwatch {
@@ -25,10 +25,7 @@ struct Selection {
 
 struct RankExtras {
   StepSeries series;
-  // These are a profiler trace's operators, or else the autograd nodes of the backward passes that were
-  // profiled.
-  absl::btree_map<std::string, Weight> operators;
-  uint64_t operator_profiles = 0;
+  OperatorTotals operators;
 };
 
 class RunData {
@@ -67,8 +64,5 @@ class RunData {
   const Rank* focus_ = nullptr;
   std::vector<std::string> shortfalls_;
 };
-
-// Returns the rank's steady steps or, in a run too short to have any, all its steps.
-const StepAggregate& TypicalSteps(const Rank& rank);
 
 }  // namespace stallwatch

@@ -9,8 +9,10 @@
 #include <ranges>
 
 #include "collector/base/text.h"
-#include "collector/render/hot_spots.h"
+#include "collector/ledger/coverage.h"
+#include "collector/ledger/hot_spots.h"
 #include "collector/render/summary.h"
+#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
@@ -108,7 +110,7 @@ Section LinesSection(const RunData& run, const Rank& rank, SampleKey::Source sou
   Section section{Titled(run, source == SampleKey::kSample ? "Top lines" : "Top lines of loader workers")};
   section.table.columns = {
       {"a step"}, {"share"}, {"mostly in", Table::kWords}, {"line", Table::kCode}, {"", Table::kCode}};
-  const std::vector<HotSpot> lines = HotLines(run, rank, source);
+  const std::vector<HotSpot> lines = HotLines(run.timeline(), rank, source);
   for (const HotSpot& line : lines | std::views::take(kMaxHotSpots)) {
     if (Share(line.seconds, step_s) < kMinShare) break;
     section.table.rows.push_back({FormatFineDuration(line.seconds),
@@ -123,7 +125,7 @@ Section OperatorsSection(const RunData& run, const Rank& rank) {
   Section section{Titled(run, has_all ? "Top operators, on the host" : "Top autograd nodes, on the host")};
   section.table.columns = {
       {has_all ? "a step" : "a pass"}, {"calls"}, {has_all ? "operator" : "node", Table::kCode}};
-  const std::vector<HotSpot> operators = HotOperators(run, rank);
+  const std::vector<HotSpot> operators = HotOperators(run.timeline(), rank, run.ExtrasOf(rank).operators);
   for (const HotSpot& each : operators | std::views::take(kMaxHotSpots)) {
     section.table.rows.push_back(
         {FormatFineDuration(each.seconds), FormatRate(each.count), Shorten(each.name, kLongestName)});
@@ -134,7 +136,7 @@ Section OperatorsSection(const RunData& run, const Rank& rank) {
 Section KernelsSection(const RunData& run, const Rank& rank) {
   Section section{Titled(run, "Top kernels")};
   section.table.columns = {{"a step"}, {"launches"}, {"phase", Table::kWords}, {"kernel", Table::kCode}};
-  const std::vector<HotSpot> kernels = HotKernels(run, rank);
+  const std::vector<HotSpot> kernels = HotKernels(run.timeline(), rank);
   for (const HotSpot& each : kernels | std::views::take(kMaxHotSpots)) {
     section.table.rows.push_back({rank.gpu.whole.kernels > 0 ? FormatFineDuration(each.seconds) : "not timed",
                                   FormatRate(each.count), each.activity, Shorten(each.name, kLongestName)});

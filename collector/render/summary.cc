@@ -1,40 +1,22 @@
 #include "collector/render/summary.h"
 
-#include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/cost.h"
-#include "collector/diagnose/explainers/peer_window.h"
+#include "collector/ledger/coverage.h"
+#include "collector/ledger/verdict.h"
+#include "collector/timeline/failed_imports.h"
 #include "collector/timeline/lines.h"
+#include "collector/timeline/peer_window.h"
+#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
 
 constexpr size_t kMaxRanksInSummary = 8;
-
-// A script that wraps an import in `try` meets its failure only when it uses the name.
-const pb::FailedImport* ImportBehind(const Timeline& timeline, const Rank& rank) {
-  const pb::Exception& exception = *rank.exception;
-  const bool uses_none = absl::StrContains(exception.message(), "'NoneType' object");
-  const std::span<const uint32_t> frames = timeline.stacks().FrameIndexes(exception.stack());
-  if ((exception.type() != "NameError" && !uses_none) || frames.empty()) return nullptr;
-  const pb::Frame& raising = timeline.stacks().FrameAt(frames.front());
-  const pb::FailedImport* best = nullptr;
-  for (const pb::FailedImport& failed : rank.failed_imports) {
-    if (failed.place().file() != raising.file()) continue;
-    // The name that is missing is in the statement that should have defined it.
-    const size_t quote = exception.message().find('\'') + 1;
-    const std::string name = exception.message().substr(quote, exception.message().find('\'', quote) - quote);
-    if (!uses_none && absl::StrContains(failed.place().source(), name)) return &failed;
-    const bool hides_names = failed.place().source().find_first_of("*(\\") != std::string::npos;
-    if (uses_none ? absl::StrContains(raising.source(), failed.module()) : hides_names) best = &failed;
-  }
-  return best;
-}
 
 std::string CostText(const std::vector<const Rank*>& ranks) {
   uint64_t cpu_ns = 0;
@@ -80,27 +62,29 @@ uint64_t StepsToReport(const Rank& rank) {
   return timed == rank.history.steps() ? rank.AllSteps() : timed;
 }
 
-std::string Verdict(const std::vector<const Rank*>& ranks, const std::vector<Finding>& findings) {
+std::string VerdictText(const std::vector<const Rank*>& ranks, const std::vector<Finding>& findings) {
   std::vector<std::string> counts;
   for (const Severity severity : {Severity::kError, Severity::kWarning}) {
     const size_t count = std::ranges::count(findings, severity, &Finding::severity);
     if (count > 0) counts.push_back(FormatCount(count, SeverityName(severity)));
   }
-  if (!counts.empty()) return absl::StrJoin(counts, " and ");
-  const auto any = [&](auto holds) { return std::ranges::any_of(ranks, holds); };
-  if (any([](const Rank* rank) {
-        return rank->exception && rank->exception->type() != "KeyboardInterrupt";
-      })) {
-    return "no stall before the exception";
+  switch (ReachVerdict(ranks, /*has_problems=*/!counts.empty())) {
+    case RunVerdict::kProblems:
+      break;
+    case RunVerdict::kEndedByException:
+      return "no stall before the exception";
+    case RunVerdict::kEndedWithErrorStatus:
+      return "no stall before it ended with an error";
+    case RunVerdict::kNoSteps:
+      return "unknown, since no step was seen";
+    case RunVerdict::kUnfinished:
+      return "unknown, since the trace ends before the job did; no stall up to there";
+    case RunVerdict::kTooShort:
+      return "nothing is wrong so far as so short a run can show";
+    case RunVerdict::kAllClear:
+      return "nothing is wrong";
   }
-  if (any([](const Rank* rank) { return rank->exit && rank->exit->status() != 0; }))
-    return "no stall before it ended with an error";
-  if (ranks.empty()) return "unknown, since no step was seen";
-  if (any([](const Rank* rank) { return !rank->exit; }))
-    return "unknown, since the trace ends before the job did; no stall up to there";
-  return any([](const Rank* rank) { return IsLongEnough(rank->history.steady()); })
-             ? "nothing is wrong"
-             : "nothing is wrong so far as so short a run can show";
+  return absl::StrJoin(counts, " and ");
 }
 
 std::string SplitText(const PhaseTimes& times, uint64_t steps) {
@@ -151,7 +135,7 @@ std::string CommunicationText(const Timeline& timeline, const Rank& rank) {
 }
 
 std::vector<std::string> EndingLines(const Timeline& timeline, const Rank& rank) {
-  constexpr size_t kLongestMessage = 160;
+  constexpr size_t kMaxMessageLength = 160;
   const uint32_t signal = rank.exit ? rank.exit->signal() : 0;
   if (rank.exit && rank.exit->killed_as_stuck())
     return {"ended by stallwatch, as STALLWATCH_KILL_STUCK asks"};
@@ -165,51 +149,13 @@ std::vector<std::string> EndingLines(const Timeline& timeline, const Rank& rank)
   std::string line = absl::StrFormat("ended by an uncaught %s", rank.exception->type());
   if (const auto place = PlaceOf(timeline.stacks(), rank.exception->stack()))
     line += " at " + timeline.Place(*place);
-  if (!message.empty()) line += ": " + Shorten(message.substr(0, message.find('\n')), kLongestMessage);
+  if (!message.empty()) line += ": " + Shorten(message.substr(0, message.find('\n')), kMaxMessageLength);
   std::vector<std::string> lines = {Printable(line)};
   if (const pb::FailedImport* failed = ImportBehind(timeline, rank)) {
     lines.push_back(Printable(absl::StrFormat("note: `import %s` had failed unseen at %s, which may be why",
                                               failed->module(), timeline.Place(failed->place()))));
   }
   return lines;
-}
-
-std::vector<std::string> BlindSpots(const Timeline& timeline) {
-  std::vector<std::string> spots = timeline.blind_spots();
-  const auto any = [&](auto holds) { return std::ranges::any_of(timeline.ranks(), holds); };
-  if (any([](const Rank* rank) { return rank->dropped_records > 0; })) {
-    spots.emplace_back(
-        "the collector fell behind and records were dropped, so some steps may be merged or lack lines");
-  }
-  if (timeline.source().sees_loss() && any([](const Rank* rank) {
-        return rank->UsesGpu() && rank->history.steps() > 0 && !rank->loss.seen;
-      })) {
-    spots.emplace_back("the loss was never read from the GPU with `.item()`, so a NaN in it would go unseen");
-  }
-  uint64_t untimed_steps = 0;
-  for (const Rank* rank : timeline.ranks()) untimed_steps += rank->untimed_steps;
-  if (untimed_steps > 0) {
-    spots.push_back(absl::StrFormat(
-        "threads trained at once, and one at a time is judged; %s of the others are only counted",
-        FormatCount(untimed_steps, "step")));
-  }
-  if (timeline.dropped_findings() > 0) {
-    spots.push_back("there were too many findings to keep, so this leaves out " +
-                    FormatCount(timeline.dropped_findings(), "older or smaller finding"));
-  }
-  const size_t seen = timeline.CurrentRanks().size();
-  if (seen < timeline.WorldSize()) {
-    spots.push_back(absl::StrFormat("this trace has %s of the job's %s", FormatCount(seen),
-                                    FormatCount(timeline.WorldSize(), "rank")));
-  }
-  if (timeline.source().sees_collective_calls() && any([](const Rank* rank) {
-        return rank->info.world_size() > 1 && rank->UsesGpu() && rank->history.steps() > 1 &&
-               rank->history.whole().Count(pb::COUNTER_COLLECTIVES) == 0;
-      })) {
-    spots.emplace_back(
-        "no collective was seen; if this PyTorch links NCCL statically, who waits for whom is unknown");
-  }
-  return spots;
 }
 
 std::string PaceText(const Rank& rank) {
@@ -228,7 +174,7 @@ std::string ExitSummary(const Timeline& timeline, const std::vector<Finding>& al
   });
   const std::vector<const Rank*> ranks = RanksToReport(current, findings);
   if (ranks.empty()) {
-    // The one thing worth saying of a program that never trained.
+    // If the program never trained, only a failed import behind its exception is worth a line.
     const bool has_hint = current.size() == 1 && EndingLines(timeline, *current.front()).size() > 1;
     return has_hint ? "stallwatch: " + EndingLines(timeline, *current.front()).back() + "\n" : "";
   }
@@ -236,7 +182,7 @@ std::string ExitSummary(const Timeline& timeline, const std::vector<Finding>& al
   std::string text = absl::StrFormat("stallwatch: %s in %s%s: %s\n", FormatCount(first.AllSteps(), "step"),
                                      FormatDuration(Seconds(Total(first.history.whole().phase_ns))),
                                      ranks.size() > 1 ? " on " + FormatCount(ranks.size(), "rank") : "",
-                                     Verdict(ranks, findings));
+                                     VerdictText(ranks, findings));
   for (const Rank* rank : std::span(ranks).first(std::min(ranks.size(), kMaxRanksInSummary))) {
     AddRankLines(text, timeline, *rank, ranks.size() > 1);
   }
@@ -247,7 +193,8 @@ std::string ExitSummary(const Timeline& timeline, const std::vector<Finding>& al
     text += "  " + FindingHeadline(timeline, finding, colour);
     text += finding.location ? " (" + Printable(timeline.Place(*finding.location)) + ")\n" : "\n";
   }
-  for (const std::string& spot : BlindSpots(timeline)) text += "  not seen: " + Printable(spot) + "\n";
+  for (const std::string& blind_spot : BlindSpots(timeline))
+    text += "  not seen: " + Printable(blind_spot) + "\n";
   text += "  " + CostText(ranks) + "\n";
   return folder.empty() ? text : text + "  more: stallwatch report " + Printable(ShellWord(folder)) + "\n";
 }

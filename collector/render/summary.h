@@ -1,4 +1,5 @@
-// The few lines that say how a run went.
+// Words the few lines that say how a run went. The collector prints them when the job ends, and the reports
+// reuse the pieces.
 #pragma once
 
 #include <string>
@@ -8,35 +9,36 @@
 
 namespace stallwatch {
 
-// Those that trained, or that something is said about.
+// Returns the ranks that trained, or that a finding names.
 std::vector<const Rank*> RanksToReport(const std::vector<const Rank*>& ranks,
                                        const std::vector<Finding>& findings);
 
-// "nothing is wrong", "2 warnings", or why there is no telling.
-std::string Verdict(const std::vector<const Rank*>& ranks, const std::vector<Finding>& findings);
+// Returns "nothing is wrong", a count such as "2 warnings", or the reason that there is no telling.
+std::string VerdictText(const std::vector<const Rank*>& ranks, const std::vector<Finding>& findings);
 
-// Those of all its threads, unless a range of steps was chosen: only the timed ones have numbers.
+// Counts the steps of all of the rank's threads. If a range of steps was chosen, it counts only the timed
+// steps in that range, since the others have no numbers.
 uint64_t StepsToReport(const Rank& rank);
 
-// "50 ms a step: data 2%, forward 30%, ...": of an average one of `steps`.
+// Returns text such as "50 ms a step: data 2%, forward 30%, ...", for the mean of `steps` steps.
 std::string SplitText(const PhaseTimes& times, uint64_t steps);
 
-// What lies outside the split or is hidden in it: start-up, validation, compiling, recomputation. May be "".
+// Returns what the split leaves out or hides: start-up, validation, compiling, recomputation and an epoch's
+// time. The text may be empty.
 std::string AsidesText(const Rank& rank);
 
-// Of its latest steps: exposed, hidden, and waiting for a peer. "" where that is unknown.
+// Says how much of the latest steps is exposed communication, hidden communication, and waiting for a later
+// rank. The text is empty where that is unknown.
 std::string CommunicationText(const Timeline& timeline, const Rank& rank);
 
-// Why the rank ended, unless it simply finished: an exception, Ctrl-C or a signal. Each is safe to print.
+// Says why the rank ended, unless it simply finished: an exception, Ctrl-C or a signal. Each line is safe to
+// print.
 std::vector<std::string> EndingLines(const Timeline& timeline, const Rank& rank);
 
-// What the run could not see, lost records included.
-std::vector<std::string> BlindSpots(const Timeline& timeline);
-
-// "training runs, at 5.2 s a step: ...", for the time that a rank has run so far.
+// Returns text such as "training runs, at 5.2 s a step: ...", for the steps so far.
 std::string PaceText(const Rank& rank);
 
-// Of the job's latest attempt; "" if it has nothing to report. `folder` may be "".
+// Summarises the job's latest attempt, or returns "" if there is nothing to report. `folder` may be empty.
 std::string ExitSummary(const Timeline& timeline, const std::vector<Finding>& findings,
                         const std::string& folder, Colour colour);
 

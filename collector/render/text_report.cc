@@ -6,15 +6,16 @@
 namespace stallwatch {
 
 std::string TextReport(const RunData& run, Colour colour) {
-  std::string text = "Verdict: " + Verdict(run.ranks(), run.findings()) + "\n" + ToText(OverviewSection(run));
+  std::string text =
+      "Verdict: " + VerdictText(run.ranks(), run.findings()) + "\n" + ToText(OverviewSection(run));
   for (const Finding& finding : run.findings()) text += "\n" + FindingText(run.timeline(), finding, colour);
   for (const Section& section : DetailSections(run)) text += "\n" + ToText(section);
   return text;
 }
 
 std::string MarkdownReport(const RunData& run) {
-  std::string text =
-      "## stallwatch: " + Verdict(run.ranks(), run.findings()) + "\n\n" + ToMarkdown(OverviewSection(run));
+  std::string text = "## stallwatch: " + VerdictText(run.ranks(), run.findings()) + "\n\n" +
+                     ToMarkdown(OverviewSection(run));
   for (const Finding& finding : run.findings()) {
     text += "\n" + MarkdownCodeBlock(FindingText(run.timeline(), finding, Colour::kOff));
   }

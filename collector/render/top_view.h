@@ -27,7 +27,7 @@ class TopView {
   struct Host {
     std::filesystem::path trace;
     TraceReader reader;
-    Analysis analysis{Analysis::Verdict::kRecorded};
+    Analysis analysis{Analysis::Source::kTrace};
   };
 
   std::deque<Host> hosts_;

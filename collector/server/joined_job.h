@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "collector/diagnose/analysis.h"
+#include "collector/diagnose/joined_analysis.h"
 #include "collector/trace/renumbering.h"
 #include "proto/hosts.pb.h"
 
@@ -70,7 +70,7 @@ class JoinedJob {
   void Log(const std::string& text);
 
   std::string id_;
-  Analysis analysis_{Analysis::Verdict::kOfHosts};
+  JoinedAnalysis analysis_;
   Renumbering renumbering_;
   // The key is the id of the host's stream.
   absl::btree_map<uint64_t, Host> hosts_;

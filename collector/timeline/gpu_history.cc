@@ -5,8 +5,9 @@
 namespace stallwatch {
 namespace {
 
-constexpr size_t kRecentSteps = 16;
-constexpr size_t kRecentStates = 10;
+// These limits keep memory flat however long the job runs.
+constexpr size_t kMaxRecentGpuSteps = 16;
+constexpr size_t kMaxRecentStates = 10;
 constexpr size_t kMaxXids = 8;
 constexpr size_t kMaxErrors = 512;
 
@@ -36,7 +37,7 @@ void GpuHistory::AddStep(const pb::GpuStep& step, bool is_steady) {
   // Kernel times come a few steps at a time, and the job may have changed in between.
   if (!recent.empty() && step.step() != recent.back().step() + 1) recent.clear();
   recent.push_back(step);
-  if (recent.size() > kRecentSteps) recent.pop_front();
+  if (recent.size() > kMaxRecentGpuSteps) recent.pop_front();
 }
 
 void GpuHistory::AddState(const pb::GpuState& state) {
@@ -44,7 +45,7 @@ void GpuHistory::AddState(const pb::GpuState& state) {
     if (xids.size() < kMaxXids && std::ranges::count(xids, xid) == 0) xids.push_back(xid);
   }
   states.push_back(state);
-  if (states.size() > kRecentStates) states.pop_front();
+  if (states.size() > kMaxRecentStates) states.pop_front();
 }
 
 void GpuHistory::AddError(const pb::CudaError& error, uint64_t step) {

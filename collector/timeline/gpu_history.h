@@ -1,4 +1,5 @@
-// What is known of a rank's work on GPUs, beyond the counts in its steps.
+// Keeps what is known of a rank's work on GPUs beyond the counts in its steps: kernel times, launches, NVML's
+// readings and CUDA's errors.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -13,12 +14,12 @@
 
 namespace stallwatch {
 
-// By kernel and by the phase that launched it.
+// The key is the kernel and the phase that launched it.
 using KernelWeights = absl::btree_map<std::pair<uint32_t, pb::Phase>, Weight>;
 
 void AddKernel(KernelWeights& weights, const pb::KernelTotal& total);
 
-// Over the steps for which kernel times were taken.
+// GpuTotals sums steps for which kernel times were taken.
 struct GpuTotals {
   void Add(const pb::GpuStep& step);
   double IdleShare() const { return Share(SaturatingSub(span_ns, busy_ns), span_ns); }
@@ -38,7 +39,7 @@ struct GpuTotals {
 inline constexpr int kNoKernelImage = 209;
 inline constexpr int kPtxTooNew = 222;
 
-// A launch that fails so is `wrong-arch`'s.
+// Returns whether a launch failed because its library has no code that the GPU can run.
 inline bool LacksCode(const pb::CudaError& error) {
   return !error.is_nccl() && (error.code() == kNoKernelImage || error.code() == kPtxTooNew);
 }
@@ -52,7 +53,7 @@ struct GpuHistory {
   void AddStep(const pb::GpuStep& step, bool is_steady);
   void AddState(const pb::GpuState& state);
   void AddError(const pb::CudaError& error, uint64_t step);
-  // The latest steady steps in a row that have kernel times.
+  // Sums the latest steady steps in a row that have kernel times.
   GpuTotals Window() const;
 
   std::optional<uint32_t> device;  // CUDA's index

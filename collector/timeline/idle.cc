@@ -42,7 +42,8 @@ bool QueueReaderIsIdle(const pb::Pulse& pulse, const Stacks& stacks, const IdleC
   // parent waits, the reader is not excused.
   const bool may_get_task =
       Does(pulse, stacks, kInChildProcess | kInThread) && pulse.has_parent_waits() && !pulse.parent_waits();
-  // Unless its loop is endless, it may be waiting for the result of a trainer or an evaluator that has died.
+  // Unless its loop is endless, the reader may be waiting for the result of a trainer or an evaluator that
+  // has died.
   const bool takes_requests = WaitsInEndlessLoop(stacks, pulse.stack());
   if (pulse.trainer_has_ended()) return may_get_task && takes_requests;
   if (IsBetweenTasks(pulse, stacks)) {

@@ -10,11 +10,11 @@
 namespace stallwatch {
 
 struct IdleContext {
-  bool has_peers = false;            // it belongs to a process group, whose store and connections listen too
-  bool other_rank_has_work = false;  // it is judged by itself
+  bool has_peers = false;            // the rank is in a process group, whose store listens like a server
+  bool other_rank_has_work = false;  // another rank trains, and is reported itself if it hangs
 };
 
-// Whether it is in a phase that only a running step has. Forward may also be validation, or serving.
+// Whether the rank is in a phase that only a running step has. Forward may also be validation, or serving.
 bool IsWithinStep(const pb::Pulse& pulse);
 
 bool IsIdle(const pb::Pulse& pulse, const Stacks& stacks, const IdleContext& context);

@@ -8,11 +8,12 @@ namespace {
 
 using Frame = pb::Frame;
 
-// Where two stacks part. The frames are null unless both are in the same function there.
+// A Parting is the place where two stacks first differ. The frames are null unless both are in the same
+// function there.
 struct Parting {
   const Frame* first = nullptr;
   const Frame* second = nullptr;
-  bool is_in_loop = false;  // one of the frames that they have in common is
+  bool is_in_loop = false;  // a frame that both stacks share is in a loop that may train
 };
 
 bool IsSameFunction(const Frame& first, const Frame& second) {
@@ -21,7 +22,7 @@ bool IsSameFunction(const Frame& first, const Frame& second) {
 
 bool Holds(const Frame& frame, uint32_t loop) { return std::ranges::count(frame.loops(), loop) > 0; }
 
-// The innermost frame of `stack` that is in the same function as `other`, or null.
+// Returns the innermost frame of `stack` that is in the same function as `other`, or null.
 const Frame* FindFunction(const Stacks& stacks, uint64_t stack, const Frame& other) {
   for (const uint32_t index : stacks.FrameIndexes(stack)) {
     if (IsSameFunction(stacks.FrameAt(index), other)) return &stacks.FrameAt(index);
@@ -115,7 +116,7 @@ const Frame* AwaitInTrainingLoop(const Stacks& stacks, const pb::Pulse& pulse) {
     const Frame* const training = FindFunction(stacks, pulse.training_stack(), wait);
     if (training == nullptr || stacks.OwnerOf(wait) != Owner::kUser) continue;
     if (innermost == nullptr) innermost = &wait;
-    // This one is still in the call that trained, and will not make that call again.
+    // This coroutine is still in the call that trained, and will not make that call again.
     if (wait.line() == training->line() && wait.loops().empty()) continue;
     const Frame* const setup = FindFunction(stacks, pulse.setup_stack(), wait);
     if (setup != nullptr && GoesOnToSetup(wait, *setup)) return nullptr;

@@ -23,8 +23,10 @@ std::vector<Line> TopLines(const Stacks& stacks, const StepAggregate& aggregate,
     auto& [line, heaviest] = by_frame[frame];
     line.frame = frame;
     line.weight.Add(weight);
-    if (order(key, weight) > order(line.heaviest, heaviest))
-      std::tie(line.heaviest, heaviest) = std::pair(key, weight);
+    if (order(key, weight) > order(line.heaviest, heaviest)) {
+      line.heaviest = key;
+      heaviest = weight;
+    }
   }
   std::vector<Line> lines;
   lines.reserve(by_frame.size());
@@ -61,19 +63,19 @@ std::optional<pb::Frame> PlaceOf(const Stacks& stacks, uint64_t stack, Blame bla
 }
 
 std::string DescribeLine(const Timeline& timeline, const pb::Frame& frame) {
-  constexpr size_t kLongestSource = 60;
+  constexpr size_t kMaxSourceLength = 60;
   if (frame.source().empty()) return absl::StrCat(timeline.Place(frame), " in `", frame.function(), "`");
-  return absl::StrCat(timeline.Place(frame), " `", Shorten(frame.source(), kLongestSource), "`");
+  return absl::StrCat(timeline.Place(frame), " `", Shorten(frame.source(), kMaxSourceLength), "`");
 }
 
 std::string DescribeShares(const Timeline& timeline, std::span<const Line> lines) {
   constexpr size_t kMaxLines = 3;
-  constexpr double kSmallestShare = 0.1;
+  constexpr double kMinShare = 0.1;
   const uint64_t total_ns = Sum(lines).ns;
   std::string text;
   for (const Line& line : lines.first(std::min(lines.size(), kMaxLines))) {
     const double share = Share(line.weight.ns, total_ns);
-    if (line.frame == nullptr || share < kSmallestShare) continue;
+    if (line.frame == nullptr || share < kMinShare) continue;
     absl::StrAppend(&text, text.empty() ? "" : ", ", FormatPercent(share), " ",
                     DescribeLine(timeline, *line.frame));
   }
@@ -107,9 +109,8 @@ std::string_view DescribeWait(pb::WaitKind wait, pb::ThreadState state) {
     case pb::WAIT_GC:
       return "collects garbage";
     default:
-      return state == pb::THREAD_RUNNING        ? "computes"
-             : state == pb::THREAD_IN_DISK_WAIT ? "waits for storage"
-                                                : "is blocked";
+      if (state == pb::THREAD_RUNNING) return "computes";
+      return state == pb::THREAD_IN_DISK_WAIT ? "waits for storage" : "is blocked";
   }
 }
 

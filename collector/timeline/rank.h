@@ -1,4 +1,4 @@
-// All that the timeline keeps about one rank.
+// Holds all that the timeline keeps about one rank. Timeline fills it in, and detectors and reports read it.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -25,7 +25,8 @@ struct MemoryPoint {
   uint32_t gpu_mib = 0;
 };
 
-// One steady step of a rank that communicates. Durations only: hosts' clocks need not agree.
+// A PeerStep is one steady step of a rank that communicates. It has only durations, since hosts' clocks need
+// not agree.
 struct PeerStep {
   uint64_t step = 0;
   uint64_t duration_ns = 0;
@@ -41,10 +42,10 @@ struct Membership {
 struct LossHistory {
   bool seen = false;
   pb::Loss latest;
-  uint64_t since_step = 0;
+  uint64_t since_step = 0;  // when the loss last changed between finite and not
 };
 
-// Ctrl-C, a scheduler or a closed terminal.
+// These signals come from Ctrl-C, a scheduler or a closed terminal, and are ordinary ways to end a job.
 inline bool IsAskedToEnd(uint32_t signal) {
   return signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
 }
@@ -63,11 +64,11 @@ struct Rank {
   bool UsesNccl() const {
     return std::ranges::any_of(groups, [](const auto& entry) { return entry.second.group.is_nccl(); });
   }
-  // Whether it has shown that it is a training job. Others get no report.
+  // Returns whether the process has shown that it is a training job. Other processes get no report.
   bool Trains() const { return history.steps() > 0 || pulse.built_graph() || !groups.empty(); }
-  // It ended of its own accord, and with no exception.
+  // Returns whether the rank ended of its own accord, and with no exception.
   bool HasFinished() const { return exit && exit->clean() && !exception; }
-  // Null until the job or NVML has described it.
+  // Returns the rank's GPU, or null until the job or NVML has described it.
   const pb::GpuDevice* Device() const {
     const auto found = gpu.devices.find(gpu.device.value_or(0));
     return found != gpu.devices.end() ? &found->second : nullptr;
@@ -103,13 +104,14 @@ struct Rank {
   absl::btree_map<uint64_t, Membership> groups;
   std::deque<PeerStep> peer_steps;  // the latest
   uint64_t peer_steps_ns = 0;
-  uint64_t last_transfer_step = 0;  // with a send or a receive
+  uint64_t last_transfer_step = 0;  // the latest step with a send or a receive
 
   std::optional<pb::Exception> exception;
   uint64_t exception_ns = 0;
   std::optional<pb::Exit> exit;
-  std::optional<Death> dead_worker;  // the first that a signal ended, or that failed
-  // The first whose end may have been none of those: its status was lost, or the rank's end was seen first.
+  // The first loader worker that a signal ended, or that failed.
+  std::optional<Death> dead_worker;
+  // The first loader worker that may have died: its status was lost, or the rank's own end was seen first.
   std::optional<Death> suspect_worker;
   bool worker_lacked_descriptors = false;
   bool host_is_silent = false;  // as seen by a server

@@ -1,4 +1,4 @@
-// What a detector of one rank looks at.
+// Pairs a rank with its timeline, which is all that a detector of one rank looks at.
 #pragma once
 
 #include "collector/timeline/timeline.h"

@@ -9,12 +9,14 @@
 namespace stallwatch {
 namespace {
 
-// More than heartbeats, log lines and progress bars make between two pulses.
-constexpr uint64_t kIoBytesInPulse = 32 << 10;
-// What the stepping thread itself receives adds up, so that a slow download advances.
-constexpr uint64_t kOwnInputBytes = 4 << 10;
-// More than polling loops and watchdogs use.
-constexpr double kComputingCores = 0.2;
+// I/O is progress from this amount, which is more than heartbeats, log lines and progress bars make between
+// two pulses.
+constexpr uint64_t kMinIoBytesInPulse = 32 << 10;
+// What the stepping thread itself receives adds up over pulses, so that a slow download is progress too.
+constexpr uint64_t kMinOwnInputBytes = 4 << 10;
+// A rank computes if it uses this much of a core, which is more than polling loops and watchdogs do.
+constexpr double kMinComputingCores = 0.2;
+// The use of cores is a moving average, so that one quiet pulse does not end a computation.
 constexpr double kWeightOfLatestPulse = 0.3;
 
 // A parent may train a baseline, and then wait for a sweep. If a trial hangs, that rank is reported. But a
@@ -42,8 +44,8 @@ void Silence::AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& 
   time_ns = std::max(time_ns, now_ns_);
   const uint64_t frozen_ns = std::min(pulse.frozen_ns(), time_ns - now_ns_);
   for (uint64_t* moment : {&now_ns_, &since_ns_, &boundary_ns_, &idle_ns_}) *moment += frozen_ns;
-  const bool passed_boundary =
-      std::exchange(last_boundary_seen_ns_, pulse.last_boundary_ns()) != pulse.last_boundary_ns();
+  const bool passed_boundary = pulse.last_boundary_ns() != last_boundary_seen_ns_;
+  last_boundary_seen_ns_ = pulse.last_boundary_ns();
   const bool excused = is_first || AwaitsUser(pulse, context.activities) || AwaitsChildRank(pulse, context);
   const uint64_t awake_ns = SaturatingSub(interval_ns, frozen_ns);
   bool transfers = false;
@@ -60,7 +62,7 @@ void Silence::AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& 
     longest_span_ns_ = std::max(longest_span_ns_, without_boundary_ns());
   if (passed_boundary || excused || context.is_idle) boundary_ns_ = time_ns;
   if (passed_boundary || excused || transfers || pulse.gpu_calls() > 0 || pulse.stack_changed() ||
-      pulse.io_bytes() >= kIoBytesInPulse || input_bytes_ >= kOwnInputBytes) {
+      pulse.io_bytes() >= kMinIoBytesInPulse || input_bytes_ >= kMinOwnInputBytes) {
     if (began_after_start_up_) longest_ended_ns_ = std::max(longest_ended_ns_, duration_ns());
     began_after_start_up_ = context.has_stepped;
     since_ns_ = time_ns;
@@ -76,6 +78,6 @@ void Silence::AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& 
                  ((spins ? 0 : Share(pulse.cpu_ns() + pulse.run_queue_ns(), interval_ns)) - busy_cores_);
 }
 
-bool Silence::computes() const { return busy_cores_ >= kComputingCores; }
+bool Silence::computes() const { return busy_cores_ >= kMinComputingCores; }
 
 }  // namespace stallwatch

@@ -1,4 +1,8 @@
-// How long a rank has made no progress.
+// Measures how long a rank has made no progress, which is called its silence.
+//
+// A pulse ends the silence if the rank has passed a phase boundary, called the GPU, changed its stack, or
+// moved enough data. Time in which the job waits for its user, or was frozen, does not count. The hazard is
+// background noise: heartbeats and loggers go on while a job hangs, so small amounts of I/O are not progress.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +13,8 @@
 
 namespace stallwatch {
 
-// Suspended, at a prompt, or between a notebook's cells: not the job's own time.
+// Returns whether the rank is suspended, at a prompt, or between a notebook's cells. That time is not the
+// job's own.
 bool AwaitsUser(const pb::Pulse& pulse, uint32_t activities);
 
 class Silence {
@@ -25,17 +30,17 @@ class Silence {
 
   uint64_t since_ns() const { return since_ns_; }
   uint64_t duration_ns() const { return now_ns_ - since_ns_; }
-  // Without the time up to when it was last idle.
+  // Returns the part of the silence since the rank was last idle; see idle.h.
   uint64_t since_idle_ns() const { return now_ns_ - std::max(since_ns_, idle_ns_); }
   bool is_idle() const { return now_ns_ != 0 && idle_ns_ == now_ns_; }
-  // Since the last phase boundary, whatever else has happened.
+  // Returns the time since the last phase boundary, whatever other progress there has been.
   uint64_t without_boundary_ns() const { return now_ns_ - boundary_ns_; }
-  // Whether it has lately been computing, or waiting for a core to. CUDA and NCCL waits spin, and do not
-  // count.
+  // Returns whether the rank has lately been computing, or waiting for a core to do so. Waits for CUDA and
+  // NCCL spin, and do not count.
   bool computes() const;
-  // The longest one that has ended since start-up.
+  // Returns the longest silence that has ended since start-up.
   uint64_t longest_ended_ns() const { return longest_ended_ns_; }
-  // The longest time without a boundary that has ended since start-up.
+  // Returns the longest time without a boundary that has ended since start-up.
   uint64_t longest_span_ns() const { return longest_span_ns_; }
 
  private:

@@ -1,4 +1,5 @@
-// A trace's Python stacks, and which line of each a user should look at.
+// Keeps a trace's Python stacks, and chooses the line of each that a user should look at. The innermost frame
+// is usually inside PyTorch, where the user can change nothing.
 #pragma once
 
 #include <cstdint>
@@ -22,13 +23,13 @@ class Stacks {
   void Add(const pb::Stack& definition);
   void SetTorchFolder(const std::string& folder) { torch_folder_ = folder; }
 
-  // Innermost first. An unknown id is the empty stack.
+  // Returns a stack's frames, innermost first. An unknown id gives the empty stack.
   std::span<const uint32_t> FrameIndexes(uint64_t id) const { return Find(id).frames; }
   const pb::Frame& FrameAt(uint32_t index) const { return frames_[index]; }
   uint32_t Activities(uint64_t id) const { return Find(id).activities; }
   Owner OwnerOf(const pb::Frame& frame) const { return OwnerOfFile(frame.file(), torch_folder_); }
 
-  // Null for the empty stack. Equal lines give equal pointers, until the next Add.
+  // Returns null for the empty stack. Equal lines give equal pointers, which are valid until the next Add.
   const pb::Frame* LineToBlame(uint64_t id, Blame blame = Blame::kUserFirst) const;
 
  private:

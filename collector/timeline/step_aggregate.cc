@@ -5,7 +5,8 @@
 namespace stallwatch {
 namespace {
 
-// Keeps memory flat. By then a job's costly stacks have all been seen.
+// This limit keeps memory flat. Samples with further keys keep their time but lose their stack; a job's
+// costly stacks have usually been seen by then.
 constexpr size_t kMaxSampleKeys = 8192;
 
 }  // namespace
@@ -30,7 +31,8 @@ void Peaks::Add(const Peaks& more) {
 
 void StepAggregate::AddStep(uint64_t number, const pb::Step& step) {
   if (!step.unfinished()) {
-    if (steps++ == 0) first_step = number;
+    if (steps == 0) first_step = number;
+    ++steps;
     last_step = number;
   }
   const PhaseTimes times = ToPhaseTimes(step.phase_ns());

@@ -1,4 +1,5 @@
-// The sum of one or more steps of a rank, with the evidence that was gathered during them.
+// A StepAggregate is the sum of one or more steps of a rank, with the samples that were taken during them.
+// Aggregates can be added, so one type serves for a single step, a window and the whole run.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -10,11 +11,11 @@
 
 namespace stallwatch {
 
-// Something seen at one stack.
+// A SampleKey says what was seen at one stack. Samples, timed waits and GPU calls with equal keys are summed.
 struct SampleKey {
   enum Source : uint8_t { kSample, kWorkerSample, kWait, kGpuCall };
 
-  // A sample of a thread that was neither blocked nor spinning in a wait.
+  // Returns whether the sampled thread was neither blocked nor spinning in a wait.
   bool Computes() const {
     return state == pb::THREAD_RUNNING && (wait == pb::WAIT_NONE || wait == pb::WAIT_LAUNCH);
   }
@@ -44,7 +45,7 @@ struct Weight {
   uint64_t bytes = 0;
 };
 
-// From pulses, so it covers `wall_ns`, which is near the steps' time but not equal to it.
+// Usage comes from pulses. It covers `wall_ns`, which is near the steps' time but not equal to it.
 struct Usage {
   void Add(const Usage& more);
 
@@ -55,7 +56,7 @@ struct Usage {
   uint64_t major_faults = 0;
 };
 
-// The two largest values that single steps had. Leaving them out tells a habit from an accident.
+// Peaks keeps the two largest values that single steps had, so that outliers can be left out of a mean.
 struct Peaks {
   void Add(uint64_t value);
   void Add(const Peaks& more);
@@ -75,7 +76,8 @@ struct StepAggregate {
   double StepSeconds() const { return Seconds(PerStep(TrainingNs())); }
   double PerStep(double total) const { return Share(total, steps); }
 
-  // A pb::Counter, or a pb::WaitKind for the nanoseconds in it. Without a phase: in all that train.
+  // `counter` is a pb::Counter, or a pb::WaitKind for the nanoseconds in that wait. Without a phase, the
+  // count is over all phases that train.
   uint64_t Count(int counter, pb::Phase phase) const { return counts[phase][counter]; }
   uint64_t Count(int counter) const;
 

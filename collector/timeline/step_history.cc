@@ -6,21 +6,27 @@
 namespace stallwatch {
 namespace {
 
-constexpr uint64_t kBriefStepNs = 50 * kMillisecond;
-constexpr uint64_t kSliceNs = 200 * kMillisecond;
-constexpr uint64_t kWindowNs = 10 * kSecond;
-constexpr uint64_t kWindowSteps = 16;
-// Slices outlast the window, so that a slow step has earlier ones to be held against.
-constexpr uint64_t kRecentNs = 15 * kSecond;
+// Brief steps share a slice until it is full, so that a fast job needs no more slices than a slow one.
+constexpr uint64_t kMaxBriefStepNs = 50 * kMillisecond;
+constexpr uint64_t kFullSliceNs = 200 * kMillisecond;
+// The window is long enough to even out noise, and short enough to follow a change.
+constexpr uint64_t kMinWindowNs = 10 * kSecond;
+constexpr uint64_t kMinWindowSteps = 16;
+// Slices outlast the window, so that a slow step has earlier ones to be compared with.
+constexpr uint64_t kMinRecentNs = 15 * kSecond;
 constexpr size_t kMinRecentSlices = 48;
+// At this number the pieces of the trend are merged in pairs, so it must be even.
 constexpr size_t kMaxTrendPieces = 32;
+// A piece needs a few steps, so that its worst one can be left out as an outlier.
 constexpr uint64_t kMinStepsInPiece = 3;
+// During a very long step, samples with equal keys are merged once there are this many.
 constexpr size_t kMaxWaitingSamples = 16384;
 
 }  // namespace
 
 void Occasions::Add(uint64_t step, uint64_t cost_ns) {
-  if (count++ == 0) first_step = step;
+  if (count == 0) first_step = step;
+  ++count;
   last_step = step;
   ns += cost_ns;
 }
@@ -48,10 +54,12 @@ const Usage& StepHistory::UsageAfter(std::deque<Slice>::const_iterator slice) co
 }
 
 StepHistory::Slice& StepHistory::SliceFor(uint64_t training_ns) {
-  const bool fits = !recent_.empty() && training_ns < kBriefStepNs &&
-                    recent_.back().TrainingNs() < kSliceNs && recent_.back().step_peaks.first < kBriefStepNs;
+  const bool fits = !recent_.empty() && training_ns < kMaxBriefStepNs &&
+                    recent_.back().TrainingNs() < kFullSliceNs &&
+                    recent_.back().step_peaks.first < kMaxBriefStepNs;
   recent_ns_ += training_ns;
-  return fits ? recent_.back() : recent_.emplace_back();
+  if (!fits) recent_.emplace_back();
+  return recent_.back();
 }
 
 StepAggregate& StepHistory::TrendPiece() {
@@ -89,13 +97,16 @@ void StepHistory::NoteOccasions(const pb::Step& step, const PhaseTimes& times) {
 
 void StepHistory::ForgetOldSlices() {
   while (recent_.size() > kMinRecentSlices &&
-         SaturatingSub(recent_ns_, recent_.front().TrainingNs()) >= kRecentNs) {
+         SaturatingSub(recent_ns_, recent_.front().TrainingNs()) >= kMinRecentNs) {
     recent_ns_ -= recent_.front().TrainingNs();
     recent_.pop_front();
   }
   // Steps of no length would never fill the time.
   constexpr size_t kMaxSlices = 1024;
-  for (; recent_.size() > kMaxSlices; recent_.pop_front()) recent_ns_ -= recent_.front().TrainingNs();
+  while (recent_.size() > kMaxSlices) {
+    recent_ns_ -= recent_.front().TrainingNs();
+    recent_.pop_front();
+  }
 }
 
 bool StepHistory::AddStep(uint64_t time_ns, const pb::Step& step) {
@@ -110,7 +121,8 @@ bool StepHistory::AddStep(uint64_t time_ns, const pb::Step& step) {
   if (is_steady) {
     Slice& slice = SliceFor(Total(times) - times[pb::PHASE_EVAL]);
     slice.is_epoch_edge |= times[pb::PHASE_EVAL] > 0 || step.loader_start_ns() > 0 || started_workers_;
-    sums = {&whole_, &steady_, &slice, keeps_recent_only_ ? nullptr : &TrendPiece()};
+    sums = {&whole_, &steady_, &slice};
+    if (!keeps_recent_only_) sums.back() = &TrendPiece();
   }
   const auto covered = std::ranges::find_if(waiting_samples_, [&](const WaitingSample& waiting) {
     return waiting.time_ns > time_ns && !step.unfinished();
@@ -131,7 +143,7 @@ bool StepHistory::AddStep(uint64_t time_ns, const pb::Step& step) {
 }
 
 void StepHistory::SkipStep(uint64_t time_ns, const pb::Step& step) {
-  steps_ += step.unfinished() ? 0 : 1;
+  if (!step.unfinished()) ++steps_;
   while (!waiting_samples_.empty() && waiting_samples_.front().time_ns <= time_ns)
     waiting_samples_.pop_front();
   waiting_usage_ = {};
@@ -143,7 +155,7 @@ void StepHistory::RefreshWindow() {
   uint64_t training_ns = 0;
   uint64_t steps = 0;
   auto first = recent_.end();
-  while (first != recent_.begin() && (training_ns < kWindowNs || steps < kWindowSteps)) {
+  while (first != recent_.begin() && (training_ns < kMinWindowNs || steps < kMinWindowSteps)) {
     --first;
     training_ns += first->TrainingNs();
     steps += first->steps;

@@ -1,6 +1,8 @@
-// A rank's steps at the scales that detectors need, in memory that does not grow with the run.
+// Keeps a rank's steps at the scales that detectors need, in memory that does not grow with the run.
 //
-// A step is steady unless it starts training, compiles, or was suspended.
+// A step is steady unless it starts training, compiles, or was suspended. The latest steady steps are kept as
+// slices, and the window is the sum of the last of those. The trend covers all steady steps, in pieces that
+// are merged in pairs as the run grows.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +13,7 @@
 
 namespace stallwatch {
 
-// Steps that share something rare, and what it cost them.
+// Occasions counts the steps in which something rare happened, and what it cost them.
 struct Occasions {
   void Add(uint64_t step, uint64_t cost_ns);
 
@@ -23,12 +25,12 @@ struct Occasions {
 
 class StepHistory {
  public:
-  // One steady step, or several brief ones.
+  // A slice is one steady step, or several brief ones.
   struct Slice : StepAggregate {
-    bool is_epoch_edge = false;  // it validates or starts a loader
+    bool is_epoch_edge = false;  // one of its steps validates or starts a loader
   };
 
-  // Evidence waits for the step that covers its time.
+  // A sample is held until the step that covers its time is added.
   void AddSample(uint64_t time_ns, const SampleKey& key, const Weight& weight);
   void AddUsage(const Usage& usage) { waiting_usage_.Add(usage); }
   void NoteSuspended() { suspended_ = true; }
@@ -38,7 +40,7 @@ class StepHistory {
   // Counts a step without looking at it.
   void SkipStep(uint64_t time_ns, const pb::Step& step);
   void SkipTo(uint64_t steps) { steps_ = std::max(steps_, steps); }
-  // No trend, and no evidence beyond the recent slices.
+  // Saves memory by keeping no trend, and no samples beyond those of the recent slices.
   void KeepRecentOnly() { keeps_recent_only_ = true; }
 
   // Brings `window` up to date.
@@ -48,18 +50,20 @@ class StepHistory {
   const StepAggregate& whole() const { return whole_; }
   const StepAggregate& steady() const { return steady_; }
   const std::deque<Slice>& recent() const { return recent_; }
-  // The last ten seconds of steady steps, or the last few if they are slow.
+  // The window is the last 10 s of steady steps, or the last 16 steps if those take longer.
   const StepAggregate& window() const { return window_; }
-  // All steady steps since training last started, in pieces of about equal length. The last is still filling.
+  // The trend has all steady steps since training last started, in pieces of about equal length. The last
+  // piece is still filling.
   const std::vector<StepAggregate>& trend() const { return trend_; }
-  // Where the stepping thread has been since the last step.
+  // Returns the samples that no step covers yet.
   StepAggregate SinceLastStep() const;
 
-  // Usage comes by the pulse, so the end of a slice's is in the first pulse after it.
+  // Usage comes with pulses, so the end of a slice's usage is in the first pulse after it. This returns the
+  // usage that holds that pulse.
   const Usage& UsageAfter(std::deque<Slice>::const_iterator slice) const;
 
   const Occasions& worker_restarts() const { return worker_restarts_; }
-  // Steps that compiled, after the first.
+  // Counts the steps after the first that compiled.
   const Occasions& recompiles() const { return recompiles_; }
   uint64_t start_up_ns() const { return start_up_ns_; }
   uint64_t skipped_in_a_row() const { return skipped_in_a_row_; }

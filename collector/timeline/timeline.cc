@@ -9,11 +9,13 @@ namespace {
 
 using Record = pb::Record;
 
+// A trace may hold any number of records, so every list has a limit.
 constexpr size_t kMaxOfEachList = 512;
-// They outlast a window, since other hosts' steps come late.
-constexpr uint64_t kPeerStepsNs = 15 * kSecond;
+// Peer steps are kept for longer than a window, since the steps of other hosts arrive late.
+constexpr uint64_t kMinPeerStepsNs = 15 * kSecond;
 constexpr size_t kMinPeerSteps = 32;
 constexpr size_t kMaxPeerSteps = 4096;
+// At this number, every second point of the memory history is dropped.
 constexpr size_t kMaxMemoryPoints = 256;
 constexpr size_t kMaxRanks = 1 << 16;
 
@@ -22,7 +24,7 @@ void Keep(std::vector<Item>& list, const Item& item) {
   if (list.size() < kMaxOfEachList) list.push_back(item);
 }
 
-SampleKey SampleSpot(const pb::Sample& sample, SampleKey::Source source) {
+SampleKey KeyOfSample(const pb::Sample& sample, SampleKey::Source source) {
   return {.stack = static_cast<uint32_t>(sample.stack()),
           .source = source,
           .phase = static_cast<uint8_t>(KnownPhase(sample.phase())),
@@ -42,14 +44,16 @@ void AddMemoryPoint(Rank& rank, const MemoryPoint& point) {
   }
   points.push_back(point);
   if (points.size() < kMaxMemoryPoints) return;
-  size_t index = 0;
-  std::erase_if(points, [&](const MemoryPoint&) { return index++ % 2 == 0; });
+  const size_t kept = points.size() / 2;
+  for (size_t index = 0; index < kept; ++index) points[index] = points[2 * index + 1];
+  points.resize(kept);
   rank.memory_interval_ns = SaturatingSub(points.back().time_ns, points.front().time_ns) / points.size();
 }
 
 void AddPeerStep(Rank& rank, const pb::Step& step) {
   const PhaseTimes times = ToPhaseTimes(step.phase_ns());
-  if (times[pb::PHASE_EVAL] > 0) return;  // often on one rank only, and on purpose
+  // Validation often runs on one rank only, and on purpose, so such a step says nothing of lateness.
+  if (times[pb::PHASE_EVAL] > 0) return;
   PeerStep peer{.step = rank.history.steps(), .duration_ns = Total(times)};
   for (const pb::Count& count : step.counts()) {
     const uint32_t kind = count.counter();
@@ -59,7 +63,7 @@ void AddPeerStep(Rank& rank, const pb::Step& step) {
   std::deque<PeerStep>& steps = rank.peer_steps;
   steps.push_back(peer);
   rank.peer_steps_ns += peer.duration_ns;
-  while (steps.size() > (rank.peer_steps_ns > kPeerStepsNs ? kMinPeerSteps : kMaxPeerSteps)) {
+  while (steps.size() > (rank.peer_steps_ns > kMinPeerStepsNs ? kMinPeerSteps : kMaxPeerSteps)) {
     rank.peer_steps_ns -= steps.front().duration_ns;
     steps.pop_front();
   }
@@ -134,7 +138,7 @@ void Timeline::AddProcess(const Record& record) {
 
 void Timeline::AddFromWorker(Rank& rank, const pb::Process& worker, const Record& record) {
   if (record.has_sample()) {
-    rank.history.AddSample(record.time_ns(), SampleSpot(record.sample(), SampleKey::kWorkerSample),
+    rank.history.AddSample(record.time_ns(), KeyOfSample(record.sample(), SampleKey::kWorkerSample),
                            SampleWeight(record.sample()));
   }
   const pb::Exit& exit = record.exit();
@@ -149,7 +153,8 @@ void Timeline::AddFromWorker(Rank& rank, const pb::Process& worker, const Record
 void Timeline::AddStep(Rank& rank, const Record& record) {
   const pb::Step& step = record.step();
   if (!range_.Contains(rank.current_step())) return rank.history.SkipStep(record.time_ns(), step);
-  // At a prompt, life goes on after one. A step may be known to have ended only once the job has.
+  // At an interactive prompt, training can go on after an uncaught exception, which is then forgotten. The
+  // times are compared because a step's record may arrive after the exception that ended the job.
   if (!step.unfinished() && record.time_ns() > rank.exception_ns) rank.exception.reset();
   if (step.frozen()) rank.history.NoteSuspended();
   if (step.starts_training()) {
@@ -157,13 +162,14 @@ void Timeline::AddStep(Rank& rank, const Record& record) {
     rank.memory_interval_ns = 0;
     rank.gpu.recent.clear();
   }
-  if (rank.history.AddStep(record.time_ns(), step) && !rank.groups.empty()) AddPeerStep(rank, step);
+  const bool is_steady = rank.history.AddStep(record.time_ns(), step);
+  if (is_steady && !rank.groups.empty()) AddPeerStep(rank, step);
 }
 
 void Timeline::AddPulse(Rank& rank, const Record& record) {
   const pb::Pulse& pulse = record.pulse();
-  const uint64_t interval_ns =
-      SaturatingSub(record.time_ns(), std::exchange(rank.pulse_ns, record.time_ns()));
+  const uint64_t interval_ns = SaturatingSub(record.time_ns(), rank.pulse_ns);
+  rank.pulse_ns = record.time_ns();
   const uint32_t activities = stacks_.Activities(pulse.stack());
   rank.pulse = pulse;
   rank.dropped_records = pulse.dropped_records();
@@ -183,7 +189,8 @@ void Timeline::AddPulse(Rank& rank, const Record& record) {
   if (AwaitsUser(pulse, activities) || has_rested) rank.history.NoteSuspended();
   rank.history.AddUsage(
       {interval_ns, pulse.cpu_ns(), pulse.run_queue_ns(), pulse.throttled_ns(), pulse.major_faults()});
-  // The second step still allocates: the optimizer's state is new.
+  // The memory history starts after the second step, which still allocates because the optimizer's state is
+  // new.
   const uint64_t steps = rank.history.steps();
   if (steps >= 2 && range_.Contains(steps) && (rank.memory.empty() || rank.memory.back().step != steps)) {
     AddMemoryPoint(rank, {record.time_ns(), steps, pulse.memory_mib(), pulse.worker_memory_mib(),
@@ -207,7 +214,7 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
     case Record::kSample:
       // Pulses are too far apart to see a short pause between a notebook's cells.
       if (AwaitsUser({}, stacks_.Activities(record.sample().stack()))) rank.history.NoteSuspended();
-      return rank.history.AddSample(time_ns, SampleSpot(record.sample(), SampleKey::kSample),
+      return rank.history.AddSample(time_ns, KeyOfSample(record.sample(), SampleKey::kSample),
                                     SampleWeight(record.sample()));
     case Record::kWait: {
       const pb::Wait& wait = record.wait();

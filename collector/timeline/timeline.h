@@ -17,7 +17,7 @@
 
 namespace stallwatch {
 
-// Step numbers, from 1, both included.
+// Steps are numbered from 1, and a range includes both of its ends.
 struct StepRange {
   bool Contains(uint64_t step) const { return step >= first && step <= last; }
 
@@ -33,7 +33,7 @@ class Timeline {
   void Add(const pb::Record& record);
   void RefreshWindows();
   void SetHostSilent(uint32_t process, bool silent);
-  // For a server, which has very many ranks and compares only their latest steps.
+  // Keeps less of each rank, for a server, which has very many ranks and compares only their latest steps.
   void KeepRecentOnly() { keeps_recent_only_ = true; }
 
   const pb::Run& run() const { return run_; }
@@ -41,23 +41,24 @@ class Timeline {
   const Thresholds& thresholds() const { return thresholds_; }
   const Stacks& stacks() const { return stacks_; }
   StepRange range() const { return range_; }
-  // By attempt, then by number. Launchers and workers are not among them.
+  // The ranks are sorted by attempt, and then by number. Launchers and workers are not among them.
   const std::vector<const Rank*>& ranks() const { return ranks_; }
-  // The ranks of the job's latest attempt.
+  // Returns the ranks of the job's latest attempt.
   std::vector<const Rank*> CurrentRanks() const;
-  // Of the latest attempt, with the ranks that are not in this timeline. 0 if unknown.
+  // Returns how many ranks the latest attempt has, including any that are not in this timeline, or 0 if that
+  // is unknown.
   uint32_t WorldSize() const;
-  // A rank, or a worker's rank. Null for any other process.
+  // Returns the process's rank, or for a worker its owner's. Returns null for any other process.
   const Rank* FindRank(uint32_t process) const;
   const pb::KernelName& Kernel(uint32_t id) const;
-  // Those that NVML lists.
+  // Returns the GPUs that NVML lists, whether the job uses them or not.
   const std::vector<pb::GpuDevice>& machine_gpus() const { return machine_gpus_; }
   const std::vector<std::string>& blind_spots() const { return blind_spots_; }
-  // How many findings the analysis had no room for.
+  // Returns how many findings the analysis had no room for.
   uint64_t dropped_findings() const { return dropped_findings_; }
   void set_dropped_findings(uint64_t count) { dropped_findings_ = count; }
 
-  // A path as a report shows it.
+  // Returns a path as a report shows it.
   std::string ShortPath(const std::string& file) const;
   std::string Place(const pb::Frame& frame) const;  // "model/scan.py:41"
 

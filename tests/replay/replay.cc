@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "collector/base/settings.h"
+#include "collector/diagnose/catalog.h"
 #include "collector/live/pipeline.h"
 #include "collector/render/json_report.h"
 #include "collector/render/summary.h"
@@ -20,7 +21,7 @@ absl::Status ReplayCollector(const std::string& trace_path) {
   pb::Chunk recording;
   if (!recording.ParseFromIstream(&std::cin)) return absl::InvalidArgumentError("stdin holds no raw records");
   std::vector<std::string> problems;
-  const Settings settings = SettingsFromEnvironment(problems);
+  const Settings settings = SettingsFromEnvironment(FindingIds(), problems);
   if (!problems.empty()) return absl::InvalidArgumentError(problems.front());
   TraceWriter trace;
   absl::Status status = trace.Open(trace_path);

@@ -2,7 +2,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
-#include "collector/base/finding_ids.h"
+#include "collector/diagnose/catalog.h"
 #include "tools/stallwatch/commands.h"
 #include "tools/stallwatch/reference.h"
 
@@ -17,7 +17,7 @@ std::string Choices(const CLI::Option& option) {
   if (option.get_name() == "--gpu") return "auto always off";
   std::string words;
   if (value == "ID" || value == "ID,...") {
-    for (const auto& finding : id::kAll) words.append(words.empty() ? "" : " ").append(finding);
+    for (const auto& finding : FindingIds()) words.append(words.empty() ? "" : " ").append(finding);
   }
   return words;
 }

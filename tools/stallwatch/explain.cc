@@ -2,9 +2,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
 
-#include <algorithm>
-
-#include "collector/render/catalog.h"
+#include "collector/diagnose/catalog.h"
 #include "tools/stallwatch/commands.h"
 #include "tools/stallwatch/options.h"
 
@@ -43,10 +41,10 @@ std::string Markdown() {
       "is "
       "printed when it begins, and again only if it gets much worse or ends.",
       kWidth);
-  for (const Explanation& each : Explanations()) {
-    absl::StrAppendFormat(&text, "\n## %s\n\n%s\n%s\n%s", each.id, Wrap(each.meaning, kWidth),
-                          Wrap(absl::StrFormat("**Rule.** %s", each.rule), kWidth),
-                          Wrap(absl::StrFormat("**Fixes.** %s", each.fixes), kWidth));
+  for (const FindingType* each : FindingTypes()) {
+    absl::StrAppendFormat(&text, "\n## %s\n\n%s\n%s\n%s", each->id, Wrap(each->meaning, kWidth),
+                          Wrap(absl::StrFormat("**Rule.** %s", each->rule), kWidth),
+                          Wrap(absl::StrFormat("**Fixes.** %s", each->fixes), kWidth));
   }
   return text;
 }
@@ -61,14 +59,13 @@ int Explain(const ExplainOptions& options) {
   if (options.markdown) return Print(Markdown());
   if (!options.id) {
     std::string text;
-    for (const Explanation& each : Explanations())
-      absl::StrAppendFormat(&text, "%-20s %s\n", each.id, each.meaning);
+    for (const FindingType* each : FindingTypes())
+      absl::StrAppendFormat(&text, "%-20s %s\n", each->id, each->meaning);
     return Print(text);
   }
   const std::string& id = *options.id;
-  const auto found = std::ranges::find(Explanations(), id, &Explanation::id);
-  if (found == Explanations().end())
-    return Fail("there is no finding `" + id + "`; `stallwatch explain` lists them");
+  const FindingType* const found = FindType(id);
+  if (found == nullptr) return Fail("there is no finding `" + id + "`; `stallwatch explain` lists them");
   const bool is_lasting = found->rule.find("lasting slowness") != std::string_view::npos;
   return Print(absl::StrFormat("%s\n%s\n%s%s",
                                Wrap(absl::StrFormat("%s: %s", found->id, found->meaning), kWidth),

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "collector/base/settings.h"
+#include "collector/diagnose/catalog.h"
 
 namespace stallwatch {
 namespace {
@@ -40,7 +41,7 @@ absl::btree_set<uint32_t> ParseRanks(const std::string& text) {
 void AddRunPath(CLI::App& command, std::string& path) {
   // A bad setting concerns the job that is watched, whose collector reports it.
   std::vector<std::string> ignored_problems;
-  path = SettingsFromEnvironment(ignored_problems).folder;
+  path = SettingsFromEnvironment(FindingIds(), ignored_problems).folder;
   command
       .add_option("PATH", path,
                   "A run's folder, a trace, or a folder of runs for its newest (default: STALLWATCH_DIR or "

@@ -12,6 +12,7 @@
 
 #include "collector/base/file.h"
 #include "collector/base/settings.h"
+#include "collector/diagnose/catalog.h"
 #include "tools/stallwatch/commands.h"
 #include "tools/stallwatch/installation.h"
 #include "tools/stallwatch/options.h"
@@ -36,7 +37,7 @@ void PinPath(const char* variable, const std::string& default_path) {
 
 // A bad value is reported, but does not keep the job from running.
 void ExportSetting(const SettingDefinition& setting, const std::string& value) {
-  if (Settings unused; setting.parse(value, unused)) {
+  if (Settings unused; setting.Apply(value, FindingIds(), unused)) {
     setenv(setting.variable, value.c_str(), 1);
     return;
   }

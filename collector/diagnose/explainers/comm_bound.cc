@@ -1,23 +1,32 @@
+// comm-bound: the ranks arrive at their collectives together, and still wait for them to finish.
+//
+// The signal is the time that even the last rank to arrive waits in each step, which PeerWindow takes from
+// Gloo's waits or from NCCL's kernel times. Communication that computing hides costs nothing and is not
+// flagged. Nor are pipelines, or ranks that wait because they share too few cores. Where some ranks are not
+// seen, one of them may simply be late, so the finding is only a note.
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/detectors.h"
-#include "collector/diagnose/explainers/peer_window.h"
-#include "collector/diagnose/rank_text.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/diagnose/support/cost.h"
+#include "collector/diagnose/support/rank_text.h"
 #include "collector/timeline/lines.h"
+#include "collector/timeline/peer_window.h"
 
 namespace stallwatch {
 namespace {
 
-// All stages of a pipeline wait, for each other's computing and not for the link.
+// A rank that has sent or received in the later half of its window is taken for a stage of a pipeline. Stages
+// wait for each other's computing, not for the link.
 bool IsPipeline(const Rank* rank) {
   const StepAggregate& recent = rank->history.window();
   return rank->last_transfer_step > recent.first_step + recent.steps / 2;
 }
 
-// In a ring, each of n ranks sends (n - 1) / n of the data.
+// Estimates the gain from one more rank. In a ring all-reduce each of n ranks sends (n - 1) / n of the data,
+// and the time for communication is taken to grow in that proportion.
 std::string DescribeScaling(const PeerWindow& window) {
   const double ranks = window.ranks.size();
   const double computing_ns = std::max(0.0, window.step_ns - window.exposed_ns);
@@ -31,16 +40,15 @@ std::string DescribeScaling(const PeerWindow& window) {
                          gain >= 0 ? "add" : "take away", FormatPercent(std::abs(gain)));
 }
 
-}  // namespace
-
 std::vector<Finding> DetectCommBound(const Timeline& timeline) {
   const std::optional<PeerWindow> window = PeerWindow::OfCommunication(timeline);
   if (!window || std::ranges::any_of(window->ranks, IsPipeline)) return {};
-  const std::optional<Cost> cost = window->JudgeLoss(timeline, window->exposed_ns, window->MeanRunQueueNs());
+  const std::optional<Cost> cost =
+      JudgePeerWait(timeline, *window, window->exposed_ns, window->MeanRunQueueNs());
   if (!cost) return {};
 
   const StepAggregate& steps = *cost->aggregate;
-  Finding finding = LastingFinding(id::kCommBound, *cost);
+  Finding finding = LastingFinding(catalog::kCommBound, *cost);
   finding.ranks = Numbers(window->ranks);
   finding.process = window->ranks.front()->process;
   finding.message =
@@ -69,5 +77,21 @@ std::vector<Finding> DetectCommBound(const Timeline& timeline) {
                "`no_sync()`");
   return {finding};
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kCommBound = {
+    .id = "comm-bound",
+    .meaning = "The ranks arrive together, and the link between them is slow.",
+    .rule =
+        "A lasting slowness in communication that is neither hidden behind computing nor spent waiting for a "
+        "late rank. NCCL needs kernel times for this. It is a note where some ranks are not seen, and "
+        "pipelines are not judged.",
+    .fixes =
+        "Check that NCCL uses the fast link (`NCCL_DEBUG=INFO`). Use larger batches or accumulation, or "
+        "compress gradients.",
+    .detectors = {{.pace = Pace::kDeliberate, .of_job = DetectCommBound, .order = 280}},
+    .explains = {{&kSlowBackward, Reach::kAnyRank}, {&kHostSync, Reach::kAnyRank}},
+};
 
 }  // namespace stallwatch

@@ -1,25 +1,34 @@
+// cpu-contention: the stepping thread is ready to run but waits for a core, or for memory that was swapped
+// out.
+//
+// The signals are the thread's time in the kernel's run queue, the cgroup's throttling, and major page faults
+// while the process has memory in swap. Waiting for a core is a warning only where the job's own set-up is at
+// fault: a quota, a narrow affinity, or too many threads or workers. A job on a machine that other programs
+// crowd gets only a note, and one that pages a mapped data set in is not taken to be swapping.
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/cost.h"
-#include "collector/diagnose/detectors.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/diagnose/support/cost.h"
 #include "collector/timeline/lines.h"
+#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
 
-// Workers sleep much of the time, so a few more than cores is usual.
-constexpr double kWorkersForEachCore = 2;
-// Unless the job itself fills this much of its cores, it is others who crowd it.
-constexpr double kShareOfOwnMaking = 0.6;
-// Mapped data sets fault too, but not the process's own heap.
+// Loader workers sleep much of the time, so somewhat more workers than cores is usual.
+constexpr double kMaxWorkersForEachCore = 2;
+// Unless the job itself fills this share of its cores, other programs are what crowds it.
+constexpr double kMinOwnShareOfCores = 0.6;
+// A mapped data set causes major faults too, so the process must also have this much in swap.
 constexpr uint32_t kMinSwapMib = 64;
+// Memory that lies in swap costs nothing unless it is read back all the time.
 constexpr double kMinFaultsASecond = 20;
 
-// What the job asks of the cores of one host.
+// Demand is what the job asks of the cores of one host.
 struct Demand {
   double ranks = 0;
   double threads = 0;
@@ -50,7 +59,7 @@ std::optional<Finding> DetectSwap(const RankView& view) {
   };
   const std::optional<Cost> cost = Judge(view, window, {Sum(window, faults_in).ns});
   if (!cost) return std::nullopt;
-  Finding finding = LastingFinding(id::kCpuContention, *cost);
+  Finding finding = LastingFinding(catalog::kCpuContention, *cost);
   finding.subject = "swap";
   finding.message = "waiting for swapped-out memory takes " + DescribeShareOfStep(window, cost->lost_ns);
   finding.notes.push_back(absl::StrFormat("%s is in swap, and %.0f pages a second are read back",
@@ -58,8 +67,6 @@ std::optional<Finding> DetectSwap(const RankView& view) {
   Advise(finding, view, *cost, "use less memory (fewer workers, smaller caches), or ask for more");
   return finding;
 }
-
-}  // namespace
 
 std::optional<Finding> DetectCpuContention(const RankView& view) {
   if (std::optional<Finding> swap = DetectSwap(view)) return swap;
@@ -75,8 +82,8 @@ std::optional<Finding> DetectCpuContention(const RankView& view) {
   const Demand demand = DemandOnHost(view);
   const double cores = std::ceil(info.cores());
   const double fitting = std::max(1.0, std::floor(info.cores() / demand.ranks));
-  const bool fills_cores = demand.busy_cores >= kShareOfOwnMaking * info.cores();
-  Finding finding = LastingFinding(id::kCpuContention, *cost);
+  const bool fills_cores = demand.busy_cores >= kMinOwnShareOfCores * info.cores();
+  Finding finding = LastingFinding(catalog::kCpuContention, *cost);
   finding.message = "waiting for a free core takes " + DescribeShareOfStep(window, cost->lost_ns);
   if (usage.throttled_ns >= usage.run_queue_ns / 2 && info.cores() < info.affinity_cores()) {
     finding.notes.push_back(
@@ -95,7 +102,7 @@ std::optional<Finding> DetectCpuContention(const RankView& view) {
         absl::StrFormat("PyTorch runs %.0f threads on %.0f cores", demand.threads, cores));
     finding.help =
         absl::StrFormat("set OMP_NUM_THREADS=%.0f, or call `torch.set_num_threads(%.0f)`", fitting, fitting);
-  } else if (fills_cores && demand.workers > kWorkersForEachCore * cores) {
+  } else if (fills_cores && demand.workers > kMaxWorkersForEachCore * cores) {
     finding.notes.push_back(
         absl::StrFormat("%.0f loader workers share %.0f cores with training", demand.workers, cores));
     finding.help =
@@ -109,5 +116,23 @@ std::optional<Finding> DetectCpuContention(const RankView& view) {
   }
   return finding;
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kCpuContention = {
+    .id = "cpu-contention",
+    .meaning = "The training thread waits for a core, or for swapped-out memory.",
+    .rule =
+        "A lasting slowness in the kernel's run queue. It is a warning where the job's own set-up is the "
+        "cause: more threads than cores, over two workers a core, a narrow affinity or a cgroup's quota. "
+        "Other programs make it a note.",
+    .fixes = "Set `OMP_NUM_THREADS` and `num_workers` to fit the cores that each rank has, or ask for more.",
+    .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectCpuContention, .order = 190}},
+    .explains = {{&kSlowBackward, Reach::kSameRank},
+                 {&kHostSync, Reach::kSameRank},
+                 {&kSlowStep, Reach::kSameRank}},
+    .can_make_rank_late = true,
+    .limits_scaling = true,
+};
 
 }  // namespace stallwatch

@@ -1,22 +1,35 @@
+// data-starved: steps wait for the DataLoader to deliver batches.
+//
+// The signal is the time in the data phase. Samples of the workers, or of the training process if it has
+// none, then tell slow storage from a line that waits and from too few workers. A loader that starts its
+// workers anew for each epoch is reported apart, since its fix is different. The detector must not flag a job
+// whose GPU has enough queued work to cover the wait, nor one with one or two slow batches.
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/cost.h"
-#include "collector/diagnose/detectors.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/diagnose/support/cost.h"
 #include "collector/timeline/lines.h"
+#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
 
-constexpr double kMost = 0.5;
-// Workers that fetch for less of their time are not what holds the batches up.
-constexpr double kShareOfBusyWorker = 0.4;
-constexpr double kMaxWorkersToAdvise = 32;
-// One restart may be a change from one loader to another.
+// Starting workers is the cause if it takes this share of the data phase, and so more than all else there.
+constexpr double kMinRestartShareOfData = 0.5;
+// A single restart may be a change from one loader to another.
 constexpr uint64_t kMinRestarts = 2;
+// The advice follows what fetching mostly does: it waits for storage, computes, or else waits for another
+// thing.
+constexpr double kMinStorageShareOfFetching = 0.5;
+constexpr double kMinComputingShareOfFetching = 0.5;
+// Workers that fetch for less than this share of their time are not what holds the batches up.
+constexpr double kMinFetchingShareOfWorker = 0.4;
+// The estimate of the workers needed grows without bound as the model's share of the step shrinks.
+constexpr double kMaxWorkersToAdvise = 32;
 
 bool WaitsForStorage(const SampleKey& key) {
   const bool in_io = key.wait == pb::WAIT_IO || key.wait == pb::WAIT_NETWORK;
@@ -25,6 +38,7 @@ bool WaitsForStorage(const SampleKey& key) {
 
 uint32_t Workers(const Rank& rank) { return rank.loader ? rank.loader->workers() : 0; }
 
+// Returns the rank's share of its host's cores, less one for the training process.
 double CoresForWorkers(const RankView& view) {
   const double neighbours = std::ranges::count_if(view.timeline.CurrentRanks(), [&](const Rank* rank) {
     return rank->info.host() == view.rank.info.host();
@@ -32,7 +46,7 @@ double CoresForWorkers(const RankView& view) {
   return std::floor(view.rank.info.cores() / std::max(neighbours, 1.0)) - 1;
 }
 
-// So many would keep up, if each were as fast as those there are.
+// Returns how many workers would keep up with the model, if each were as fast as the present ones.
 double WorkersNeeded(const Rank& rank, const Cost& cost) {
   const uint64_t total_ns = cost.aggregate->TrainingNs();
   const double fetching_ns = Workers(rank) > 0 ? 1.0 * Workers(rank) * total_ns : cost.lost_ns;
@@ -44,11 +58,12 @@ std::optional<Finding> DetectWorkerStartUp(const RankView& view) {
   const Rank& rank = view.rank;
   const Occasions& restarts = rank.history.worker_restarts();
   const StepAggregate& steady = rank.history.steady();
-  if (restarts.count < kMinRestarts || Share(restarts.ns, steady.phase_ns[pb::PHASE_DATA]) < kMost)
+  if (restarts.count < kMinRestarts ||
+      Share(restarts.ns, steady.phase_ns[pb::PHASE_DATA]) < kMinRestartShareOfData)
     return std::nullopt;
   const std::optional<Cost> cost = Judge(view, steady, {restarts.ns});
   if (!cost) return std::nullopt;
-  Finding finding = LastingFinding(id::kDataStarved, *cost);
+  Finding finding = LastingFinding(catalog::kDataStarved, *cost);
   finding.phase = pb::PHASE_DATA;
   finding.message = absl::StrFormat("each epoch waits %s for its loader's workers to start, %s of the time",
                                     FormatDuration(Seconds(restarts.ns) / restarts.count),
@@ -68,7 +83,7 @@ std::optional<Finding> DetectWorkerStartUp(const RankView& view) {
   return finding;
 }
 
-// Returns the fix.
+// Adds the line and the notes that say why batches are late, and returns the fix.
 std::string AddCause(Finding& finding, const RankView& view, const Cost& cost) {
   const StepAggregate& aggregate = *cost.aggregate;
   const uint32_t workers = Workers(view.rank);
@@ -88,7 +103,7 @@ std::string AddCause(Finding& finding, const RankView& view, const Cost& cost) {
   if (!sees_workers && view.rank.loader) finding.notes.emplace_back("the loader has no workers");
   if (!sees_workers || aggregate.samples.empty())
     return "give the DataLoader more workers (`num_workers`), or make each sample cheaper";
-  if (workers > 0 && Share(fetching_ns, Sum(aggregate, in_worker).ns) < kShareOfBusyWorker) {
+  if (workers > 0 && Share(fetching_ns, Sum(aggregate, in_worker).ns) < kMinFetchingShareOfWorker) {
     finding.location = PlaceOf(view.stacks(), view.rank.loader->stack());
     finding.notes.push_back("the workers are mostly idle: the time goes into handing batches over");
     return "return a few large tensors from `collate_fn`, not many small objects, or try `num_workers=0`";
@@ -105,13 +120,13 @@ std::string AddCause(Finding& finding, const RankView& view, const Cost& cost) {
       fetching_ns);
   const double needed = WorkersNeeded(view.rank, cost);
   std::string fix;
-  if (storage >= kMost) {
+  if (storage >= kMinStorageShareOfFetching) {
     finding.notes.push_back(
         absl::StrFormat("%s waits for storage %s of the time", who, FormatPercent(storage)));
     fix = absl::StrFormat(
         "copy the data to a local disk or pack it into large files, or overlap reads with `num_workers=%.0f`",
         needed);
-  } else if (computing < kMost) {
+  } else if (computing < kMinComputingShareOfFetching) {
     finding.notes.push_back(
         absl::StrFormat("%s sleeps or waits %s of the time", who, FormatPercent(1 - computing)));
     fix = absl::StrFormat("remove that wait, or overlap it with `num_workers=%.0f`", needed);
@@ -133,8 +148,6 @@ std::string AddCause(Finding& finding, const RankView& view, const Cost& cost) {
   return fix;
 }
 
-}  // namespace
-
 std::optional<Finding> DetectDataStarved(const RankView& view) {
   if (std::optional<Finding> start_up = DetectWorkerStartUp(view)) return start_up;
   const std::optional<Cost> cost = JudgeLasting(view, pb::PHASE_DATA, [&](const StepAggregate& aggregate) {
@@ -142,11 +155,27 @@ std::optional<Finding> DetectDataStarved(const RankView& view) {
                     OutlierNs(aggregate, pb::PHASE_DATA)};
   });
   if (!cost) return std::nullopt;
-  Finding finding = LastingFinding(id::kDataStarved, *cost);
+  Finding finding = LastingFinding(catalog::kDataStarved, *cost);
   finding.phase = pb::PHASE_DATA;
   finding.message = "waiting for batches takes " + DescribeShareOfStep(*cost->aggregate, cost->lost_ns);
   Advise(finding, view, *cost, AddCause(finding, view, *cost));
   return finding;
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kDataStarved = {
+    .id = "data-starved",
+    .meaning = "Steps wait for batches.",
+    .rule =
+        "A lasting slowness in the data phase. On a GPU, only the time for which the GPU has run dry counts. "
+        "Samples of the workers tell storage from too few workers and from a line that waits. Starting "
+        "workers counts once it has happened twice more after the first epoch.",
+    .fixes =
+        "Raise `num_workers` if cores are spare. Else make the line cheaper, or compute it beforehand. Pack "
+        "small files into large ones on a local disk. Pass `persistent_workers=True`.",
+    .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectDataStarved, .order = 110}},
+    .can_make_rank_late = true,
+};
 
 }  // namespace stallwatch

@@ -1,29 +1,36 @@
+// gpu-throttled: the GPU runs slower than it can, because its clock is held down or another process uses it.
+//
+// The signals are NVML's readings of the clock, the reasons for throttling, and other processes' use. The
+// loss is that share of the time in which the GPU is busy, so a job that waits for its host is not flagged.
+// Nor is a brief dip, a card that runs at its own default power limit as designed, or a GPU that also drives
+// a display.
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/cost.h"
-#include "collector/diagnose/detectors.h"
-#include "collector/diagnose/explainers/gpu_time.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/diagnose/support/cost.h"
 #include "collector/knowledge/throttling.h"
+#include "collector/timeline/gpu_time.h"
 
 namespace stallwatch {
 namespace {
 
+// The trouble must show in this many readings in a row, so that a brief dip does not count.
 constexpr size_t kMinReadings = 3;
 // A busy GPU runs somewhat below its top clock by design.
 constexpr double kUsualShareOfTopClock = 0.85;
-// Small cards, such as the T4, are built to run far below it at their own power limit.
+// Small cards, such as the T4, are built to run far below their top clock at their default power limit.
 constexpr double kUsualShareAtDefaultLimit = 0.6;
-// Two busy processes take turns.
+// Two busy processes take turns on a GPU, so another process (a tenant) costs at most half of the time.
 constexpr double kMaxShareOfTenant = 0.5;
-// More than a display or an idle context holds.
+// Where the driver gives only memory, a tenant must hold more than a display or an idle context does.
 constexpr uint32_t kMinMibOfTenant = 1024;
 
-// The least of `measure` over the latest readings, so that a moment's dip is nothing.
+// Returns the least value of `measure` over the latest readings.
 template <typename Measure>
-double Lately(const RankView& view, Measure measure) {
+double MinOfLatestReadings(const RankView& view, Measure measure) {
   const auto& states = view.rank.gpu.states;
   double least = 1;
   for (auto state = states.end() - kMinReadings; state != states.end(); ++state)
@@ -50,11 +57,11 @@ double ShareLostToTenant(const pb::GpuState& state) {
 }
 
 std::optional<Cost> JudgeShare(const RankView& view, double (*share)(const pb::GpuState&)) {
-  return Judge(view, view.window(), {ClampToU64(BusyNs(view) * Lately(view, share))});
+  return Judge(view, view.window(), {ClampToU64(BusyNs(view) * MinOfLatestReadings(view, share))});
 }
 
 Finding DescribeClock(const RankView& view, const Cost& cost, const pb::GpuState& state) {
-  Finding finding = LastingFinding(id::kGpuThrottled, cost);
+  Finding finding = LastingFinding(catalog::kGpuThrottled, cost);
   finding.message = absl::StrFormat("the GPU runs at %d of %d MHz, held back by %s", state.clock_mhz(),
                                     state.top_clock_mhz(), DescribeThrottling(state.throttle_reasons()));
   finding.notes.push_back(absl::StrFormat("it is at %d C, and draws %d of %d W", state.temperature_c(),
@@ -68,7 +75,7 @@ Finding DescribeClock(const RankView& view, const Cost& cost, const pb::GpuState
 }
 
 Finding DescribeTenant(const Cost& cost, const pb::GpuState& state) {
-  Finding finding = LastingFinding(id::kGpuThrottled, cost);
+  Finding finding = LastingFinding(catalog::kGpuThrottled, cost);
   finding.subject = "tenant";
   finding.message = absl::StrFormat("the GPU is shared with %d other %s", state.other_processes(),
                                     state.other_processes() == 1 ? "process" : "processes");
@@ -86,8 +93,6 @@ Finding DescribeTenant(const Cost& cost, const pb::GpuState& state) {
   return finding;
 }
 
-}  // namespace
-
 std::optional<Finding> DetectGpuThrottled(const RankView& view) {
   const auto& states = view.rank.gpu.states;
   if (states.size() < kMinReadings) return std::nullopt;
@@ -95,5 +100,19 @@ std::optional<Finding> DetectGpuThrottled(const RankView& view) {
   if (const auto cost = JudgeShare(view, ShareLostToTenant)) return DescribeTenant(*cost, states.back());
   return std::nullopt;
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kGpuThrottled = {
+    .id = "gpu-throttled",
+    .meaning = "The GPU runs slower than it can.",
+    .rule =
+        "The GPU sets the pace, and three readings of NVML in a row show another process that computes on "
+        "it, or a clock held under 85% of its top by heat or power. At the card's own power limit that is "
+        "60%.",
+    .fixes = "Check cooling and power with `nvidia-smi -q -d PERFORMANCE`, or choose another GPU.",
+    .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectGpuThrottled, .order = 260}},
+    .can_make_rank_late = true,
+};
 
 }  // namespace stallwatch

@@ -1,28 +1,33 @@
+// host-sync: the GPU idles because the host keeps stopping to read values from it, as with `.item()` in a
+// loop.
+//
+// The signals are the count of synchronisations at each line, the samples at those lines and, with kernel
+// times, the GPU's idle time after each synchronisation. The detector must not flag the few synchronisations
+// that every loop has, nor many that each wait for a busy GPU, since that time is spent computing.
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/cost.h"
-#include "collector/diagnose/detectors.h"
-#include "collector/diagnose/explainers/gpu_time.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/diagnose/support/cost.h"
+#include "collector/timeline/gpu_time.h"
 #include "collector/timeline/lines.h"
 
 namespace stallwatch {
 namespace {
 
-// A batch's copies and a few logged numbers are in every loop.
+// Every loop synchronises a few times, to copy its batch and to log some numbers.
 constexpr double kMinSyncsInStep = 8;
+// A line that synchronises less often in a step is one of those, and its time is not counted.
 constexpr double kMinSyncsAtLine = 4;
-// An index, a comparison and the read itself. A line that takes longer, such as a whole model's call, is
-// doing other work.
+// A line such as `if x[i] > 0` costs an index, a comparison and the read itself. A line that takes more round
+// trips than this, such as the call of a whole model, is doing other work.
 constexpr double kMaxRoundTripsForSync = 4;
 
 bool IsSync(const SampleKey& key) {
   return key.source == SampleKey::kGpuCall && key.call == pb::GpuCall::SYNC && key.phase != pb::PHASE_EVAL;
 }
-
-}  // namespace
 
 std::optional<Finding> DetectHostSync(const RankView& view) {
   const StepAggregate& window = view.window();
@@ -46,7 +51,7 @@ std::optional<Finding> DetectHostSync(const RankView& view) {
   uint64_t lost_ns = std::min<uint64_t>(SaturatingSub(at_lines_ns, SaturatingSub(waiting_ns, round_trips_ns)),
                                         ClampToU64(kMaxRoundTripsForSync * round_trips_ns));
   if (const GpuTotals gpu = CurrentTimes(view); gpu.steps > 0) {
-    // Time outside the passes is `loop-overhead`'s, whatever came before it.
+    // Idle time outside the four phases belongs to `loop-overhead`, even if it follows a synchronisation.
     const double after_syncs =
         Share(SaturatingSub(gpu.idle_after_sync_ns, gpu.idle_ns[pb::PHASE_OTHER]), gpu.span_ns);
     lost_ns = ClampToU64(std::min<double>(std::max<double>(lost_ns, after_syncs * window.TrainingNs()),
@@ -55,7 +60,7 @@ std::optional<Finding> DetectHostSync(const RankView& view) {
   const std::optional<Cost> cost = Judge(view, window, {lost_ns});
   if (!cost) return std::nullopt;
 
-  Finding finding = LastingFinding(id::kHostSync, *cost);
+  Finding finding = LastingFinding(catalog::kHostSync, *cost);
   finding.message =
       absl::StrFormat("the GPU idles behind %s synchronisations for %s", FormatCount(ClampToU64(syncs)),
                       DescribeShareOfStep(window, cost->lost_ns));
@@ -70,5 +75,20 @@ std::optional<Finding> DetectHostSync(const RankView& view) {
          "once with `.tolist()`");
   return finding;
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kHostSync = {
+    .id = "host-sync",
+    .meaning = "The GPU idles while the host reads values from it.",
+    .rule =
+        "A lasting slowness behind 8 or more synchronisations a step. Time in which the GPU is busy does not "
+        "count.",
+    .fixes =
+        "Compute with tensors in place of `.item()` and `if tensor`, or read them all at once with "
+        "`.tolist()`.",
+    .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectHostSync, .order = 230}},
+    .can_make_rank_late = true,
+};
 
 }  // namespace stallwatch

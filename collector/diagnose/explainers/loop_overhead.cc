@@ -1,22 +1,31 @@
+// loop-overhead: logging, saving, metrics or a hand-written loader take much of each step.
+//
+// The signal is the time outside the four phases, together with sleeps and I/O that fall in forward but
+// outside any module. Samples give the line and the kind of wait. The detector must not flag gradient
+// clipping, a hand-written update or a moving average of the weights, which are all training. Nor must it
+// flag a framework's own bookkeeping, or work that a busy GPU hides.
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
 
-#include "collector/diagnose/cost.h"
-#include "collector/diagnose/detectors.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/diagnose/support/cost.h"
 #include "collector/timeline/lines.h"
+#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
 
-// Any loop has some bookkeeping, and a framework's is not the user's to change.
-constexpr uint64_t kMinInStep = 5 * kMillisecond;
-constexpr uint64_t kMinInFramework = 20 * kMillisecond;
+// Any loop has a few milliseconds of bookkeeping in a step, which is a large share of a tiny model's.
+constexpr uint64_t kMinOverheadNs = 5 * kMillisecond;
+// A framework such as Lightning has more, and its code is not the user's to change.
+constexpr uint64_t kMinFrameworkOverheadNs = 20 * kMillisecond;
 
-// Logging between the model and `backward()` falls in forward, but no loss does these.
+// Logging between the model and `backward()` falls in forward. These waits give it away, since computing a
+// loss needs none of them.
 constexpr pb::WaitKind kForeignWaits[] = {pb::WAIT_SLEEP, pb::WAIT_IO, pb::WAIT_NETWORK, pb::WAIT_CHILD};
 
-bool Has(const Stacks& stacks, const SampleKey& key, uint32_t activity) {
+bool ShowsActivity(const Stacks& stacks, const SampleKey& key, uint32_t activity) {
   return (stacks.Activities(key.stack) & activity) != 0;
 }
 
@@ -29,30 +38,30 @@ bool IsInsideModule(const Stacks& stacks, const SampleKey& key) {
 bool IsOverhead(const Stacks& stacks, const SampleKey& key) {
   if (IsSampleOf(key, pb::PHASE_FORWARD)) {
     const bool waits = std::ranges::count(kForeignWaits, key.wait) > 0 && !IsInsideModule(stacks, key);
-    return waits || Has(stacks, key, kSaving);
+    return waits || ShowsActivity(stacks, key, kSaving);
   }
   const bool has_own_finding = key.wait == pb::WAIT_GC || key.wait == pb::WAIT_GPU ||
                                key.wait == pb::WAIT_GPU_MEMORY || key.wait == pb::WAIT_NCCL ||
                                key.wait == pb::WAIT_COLLECTIVE;
-  return IsSampleOf(key, pb::PHASE_OTHER) && !has_own_finding && !Has(stacks, key, kTendingWeights);
+  return IsSampleOf(key, pb::PHASE_OTHER) && !has_own_finding && !ShowsActivity(stacks, key, kTendingWeights);
 }
 
-LostTime Measure(const RankView& view, const StepAggregate& aggregate) {
+LostTime MeasureOverhead(const RankView& view, const StepAggregate& aggregate) {
   const Stacks& stacks = view.stacks();
   const auto sum = [&](SampleFilter keep) { return Sum(aggregate, keep).ns; };
   const uint64_t tending_ns = sum([&](const SampleKey& key) {
-    return IsSampleOf(key, pb::PHASE_OTHER) && Has(stacks, key, kTendingWeights);
+    return IsSampleOf(key, pb::PHASE_OTHER) && ShowsActivity(stacks, key, kTendingWeights);
   });
   const uint64_t in_forward_ns =
       sum([&](const SampleKey& key) { return key.phase == pb::PHASE_FORWARD && IsOverhead(stacks, key); });
   const uint64_t outside_ns = SaturatingSub(OwnNs(aggregate, pb::PHASE_OTHER), tending_ns);
   const uint64_t lost_ns = ExposedNs(view.rank, aggregate, pb::PHASE_OTHER, outside_ns) +
                            ExposedNs(view.rank, aggregate, pb::PHASE_FORWARD, in_forward_ns);
-  if (aggregate.PerStep(lost_ns) < kMinInStep) return {};
+  if (aggregate.PerStep(lost_ns) < kMinOverheadNs) return {};
 
   // A hand-written update or a moving average of the weights costs about what an optimizer does.
   const uint64_t computing_ns = sum([&](const SampleKey& key) {
-    return IsOverhead(stacks, key) && key.Computes() && !Has(stacks, key, kSaving);
+    return IsOverhead(stacks, key) && key.Computes() && !ShowsActivity(stacks, key, kSaving);
   });
   const pb::Phase yardstick = view.rank.history.has_optimizer() ? pb::PHASE_OPTIMIZER : pb::PHASE_BACKWARD;
   const uint64_t outlier_ns = OutlierNs(aggregate, pb::PHASE_OTHER) +
@@ -60,8 +69,8 @@ LostTime Measure(const RankView& view, const StepAggregate& aggregate) {
   return {lost_ns, outlier_ns + std::min(computing_ns, aggregate.phase_ns[yardstick])};
 }
 
-std::string_view Fix(const Stacks& stacks, const SampleKey& key) {
-  if (Has(stacks, key, kSaving))
+std::string_view OverheadFix(const Stacks& stacks, const SampleKey& key) {
+  if (ShowsActivity(stacks, key, kSaving))
     return "save every few hundred steps or once an epoch, and only what changes";
   switch (key.wait) {
     case pb::WAIT_IO:
@@ -79,35 +88,51 @@ std::string_view Fix(const Stacks& stacks, const SampleKey& key) {
   }
 }
 
-}  // namespace
-
 std::optional<Finding> DetectLoopOverhead(const RankView& view) {
-  const std::optional<Cost> cost = JudgeLasting(
-      view, pb::PHASE_OTHER, [&](const StepAggregate& aggregate) { return Measure(view, aggregate); });
+  const std::optional<Cost> cost = JudgeLasting(view, pb::PHASE_OTHER, [&](const StepAggregate& aggregate) {
+    return MeasureOverhead(view, aggregate);
+  });
   if (!cost) return std::nullopt;
   const Stacks& stacks = view.stacks();
   const std::vector<Line> lines =
       TopLines(stacks, *cost->aggregate, [&](const SampleKey& key) { return IsOverhead(stacks, key); });
   const SampleKey key = lines.empty() ? SampleKey() : lines.front().heaviest;
-  Finding finding = LastingFinding(id::kLoopOverhead, *cost);
+  Finding finding = LastingFinding(catalog::kLoopOverhead, *cost);
   finding.location = FirstPlace(lines);
-  const bool is_frameworks = Has(stacks, key, kFrameworkLoop) && !Has(stacks, key, kSaving) &&
-                             finding.location && stacks.OwnerOf(*finding.location) != Owner::kUser;
-  if (is_frameworks && cost->aggregate->PerStep(cost->lost_ns) < kMinInFramework) return std::nullopt;
+  const bool is_frameworks = ShowsActivity(stacks, key, kFrameworkLoop) &&
+                             !ShowsActivity(stacks, key, kSaving) && finding.location &&
+                             stacks.OwnerOf(*finding.location) != Owner::kUser;
+  if (is_frameworks && cost->aggregate->PerStep(cost->lost_ns) < kMinFrameworkOverheadNs) return std::nullopt;
   // With no line to show, as in a profiler's trace, nothing says that the time is not training.
   if (!finding.location) finding.severity = Severity::kNote;
 
   finding.phase = static_cast<pb::Phase>(key.phase);
-  finding.message =
-      absl::StrFormat("%s takes %s", Has(stacks, key, kSaving) ? "saving" : "work other than training",
-                      DescribeShareOfStep(*cost->aggregate, cost->lost_ns));
+  finding.message = absl::StrFormat(
+      "%s takes %s", ShowsActivity(stacks, key, kSaving) ? "saving" : "work other than training",
+      DescribeShareOfStep(*cost->aggregate, cost->lost_ns));
   if (const std::string shares = DescribeShares(view.timeline, lines); !shares.empty()) {
     finding.notes.push_back(absl::StrFormat(
         "it mostly %s: %s",
         DescribeWait(static_cast<pb::WaitKind>(key.wait), static_cast<pb::ThreadState>(key.state)), shares));
   }
-  Advise(finding, view, *cost, Fix(stacks, key));
+  Advise(finding, view, *cost, OverheadFix(stacks, key));
   return finding;
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kLoopOverhead = {
+    .id = "loop-overhead",
+    .meaning = "Logging, saving, metrics or a loader of your own take much of each step.",
+    .rule =
+        "A lasting slowness of at least 5 ms a step outside the four phases, or in sleeps and I/O between "
+        "the model and `backward()`. Clipping and a hand-written update do not count.",
+    .fixes = "Do it every N steps, or in a background thread. Move the making of batches into a DataLoader.",
+    .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectLoopOverhead, .order = 150}},
+    .explained_by = {{&kGcPause, Reach::kSameRank},
+                     {&kHostSync, Reach::kSameRank},
+                     {&kAllocatorThrash, Reach::kSameRank}},
+    .can_make_rank_late = true,
+};
 
 }  // namespace stallwatch

@@ -1,21 +1,30 @@
+// memory-growth: the memory of the training process, of its workers or of its GPU grows with every step.
+//
+// The detector splits the rank's memory history into quarters, and requires the least value of each to rise
+// above that of the one before. It extrapolates to the nearest limit, and warns only if that is reached soon.
+// It must not flag a cache or an allocator that levels off, nor memory that each step or epoch gives back.
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/detectors.h"
+#include "collector/diagnose/catalog.h"
 
 namespace stallwatch {
 namespace {
 
 using Gauge = uint32_t MemoryPoint::*;
 
+// Four parts give three slopes, which is enough to tell steady growth from a single jump.
 constexpr size_t kParts = 4;
+// Fewer readings, or readings over fewer steps, may show no more than the job's warming up.
 constexpr size_t kMinPoints = 6;
 constexpr uint64_t kMinStepsOfGrowth = 30;
-// Growth that levels off is a cache or an allocator settling.
-constexpr double kSlowestPart = 0.4;
-constexpr double kHorizonSeconds = 12 * 3600;
+// Each part must grow at this share of the overall rate. Growth that levels off is a cache or an allocator
+// settling.
+constexpr double kMinShareOfOverallSlope = 0.4;
+// A job may well end before it reaches a limit that is further off than this, so that gets only a note.
+constexpr double kMaxSecondsLeftForWarning = 12 * 3600;
 constexpr double kMib = 1 << 20;
 
 struct Growth {
@@ -24,8 +33,8 @@ struct Growth {
   double mib = 0;
 };
 
-// Goes by the least value in each part, since what a step or an epoch gives back is no growth.
-std::optional<Growth> SteadyGrowth(std::span<const MemoryPoint> points, Gauge gauge, double least_mib) {
+// Compares the least value of each part, since memory that a step or an epoch gives back has not grown.
+std::optional<Growth> SteadyGrowth(std::span<const MemoryPoint> points, Gauge gauge, double min_mib) {
   if (points.size() < kMinPoints ||
       SaturatingSub(points.back().step, points.front().step) < kMinStepsOfGrowth)
     return std::nullopt;
@@ -40,9 +49,9 @@ std::optional<Growth> SteadyGrowth(std::span<const MemoryPoint> points, Gauge ga
   };
   const Growth growth{floors.front(), floors.back(),
                       static_cast<double>(SaturatingSub(floors.back().*gauge, floors.front().*gauge))};
-  if (growth.mib < least_mib) return std::nullopt;
+  if (growth.mib < min_mib) return std::nullopt;
   for (size_t part = 1; part < kParts; ++part) {
-    if (slope(floors[part - 1], floors[part]) < kSlowestPart * slope(growth.from, growth.to))
+    if (slope(floors[part - 1], floors[part]) < kMinShareOfOverallSlope * slope(growth.from, growth.to))
       return std::nullopt;
   }
   return growth;
@@ -67,50 +76,62 @@ constexpr Pool kPools[] = {
      "NumPy arrays or tensors"},
 };
 
-Finding Describe(const Rank& rank, const Pool& pool, const Growth& growth) {
+Finding DescribeGrowth(const Rank& rank, const Pool& pool, const Growth& growth) {
   const double now_mib = rank.memory.back().*pool.gauge;
-  const bool on_gpu = pool.gauge == &MemoryPoint::gpu_mib;
-  const double room_mib = !on_gpu                    ? rank.pulse.available_mib()
-                          : rank.Device() != nullptr ? rank.Device()->memory_mib() - now_mib
-                                                     : 0;
+  double room_mib = rank.pulse.available_mib();
+  const char* limit = rank.pulse.limited_by_cgroup() ? "the cgroup's" : "the machine's";
+  if (pool.gauge == &MemoryPoint::gpu_mib) {
+    room_mib = rank.Device() != nullptr ? rank.Device()->memory_mib() - now_mib : 0;
+    limit = "the GPU's";
+  }
   const double seconds_left =
       Share(room_mib, Share(growth.mib, Seconds(SaturatingSub(growth.to.time_ns, growth.from.time_ns))));
   const double mib_a_step = Share(growth.mib, SaturatingSub(growth.to.step, growth.from.step));
-  Finding finding{.id = id::kMemoryGrowth,
-                  .kind = Finding::Kind::kOngoing,
-                  .severity = seconds_left <= kHorizonSeconds ? Severity::kWarning : Severity::kNote,
-                  .subject = pool.name,
-                  .first_step = growth.from.step,
-                  .last_step = rank.memory.back().step,
-                  .message = absl::StrFormat("%s grows by %s a step, and is now %s", pool.name,
-                                             FormatBytes(mib_a_step * kMib), FormatBytes(now_mib * kMib)),
-                  .help = pool.help};
+  Finding finding{
+      .id = catalog::kMemoryGrowth.id,
+      .kind = Finding::Kind::kOngoing,
+      .severity = seconds_left <= kMaxSecondsLeftForWarning ? Severity::kWarning : Severity::kNote,
+      .subject = pool.name,
+      .first_step = growth.from.step,
+      .last_step = rank.memory.back().step,
+      .message = absl::StrFormat("%s grows by %s a step, and is now %s", pool.name,
+                                 FormatBytes(mib_a_step * kMib), FormatBytes(now_mib * kMib)),
+      .help = pool.help};
   if (room_mib > 0) {
-    finding.notes.push_back(
-        absl::StrFormat("at this rate it reaches %s limit in %s, at about step %s",
-                        on_gpu                           ? "the GPU's"
-                        : rank.pulse.limited_by_cgroup() ? "the cgroup's"
-                                                         : "the machine's",
-                        FormatDuration(seconds_left),
-                        FormatCount(finding.last_step + ClampToU64(Share(room_mib, mib_a_step)))));
+    finding.notes.push_back(absl::StrFormat(
+        "at this rate it reaches %s limit in %s, at about step %s", limit, FormatDuration(seconds_left),
+        FormatCount(finding.last_step + ClampToU64(Share(room_mib, mib_a_step)))));
   }
   return finding;
 }
 
-}  // namespace
-
 std::optional<Finding> DetectMemoryGrowth(const RankView& view) {
   const std::span<const MemoryPoint> points = view.rank.memory;
   for (const Pool& pool : kPools) {
-    // It may have begun part of the way through.
+    // The growth may have begun part of the way through, so ever shorter tails of the history are tried.
     for (size_t count = points.size(); count >= kMinPoints; count /= 2) {
       if (const auto growth =
               SteadyGrowth(points.last(count), pool.gauge, view.thresholds().memory_growth_mib)) {
-        return Describe(view.rank, pool, *growth);
+        return DescribeGrowth(view.rank, pool, *growth);
       }
     }
   }
   return std::nullopt;
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kMemoryGrowth = {
+    .id = "memory-growth",
+    .meaning = "Memory grows with every step.",
+    .rule =
+        "Over 30 steps or more, the least memory of the trainer, its workers or its GPU rises in each "
+        "quarter, by 400 MiB from the first to the last (`STALLWATCH_GROWTH_MIB`). It is a warning if the "
+        "limit would be reached within 12 hours.",
+    .fixes =
+        "Keep `.item()` or `.detach()` of outputs and losses, not the tensors. In data sets, hold large "
+        "lists as NumPy arrays: forked workers copy every Python object that they read.",
+    .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectMemoryGrowth, .order = 200}},
+};
 
 }  // namespace stallwatch

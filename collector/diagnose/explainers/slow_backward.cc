@@ -1,3 +1,10 @@
+// slow-backward: backward takes far longer than its forward pass can account for.
+//
+// The detector works in two stages. The ratio of the two phases raises a suspicion, which asks for a profile
+// of one step's autograd nodes. The profile must then show something that can be fixed: a loop of slices,
+// Python code inside backward, or one operator or kernel that is far out of proportion. The detector must not
+// flag activation checkpointing, gradient penalties, several backward passes over one forward pass, or plain
+// layers on a small batch, all of which raise the ratio in a healthy job.
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
@@ -5,24 +12,32 @@
 #include <filesystem>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/cost.h"
-#include "collector/diagnose/detectors.h"
-#include "collector/diagnose/explainers/gpu_time.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/diagnose/support/cost.h"
 #include "collector/knowledge/kernel_name.h"
+#include "collector/timeline/gpu_time.h"
 #include "collector/timeline/lines.h"
+#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
 
-constexpr double kUsualFactor = 2;
-// Some operators are slower in reverse, so a mere ratio must be far out before it is news.
-constexpr double kFactorWithoutLoop = 2.3;  // times the threshold
-// No model has so many layers that slice.
+// Backward usually takes twice as long as forward, and only the time beyond that counts as lost.
+constexpr double kUsualBackwardFactor = 2;
+// Some operators are just slower in reverse. With no loop or hook to blame, the ratio must therefore exceed
+// the user's threshold by this further factor.
+constexpr double kExtraFactorWithoutCause = 2.3;
+// A line that makes this many nodes of one type is taken to be in a loop, since few models have so many
+// layers.
 constexpr uint64_t kMinNodesOfLoop = 64;
-constexpr double kShareOfLoop = 0.4;
-constexpr double kShareOfOneCause = 0.5;
-// Below this, the GPU sets the pace and the host's times mean nothing.
-constexpr double kIdleShareOfBusyGpu = 0.3;
+// Slicing nodes must take this share of backward for their removal to be the fix.
+constexpr double kMinLoopShareOfBackward = 0.4;
+// One kernel, or Python code, is the cause if it takes more of backward than all else together.
+constexpr double kMinCauseShareOfBackward = 0.5;
+// A GPU that idles less than this sets the pace, and the host's times then mean nothing.
+constexpr double kMaxIdleShareOfBusyGpu = 0.3;
+// A profile slows the job, so a single step is not enough to ask for one.
+constexpr uint64_t kMinStepsToSuspect = 2;
 
 struct Passes {
   double Factor() const { return Share(backward_ns, forward_ns); }
@@ -36,7 +51,7 @@ Passes MeasurePasses(const RankView& view) {
   const StepAggregate& window = view.window();
   // Several passes may go back over one forward pass.
   const double passes = std::max(1.0, Share(window.backward_passes, window.forward_passes));
-  if (const GpuTotals gpu = CurrentTimes(view); gpu.steps > 0 && gpu.IdleShare() < kIdleShareOfBusyGpu) {
+  if (const GpuTotals gpu = CurrentTimes(view); gpu.steps > 0 && gpu.IdleShare() < kMaxIdleShareOfBusyGpu) {
     const double scale = Share(window.TrainingNs(), gpu.span_ns);
     const uint64_t forward_ns = ClampToU64(gpu.phase_ns[pb::PHASE_FORWARD] * scale);
     const uint64_t backward_ns = ClampToU64(gpu.phase_ns[pb::PHASE_BACKWARD] * scale);
@@ -45,26 +60,27 @@ Passes MeasurePasses(const RankView& view) {
     return {ClampToU64(forward_ns * work),
             SaturatingSub(backward_ns, window.recompute_ns > 0 ? forward_ns : 0), true};
   }
-  // A pass that makes a graph is differentiated in turn, as forward is.
+  // A backward pass with `create_graph=True` is differentiated in turn, so its time counts as forward.
   const uint64_t backward_ns =
       SaturatingSub(OwnNs(window, pb::PHASE_BACKWARD), window.recompute_ns + window.graph_backward_ns);
   return {ClampToU64(OwnNs(window, pb::PHASE_FORWARD) * passes) + window.graph_backward_ns, backward_ns};
 }
 
-bool IsAnyOf(const std::string& node, std::initializer_list<const char*> prefixes) {
-  return std::ranges::any_of(prefixes, [&](const char* prefix) { return absl::StrContains(node, prefix); });
+bool ContainsAny(const std::string& name, std::initializer_list<const char*> parts) {
+  return std::ranges::any_of(parts, [&](const char* part) { return absl::StrContains(name, part); });
 }
 
-// Each of these makes or copies a gradient of the whole tensor, however small its own part.
+// Each of these nodes makes or copies a gradient of the whole tensor, however small its own part.
 bool HasFullSizeGradient(const std::string& node) {
-  return IsAnyOf(node, {"SelectBackward", "SliceBackward", "IndexBackward", "CopySlices", "IndexPutBackward",
-                        "GatherBackward", "AsStridedBackward"});
+  return ContainsAny(node, {"SelectBackward", "SliceBackward", "IndexBackward", "CopySlices",
+                            "IndexPutBackward", "GatherBackward", "AsStridedBackward"});
 }
 
-// With a small batch these write a whole gradient for little arithmetic, and nothing can be done about it.
+// With a small batch these nodes write a whole gradient for little arithmetic, and nothing can be done about
+// it.
 bool IsPlainLayer(const std::string& node) {
-  return IsAnyOf(node, {"AddmmBackward", "MmBackward", "BmmBackward", "LinearBackward", "AccumulateGrad",
-                        "TBackward", "CompiledFunctionBackward"});
+  return ContainsAny(node, {"AddmmBackward", "MmBackward", "BmmBackward", "LinearBackward", "AccumulateGrad",
+                            "TBackward", "CompiledFunctionBackward"});
 }
 
 struct Nodes {
@@ -74,7 +90,7 @@ struct Nodes {
   uint64_t ns = 0;
 };
 
-// By type and line, costliest first.
+// Sums the profile's nodes by type and line, costliest first.
 std::vector<Nodes> GroupNodes(const Stacks& stacks, const pb::NodeProfile& profile) {
   std::vector<Nodes> groups;
   for (const pb::NodeProfile::Group& group : profile.groups()) {
@@ -89,7 +105,7 @@ std::vector<Nodes> GroupNodes(const Stacks& stacks, const pb::NodeProfile& profi
   return groups;
 }
 
-// The costliest type and line among the nodes that slice, with the count and time of them all.
+// Returns the costliest type and line among the nodes that slice, with the count and time of them all.
 Nodes SlicingNodes(const std::vector<Nodes>& groups) {
   Nodes sum;
   for (const Nodes& group : groups) {
@@ -101,7 +117,7 @@ Nodes SlicingNodes(const std::vector<Nodes>& groups) {
   return sum;
 }
 
-// Hooks, and the `backward` of a custom function.
+// Returns the lines of hooks and of custom `backward` functions that autograd has called.
 std::vector<Line> PythonInsideBackward(const RankView& view) {
   const Stacks& stacks = view.stacks();
   const auto keep = [&](const SampleKey& key) {
@@ -118,35 +134,40 @@ std::vector<Line> PythonInsideBackward(const RankView& view) {
   return TopLines(stacks, view.window(), keep, Blame::kInnermost);
 }
 
-// One in the same file, or one beside it whose name suggests a kernel.
+// Returns a failed import for which `line` may be the slow fallback: one in the same file, or one in the same
+// folder whose name suggests a fused kernel.
 const pb::FailedImport* ImportNear(const Rank& rank, const pb::Frame& line) {
   const pb::FailedImport* best = nullptr;
   int best_score = 0;
   for (const pb::FailedImport& failed : rank.failed_imports) {
     const std::string& file = failed.place().file();
-    const bool sounds_fast =
-        IsAnyOf(failed.module(), {"cuda", "fused", "kernel", "triton", "flash", "fast", "scan", "_C", "ext"});
+    const bool sounds_fast = ContainsAny(
+        failed.module(), {"cuda", "fused", "kernel", "triton", "flash", "fast", "scan", "_C", "ext"});
     const bool is_beside =
         std::filesystem::path(file).parent_path() == std::filesystem::path(line.file()).parent_path();
     const int score = (file == line.file() ? 2 : 0) + (sounds_fast && is_beside ? 3 : 0);
-    if (score > 0 && score >= best_score) std::tie(best, best_score) = std::pair(&failed, score);
+    if (score == 0 || score < best_score) continue;
+    best = &failed;
+    best_score = score;
   }
   return best;
 }
 
-// A node's own time is that of its launches. What counts is the kernel that takes the GPU's.
+// On a busy GPU a node's time is only that of its launches. This function therefore blames the kernel that
+// takes most of backward, and the node that launches it. It returns the fix, if there is one.
 std::optional<std::string> AddGpuEvidence(Finding& finding, const RankView& view, const Passes& passes) {
   const GpuTotals gpu = CurrentTimes(view);
   uint32_t kernel = 0;
   Weight weight;
   for (const auto& [key, each] : gpu.top_kernels) {
-    if (key.second == pb::PHASE_BACKWARD && each.ns > weight.ns)
-      std::tie(kernel, weight) = std::pair(key.first, each);
+    if (key.second != pb::PHASE_BACKWARD || each.ns <= weight.ns) continue;
+    kernel = key.first;
+    weight = each;
   }
   const std::string& name = view.timeline.Kernel(kernel).name();
   const double share = Share(weight.ns, gpu.phase_ns[pb::PHASE_BACKWARD]);
-  const bool is_one_cause = share >= kShareOfOneCause && !IsMatrixKernel(name);
-  if (!is_one_cause && passes.Factor() < kFactorWithoutLoop * view.thresholds().backward_factor)
+  const bool is_one_cause = share >= kMinCauseShareOfBackward && !IsMatrixKernel(name);
+  if (!is_one_cause && passes.Factor() < kExtraFactorWithoutCause * view.thresholds().backward_factor)
     return std::nullopt;
   finding.notes.push_back(
       absl::StrFormat("%s is the kernel %s, launched %s a step", FormatPercent(share), ShortKernelName(name),
@@ -156,7 +177,7 @@ std::optional<std::string> AddGpuEvidence(Finding& finding, const RankView& view
     // No wrapper sees the launches of cuBLAS and cuDNN.
     const bool launches =
         IsMatrixKernel(name) && view.timeline.Kernel(kernel).library().empty()
-            ? IsAnyOf(group.name(), {"mmBackward", "MmBackward", "Convolution", "Rnn", "Attention"})
+            ? ContainsAny(group.name(), {"mmBackward", "MmBackward", "Convolution", "Rnn", "Attention"})
             : std::ranges::count(group.kernels(), kernel) > 0;
     if (launches && (launcher == nullptr || group.count() > launcher->count())) launcher = &group;
   }
@@ -169,16 +190,16 @@ std::optional<std::string> AddGpuEvidence(Finding& finding, const RankView& view
   return "use another operator or layout there, or `detach` what needs no gradient";
 }
 
-// Returns the fix, or nothing if the evidence shows nothing to fix.
+// Adds what the profile shows to the finding. Returns the fix, or nothing if there is nothing to fix.
 std::optional<std::string> AddEvidence(Finding& finding, const RankView& view, const Passes& passes) {
   const pb::NodeProfile& profile = *view.rank.node_profile;
   const std::vector<Nodes> groups = GroupNodes(view.stacks(), profile);
   const Nodes slicing = SlicingNodes(groups);
   // On a GPU a node's time is that of its launches, and the gradients' size does not show in it.
-  const double share_of_loop = view.rank.UsesGpu() ? kShareOfLoop / 2 : kShareOfLoop;
+  const double share_of_loop = view.rank.UsesGpu() ? kMinLoopShareOfBackward / 2 : kMinLoopShareOfBackward;
   const bool is_loop = Share(slicing.ns, profile.backward_ns()) >= share_of_loop;
   if (!is_loop && passes.on_gpu) return AddGpuEvidence(finding, view, passes);
-  // With no kernel times, a host that waits in a full launch queue looks the same.
+  // Without kernel times, a slow node cannot be told from one that waits in a full launch queue.
   if (groups.empty() || (!is_loop && view.rank.UsesGpu() && CurrentTimes(view).steps == 0))
     return std::nullopt;
   const Nodes& nodes = is_loop ? slicing : groups.front();
@@ -190,14 +211,14 @@ std::optional<std::string> AddEvidence(Finding& finding, const RankView& view, c
   if (is_loop) return "slice once with `unbind` or `split` before the loop, and `stack` the results after it";
 
   const std::vector<Line> python = PythonInsideBackward(view);
-  if (Share(Sum(python).ns, view.window().phase_ns[pb::PHASE_BACKWARD]) >= kShareOfOneCause) {
+  if (Share(Sum(python).ns, view.window().phase_ns[pb::PHASE_BACKWARD]) >= kMinCauseShareOfBackward) {
     if (finding.location)
       finding.notes.push_back("they come from " + DescribeLine(view.timeline, *finding.location));
     finding.notes.push_back("Python code runs inside backward: " + DescribeShares(view.timeline, python));
     finding.location = FirstPlace(python);
     return "make that hook or custom backward cheaper";
   }
-  if (passes.Factor() < kFactorWithoutLoop * view.thresholds().backward_factor) return std::nullopt;
+  if (passes.Factor() < kExtraFactorWithoutCause * view.thresholds().backward_factor) return std::nullopt;
   if (IsPlainLayer(nodes.name)) return std::nullopt;
   if (nodes.name.starts_with("Embedding")) return "its gradient is as large as the table: try `sparse=True`";
   return nodes.count >= kMinNodesOfLoop
@@ -205,12 +226,10 @@ std::optional<std::string> AddEvidence(Finding& finding, const RankView& view, c
              : "use another operator or layout there, or `detach` what needs no gradient";
 }
 
-}  // namespace
-
 bool SuspectsBackward(const RankView& view) {
   const StepAggregate& window = view.window();
   const Passes passes = MeasurePasses(view);
-  return window.steps >= 2 && passes.Factor() >= view.thresholds().backward_factor &&
+  return window.steps >= kMinStepsToSuspect && passes.Factor() >= view.thresholds().backward_factor &&
          Share(passes.backward_ns, window.TrainingNs()) >= view.thresholds().warning_share / 2;
 }
 
@@ -223,12 +242,12 @@ std::optional<Finding> DetectSlowBackward(const RankView& view) {
       view.thresholds().backward_factor) {
     return std::nullopt;
   }
-  const std::optional<Cost> cost =
-      Judge(view, window,
-            {SaturatingSub(passes.backward_ns, ClampToU64(kUsualFactor * passes.forward_ns)), outlier_ns});
+  const std::optional<Cost> cost = Judge(
+      view, window,
+      {SaturatingSub(passes.backward_ns, ClampToU64(kUsualBackwardFactor * passes.forward_ns)), outlier_ns});
   if (!cost) return std::nullopt;
 
-  Finding finding = LastingFinding(id::kSlowBackward, *cost);
+  Finding finding = LastingFinding(catalog::kSlowBackward, *cost);
   finding.phase = pb::PHASE_BACKWARD;
   finding.message =
       absl::StrFormat("backward takes %s%s, %s forward", DescribeShareOfStep(window, passes.backward_ns),
@@ -245,5 +264,25 @@ std::optional<Finding> DetectSlowBackward(const RankView& view) {
   Advise(finding, view, *cost, *fix);
   return finding;
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kSlowBackward = {
+    .id = "slow-backward",
+    .meaning = "Backward is out of proportion to forward.",
+    .rule =
+        "Backward, without recomputation and waits for peers, takes 3.5 times forward "
+        "(`STALLWATCH_BACKWARD_FACTOR`), and a profile of one step shows a loop of slices, or Python code "
+        "inside backward. Any other operator must take 8 times forward, unless kernel times show that one "
+        "kernel, and no matrix product, is half of backward. Twice forward is usual, and three times with "
+        "checkpointing.",
+    .fixes =
+        "A loop that slices a tensor makes a full-size gradient for every slice: slice once with `unbind`, "
+        "or install the fused kernel that the loop stands in for. Make a slow hook or custom backward "
+        "cheaper.",
+    .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectSlowBackward, .order = 100}},
+    .evidence = {{Evidence::kNodeProfile, SuspectsBackward}},
+    .can_make_rank_late = true,
+};
 
 }  // namespace stallwatch

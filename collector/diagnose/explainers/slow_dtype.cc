@@ -1,3 +1,8 @@
+// slow-dtype: the job computes in a number format for which its GPU has little or no hardware.
+//
+// The signals are the GPU's compute capability and the names of the kernels, which spell out their types.
+// Kernels are weighed by their time where that is known, and otherwise by their launches. The detector must
+// not flag a job whose GPU mostly waits for the host, nor one that uses the format for a few kernels only.
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
@@ -5,25 +10,26 @@
 #include <algorithm>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/cost.h"
-#include "collector/diagnose/detectors.h"
-#include "collector/diagnose/explainers/gpu_time.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/diagnose/support/cost.h"
 #include "collector/knowledge/architecture.h"
+#include "collector/timeline/gpu_time.h"
 #include "collector/timeline/lines.h"
 
 namespace stallwatch {
 namespace {
 
-constexpr double kShareOfKernels = 0.3;
+// A smaller share is an odd operator, such as a metric in float64, and not the format of the model.
+constexpr double kMinShareOfKernels = 0.3;
 
-struct Format {
+struct NumberFormat {
   const char* name;
   std::array<const char*, 2> kernel_name_parts;  // in lower case
   bool (*is_slow_on)(uint32_t capability);
   const char* help;
 };
 
-constexpr Format kFormats[] = {
+constexpr NumberFormat kNumberFormats[] = {
     {"bfloat16",
      {"bfloat16", "bf16"},
      [](uint32_t capability) { return capability < 80; },
@@ -38,17 +44,15 @@ constexpr Format kFormats[] = {
      "use float32: call `.float()` on tensors that come from NumPy"},
 };
 
-}  // namespace
-
 std::optional<Finding> DetectSlowDtype(const RankView& view) {
   const Rank& rank = view.rank;
   const pb::GpuDevice* device = rank.Device();
   if (device == nullptr || device->capability() == 0) return std::nullopt;
   const StepAggregate& window = view.window();
   const GpuTotals gpu = CurrentTimes(view);
-  // It costs nothing unless the GPU sets the pace.
+  // A slow format costs nothing unless the GPU sets the pace.
   const uint64_t on_gpu_ns = BusyNs(view);
-  for (const Format& format : kFormats) {
+  for (const NumberFormat& format : kNumberFormats) {
     if (!format.is_slow_on(device->capability())) continue;
     uint64_t all = 0;
     uint64_t matching = 0;
@@ -62,8 +66,8 @@ std::optional<Finding> DetectSlowDtype(const RankView& view) {
     }
     const double share = Share(matching, all);
     const std::optional<Cost> cost = Judge(view, window, {ClampToU64(on_gpu_ns * share)});
-    if (share < kShareOfKernels || !cost) continue;
-    Finding finding = LastingFinding(id::kSlowDtype, *cost);
+    if (share < kMinShareOfKernels || !cost) continue;
+    Finding finding = LastingFinding(catalog::kSlowDtype, *cost);
     finding.message = absl::StrFormat(
         "the job computes in %s, for which %s (capability %s) has little or no hardware", format.name,
         device->name(), FormatCapability(static_cast<int>(device->capability())));
@@ -76,5 +80,18 @@ std::optional<Finding> DetectSlowDtype(const RankView& view) {
   }
   return std::nullopt;
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kSlowDtype = {
+    .id = "slow-dtype",
+    .meaning = "The job computes in a number format that this GPU lacks hardware for.",
+    .rule =
+        "The GPU sets the pace, and much of its work is bfloat16 before capability 8.0, float16 on 6.1, or "
+        "float64 on a GPU that is not made for it.",
+    .fixes = "Use float16 with a GradScaler, or float32.",
+    .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectSlowDtype, .order = 250}},
+    .can_make_rank_late = true,
+};
 
 }  // namespace stallwatch

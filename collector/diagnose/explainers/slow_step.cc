@@ -1,21 +1,30 @@
+// slow-step: a single step took many times as long as the steps before it, and then finished.
+//
+// The detector compares each recent step with the earlier ones, and reports the latest that stands out, with
+// the phase and the lines that took the time. It must not flag the first step, compiling, validation or the
+// start of an epoch, nor time spent waiting for other ranks or for a core, nor a job whose steps are always
+// very uneven. A checkpoint, and what looks like validation without `no_grad`, get only a note.
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/cost.h"
-#include "collector/diagnose/detectors.h"
+#include "collector/diagnose/catalog.h"
 #include "collector/timeline/lines.h"
+#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
 
 using Slices = std::deque<StepHistory::Slice>;
 
+// Fewer steps do not show what is usual.
 constexpr uint64_t kMinEarlierSteps = 3;
-constexpr double kShareOfUnusedGraph = 0.1;
+// If backward grew by less than this share of forward's growth, it did not go through the extra graph.
+constexpr double kMaxBackwardGrowthOfValidation = 0.1;
 
-// A machine that is suddenly crowded is not this step's doing.
+// Returns whether the step is slow even without its waits for a core, since a machine that is suddenly
+// crowded is not the fault of the step.
 bool ExceedsInOwnTime(const RankView& view, const Slices::const_iterator& step, uint64_t step_ns,
                       const StepAggregate& earlier, double usual_ns) {
   const uint64_t run_queue_ns = step->usage.run_queue_ns + view.rank.history.UsageAfter(step).run_queue_ns;
@@ -25,7 +34,7 @@ bool ExceedsInOwnTime(const RankView& view, const Slices::const_iterator& step, 
          SaturatingSub(step_ns, run_queue_ns) >= factor * usual_ns * (1 - usually_queued);
 }
 
-// The mean counts too, so that steps of very uneven length are not each reported.
+// Returns the larger of the median and the mean, so that steps of very uneven length are not each reported.
 double UsualStepNs(Slices::const_iterator begin, Slices::const_iterator end, const StepAggregate& sum) {
   std::vector<double> lengths;
   std::for_each(begin, end,
@@ -35,8 +44,8 @@ double UsualStepNs(Slices::const_iterator begin, Slices::const_iterator end, con
   return std::max(*median, sum.PerStep(sum.TrainingNs()));
 }
 
-Finding Describe(const RankView& view, const StepAggregate& step, const StepAggregate& earlier,
-                 double usual_ns) {
+Finding DescribeSlowStep(const RankView& view, const StepAggregate& step, const StepAggregate& earlier,
+                         double usual_ns) {
   const auto growth = [&](pb::Phase phase) {
     const bool trains = IsTraining(phase);
     return trains ? step.phase_ns[phase] - earlier.PerStep(earlier.phase_ns[phase]) : 0;
@@ -52,7 +61,7 @@ Finding Describe(const RankView& view, const StepAggregate& step, const StepAggr
       !lines.empty() && (view.stacks().Activities(lines.front().heaviest.stack) & kSaving) != 0;
 
   Finding finding{
-      .id = id::kSlowStep,
+      .id = catalog::kSlowStep.id,
       .kind = Finding::Kind::kEvent,
       .severity = saves ? Severity::kNote : Severity::kWarning,
       .first_step = step.last_step,
@@ -69,7 +78,7 @@ Finding Describe(const RankView& view, const StepAggregate& step, const StepAggr
                     : "see what was different in that step: its batch, or a branch that is rarely taken"};
   // Forward built a large graph, which backward did not go through.
   if (phase == pb::PHASE_FORWARD && step.Count(pb::COUNTER_LARGE_GRAPHS) > 0 &&
-      growth(pb::PHASE_BACKWARD) < kShareOfUnusedGraph * growth(phase)) {
+      growth(pb::PHASE_BACKWARD) < kMaxBackwardGrowthOfValidation * growth(phase)) {
     finding.severity = Severity::kNote;
     finding.help = "this looks like validation; under `torch.no_grad()` it would take less time and memory";
   }
@@ -87,15 +96,13 @@ Finding Describe(const RankView& view, const StepAggregate& step, const StepAggr
   return finding;
 }
 
-}  // namespace
-
 std::optional<Finding> DetectSlowStep(const RankView& view) {
   const Slices& recent = view.rank.history.recent();
   for (auto step = recent.end(); step != recent.begin();) {
     --step;
     const uint64_t step_ns = SaturatingSub(step->TrainingNs(), PeerWaitNs(view.rank, *step));
     if (step->steps != 1 || step->is_epoch_edge || Seconds(step_ns) < view.thresholds().slow_step_s) continue;
-    // Without their evidence, which is the costly part of a sum.
+    // StepAggregate::Add would also merge the samples, which is costly and not needed here.
     StepAggregate earlier;
     std::for_each(recent.begin(), step, [&](const StepAggregate& slice) {
       earlier.steps += slice.steps;
@@ -106,9 +113,24 @@ std::optional<Finding> DetectSlowStep(const RankView& view) {
     if (earlier.steps < kMinEarlierSteps) break;
     const double usual_ns = UsualStepNs(recent.begin(), step, earlier);
     if (usual_ns > 0 && ExceedsInOwnTime(view, step, step_ns, earlier, usual_ns))
-      return Describe(view, *step, earlier, usual_ns);
+      return DescribeSlowStep(view, *step, earlier, usual_ns);
   }
   return std::nullopt;
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kSlowStep = {
+    .id = "slow-step",
+    .meaning = "One step took far longer than the others, but it worked.",
+    .rule =
+        "It took over 1 s (`STALLWATCH_SLOW_STEP`) and 5 times (`STALLWATCH_SLOW_STEP_FACTOR`) both the "
+        "median and the mean of the steps before it. The first step, compiling, validation and the start of "
+        "an epoch do not count, and a checkpoint is a note, as is a large graph that backward does not go "
+        "through.",
+    .fixes = "Look at the lines that the alert gives, and at that step's batch.",
+    .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectSlowStep, .order = 120}},
+    .is_symptom = true,
+};
 
 }  // namespace stallwatch

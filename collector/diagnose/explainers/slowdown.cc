@@ -1,46 +1,59 @@
+// slowdown: steps have become slower than they were when training began.
+//
+// The signal is the rank's trend, which holds all steady steps in pieces of about equal length. Even the
+// fastest late piece must be slower than the slowest early one. The detector must not flag outlying steps, or
+// time spent waiting for other ranks or for a core. A shared or hot machine slows all phases alike, so the
+// finding is a warning only if the growth is in one phase or is too large for that.
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/cost.h"
-#include "collector/diagnose/detectors.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/diagnose/support/cost.h"
 #include "collector/timeline/lines.h"
+#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
 
+// Several pieces on each side keep a passing disturbance from deciding the comparison.
 constexpr size_t kMinEarlyPieces = 2;
 constexpr size_t kMinLatePieces = 3;
-constexpr uint64_t kLateNs = 10 * kSecond;
-// A shared or hot CPU slows everything alike by up to this much, and no line is to blame.
-constexpr double kFactorOfNoisyMachine = 2.2;
-constexpr double kShareOfCrowdedCores = 0.5;
-constexpr double kShareOfOnePlace = 0.6;
+// The late pieces span a whole window where the run allows. A detector that can name the cause has then seen
+// the slowness too, and its finding explains this one.
+constexpr uint64_t kLateSpanNs = 10 * kSecond;
+// A shared or hot CPU slows everything alike by up to this factor, and no line is to blame.
+constexpr double kMaxFactorOfNoisyMachine = 2.2;
+// A thread that spends this share of its time in the run queue is on crowded cores, where times are
+// unreliable.
+constexpr double kMinQueueShareOfCrowdedCores = 0.5;
+// One phase must hold this share of the growth to be named as its place.
+constexpr double kMinPhaseShareOfGrowth = 0.6;
 
-// Net of what other findings cover, and of the worst step, which may be an accident.
-double StepNs(const Rank& rank, const StepAggregate& piece) {
+// Returns the mean step without its outliers, and without the waits for a core and for other ranks, which
+// other findings cover.
+double NetStepNs(const Rank& rank, const StepAggregate& piece) {
   const uint64_t others_ns = piece.usage.run_queue_ns + PeerWaitNs(rank, piece);
   return piece.PerStep(
       SaturatingSub(piece.TrainingNs(), others_ns + OutlierNs(piece, piece.TrainingNs(), piece.step_peaks)));
 }
 
-StepAggregate Join(std::span<const StepAggregate> pieces) {
+StepAggregate JoinPieces(std::span<const StepAggregate> pieces) {
   StepAggregate sum;
   for (const StepAggregate& piece : pieces) sum.Add(piece);
   return sum;
 }
 
-// As long as a window where the run allows, so that a detector that can name the cause speaks first.
 std::span<const StepAggregate> LatePieces(std::span<const StepAggregate> pieces) {
   size_t count = 0;
-  for (uint64_t ns = 0; count < kMinLatePieces || (ns < kLateNs && count < pieces.size() / 3); ++count) {
+  for (uint64_t ns = 0; count < kMinLatePieces || (ns < kLateSpanNs && count < pieces.size() / 3); ++count) {
     ns += pieces[pieces.size() - 1 - count].TrainingNs();
   }
   return pieces.last(count);
 }
 
-// With each line's weight replaced by its growth in a step.
+// Returns the late lines, each weighted by how much its time in a step has grown.
 std::vector<Line> GrownLines(const Stacks& stacks, const StepAggregate& early, const StepAggregate& late) {
   const std::vector<Line> before = TopLines(stacks, early, IsTrainingSample);
   std::vector<Line> lines = TopLines(stacks, late, IsTrainingSample);
@@ -53,8 +66,6 @@ std::vector<Line> GrownLines(const Stacks& stacks, const StepAggregate& early, c
   return lines;
 }
 
-}  // namespace
-
 std::optional<Finding> DetectSlowdown(const RankView& view) {
   const Rank& rank = view.rank;
   const std::span<const StepAggregate> trend = rank.history.trend();
@@ -63,15 +74,15 @@ std::optional<Finding> DetectSlowdown(const RankView& view) {
   const std::span<const StepAggregate> early_pieces =
       whole_pieces.first(std::max(kMinEarlyPieces, trend.size() / 6));
   const std::span<const StepAggregate> late_pieces = LatePieces(whole_pieces);
-  const auto step_ns = [&](const StepAggregate& piece) { return StepNs(rank, piece); };
-  // The slowest of before against the fastest of now, so that neither is chance.
+  const auto step_ns = [&](const StepAggregate& piece) { return NetStepNs(rank, piece); };
+  // Comparing the slowest early piece with the fastest late one rules out chance.
   const double before_ns = step_ns(*std::ranges::max_element(early_pieces, {}, step_ns));
   const double now_ns = step_ns(*std::ranges::min_element(late_pieces, {}, step_ns));
   if (before_ns <= 0 || Share(now_ns - before_ns, now_ns) < view.thresholds().warning_share)
     return std::nullopt;
 
-  const StepAggregate early = Join(early_pieces);
-  const StepAggregate late = Join(late_pieces);
+  const StepAggregate early = JoinPieces(early_pieces);
+  const StepAggregate late = JoinPieces(late_pieces);
   const double growth_ns = step_ns(late) - step_ns(early);
   if (growth_ns <= 0) return std::nullopt;
   const auto growth = [&](pb::Phase phase) {
@@ -82,20 +93,20 @@ std::optional<Finding> DetectSlowdown(const RankView& view) {
   const pb::Phase phase = std::ranges::max(kPhases, {}, growth);
   const std::vector<Line> lines = GrownLines(view.stacks(), early, late);
   const auto stands_out = [&](double grown_ns, double earlier_ns) {
-    return grown_ns >= kShareOfOnePlace * growth_ns &&
-           grown_ns + earlier_ns >= kFactorOfNoisyMachine * earlier_ns &&
+    return grown_ns >= kMinPhaseShareOfGrowth * growth_ns &&
+           grown_ns + earlier_ns >= kMaxFactorOfNoisyMachine * earlier_ns &&
            Share(grown_ns, earlier_ns) >= 2 * Share(growth_ns - grown_ns, step_ns(early) - earlier_ns);
   };
   const bool has_one_place = stands_out(growth(phase), early.PerStep(early.phase_ns[phase]));
   // On crowded cores, threads also wait for each other, so taking out the time in the queue is not enough.
-  const bool is_crowded = Share(late.usage.run_queue_ns, late.usage.wall_ns) >= kShareOfCrowdedCores;
-  const bool is_clear = !is_crowded && (has_one_place || now_ns >= kFactorOfNoisyMachine * before_ns);
+  const bool is_crowded = Share(late.usage.run_queue_ns, late.usage.wall_ns) >= kMinQueueShareOfCrowdedCores;
+  const bool is_clear = !is_crowded && (has_one_place || now_ns >= kMaxFactorOfNoisyMachine * before_ns);
 
   auto since = whole_pieces.end() - late_pieces.size();
   while (since != whole_pieces.begin() && step_ns(*(since - 1)) > before_ns + (now_ns - before_ns) / 4)
     --since;
   const Cost cost{&late, ClampToU64(growth_ns * late.steps), is_clear ? Severity::kWarning : Severity::kNote};
-  Finding finding = LastingFinding(id::kSlowdown, cost);
+  Finding finding = LastingFinding(catalog::kSlowdown, cost);
   finding.phase = phase;
   finding.message = absl::StrFormat("steps have grown from %s to %s since about step %s",
                                     FormatDuration(early.StepSeconds()), FormatDuration(late.StepSeconds()),
@@ -113,5 +124,19 @@ std::optional<Finding> DetectSlowdown(const RankView& view) {
                          "on the machine");
   return finding;
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kSlowdown = {
+    .id = "slowdown",
+    .meaning = "Steps have become slower than they were at first.",
+    .rule =
+        "Every stretch of the last 10 s or more is a quarter slower than every one at the start. It is a "
+        "warning if the growth is in one phase or steps have more than doubled, and otherwise a note, since "
+        "a shared machine can do that. On crowded cores it is always a note.",
+    .fixes = "Look at the lines that grew for a list, a graph or a tensor that gets longer with every step.",
+    .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectSlowdown, .order = 130}},
+    .is_symptom = true,
+};
 
 }  // namespace stallwatch

@@ -1,3 +1,9 @@
+// cuda-error: the first CUDA error that mattered to the job.
+//
+// CUDA reports a kernel's fault at some later call, and again at every call after that, so the traceback is
+// rarely at the cause. The detector reports the first such error, with the kernels that were launched before
+// it. Other errors count only if the job then ends with a matching exception: PyTorch recovers from many,
+// such as a failed allocation, and a job that goes on must not be flagged.
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
@@ -5,8 +11,8 @@
 #include <algorithm>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/detectors.h"
-#include "collector/diagnose/explainers/gpu_time.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/diagnose/support/kernel_text.h"
 #include "collector/timeline/lines.h"
 
 namespace stallwatch {
@@ -23,7 +29,7 @@ struct KnownError {
   const char* help;
 };
 
-// After any of these the process cannot use CUDA again.
+// After any of these errors the process cannot use CUDA again.
 constexpr KnownError kStickyErrors[] = {
     {214, "uncorrectable ECC error",
      "the GPU's memory is failing: use another GPU, and tell whoever runs the machine"},
@@ -41,7 +47,7 @@ constexpr KnownError kStickyErrors[] = {
 
 bool IsOutOfMemory(const pb::CudaError& error) { return !error.is_nccl() && error.code() == kOutOfMemory; }
 
-const KnownError* Sticky(const pb::CudaError& error) {
+const KnownError* FindStickyError(const pb::CudaError& error) {
   const auto* found = std::ranges::find(kStickyErrors, error.code(), &KnownError::code);
   return found != std::end(kStickyErrors) && !error.is_nccl() ? found : nullptr;
 }
@@ -50,19 +56,23 @@ std::string InPhase(pb::Phase phase) {
   return phase == pb::PHASE_OTHER ? "" : absl::StrFormat(" in %s", PhaseName(phase));
 }
 
-bool EndsOf(const Rank& rank, const char* words) {
+bool ExceptionMentions(const Rank& rank, const char* words) {
   return rank.exception && absl::StrContains(rank.exception->message(), words);
 }
 
-bool EndsOutOfMemory(const Rank& rank) { return EndsOf(rank, "CUDA") && EndsOf(rank, "out of memory"); }
+bool EndsOutOfMemory(const Rank& rank) {
+  return ExceptionMentions(rank, "CUDA") && ExceptionMentions(rank, "out of memory");
+}
 
-// PyTorch meets other errors and gets over them, so those count only if the job then ends of one.
+// Returns the first sticky error, or else the error that the job's exception is about.
 std::optional<TimedCudaError> FirstError(const Rank& rank) {
   const auto& errors = rank.gpu.errors;
-  auto first =
-      std::ranges::find_if(errors, [](const TimedCudaError& each) { return Sticky(each.error) != nullptr; });
+  auto first = std::ranges::find_if(
+      errors, [](const TimedCudaError& each) { return FindStickyError(each.error) != nullptr; });
   if (first != errors.end()) return *first;
-  if (!EndsOf(rank, "CUDA") && !EndsOf(rank, "cuDNN") && !EndsOf(rank, "NCCL")) return std::nullopt;
+  if (!ExceptionMentions(rank, "CUDA") && !ExceptionMentions(rank, "cuDNN") &&
+      !ExceptionMentions(rank, "NCCL"))
+    return std::nullopt;
   const bool of_memory = EndsOutOfMemory(rank);
   first = std::ranges::find_if(errors, [&](const TimedCudaError& each) {
     // A step that was under way when the job ended may have been counted since.
@@ -71,7 +81,7 @@ std::optional<TimedCudaError> FirstError(const Rank& rank) {
   });
   if (first != errors.end()) return LacksCode(first->error) ? std::nullopt : std::optional(*first);
   if (!of_memory) return std::nullopt;
-  // No wrapper sees the calls behind expandable segments, nor PyTorch's own limit.
+  // No failed call is seen if memory ran out under expandable segments, or at PyTorch's own limit.
   TimedCudaError unseen{.step = rank.current_step()};
   unseen.error.set_code(kOutOfMemory);
   unseen.error.set_stack(rank.exception->stack());
@@ -90,7 +100,7 @@ std::string DescribeXid(uint32_t xid) {
   return absl::StrFormat("Xid %d", xid);
 }
 
-void AddGrowth(Finding& finding, const Rank& rank) {
+void AddMemoryNotes(Finding& finding, const Rank& rank) {
   if (const auto& states = rank.gpu.states; !states.empty() && states.back().other_mib() > 0) {
     finding.notes.push_back(
         absl::StrFormat("other processes hold %s of it", FormatMib(states.back().other_mib())));
@@ -103,14 +113,12 @@ void AddGrowth(Finding& finding, const Rank& rank) {
                                           FormatMib(last.gpu_mib), FormatCount(last.step)));
 }
 
-}  // namespace
-
 std::optional<Finding> DetectCudaError(const RankView& view) {
   const Rank& rank = view.rank;
   const std::optional<TimedCudaError> first = FirstError(rank);
   if (!first) return std::nullopt;
   const pb::CudaError& error = first->error;
-  Finding finding{.id = id::kCudaError,
+  Finding finding{.id = catalog::kCudaError.id,
                   .kind = Finding::Kind::kEvent,
                   .severity = Severity::kError,
                   .first_step = first->step,
@@ -119,7 +127,7 @@ std::optional<Finding> DetectCudaError(const RankView& view) {
                                              InPhase(error.phase())),
                   .location = PlaceOf(view.stacks(), error.stack()),
                   .help = "this is the first error, and later ones may be its echoes"};
-  if (const KnownError* known = Sticky(error)) {
+  if (const KnownError* known = FindStickyError(error)) {
     absl::StrAppend(&finding.message, ": ", known->meaning);
     finding.help = known->help;
   } else if (IsOutOfMemory(error)) {
@@ -128,15 +136,15 @@ std::optional<Finding> DetectCudaError(const RankView& view) {
       absl::StrAppend(&finding.message, ": ", FormatBytes(error.bytes()), " could not be allocated");
     finding.help =
         "if memory grew from step to step, look for kept tensors; else use a smaller batch or checkpointing";
-    AddGrowth(finding, rank);
+    AddMemoryNotes(finding, rank);
   } else if (error.call().empty()) {
-    constexpr size_t kLongestMessage = 120;
+    constexpr size_t kMaxMessageLength = 120;
     const std::string& text = rank.exception->message();
-    finding.message = "a GPU library failed: " + Shorten(text.substr(0, text.find('\n')), kLongestMessage);
+    finding.message = "a GPU library failed: " + Shorten(text.substr(0, text.find('\n')), kMaxMessageLength);
     finding.help = "an earlier kernel may be at fault: run with CUDA_LAUNCH_BLOCKING=1 to stop at its line";
   }
   if (!error.last_kernels().empty() &&
-      (Sticky(error) != nullptr || (error.call().empty() && !IsOutOfMemory(error)))) {
+      (FindStickyError(error) != nullptr || (error.call().empty() && !IsOutOfMemory(error)))) {
     finding.notes.push_back("launched since the last good synchronisation: " +
                             DescribeLastKernels(view.timeline, error.last_kernels()));
   }
@@ -148,5 +156,19 @@ std::optional<Finding> DetectCudaError(const RankView& view) {
   }
   return finding;
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kCudaError = {
+    .id = "cuda-error",
+    .meaning = "The first CUDA error of the job.",
+    .rule =
+        "A call returns an error after which CUDA cannot be used, or the job ends of any other, such as out "
+        "of memory.",
+    .fixes =
+        "The call that reports a fault is rarely its cause: look at the kernels launched before it, and run "
+        "with `CUDA_LAUNCH_BLOCKING=1`.",
+    .detectors = {{.pace = Pace::kUrgent, .of_rank = DetectCudaError, .order = 90}},
+};
 
 }  // namespace stallwatch

@@ -1,3 +1,8 @@
+// duplicate-gpu: two ranks use the same GPU, usually because `torch.cuda.set_device` was not called.
+//
+// The signal is the UUID of each rank's device. The finding is an error once NCCL or PyTorch has refused the
+// group. Gloo allows ranks to share a GPU, and a job may do so on purpose, so there it is a warning only if
+// the ranks can see another GPU that none of them uses.
 #include <absl/container/btree_map.h>
 #include <absl/strings/str_format.h>
 
@@ -5,22 +10,22 @@
 #include <charconv>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/cost.h"
-#include "collector/diagnose/detectors.h"
-#include "collector/diagnose/rank_text.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/diagnose/support/rank_text.h"
 #include "collector/timeline/lines.h"
+#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
 
-constexpr const char* kHelp =
+constexpr const char* kSetDeviceHelp =
     "call `torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"]))` first, and start no more ranks than GPUs";
 
-// By UUID, since ranks may see different GPUs under one index.
 struct Sharers {
   std::string device;
   std::vector<const Rank*> ranks;
 };
+// The key is the GPU's UUID, since ranks may see different GPUs under one index.
 using SharersByGpu = absl::btree_map<std::string, Sharers>;
 
 void AddSharer(SharersByGpu& sharers, const Rank& rank, uint32_t index) {
@@ -31,10 +36,10 @@ void AddSharer(SharersByGpu& sharers, const Rank& rank, uint32_t index) {
   same.ranks.push_back(&rank);
 }
 
-Finding Describe(const Sharers& sharers, Severity severity, const char* consequence) {
+Finding DescribeSharing(const Sharers& sharers, Severity severity, const char* consequence) {
   const std::vector<uint32_t> ranks = Numbers(sharers.ranks);
   const uint64_t step = sharers.ranks.front()->current_step();
-  return {.id = id::kDuplicateGpu,
+  return {.id = catalog::kDuplicateGpu.id,
           .kind = Finding::Kind::kOngoing,
           .severity = severity,
           .ranks = ranks,
@@ -43,7 +48,7 @@ Finding Describe(const Sharers& sharers, Severity severity, const char* conseque
           .last_step = step,
           .message =
               absl::StrFormat("%s use the same GPU, %s, %s", FormatRanks(ranks), sharers.device, consequence),
-          .help = kHelp};
+          .help = kSetDeviceHelp};
 }
 
 std::vector<Finding> RefusedByNccl(const Timeline& timeline, const std::vector<const Rank*>& ranks) {
@@ -66,7 +71,7 @@ std::vector<Finding> RefusedByNccl(const Timeline& timeline, const std::vector<c
   std::vector<Finding> findings;
   for (const auto& [uuid, same] : sharers) {
     if (same.ranks.size() < 2) continue;
-    Finding& finding = findings.emplace_back(Describe(same, Severity::kError, "which NCCL refuses"));
+    Finding& finding = findings.emplace_back(DescribeSharing(same, Severity::kError, "which NCCL refuses"));
     finding.location = PlaceOf(timeline.stacks(), refusal->stack());
     if (!refusal->error().empty()) finding.notes.push_back("NCCL says: " + refusal->error());
   }
@@ -94,13 +99,14 @@ std::vector<Finding> RefusedByTorch(const Timeline& timeline, const std::vector<
   std::vector<Finding> findings;
   for (const auto& [uuid, same] : sharers) {
     if (refusal == nullptr || same.ranks.size() < 2) continue;
-    Finding& finding = findings.emplace_back(Describe(same, Severity::kError, "which PyTorch refuses"));
+    Finding& finding =
+        findings.emplace_back(DescribeSharing(same, Severity::kError, "which PyTorch refuses"));
     finding.location = PlaceOf(timeline.stacks(), refusal->stack());
   }
   return findings;
 }
 
-// Gloo allows it, and it is a fault only if another GPU was to be had.
+// Gloo allows sharing, which is then a fault only if another GPU was free.
 std::vector<Finding> SharedBesideIdleGpu(const std::vector<const Rank*>& ranks) {
   SharersByGpu sharers;
   for (const Rank* rank : ranks) {
@@ -112,12 +118,11 @@ std::vector<Finding> SharedBesideIdleGpu(const std::vector<const Rank*>& ranks) 
   for (const auto& [uuid, same] : sharers) {
     const auto is_idle = [&](const auto& entry) { return !sharers.contains(entry.second.uuid()); };
     if (same.ranks.size() >= 2 && std::ranges::any_of(same.ranks.front()->gpu.devices, is_idle))
-      findings.push_back(Describe(same, Severity::kWarning, "while no rank uses another that they can see"));
+      findings.push_back(
+          DescribeSharing(same, Severity::kWarning, "while no rank uses another that they can see"));
   }
   return findings;
 }
-
-}  // namespace
 
 std::vector<Finding> DetectDuplicateGpu(const Timeline& timeline) {
   const std::vector<const Rank*> ranks = timeline.CurrentRanks();
@@ -126,5 +131,21 @@ std::vector<Finding> DetectDuplicateGpu(const Timeline& timeline) {
   if (refused.empty()) refused = RefusedByTorch(timeline, ranks);
   return refused.empty() ? SharedBesideIdleGpu(ranks) : refused;
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kDuplicateGpu = {
+    .id = "duplicate-gpu",
+    .meaning = "Two ranks use one GPU.",
+    .rule =
+        "NCCL or PyTorch refuses a group in which two ranks have one device. With Gloo it is a warning, if "
+        "they can see a GPU that no rank uses.",
+    .fixes =
+        "Call `torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"]))` before anything else, and start no "
+        "more ranks than GPUs.",
+    .detectors = {{.pace = Pace::kUrgent, .of_job = DetectDuplicateGpu, .order = 30}},
+    .explains = {{&kWrongArch, Reach::kAfterwards}, {&kCudaError, Reach::kAfterwards}},
+    .limits_scaling = true,
+};
 
 }  // namespace stallwatch

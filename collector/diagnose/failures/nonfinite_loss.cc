@@ -1,7 +1,12 @@
+// nonfinite-loss: the loss has become NaN or infinite, so the job runs on but learns nothing.
+//
+// The signals are the loss that the shim reads, and the updates that a GradScaler skips. The detector must
+// not flag a single bad batch, nor the overflows and skipped updates with which a new GradScaler finds its
+// scale.
 #include <absl/strings/str_format.h>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/detectors.h"
+#include "collector/diagnose/catalog.h"
 #include "collector/timeline/lines.h"
 
 namespace stallwatch {
@@ -11,8 +16,6 @@ namespace {
 constexpr uint64_t kMinNonfiniteSteps = 3;
 // A new scaler halves its scale from 65,536 until it fits, which can take 16 skipped steps and more.
 constexpr uint64_t kMinSkippedUpdates = 30;
-
-}  // namespace
 
 std::optional<Finding> DetectNonfiniteLoss(const RankView& view) {
   const Rank& rank = view.rank;
@@ -25,7 +28,7 @@ std::optional<Finding> DetectNonfiniteLoss(const RankView& view) {
                             steps + 1 >= loss.since_step + kMinNonfiniteSteps && !may_be_scale;
   if (!is_nonfinite && skipped < kMinSkippedUpdates) return std::nullopt;
 
-  Finding finding{.id = id::kNonfiniteLoss,
+  Finding finding{.id = catalog::kNonfiniteLoss.id,
                   .kind = Finding::Kind::kOngoing,
                   .severity = Severity::kError,
                   .first_step = is_nonfinite ? loss.since_step : steps + 1 - skipped,
@@ -49,5 +52,19 @@ std::optional<Finding> DetectNonfiniteLoss(const RankView& view) {
   }
   return finding;
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kNonfiniteLoss = {
+    .id = "nonfinite-loss",
+    .meaning = "The loss is NaN or infinite, so nothing is being learned.",
+    .rule =
+        "The tensor that backward starts from is not finite for three steps, or a GradScaler skips 30 "
+        "updates in a row. No synchronisation is added, so a loss on a GPU is seen only if the job reads it "
+        "with `.item()`.",
+    .fixes = "Go back to an earlier checkpoint. Check the batch, lower the learning rate, or clip gradients.",
+    .detectors = {{.pace = Pace::kUrgent, .of_rank = DetectNonfiniteLoss, .order = 60}},
+    .leaves_pace_unchanged = true,
+};
 
 }  // namespace stallwatch

@@ -1,8 +1,15 @@
+// process-died: a rank or a loader worker was killed, or the job ended because shared memory or file
+// descriptors ran out.
+//
+// The shim marks a clean exit, so a process that is gone without that mark has died. The cause is named only
+// on evidence: the signal, the kernel's count of kills for lack of memory, a full /dev/shm, or the
+// exception's text. The detector must not flag an ordinary exception, Ctrl-C or SIGTERM, a rank that
+// STALLWATCH_KILL_STUCK ended, or a process that never trained or loaded data.
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/detectors.h"
+#include "collector/diagnose/catalog.h"
 #include "collector/knowledge/code_places.h"
 #include "collector/timeline/lines.h"
 
@@ -13,7 +20,7 @@ constexpr const char* kEnlargeSharedMemory =
     "enlarge /dev/shm (`docker run --shm-size`), or use fewer workers, a lower `prefetch_factor` or smaller "
     "batches";
 
-void AddCause(Finding& finding, const std::string& who, const pb::Exit& exit) {
+void AddCauseOfDeath(Finding& finding, const std::string& who, const pb::Exit& exit) {
   const uint32_t signal = exit.signal();
   finding.message = signal != 0 ? absl::StrFormat("%s was killed by %s", who, SignalName(signal))
                                 : absl::StrFormat("%s ended without warning", who);
@@ -43,7 +50,7 @@ void AddCause(Finding& finding, const std::string& who, const pb::Exit& exit) {
 }
 
 Finding DeathOf(const RankView& view, const std::string& who, const pb::Exit& exit, uint64_t step) {
-  Finding finding{.id = id::kProcessDied,
+  Finding finding{.id = catalog::kProcessDied.id,
                   .kind = Finding::Kind::kEvent,
                   .severity = Severity::kError,
                   .first_step = step,
@@ -52,7 +59,7 @@ Finding DeathOf(const RankView& view, const std::string& who, const pb::Exit& ex
   finding.notes.push_back(absl::StrFormat("%s had finished; it was last seen in %s%s",
                                           FormatCount(step - 1, "step"), PhaseName(exit.phase()),
                                           finding.location ? ", at this line, a moment before" : ""));
-  AddCause(finding, who, exit);
+  AddCauseOfDeath(finding, who, exit);
   return finding;
 }
 
@@ -62,7 +69,7 @@ bool LoaderHasRaised(const RankView& view) {
          (view.stacks().Activities(exception->stack()) & kLoading) != 0;
 }
 
-// An exception is the job's own business, unless it is how the machine says that something ran out.
+// An exception is no finding, unless it is how the machine says that descriptors or shared memory ran out.
 std::optional<Finding> Exhaustion(const RankView& view) {
   const Rank& rank = view.rank;
   const std::string& text = rank.exception->message();
@@ -90,8 +97,6 @@ std::optional<Finding> Exhaustion(const RankView& view) {
   return finding;
 }
 
-}  // namespace
-
 std::optional<Finding> DetectProcessDied(const RankView& view) {
   const Rank& rank = view.rank;
   const std::optional<Death>& worker =
@@ -106,5 +111,23 @@ std::optional<Finding> DetectProcessDied(const RankView& view) {
   }
   return rank.exit && rank.exception ? Exhaustion(view) : std::nullopt;
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kProcessDied = {
+    .id = "process-died",
+    .meaning = "A rank or a loader worker ended by a signal, or because something ran out.",
+    .rule =
+        "The process is gone without having run its exit. A cause is named only on evidence: the kernel's "
+        "count of kills for lack of memory, a full `/dev/shm`, or an error about descriptors. An exception, "
+        "Ctrl-C and SIGTERM are ordinary endings.",
+    .fixes = "Follow the alert. `dmesg` and the scheduler's log know who sent a SIGKILL.",
+    .detectors = {{.pace = Pace::kUrgent, .of_rank = DetectProcessDied, .order = 50}},
+    .explained_by = {{&kRankMismatch, Reach::kAfterwards},
+                     {&kStuckStep, Reach::kAfterwards},
+                     {&kDuplicateGpu, Reach::kAfterwards},
+                     {&kWrongArch, Reach::kAfterwards},
+                     {&kCudaError, Reach::kAfterwards}},
+};
 
 }  // namespace stallwatch

@@ -1,11 +1,17 @@
+// rank-mismatch: the ranks disagree on the next collective, and so wait for ever.
+//
+// The wait graph shows three forms of this: ranks that made different calls at the same place in a group's
+// sequence, a rank that ended normally without a call that the others made, and ranks that wait for each
+// other across groups. The detector must not flag ranks that wait for one that is merely slow or stuck, which
+// `stuck-step` covers, nor a rank that computes while an asynchronous call is open.
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/detectors.h"
-#include "collector/diagnose/failures/stuck_rank.h"
-#include "collector/diagnose/rank_text.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/diagnose/support/rank_text.h"
+#include "collector/diagnose/support/stuck_rank.h"
 #include "collector/timeline/lines.h"
 
 namespace stallwatch {
@@ -17,27 +23,28 @@ constexpr const char* kEvenOutBatches =
 constexpr const char* kCallEverywhere =
     "make every rank call the same collectives in the same order, with tensors of the same size";
 
-std::vector<Waiter> Parties(const PendingCollective& meeting) {
+std::vector<Waiter> Parties(const PendingCollective& pending) {
   std::vector<Waiter> waiters;
-  waiters.reserve(meeting.parties.size());
-  for (const auto& [rank, call] : meeting.parties) waiters.push_back({rank, call, &meeting});
+  waiters.reserve(pending.parties.size());
+  for (const auto& [rank, call] : pending.parties) waiters.push_back({rank, call, &pending});
   return waiters;
 }
 
-// Such a wait cannot end, so it gets none of the patience that start-up or earlier silences earn.
+// A mismatched wait cannot end, so it gets none of the extra time that start-up or earlier silences earn.
 bool HasLasted(const Timeline& timeline, std::span<const Waiter> waiters) {
   return Seconds(WaitedNs(waiters)) >= timeline.thresholds().stuck_s;
 }
 
-// One that computes beside an asynchronous call may yet make the call that the others wait for. Or it spins
-// in a launch that no wrapper sees.
+// A rank that computes beside an asynchronous call may yet make the call that the others wait for. It may
+// also be spinning in a launch that no wrapper sees, so this excuse has a time limit.
 bool MayYetCome(std::span<const Waiter> waiters) {
-  return WaitedNs(waiters) < kLongestPatience &&
+  return WaitedNs(waiters) < kMaxPatienceNs &&
          std::ranges::any_of(waiters, [](const Waiter& waiter) { return waiter.rank->silence.computes(); });
 }
 
-// The ranks that left the others' path: the fewest, or of equally many, those that are not in backward.
-Finding Describe(const Timeline& timeline, std::span<const Waiter> waiters) {
+// Blames the ranks that left the others' path. They are the fewest in one call or, of equally many, those
+// that are not in backward.
+Finding DescribeMismatch(const Timeline& timeline, std::span<const Waiter> waiters) {
   std::vector<std::vector<Waiter>> groups = GroupByCall(timeline.stacks(), waiters);
   const auto trains = [](const std::vector<Waiter>& alike) {
     return alike.front().rank->pulse.phase() == pb::PHASE_BACKWARD;
@@ -48,7 +55,8 @@ Finding Describe(const Timeline& timeline, std::span<const Waiter> waiters) {
   const std::vector<Waiter>& most = groups.front();
   const std::vector<Waiter>& odd = groups.back();
   const bool has_odd_ones = most.size() != odd.size() || trains(most) != trains(odd);
-  Finding finding = WaitFinding(timeline, id::kRankMismatch, RanksOf(has_odd_ones ? odd : waiters), waiters);
+  Finding finding =
+      WaitFinding(timeline, catalog::kRankMismatch, RanksOf(has_odd_ones ? odd : waiters), waiters);
   finding.message =
       groups.size() == 1
           ? absl::StrFormat("%s for each other, all in %s", RanksThat(RanksOf(most), "waits", "wait"),
@@ -64,38 +72,52 @@ Finding Describe(const Timeline& timeline, std::span<const Waiter> waiters) {
   return finding;
 }
 
-std::optional<Finding> EndedEarly(const Timeline& timeline, const PendingCollective& meeting) {
-  Ranks ended = meeting.missing;
+std::optional<Finding> EndedEarly(const Timeline& timeline, const PendingCollective& pending) {
+  Ranks ended = pending.missing;
   std::erase_if(ended, [](const Rank* rank) { return !rank->HasFinished(); });
   if (ended.empty()) return std::nullopt;
-  const pb::Collective& call = *meeting.parties.front().call;
-  Finding finding = WaitFinding(timeline, id::kRankMismatch, ended, Parties(meeting));
+  const pb::Collective& call = *pending.parties.front().call;
+  Finding finding = WaitFinding(timeline, catalog::kRankMismatch, ended, Parties(pending));
   finding.message = absl::StrFormat("%s after %s, without the %s that the others called",
                                     RanksThat(ended, "ended", "ended"),
                                     FormatCount(ended.front()->history.steps(), "step"), CallName(call));
   finding.location = PlaceOf(timeline.stacks(), call.stack());
-  finding.help = meeting.parties.front().rank->pulse.phase() == pb::PHASE_OTHER && !call.failed()
+  finding.help = pending.parties.front().rank->pulse.phase() == pb::PHASE_OTHER && !call.failed()
                      ? kCallEverywhere
                      : absl::StrFormat("%s; and %s", kEvenOutBatches, kCallEverywhere);
   return finding;
 }
 
-}  // namespace
-
 std::vector<Finding> DetectRankMismatch(const Timeline& timeline) {
   const WaitGraph graph(timeline);
-  for (const PendingCollective* meeting : graph.Open()) {
-    const std::vector<Waiter> parties = Parties(*meeting);
+  for (const PendingCollective* pending : graph.Open()) {
+    const std::vector<Waiter> parties = Parties(*pending);
     if (!HasLasted(timeline, parties)) continue;
-    if (meeting->Disagrees()) return {Describe(timeline, parties)};
-    if (std::optional<Finding> finding = EndedEarly(timeline, *meeting)) return {*finding};
+    if (pending->Disagrees()) return {DescribeMismatch(timeline, parties)};
+    if (std::optional<Finding> finding = EndedEarly(timeline, *pending)) return {*finding};
   }
-  for (const PendingCollective* meeting : graph.Failed()) {
-    if (std::optional<Finding> finding = EndedEarly(timeline, *meeting)) return {*finding};
+  for (const PendingCollective* pending : graph.Failed()) {
+    if (std::optional<Finding> finding = EndedEarly(timeline, *pending)) return {*finding};
   }
   const std::vector<Waiter> deadlocked = graph.Deadlocked();
   if (deadlocked.empty() || !HasLasted(timeline, deadlocked) || MayYetCome(deadlocked)) return {};
-  return {Describe(timeline, deadlocked)};
+  return {DescribeMismatch(timeline, deadlocked)};
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kRankMismatch = {
+    .id = "rank-mismatch",
+    .meaning = "The ranks disagree on the next collective, and so wait for ever.",
+    .rule =
+        "For 10 s, ranks wait for each other in different collectives, or in NCCL calls of different sizes. "
+        "Or a rank has ended normally without a collective that the others call.",
+    .fixes =
+        "Give all ranks the same number of batches, or use `model.join()`. Call every collective on every "
+        "rank.",
+    .detectors = {{.pace = Pace::kUrgent, .of_job = DetectRankMismatch, .order = 20}},
+    .explains = {{&kStuckStep, Reach::kAfterwards}, {&kCudaError, Reach::kAfterwards}},
+    .is_hang = true,
+};
 
 }  // namespace stallwatch

@@ -1,28 +1,51 @@
-// stuck-step for a whole job: the ranks that wait for others are victims, and the roots are judged.
+// stuck-step: the job has stopped making progress.
+//
+// The signal is each rank's silence, which timeline/silence.h defines. When one rank hangs, all that wait for
+// it in collectives fall silent too. The detector therefore follows the wait graph to its roots, the ranks
+// that wait for nobody, and judges only those. A root may be stuck itself (see support/stuck_rank.h), dead,
+// stopped by a signal, or just busy. With no root, the fault is in the link or on a host that is not seen.
+//
+// The detector must not flag a long computation, a debugger's prompt, a suspended job, a worker or a server
+// that has no work, or ranks that wait while one validates or saves.
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/causes.h"
-#include "collector/diagnose/detectors.h"
-#include "collector/diagnose/failures/stuck_rank.h"
-#include "collector/diagnose/rank_text.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/diagnose/support/rank_text.h"
+#include "collector/diagnose/support/stuck_rank.h"
 #include "collector/timeline/lines.h"
 
 namespace stallwatch {
 namespace {
 
-// Half of the time after which PyTorch gives up on an NCCL collective.
-constexpr double kLongestWaitS = 300;
+// Waiting for a busy or unseen rank is only a note up to this long, which is half of the time after which
+// PyTorch gives up on an NCCL collective.
+constexpr double kMaxHarmlessWaitS = 300;
 // A large communicator takes minutes to connect.
 constexpr uint64_t kPatienceFactorOfJoin = 4;
-// Of the silence that is stuck. A rank that has been silent for longer may yet turn out to be.
-constexpr double kLongestPauseOfBusyRank = 0.3;
+// A rank that does not compute counts as busy only while its silence is below this share of
+// STALLWATCH_STUCK_AFTER. A rank that has been silent for longer may yet turn out to be stuck.
+constexpr double kMaxPauseOfBusyRank = 0.3;
 
-class Examination {
+// The snapshot is taken this long before a silence counts as stuck, so that the first alert can use it.
+constexpr uint64_t kSnapshotLead = kSecond;
+// While the silence lasts, the snapshot is renewed each time that the silence has grown by this factor.
+constexpr uint64_t kSnapshotBackoff = 3;
+
+constexpr std::string_view kWaitForDeadRank = "dead rank";
+
+bool WantsSnapshot(const RankView& view) {
+  const Silence& silence = view.rank.silence;
+  if (silence.duration_ns() + kSnapshotLead < SilenceLimitNs(view)) return false;
+  const uint64_t silence_at_snapshot_ns = SaturatingSub(view.rank.snapshot_ns, silence.since_ns());
+  return kSnapshotBackoff * silence_at_snapshot_ns < silence.duration_ns();
+}
+
+class HangSearch {
  public:
-  explicit Examination(const Timeline& timeline) : timeline_(timeline), graph_(timeline) {}
+  explicit HangSearch(const Timeline& timeline) : timeline_(timeline), graph_(timeline) {}
 
   std::vector<Finding> Run() {
     const Ranks roots = graph_.Roots();
@@ -43,7 +66,7 @@ class Examination {
       } else if (rank->pulse.suspended()) {
         stopped.push_back(rank);
       } else if (rank->silence.computes() || Seconds(rank->silence.duration_ns()) <
-                                                 kLongestPauseOfBusyRank * timeline_.thresholds().stuck_s) {
+                                                 kMaxPauseOfBusyRank * timeline_.thresholds().stuck_s) {
         busy.push_back(rank);
       }
     }
@@ -56,8 +79,8 @@ class Examination {
   }
 
  private:
-  // The collectives in a CUDA graph's replay are not seen. So a GPU is not blamed while a peer has yet to
-  // come.
+  // The collectives in a CUDA graph's replay are not seen, so a rank that waits for its GPU is not blamed
+  // while a peer has yet to come.
   bool MayWaitInReplay(const Rank& rank) const {
     if (!IsWaitForKernels(rank.pulse.wait()) ||
         Seconds(rank.silence.duration_ns()) < timeline_.thresholds().stuck_s || !rank.UsesNccl())
@@ -84,9 +107,10 @@ class Examination {
     finding.subject = "for now, " + finding.subject;
   }
 
+  // Adds notes on the ranks that wait for the stuck ones.
   void AddVictims(const Ranks& stuck) {
     if (stuck.empty()) return;
-    const Finding waits = WaitFinding(timeline_, id::kStuckStep, stuck, graph_.Behind(stuck));
+    const Finding waits = WaitFinding(timeline_, catalog::kStuckStep, stuck, graph_.Behind(stuck));
     for (Finding& finding : findings_) {
       if (finding.severity != Severity::kError) continue;
       finding.notes.insert(finding.notes.end(), waits.notes.begin(), waits.notes.end());
@@ -98,11 +122,11 @@ class Examination {
     const std::vector<Waiter> waiters = graph_.Behind(roots);
     if (waiters.empty()) return;
     const Rank& root = *roots.front();
-    // Only the wait since its death counts, or ending a hung job would raise this for each rank in turn.
+    // Only the wait since the death counts, or ending a hung job would raise this for each rank in turn.
     if (Seconds(SaturatingSub(WaitedNs(waiters), root.silence.duration_ns())) <
         timeline_.thresholds().stuck_s)
       return;
-    Finding& finding = findings_.emplace_back(WaitFinding(timeline_, id::kStuckStep, roots, waiters));
+    Finding& finding = findings_.emplace_back(WaitFinding(timeline_, catalog::kStuckStep, roots, waiters));
     finding.subject = kWaitForDeadRank;
     finding.message =
         absl::StrFormat("%s, and %s for it", RanksThat(roots, "is dead", "are dead"), Waited(waiters));
@@ -115,7 +139,7 @@ class Examination {
   void ExamineStopped(const Ranks& roots) {
     const std::vector<Waiter> waiters = graph_.Behind(roots);
     if (!HasLasted(waiters)) return;
-    Finding& finding = findings_.emplace_back(WaitFinding(timeline_, id::kStuckStep, roots, waiters));
+    Finding& finding = findings_.emplace_back(WaitFinding(timeline_, catalog::kStuckStep, roots, waiters));
     finding.subject = "stopped rank";
     finding.message = absl::StrFormat("%s stopped by a signal or a debugger, and %s for it",
                                       RanksThat(roots, "is", "are"), Waited(waiters));
@@ -130,7 +154,7 @@ class Examination {
     if (!HasLasted(waiters)) return;
     const Rank& root = *roots.front();
     const bool is_at_prompt = AwaitsUser(root.pulse, timeline_.stacks().Activities(root.pulse.stack()));
-    Finding& finding = findings_.emplace_back(WaitFinding(timeline_, id::kStraggler, roots, waiters));
+    Finding& finding = findings_.emplace_back(WaitFinding(timeline_, catalog::kStraggler, roots, waiters));
     finding.subject = "busy rank";
     finding.severity = Severity::kWarning;
     finding.message =
@@ -139,21 +163,26 @@ class Examination {
     finding.location = PlaceOf(timeline_.stacks(), root.pulse.stack());
     finding.help =
         "share that work among the ranks, or raise the `timeout` of `init_process_group` to outlast it";
-    if (is_at_prompt || finding.lost_s < kLongestWaitS) MakeFleeting(finding);
+    if (is_at_prompt || finding.lost_s < kMaxHarmlessWaitS) MakeFleeting(finding);
   }
 
+  // Examines the collectives that lack none of the ranks in this timeline.
   void ExaminePendingCollectives() {
     std::vector<const PendingCollective*> unseen;
     std::vector<const PendingCollective*> complete;
-    for (const PendingCollective* meeting : graph_.Open()) {
-      if (meeting->missing.empty() && !meeting->Disagrees())
-        (meeting->lacks_unseen_ranks ? unseen : complete).push_back(meeting);
+    for (const PendingCollective* pending : graph_.Open()) {
+      if (!pending->missing.empty() || pending->Disagrees()) continue;
+      if (pending->lacks_unseen_ranks) {
+        unseen.push_back(pending);
+      } else {
+        complete.push_back(pending);
+      }
     }
     if (!complete.empty()) ExamineLink(complete);
     const std::vector<Waiter> waiters = graph_.Behind(unseen);
     if (!HasLasted(waiters)) return;
     Finding& finding =
-        findings_.emplace_back(WaitFinding(timeline_, id::kStuckStep, RanksOf(waiters), waiters));
+        findings_.emplace_back(WaitFinding(timeline_, catalog::kStuckStep, RanksOf(waiters), waiters));
     finding.subject = "other hosts";
     finding.message = Waited(waiters) + " for ranks on other hosts, which may be busy or stuck";
     finding.location = PlaceOf(timeline_.stacks(), waiters.front().call->stack());
@@ -164,31 +193,30 @@ class Examination {
     }
     finding.help =
         "see those hosts' alerts, or join the hosts with `stallwatch serve` or `stallwatch report`";
-    if (finding.lost_s < kLongestWaitS) MakeFleeting(finding);
+    if (finding.lost_s < kMaxHarmlessWaitS) MakeFleeting(finding);
   }
 
   void ExamineLink(const std::vector<const PendingCollective*>& complete) {
     const std::vector<Waiter> waiters = graph_.Behind(complete);
-    const auto& [rank, call, meeting] = waiters.front();
+    const auto& [rank, call, pending] = waiters.front();
     const bool joins = call->kind() == pb::Collective::JOIN;
     if (!HasLasted(waiters, joins ? kPatienceFactorOfJoin : 1)) return;
     Ranks parties;
     for (const PendingCollective* each : complete) {
       for (const PendingCollective::Party& party : each->parties) parties.push_back(party.rank);
     }
-    Finding& finding = findings_.emplace_back(WaitFinding(timeline_, id::kStuckStep, parties, waiters));
+    Finding& finding = findings_.emplace_back(WaitFinding(timeline_, catalog::kStuckStep, parties, waiters));
     finding.subject = "link";
     finding.message = absl::StrFormat("all ranks of a group have come to %s, and after %s it has not ended",
                                       CallName(*call), FormatDuration(finding.lost_s));
     finding.location = PlaceOf(timeline_.stacks(), call->stack());
     finding.help = "no rank is missing, so suspect the network: check GLOO_SOCKET_IFNAME and the firewall";
-    if (!meeting->group->is_nccl()) return;
+    if (!pending->group->is_nccl()) return;
     if (!joins)
       finding.notes.emplace_back("an earlier kernel that never ends, on any one GPU, can look the same");
     finding.help =
         "no rank is missing, so suspect the interconnect: run with NCCL_DEBUG=INFO, try NCCL_P2P_DISABLE=1 "
-        "(for "
-        "IOMMU or ACS) or NCCL_SOCKET_IFNAME, and see `dmesg` for Xid errors";
+        "(for IOMMU or ACS) or NCCL_SOCKET_IFNAME, and see `dmesg` for Xid errors";
   }
 
   const Timeline& timeline_;
@@ -196,8 +224,30 @@ class Examination {
   std::vector<Finding> findings_;
 };
 
+std::vector<Finding> DetectStuckStep(const Timeline& timeline) { return HangSearch(timeline).Run(); }
+
 }  // namespace
 
-std::vector<Finding> DetectStuckStep(const Timeline& timeline) { return Examination(timeline).Run(); }
+constexpr FindingType catalog::kStuckStep = {
+    .id = "stuck-step",
+    .meaning = "The job makes no progress.",
+    .rule =
+        "For 10 s (`STALLWATCH_STUCK_AFTER`; tripled before the first step), or for 5 times the longest "
+        "silence that has ended, up to 5 minutes, neither a rank nor its workers pass a phase boundary, "
+        "launch, do I/O or change their stack. While a CPU computes it is a note, and stuck only after 5 "
+        "minutes. A debugger prompt, `input()`, a suspended job and an idle notebook are not stuck. Nor are "
+        "a worker between tasks, a server between requests and an upload that advances. Ranks that wait for "
+        "others are followed to the rank that is stuck, stopped or dead, or to a collective that all have "
+        "reached and that does not end.",
+    .fixes =
+        "The alert names the thread, its line and what it waits for, with advice for a lock inherited "
+        "through fork, a stale build lock, a full pipe and a rendezvous. `stallwatch stacks` shows every "
+        "thread. `STALLWATCH_KILL_STUCK` ends the stuck rank and those that wait for it, so that a scheduler "
+        "can restart the job.",
+    .detectors = {{.pace = Pace::kUrgent, .of_job = DetectStuckStep, .order = 10}},
+    .evidence = {{Evidence::kSnapshot, WantsSnapshot}},
+    .is_hang = true,
+    .subject_after_death = kWaitForDeadRank,
+};
 
 }  // namespace stallwatch

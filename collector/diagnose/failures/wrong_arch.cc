@@ -1,14 +1,22 @@
+// wrong-arch: a library has no code that this GPU can run.
+//
+// The signal is a launch that fails with "no kernel image", or with PTX that is too new for the driver. The
+// finding names the library and the architectures that it holds, and gives the TORCH_CUDA_ARCH_LIST to
+// rebuild it with. The detector goes by the failure alone, so a library that lacks code for this GPU but is
+// never launched is not flagged.
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
+#include <set>
 
-#include "collector/diagnose/detectors.h"
+#include "collector/diagnose/catalog.h"
 #include "collector/knowledge/fat_binary.h"
 #include "collector/knowledge/kernel_name.h"
 #include "collector/timeline/lines.h"
 
 namespace stallwatch {
+namespace {
 
 std::optional<Finding> DetectWrongArch(const RankView& view) {
   const Rank& rank = view.rank;
@@ -19,7 +27,7 @@ std::optional<Finding> DetectWrongArch(const RankView& view) {
   const auto device = rank.gpu.devices.find(error.device());
   const int capability = device != rank.gpu.devices.end() ? static_cast<int>(device->second.capability()) : 0;
   Finding finding{
-      .id = id::kWrongArch,
+      .id = catalog::kWrongArch.id,
       .kind = Finding::Kind::kEvent,
       .severity = Severity::kError,
       .first_step = first->step,
@@ -30,7 +38,7 @@ std::optional<Finding> DetectWrongArch(const RankView& view) {
       .help = "rebuild it with this GPU's capability in TORCH_CUDA_ARCH_LIST"};
   if (capability > 0) {
     absl::StrAppendFormat(&finding.message, ", %s (sm_%d)", device->second.name(), capability);
-    // It must go on working on the job's other GPUs.
+    // The rebuilt library must also work on the other GPUs that the rank sees.
     std::set<int> capabilities;
     for (const auto& [index, each] : rank.gpu.devices)
       capabilities.insert(static_cast<int>(each.capability()));
@@ -52,5 +60,16 @@ std::optional<Finding> DetectWrongArch(const RankView& view) {
     finding.notes.emplace_back("its PTX is too new for this driver, so a newer driver would also do");
   return finding;
 }
+
+}  // namespace
+
+constexpr FindingType catalog::kWrongArch = {
+    .id = "wrong-arch",
+    .meaning = "A library has no code for this GPU.",
+    .rule = "A launch fails with \"no kernel image\", or with PTX too new for the driver.",
+    .fixes = "Rebuild the library with the `TORCH_CUDA_ARCH_LIST` that the alert gives.",
+    .detectors = {{.pace = Pace::kUrgent, .of_rank = DetectWrongArch, .order = 80}},
+    .explains = {{&kCudaError, Reach::kAfterwards}},
+};
 
 }  // namespace stallwatch

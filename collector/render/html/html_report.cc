@@ -9,6 +9,7 @@
 #include "collector/render/html/flame_graph.h"
 #include "collector/render/sections.h"
 #include "collector/render/summary.h"
+#include "collector/timeline/step_time.h"
 #include "generated/page_style.h"
 
 namespace stallwatch {
@@ -88,7 +89,7 @@ std::string Charts(const RunData& run, const Rank& focus) {
 }  // namespace
 
 std::string HtmlReport(const RunData& run) {
-  const std::string verdict = EscapeHtml(Verdict(run.ranks(), run.findings()));
+  const std::string verdict = EscapeHtml(VerdictText(run.ranks(), run.findings()));
   std::string html = absl::StrFormat(
       "%s<title>stallwatch: %s</title>\n<style>%s</style>\n<h1><small>stallwatch</small> %s</h1>", kHead,
       verdict, kPageStyle, verdict);

@@ -23,7 +23,7 @@ TEST_CASE("a lasting slowness is nothing, a note or a warning by its share") {
   CHECK((findings.empty() ? "" : SeverityName(findings.front().severity)) == severity);
 }
 
-TEST_CASE("its cost adds up over windows, and gives the gain") {
+TEST_CASE("the cost of a lasting slowness adds up over windows, and gives the gain") {
   Script run;
   run.Steps(1000, Step(pb::PHASE_DATA, 100));
   const Finding finding = run.Findings().at(0);
@@ -34,7 +34,7 @@ TEST_CASE("its cost adds up over windows, and gives the gain") {
   CHECK(finding.location->line() == pb::PHASE_DATA);
 }
 
-TEST_CASE("it is said when it begins, gets much worse and ends, and not in between") {
+TEST_CASE("a lasting slowness is alerted when it begins, gets much worse and ends, and not in between") {
   Script run;
   run.Steps(200, Step(pb::PHASE_DATA, 50));
   CHECK(run.Alerts() == Texts{"warning[data-starved]"});
@@ -46,7 +46,7 @@ TEST_CASE("it is said when it begins, gets much worse and ends, and not in betwe
   CHECK(run.Alerts() == Texts{"ended[data-starved]"});
 }
 
-TEST_CASE("too few steps, too little time and two bad batches are no habit") {
+TEST_CASE("too few steps, too little time and two bad batches are no lasting slowness") {
   Script few;
   few.Steps(4, Step(pb::PHASE_DATA, 900));
   CHECK(few.Findings().empty());

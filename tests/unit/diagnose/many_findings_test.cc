@@ -1,7 +1,9 @@
 // A run can have any number of findings. The newest error must come through, in bounded memory.
 #include <algorithm>
 
-#include "collector/render/summary.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/diagnose/joined_analysis.h"
+#include "collector/ledger/coverage.h"
 #include "tests/unit/catch.h"
 #include "tests/unit/diagnose/script.h"
 
@@ -11,10 +13,10 @@ namespace {
 using Texts = std::vector<std::string>;
 
 constexpr size_t kLimit = Tracker::kMaxOfEachSeverity;
-constexpr Detector kDetector{Detector::kUrgent};
+constexpr Detector kDetector{Pace::kUrgent};
 
 Finding Event(Severity severity, size_t subject, double lost_s = 1) {
-  return {.id = severity == Severity::kError ? id::kProcessDied : id::kMemoryGrowth,
+  return {.id = severity == Severity::kError ? catalog::kProcessDied.id : catalog::kMemoryGrowth.id,
           .kind = Finding::Kind::kEvent,
           .severity = severity,
           .subject = std::to_string(subject),
@@ -66,7 +68,7 @@ TEST_CASE("a hang is alerted and listed after more slow steps than are kept") {
   const std::vector<Finding> findings = run.Findings();
   CHECK(findings.size() == kLimit + 1);
   // This is what the killer of stuck jobs looks for.
-  CHECK((findings.at(0).id == id::kStuckStep && findings.at(0).open && findings.at(0).lost_s >= 10));
+  CHECK((findings.at(0).id == catalog::kStuckStep.id && findings.at(0).open && findings.at(0).lost_s >= 10));
 }
 
 TEST_CASE("a fatal CUDA error is alerted after any number that the job got over") {
@@ -118,7 +120,7 @@ TEST_CASE("too many warnings at one time are counted once, alerted once, and lea
 TEST_CASE("an effect is not alerted when the finding that explained it is dropped") {
   Checkups run;
   Finding cause = Event(Severity::kError, 0);
-  cause.id = id::kCudaError;
+  cause.id = catalog::kCudaError.id;
   CHECK(run.Report({cause, Event(Severity::kError, 0)}).size() == 1);
   size_t alerts = 0;
   for (size_t attempt = 1; attempt <= kLimit + 2; ++attempt) {
@@ -141,7 +143,7 @@ struct Reader {
     analysis.Add(record);
   }
 
-  Analysis analysis{Analysis::Verdict::kRecorded};
+  Analysis analysis{Analysis::Source::kTrace};
 };
 
 TEST_CASE("a trace's last error is read after any number of findings, and the rest are said to be missing") {
@@ -159,7 +161,7 @@ TEST_CASE("a trace's last error is read after any number of findings, and the re
 }
 
 TEST_CASE("dropped findings are counted live, and a trace's count is read") {
-  Analysis writer(Analysis::Verdict::kOfHosts);
+  JoinedAnalysis writer;
   pb::Record record = NewRecord(1, kSecond);
   record.mutable_process_info();
   writer.Add(record);

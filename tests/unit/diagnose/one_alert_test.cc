@@ -1,5 +1,6 @@
 // A late rank gets one alert, whether its lateness or the cause of it shows first.
 #include "collector/base/record_sink.h"
+#include "collector/diagnose/catalog.h"
 #include "collector/diagnose/tracker.h"
 #include "tests/unit/catch.h"
 
@@ -26,7 +27,7 @@ class TwoRanks {
   }
 
   Ids AlertsIn(int checkups, const std::vector<Finding>& reports, bool conclusive = false) {
-    static constexpr Detector kDetector{Detector::kUrgent};
+    static constexpr Detector kDetector{Pace::kUrgent};
     for (; checkups > 0; --checkups) {
       tracker_.Update(timeline_, kDetector, reports, conclusive);
       tracker_.Announce(timeline_, conclusive);
@@ -45,29 +46,29 @@ class TwoRanks {
 
 TEST_CASE("a rank's own finding waits a little for the straggler that explains it") {
   TwoRanks job;
-  const Finding own = Warning(id::kLoopOverhead, {1});
+  const Finding own = Warning(catalog::kLoopOverhead.id, {1});
   CHECK(job.AlertsIn(4, {own}).empty());
-  CHECK(job.AlertsIn(20, {own, Warning(id::kStraggler, {1})}) == Ids{"straggler"});
+  CHECK(job.AlertsIn(20, {own, Warning(catalog::kStraggler.id, {1})}) == Ids{"straggler"});
 }
 
 TEST_CASE("a straggler whose cause has been alerted leads the report, and is not alerted again") {
   TwoRanks job;
-  const Finding own = Warning(id::kLoopOverhead, {1});
+  const Finding own = Warning(catalog::kLoopOverhead.id, {1});
   CHECK(job.AlertsIn(20, {own}) == Ids{"loop-overhead"});
-  CHECK(job.AlertsIn(20, {own, Warning(id::kStraggler, {1})}).empty());
+  CHECK(job.AlertsIn(20, {own, Warning(catalog::kStraggler.id, {1})}).empty());
   CHECK(job.FirstInReport() == "straggler");
   CHECK(job.AlertsIn(20, {}) == Ids{"loop-overhead"});  // its end
 }
 
 TEST_CASE("a finding about all ranks does not wait, and does not silence a later straggler") {
   TwoRanks job;
-  const Finding all = Warning(id::kDataStarved, {0, 1});
+  const Finding all = Warning(catalog::kDataStarved.id, {0, 1});
   CHECK(job.AlertsIn(1, {all}) == Ids{"data-starved"});
-  CHECK(job.AlertsIn(1, {all, Warning(id::kStraggler, {1})}) == Ids{"straggler"});
+  CHECK(job.AlertsIn(1, {all, Warning(catalog::kStraggler.id, {1})}) == Ids{"straggler"});
 }
 
 TEST_CASE("nothing waits when the job has ended") {
-  CHECK(TwoRanks().AlertsIn(1, {Warning(id::kGcPause, {0})}, /*conclusive=*/true) == Ids{"gc-pause"});
+  CHECK(TwoRanks().AlertsIn(1, {Warning(catalog::kGcPause.id, {0})}, /*conclusive=*/true) == Ids{"gc-pause"});
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ class Script {
  public:
   using Milliseconds = std::map<pb::Phase, uint64_t>;
 
-  // One that has got through its start-up. Each phase is spent at the line of train.py with its number.
+  // The run begins with its start-up done. Each phase is spent at the line of train.py with its number.
   explicit Script(const Thresholds& thresholds = {}) {
     *Next().mutable_run()->mutable_thresholds() = thresholds.ToRecord();
     Next().mutable_process_info()->set_cores(4);
@@ -29,7 +29,7 @@ class Script {
     Steps(1, {{pb::PHASE_OTHER, 3000}});
   }
 
-  // It is added when the next one is asked for.
+  // Returns a record to fill in, which is added to the analysis when the next one is asked for.
   pb::Record& Next() {
     Flush();
     return record_ = NewRecord(1, now_ns_);
@@ -65,7 +65,7 @@ class Script {
     now_ns_ = end_ns;
   }
 
-  // "warning[id]", "worse[id]" and "ended[id]", since the last call.
+  // Returns "warning[id]", "worse[id]" or "ended[id]" for each alert since the last call.
   std::vector<std::string> Alerts() {
     Flush();
     std::vector<std::string> alerts;
@@ -82,6 +82,11 @@ class Script {
     Flush();
     analysis_.Finish();
     return analysis_.Findings();
+  }
+
+  RankView View() {
+    Flush();
+    return {analysis_.timeline(), *analysis_.timeline().ranks().front()};
   }
 
   pb::Pulse pulse;  // what the pulses say

@@ -4,6 +4,7 @@
 
 #include "collector/base/record_sink.h"
 #include "collector/diagnose/analysis.h"
+#include "collector/diagnose/catalog.h"
 #include "tests/unit/catch.h"
 
 namespace stallwatch {
@@ -51,7 +52,7 @@ std::vector<std::string> NotesOnLastRank(const std::array<std::string, kRanks>& 
     analysis.Add(checkup);
   }
   const std::vector<Finding> findings = analysis.Findings();
-  const auto straggler = std::ranges::find(findings, id::kStraggler, &Finding::id);
+  const auto straggler = std::ranges::find(findings, catalog::kStraggler.id, &Finding::id);
   REQUIRE(straggler != findings.end());
   REQUIRE(straggler->ranks == std::vector<uint32_t>{3});
   return straggler->notes;

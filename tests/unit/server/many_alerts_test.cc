@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "collector/base/record_sink.h"
+#include "collector/diagnose/catalog.h"
 #include "collector/server/joined_job.h"
 #include "proto/hosts.h"
 #include "tests/unit/catch.h"
@@ -23,12 +24,13 @@ class OneHost {
   // The host repeats the finding in every later update.
   void Find(Severity severity, size_t bytes = 10) {
     const auto number = static_cast<uint32_t>(update_.findings_size() + 1);
-    *update_.add_findings() = Finding{.id = severity == Severity::kError ? id::kStuckStep : id::kMemoryGrowth,
-                                      .severity = severity,
-                                      .subject = std::to_string(number),
-                                      .message = std::string(bytes, 'x'),
-                                      .number = number}
-                                  .ToRecord();
+    *update_.add_findings() =
+        Finding{.id = severity == Severity::kError ? catalog::kStuckStep.id : catalog::kMemoryGrowth.id,
+                .severity = severity,
+                .subject = std::to_string(number),
+                .message = std::string(bytes, 'x'),
+                .number = number}
+            .ToRecord();
   }
 
   pb::ServerReply Send() {

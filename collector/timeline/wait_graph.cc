@@ -1,4 +1,4 @@
-#include "collector/diagnose/wait_graph.h"
+#include "collector/timeline/wait_graph.h"
 
 #include <absl/container/flat_hash_set.h>
 
@@ -10,13 +10,14 @@ namespace {
 using Call = pb::Collective;
 
 using wire::kAnyPeer;
-constexpr uint64_t kShortestWait = kSecond / 2;
+// A rank that has been silent for less than one pulse is just passing through a collective.
+constexpr uint64_t kMinWaitNs = kSecond / 2;
 
 bool IsTransfer(const Call& call) { return call.kind() == Call::SEND || call.kind() == Call::RECEIVE; }
 
 // An asynchronous call may be open while its rank is held up by something else.
 bool MayWaitForPeers(const Timeline& timeline, const Rank& rank) {
-  if (rank.exit || rank.host_is_silent || rank.silence.duration_ns() < kShortestWait) return false;
+  if (rank.exit || rank.host_is_silent || rank.silence.duration_ns() < kMinWaitNs) return false;
   constexpr pb::WaitKind kOtherWaits[] = {pb::WAIT_LOCK, pb::WAIT_SLEEP,   pb::WAIT_POLL,
                                           pb::WAIT_IO,   pb::WAIT_NETWORK, pb::WAIT_CHILD};
   const Stacks& stacks = timeline.stacks();
@@ -54,10 +55,10 @@ bool HasCome(const Rank& rank, const Call& call, uint32_t callers_position) {
 }
 
 template <typename Map>
-std::vector<const PendingCollective*> Values(const Map& meetings) {
+std::vector<const PendingCollective*> Values(const Map& collectives) {
   std::vector<const PendingCollective*> values;
-  values.reserve(meetings.size());
-  for (const auto& [key, meeting] : meetings) values.push_back(&meeting);
+  values.reserve(collectives.size());
+  for (const auto& [key, pending] : collectives) values.push_back(&pending);
   return values;
 }
 
@@ -65,7 +66,7 @@ std::vector<const PendingCollective*> Values(const Map& meetings) {
 
 bool PendingCollective::Disagrees() const {
   const Call& first = *parties.front().call;
-  // Gloo gives sizes only at the end.
+  // Gloo gives a call's size only when it ends, so only NCCL's sizes are compared.
   return std::ranges::any_of(parties, [&](const Party& party) {
     return party.call->kind() != first.kind() || (group->is_nccl() && party.call->bytes() != first.bytes());
   });
@@ -81,19 +82,22 @@ WaitGraph::WaitGraph(const Timeline& timeline) : ranks_(timeline.CurrentRanks())
   for (const Rank* rank : ranks_) AddCalls(timeline, *rank);
   if (open_.empty() && failed_.empty()) return;
   has_all_ranks_ = ranks_.size() >= timeline.WorldSize();
-  absl::flat_hash_set<uint64_t> confused;  // two groups under one id
+  // If two ranks have one position in a group, two groups share an id, and their calls cannot be matched.
+  absl::flat_hash_set<uint64_t> ambiguous;
   for (const Rank* rank : ranks_) {
     for (const auto& [id, member] : rank->groups) {
-      if (!members_[id].emplace(member.group.position(), rank).second) confused.insert(id);
+      const bool is_new = members_[id].emplace(member.group.position(), rank).second;
+      if (!is_new) ambiguous.insert(id);
     }
   }
-  for (PendingCollectives* meetings : {&open_, &failed_}) {
-    absl::erase_if(*meetings, [&](const auto& entry) { return confused.contains(entry.second.group->id()); });
-    for (auto& [key, meeting] : *meetings) FindMissing(meeting);
+  for (PendingCollectives* collectives : {&open_, &failed_}) {
+    absl::erase_if(*collectives,
+                   [&](const auto& entry) { return ambiguous.contains(entry.second.group->id()); });
+    for (auto& [key, pending] : *collectives) FindMissing(pending);
   }
-  for (const auto& [key, meeting] : open_) {
-    for (const PendingCollective::Party& party : meeting.parties) waiting_[party.rank].push_back(&meeting);
-    for (const Rank* rank : meeting.missing) awaited_[rank].push_back(&meeting);
+  for (const auto& [key, pending] : open_) {
+    for (const PendingCollective::Party& party : pending.parties) waiting_[party.rank].push_back(&pending);
+    for (const Rank* rank : pending.missing) awaited_[rank].push_back(&pending);
   }
 }
 
@@ -101,36 +105,40 @@ void WaitGraph::AddCalls(const Timeline& timeline, const Rank& rank) {
   for (const auto& [id, member] : rank.groups) {
     bool is_first = true;
     for (const Call& call : member.state.unfinished()) {
-      const bool ended_of_it = call.failed() && (rank.exception || (rank.exit && !rank.exit->clean()));
+      const bool has_ended_rank = call.failed() && (rank.exception || (rank.exit && !rank.exit->clean()));
       const bool waits = !call.failed() && MayWaitForPeers(timeline, rank);
-      if (call.group() != id || (!ended_of_it && !waits)) continue;
+      if (call.group() != id || (!has_ended_rank && !waits)) continue;
       // Later collectives of a group wait for the first.
-      if (!IsTransfer(call) && !std::exchange(is_first, false)) continue;
+      if (!IsTransfer(call)) {
+        if (!is_first) continue;
+        is_first = false;
+      }
       if (waits && member.group.is_nccl() && IsHeldBack(rank, call)) continue;
       const Key key = IsTransfer(call)
                           ? Key(id, call.sequence(), call.kind(), member.group.position(), call.peer())
                           : Key(id, call.sequence(), -1, 0, 0);
-      PendingCollective& meeting = (waits ? open_ : failed_)[key];
-      meeting.group = &member.group;
-      meeting.parties.push_back({&rank, &call});
+      PendingCollective& pending = (waits ? open_ : failed_)[key];
+      pending.group = &member.group;
+      pending.parties.push_back({&rank, &call});
     }
   }
 }
 
-void WaitGraph::FindMissing(PendingCollective& meeting) const {
-  const auto& [caller, call] = meeting.parties.front();
+void WaitGraph::FindMissing(PendingCollective& pending) const {
+  const auto& [caller, call] = pending.parties.front();
   const auto& members = members_.at(call->group());
   const bool has_one_peer = IsTransfer(*call) && call->peer() != kAnyPeer;
   for (const auto& [position, rank] : members) {
     if (rank == caller || (has_one_peer && position != call->peer())) continue;
-    if (!HasCome(*rank, *call, meeting.group->position())) meeting.missing.push_back(rank);
+    if (!HasCome(*rank, *call, pending.group->position())) pending.missing.push_back(rank);
   }
-  if (has_one_peer ? members.contains(call->peer()) : members.size() >= meeting.group->size()) return;
-  meeting.lacks_unseen_ranks = !has_all_ranks_;
-  // Members are known only once they join. Until then any other rank may be one, and each is if all belong.
-  if (!has_all_ranks_ && meeting.group->size() < caller->info.world_size()) return;
-  std::ranges::copy_if(ranks_, std::back_inserter(meeting.missing),
-                       [&](const Rank* rank) { return !rank->groups.contains(meeting.group->id()); });
+  if (has_one_peer ? members.contains(call->peer()) : members.size() >= pending.group->size()) return;
+  pending.lacks_unseen_ranks = !has_all_ranks_;
+  // Members are known only once they have joined. A rank that has not is taken for a missing member if all
+  // ranks are seen, or if the group includes every rank of the job.
+  if (!has_all_ranks_ && pending.group->size() < caller->info.world_size()) return;
+  std::ranges::copy_if(ranks_, std::back_inserter(pending.missing),
+                       [&](const Rank* rank) { return !rank->groups.contains(pending.group->id()); });
 }
 
 std::vector<const PendingCollective*> WaitGraph::Open() const { return Values(open_); }
@@ -145,25 +153,27 @@ Ranks WaitGraph::Roots() const {
 }
 
 std::vector<Waiter> WaitGraph::Behind(const Ranks& roots) const {
-  std::vector<const PendingCollective*> meetings;
+  std::vector<const PendingCollective*> collectives;
   for (const Rank* root : roots) {
     if (const auto found = awaited_.find(root); found != awaited_.end())
-      meetings.insert(meetings.end(), found->second.begin(), found->second.end());
+      collectives.insert(collectives.end(), found->second.begin(), found->second.end());
   }
-  return Behind(std::move(meetings));
+  return Behind(std::move(collectives));
 }
 
-std::vector<Waiter> WaitGraph::Behind(std::vector<const PendingCollective*> meetings) const {
+std::vector<Waiter> WaitGraph::Behind(std::vector<const PendingCollective*> collectives) const {
   std::vector<Waiter> waiters;
   absl::flat_hash_set<const void*> visited;
-  for (size_t next = 0; next < meetings.size(); ++next) {
-    const PendingCollective* meeting = meetings[next];
-    if (!visited.insert(meeting).second) continue;
-    for (const auto& [rank, call] : meeting->parties) {
-      if (!visited.insert(rank).second) continue;
-      waiters.push_back({rank, call, meeting});
+  for (size_t next = 0; next < collectives.size(); ++next) {
+    const PendingCollective* pending = collectives[next];
+    if (visited.contains(pending)) continue;
+    visited.insert(pending);
+    for (const auto& [rank, call] : pending->parties) {
+      if (visited.contains(rank)) continue;
+      visited.insert(rank);
+      waiters.push_back({rank, call, pending});
       if (const auto found = awaited_.find(rank); found != awaited_.end())
-        meetings.insert(meetings.end(), found->second.begin(), found->second.end());
+        collectives.insert(collectives.end(), found->second.begin(), found->second.end());
     }
   }
   return waiters;
@@ -171,28 +181,32 @@ std::vector<Waiter> WaitGraph::Behind(std::vector<const PendingCollective*> meet
 
 std::vector<Waiter> WaitGraph::Deadlocked() const {
   std::vector<const PendingCollective*> at_roots = Open();
-  std::erase_if(at_roots, [&](const PendingCollective* meeting) {
-    return !meeting->missing.empty() &&
-           std::ranges::all_of(meeting->missing, [&](const Rank* rank) { return Waits(rank); });
+  std::erase_if(at_roots, [&](const PendingCollective* pending) {
+    return !pending->missing.empty() &&
+           std::ranges::all_of(pending->missing, [&](const Rank* rank) { return Waits(rank); });
   });
   absl::flat_hash_set<const Rank*> left;
-  for (const auto& [rank, meetings] : waiting_) left.insert(rank);
+  for (const auto& [rank, collectives] : waiting_) left.insert(rank);
   for (const Waiter& waiter : Behind(std::move(at_roots))) left.erase(waiter.rank);
-  // Whoever none of the rest waits for is only a victim.
-  for (size_t before = 0; std::exchange(before, left.size()) != left.size();) {
+  // A rank that none of the rest waits for is only a victim. Removing it may make another one a victim too.
+  size_t size_before = 0;
+  while (left.size() != size_before) {
+    size_before = left.size();
     absl::flat_hash_set<const Rank*> awaited;
-    for (const auto& [key, meeting] : open_) {
-      if (std::ranges::any_of(meeting.parties, [&](const PendingCollective::Party& party) {
+    for (const auto& [key, pending] : open_) {
+      if (std::ranges::any_of(pending.parties, [&](const PendingCollective::Party& party) {
             return left.contains(party.rank);
           }))
-        awaited.insert(meeting.missing.begin(), meeting.missing.end());
+        awaited.insert(pending.missing.begin(), pending.missing.end());
     }
     absl::erase_if(left, [&](const Rank* rank) { return !awaited.contains(rank); });
   }
   std::vector<Waiter> waiters;
-  for (const auto& [key, meeting] : open_) {
-    for (const auto& [rank, call] : meeting.parties) {
-      if (left.erase(rank) > 0) waiters.push_back({rank, call, &meeting});
+  for (const auto& [key, pending] : open_) {
+    for (const auto& [rank, call] : pending.parties) {
+      if (!left.contains(rank)) continue;
+      left.erase(rank);
+      waiters.push_back({rank, call, &pending});
     }
   }
   return waiters;

@@ -1,4 +1,4 @@
-#include "collector/render/hot_spots.h"
+#include "collector/ledger/hot_spots.h"
 
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
@@ -6,9 +6,13 @@
 #include <algorithm>
 
 #include "collector/timeline/lines.h"
+#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
+
+// This limit bounds memory, since a trace may hold any number of different names.
+constexpr size_t kMaxOperators = 4096;
 
 std::vector<HotSpot> CostliestFirst(std::vector<HotSpot> spots) {
   std::ranges::stable_sort(spots, std::greater(),
@@ -16,7 +20,8 @@ std::vector<HotSpot> CostliestFirst(std::vector<HotSpot> spots) {
   return spots;
 }
 
-// Without what every one of PyTorch's kernels has, the part that tells them apart fits on a line.
+// Removes what the names of all of PyTorch's kernels have, so that the part that tells them apart fits on a
+// line.
 std::string WithoutNamespaces(const std::string& name) {
   return absl::StrReplaceAll(
       name.substr(name.starts_with("void ") ? 5 : 0),
@@ -25,12 +30,20 @@ std::string WithoutNamespaces(const std::string& name) {
 
 }  // namespace
 
-std::vector<HotSpot> HotLines(const RunData& run, const Rank& rank, SampleKey::Source source) {
+void OperatorTotals::Add(const pb::NodeProfile& profile) {
+  ++profiles;
+  for (const pb::NodeProfile::Group& group : profile.groups()) {
+    if (by_name.size() == kMaxOperators && !by_name.contains(group.name())) continue;
+    by_name[group.name()].Add({.ns = group.duration_ns(), .count = group.count()});
+  }
+}
+
+std::vector<HotSpot> HotLines(const Timeline& timeline, const Rank& rank, SampleKey::Source source) {
   const StepAggregate& steps = TypicalSteps(rank);
-  const Stacks& stacks = run.timeline().stacks();
-  const auto keep = [&](const SampleKey& spot) {
-    if (source == SampleKey::kSample) return IsTrainingSample(spot);
-    return spot.source == source && (stacks.Activities(spot.stack) & kFetching) != 0;
+  const Stacks& stacks = timeline.stacks();
+  const auto keep = [&](const SampleKey& key) {
+    if (source == SampleKey::kSample) return IsTrainingSample(key);
+    return key.source == source && (stacks.Activities(key.stack) & kFetching) != 0;
   };
   // Samples may cover only part of the steps, so they give the shares and the steps give the time.
   const double scale =
@@ -41,7 +54,7 @@ std::vector<HotSpot> HotLines(const RunData& run, const Rank& rank, SampleKey::S
     const pb::Frame& frame = *line.frame;
     const auto wait = static_cast<pb::WaitKind>(line.heaviest.wait);
     const std::string source_text = frame.source().empty() ? "in " + frame.function() : frame.source();
-    spots.push_back({.name = run.timeline().Place(frame),
+    spots.push_back({.name = timeline.Place(frame),
                      .source = source_text,
                      .identity = absl::StrFormat(
                          "%s\n%s\n%s", frame.file().substr(frame.file().rfind('/') + 1), frame.function(),
@@ -54,13 +67,13 @@ std::vector<HotSpot> HotLines(const RunData& run, const Rank& rank, SampleKey::S
   return spots;
 }
 
-std::vector<HotSpot> HotOperators(const RunData& run, const Rank& rank) {
-  const RankExtras& extras = run.ExtrasOf(rank);
-  const uint64_t steps = run.timeline().source().sees_every_operator()
+std::vector<HotSpot> HotOperators(const Timeline& timeline, const Rank& rank,
+                                  const OperatorTotals& operators) {
+  const uint64_t steps = timeline.source().sees_every_operator()
                              ? std::max<uint64_t>(rank.history.whole().steps, 1)
-                             : extras.operator_profiles;
+                             : operators.profiles;
   std::vector<HotSpot> spots;
-  for (const auto& [name, weight] : extras.operators) {
+  for (const auto& [name, weight] : operators.by_name) {
     spots.push_back({.name = name,
                      .identity = name,
                      .seconds = Seconds(Share(weight.ns, steps)),
@@ -69,7 +82,7 @@ std::vector<HotSpot> HotOperators(const RunData& run, const Rank& rank) {
   return CostliestFirst(std::move(spots));
 }
 
-std::vector<HotSpot> HotKernels(const RunData& run, const Rank& rank) {
+std::vector<HotSpot> HotKernels(const Timeline& timeline, const Rank& rank) {
   const GpuTotals& gpu = rank.gpu.whole;
   const bool is_timed = !gpu.top_kernels.empty();
   // The time after the last step has a GpuStep too.
@@ -77,7 +90,7 @@ std::vector<HotSpot> HotKernels(const RunData& run, const Rank& rank) {
   const uint64_t steps = std::max<uint64_t>(is_timed ? std::min(gpu.steps, all_steps) : all_steps, 1);
   std::vector<HotSpot> spots;
   for (const auto& [key, weight] : is_timed ? gpu.top_kernels : rank.gpu.launches) {
-    const std::string& name = run.timeline().Kernel(key.first).name();
+    const std::string& name = timeline.Kernel(key.first).name();
     spots.push_back({.name = name.empty() ? "(unnamed)" : WithoutNamespaces(name),
                      .identity = name,
                      .activity = std::string(PhaseName(key.second)),

@@ -1,4 +1,4 @@
-#include "collector/diagnose/failures/stuck_rank.h"
+#include "collector/diagnose/support/stuck_rank.h"
 
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
@@ -6,7 +6,8 @@
 #include <algorithm>
 
 #include "collector/base/text.h"
-#include "collector/diagnose/explainers/gpu_time.h"
+#include "collector/diagnose/catalog.h"
+#include "collector/diagnose/support/kernel_text.h"
 #include "collector/timeline/job_loops.h"
 #include "collector/timeline/lines.h"
 
@@ -15,8 +16,12 @@ namespace {
 
 using Thread = pb::Snapshot::Thread;
 
+// Start-up has long silences, such as a download or a build, so the limit is longer before the first step.
 constexpr double kStartUpFactor = 3;
+// A rank that has come out of a silence may have another like it, so the limit is this many times the
+// longest.
 constexpr uint64_t kFactorOfLongestSilence = 5;
+// These two limits keep an alert short. `stallwatch stacks` shows the rest.
 constexpr size_t kMaxOtherThreads = 3;
 constexpr size_t kMaxFramesInNote = 4;
 
@@ -31,7 +36,8 @@ bool RunsUserCode(const RankView& view, const Thread& thread) {
 
 bool FillsPipe(const Thread& thread) { return thread.writes() && thread.waits_for().starts_with("pipe:"); }
 
-// A server or a script that merely imports PyTorch may be idle for ever.
+// Returns whether the rank is expected to make progress at all. A server, or a script that merely imports
+// PyTorch, may be idle for ever.
 bool ShouldMove(const RankView& view, const pb::Snapshot& snapshot) {
   const Rank& rank = view.rank;
   if (rank.Trains() || rank.pulse.phase() == pb::PHASE_DATA) return true;
@@ -57,7 +63,8 @@ bool MayBeUploading(const pb::Pulse& pulse) {
          (wait == pb::WAIT_SLEEP || wait == pb::WAIT_POLL || wait == pb::WAIT_NETWORK);
 }
 
-// The worker that holds the batch up, or else the stepping thread.
+// Returns another thread or a loader worker if that is what holds the rank up, and otherwise the stepping
+// thread.
 const Thread& ThreadAtFault(const RankView& view, const pb::Snapshot& snapshot) {
   const Thread& main = snapshot.threads(0);
   const Thread* best = &main;
@@ -77,9 +84,8 @@ const Thread& ThreadAtFault(const RankView& view, const pb::Snapshot& snapshot) 
 
 std::string DescribeThread(const RankView& view, const Thread& thread) {
   const bool is_own = thread.pid() == view.rank.info.pid();
-  std::string text = is_own && thread.is_main() ? "the training thread"
-                     : is_own                   ? absl::StrFormat("thread %d", thread.tid())
-                                                : absl::StrFormat("worker %d", thread.pid());
+  std::string text = absl::StrFormat("worker %d", thread.pid());
+  if (is_own) text = thread.is_main() ? "the training thread" : absl::StrFormat("thread %d", thread.tid());
   absl::StrAppendFormat(
       &text, " %s",
       FillsPipe(thread) ? "writes to a full pipe" : DescribeWait(thread.wait(), thread.state()));
@@ -87,7 +93,7 @@ std::string DescribeThread(const RankView& view, const Thread& thread) {
   return text;
 }
 
-// The innermost frame, and then those outside PyTorch and Python.
+// Lists the innermost frame, and then the frames outside PyTorch and Python.
 std::string DescribeStack(const RankView& view, const Thread& thread) {
   std::vector<std::string> frames;
   for (const uint32_t index : view.stacks().FrameIndexes(thread.stack())) {
@@ -100,7 +106,7 @@ std::string DescribeStack(const RankView& view, const Thread& thread) {
   return frames.empty() ? "" : " in " + absl::StrJoin(frames, " < ");
 }
 
-std::string Advice(const RankView& view, const Thread& thread) {
+std::string StuckThreadAdvice(const RankView& view, const Thread& thread) {
   if (Does(view, thread, kAwaitingBuildLock)) {
     return "an interrupted build has left a stale lock: delete the file `lock` in the extension's build "
            "folder (under ~/.cache/torch_extensions by default)";
@@ -136,7 +142,7 @@ void AddThreads(Finding& finding, const RankView& view, const pb::Snapshot& snap
   const Thread& at_fault = ThreadAtFault(view, snapshot);
   finding.message += ": " + DescribeThread(view, at_fault);
   finding.location = PlaceOf(view.stacks(), at_fault.stack());
-  finding.help = Advice(view, at_fault);
+  finding.help = StuckThreadAdvice(view, at_fault);
   if (const std::string stack = DescribeStack(view, at_fault); !stack.empty())
     finding.notes.push_back("it is" + stack);
   if (const auto& native = at_fault.native_frames(); !native.empty()) {
@@ -161,7 +167,7 @@ std::optional<Finding> StillWorking(const RankView& view) {
   const uint64_t usual_ns = kFactorOfLongestSilence * rank.silence.longest_span_ns();
   if (!rank.Trains() || rank.silence.without_boundary_ns() < std::max(SilenceLimitNs(view), usual_ns))
     return std::nullopt;
-  return Finding{.id = id::kStuckStep,
+  return Finding{.id = catalog::kStuckStep.id,
                  .kind = Finding::Kind::kFleeting,
                  .severity = Severity::kNote,
                  .subject = absl::StrFormat("working in %s", PhaseName(rank.pulse.phase())),
@@ -178,10 +184,10 @@ std::optional<Finding> StillWorking(const RankView& view) {
 
 uint64_t SilenceLimitNs(const RankView& view) {
   const Rank& rank = view.rank;
-  const uint64_t least_ns =
+  const uint64_t min_ns =
       ClampToU64(view.thresholds().stuck_s * kSecond * (rank.history.steps() == 0 ? kStartUpFactor : 1));
-  return std::max(least_ns,
-                  std::min(kFactorOfLongestSilence * rank.silence.longest_ended_ns(), kLongestPatience));
+  return std::max(min_ns,
+                  std::min(kFactorOfLongestSilence * rank.silence.longest_ended_ns(), kMaxPatienceNs));
 }
 
 std::optional<Finding> ExamineSilence(const RankView& view, bool is_awaited) {
@@ -195,13 +201,13 @@ std::optional<Finding> ExamineSilence(const RankView& view, bool is_awaited) {
   const uint64_t silence_ns = has_work ? rank.silence.duration_ns() : rank.silence.since_idle_ns();
   const uint64_t limit_ns = SilenceLimitNs(view);
   if ((rank.silence.computes() || MayBeUploading(rank.pulse)) &&
-      silence_ns < std::max(limit_ns, kLongestPatience))
+      silence_ns < std::max(limit_ns, kMaxPatienceNs))
     return StillWorking(view);
   if (silence_ns < limit_ns) return std::nullopt;
   if (!is_awaited && !ShouldMove(view, snapshot)) return std::nullopt;
 
   const pb::Phase phase = KnownPhase(rank.pulse.phase());
-  Finding finding{.id = id::kStuckStep,
+  Finding finding{.id = catalog::kStuckStep.id,
                   .kind = Finding::Kind::kOngoing,
                   .severity = Severity::kError,
                   .first_step = rank.current_step(),

@@ -1,18 +1,20 @@
-#include "collector/diagnose/explainers/peer_window.h"
+#include "collector/timeline/peer_window.h"
 
 #include <algorithm>
 
-#include "collector/diagnose/explainers/gpu_time.h"
+#include "collector/timeline/gpu_time.h"
 
 namespace stallwatch {
 namespace {
 
 using Source = PeerWindow::Source;
 
+// Fewer steps do not show which rank is usually late.
 constexpr size_t kMinCommonSteps = 5;
-// Kernel times come a few steps at a time.
+// Kernel times come only a few steps at a time, so fewer of those steps have to do.
 constexpr size_t kMinTimedSteps = 2;
-// Ranks whose equal-numbered steps differ by more do not meet once a step.
+// Ranks whose steps differ in length by more than this factor do not meet once a step, and cannot be
+// compared.
 constexpr double kMaxUnevenPace = 1.3;
 
 struct Row {
@@ -23,7 +25,7 @@ struct Row {
 };
 using Rows = std::vector<Row>;
 
-// Leaves each rank the steps that all have.
+// Removes from each rank the steps that any other rank lacks.
 void KeepCommonSteps(std::vector<Rows>& all) {
   const auto keep_those_of = [](Rows& rows, const Rows& others) {
     std::erase_if(
@@ -75,7 +77,7 @@ std::optional<PeerWindow> PeerWindow::OfHosts(const Timeline& timeline) {
     double in_launches_ns = 0;
     if (rank->UsesGpu()) {
       window.source = Source::kHostWaits;
-      in_launches_ns = recent.PerStep(SaturatingSub(WaitedNs(recent), recent.Count(pb::WAIT_GPU)));
+      in_launches_ns = recent.PerStep(SaturatingSub(WaitedForGpuNs(recent), recent.Count(pb::WAIT_GPU)));
     }
     window.ranks.push_back(rank);
     Rows& rows = all.emplace_back();
@@ -107,14 +109,6 @@ std::optional<PeerWindow> PeerWindow::OfCommunication(const Timeline& timeline) 
   if (std::ranges::any_of(timeline.CurrentRanks(), uses_nccl)) return OfKernels(timeline);
   std::optional<PeerWindow> window = OfHosts(timeline);
   return window && window->source == Source::kGloo ? window : std::nullopt;
-}
-
-std::optional<Cost> PeerWindow::JudgeLoss(const Timeline& timeline, double lost_ns, double excused_ns) const {
-  const RankView view{timeline, *ranks.front()};
-  const auto scaled = [&](double ns) -> uint64_t {
-    return ClampToU64(std::clamp(ns / step_ns, 0.0, 1.0) * view.window().TrainingNs());
-  };
-  return Judge(view, view.window(), {scaled(lost_ns), scaled(excused_ns)});
 }
 
 std::optional<double> PeerWindow::PeerWaitNs(const Rank& rank) const {

@@ -1,4 +1,4 @@
-#include "collector/diagnose/rank_text.h"
+#include "collector/diagnose/support/rank_text.h"
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/ascii.h>
@@ -11,17 +11,18 @@
 namespace stallwatch {
 namespace {
 
+// A large job may wait in a great many different calls, and an alert must stay short.
 constexpr size_t kMaxCallsInNotes = 5;
 
 std::string DescribeWaiters(const Timeline& timeline, std::span<const Waiter> alike) {
-  const auto& [rank, call, meeting] = alike.front();
+  const auto& [rank, call, pending] = alike.front();
   std::string text = absl::StrFormat(
       "%s in %s",
       RanksThat(RanksOf(alike), call->failed() ? "failed" : "waits", call->failed() ? "failed" : "wait"),
       CallName(*call));
   if (call->sequence() > 0) {
     absl::StrAppendFormat(&text, " (call %s of a %s group of %d)", FormatCount(call->sequence()),
-                          meeting->group->is_nccl() ? "NCCL" : "Gloo", meeting->group->size());
+                          pending->group->is_nccl() ? "NCCL" : "Gloo", pending->group->size());
   }
   if (const pb::Frame* line =
           timeline.stacks().LineToBlame(call->stack() != 0 ? call->stack() : rank->pulse.stack()))
@@ -29,8 +30,8 @@ std::string DescribeWaiters(const Timeline& timeline, std::span<const Waiter> al
   Ranks missing;
   absl::flat_hash_set<const PendingCollective*> counted;
   for (const Waiter& waiter : alike) {
-    if (counted.insert(waiter.meeting).second)
-      missing.insert(missing.end(), waiter.meeting->missing.begin(), waiter.meeting->missing.end());
+    const bool is_new = counted.insert(waiter.pending).second;
+    if (is_new) missing.insert(missing.end(), waiter.pending->missing.begin(), waiter.pending->missing.end());
   }
   return missing.empty() ? text : text + ", for " + FormatRanks(Numbers(missing));
 }
@@ -82,9 +83,9 @@ std::vector<std::vector<Waiter>> GroupByCall(const Stacks& stacks, std::span<con
   return groups;
 }
 
-Finding WaitFinding(const Timeline& timeline, const char* id, const Ranks& at_fault,
+Finding WaitFinding(const Timeline& timeline, const FindingType& type, const Ranks& at_fault,
                     std::span<const Waiter> waiters) {
-  Finding finding{.id = id,
+  Finding finding{.id = type.id,
                   .kind = Finding::Kind::kOngoing,
                   .severity = Severity::kError,
                   .ranks = Numbers(at_fault),

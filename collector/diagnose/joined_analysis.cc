@@ -1,0 +1,33 @@
+#include "collector/diagnose/joined_analysis.h"
+
+#include "collector/diagnose/catalog.h"
+#include "collector/diagnose/run_detector.h"
+
+namespace stallwatch {
+namespace {
+
+// This detector stands for all that ran on the hosts. It is urgent because the hosts have already confirmed
+// their findings.
+constexpr Detector kOnHosts{.pace = Pace::kUrgent};
+
+}  // namespace
+
+void JoinedAnalysis::Add(const pb::Record& record) {
+  timeline_.Add(record);
+  if (record.has_checkup()) RunCheckup(record.checkup().conclusive());
+}
+
+void JoinedAnalysis::RunCheckup(bool conclusive) {
+  const std::vector<const Rank*> ranks = timeline_.CurrentRanks();
+  if (ranks.empty()) return;
+  timeline_.RefreshWindows();
+  for (const Detector* detector : Detectors()) {
+    if (detector->of_job != nullptr)
+      tracker_.Update(timeline_, *detector, RunDetector(*detector, timeline_, ranks), conclusive);
+  }
+  tracker_.Update(timeline_, kOnHosts, host_findings_, conclusive);
+  tracker_.Announce(timeline_, conclusive);
+  timeline_.set_dropped_findings(tracker_.dropped());
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,36 @@
+#include "collector/diagnose/run_detector.h"
+
+#include <algorithm>
+
+namespace stallwatch {
+namespace {
+
+std::vector<Finding> RunOnEachRank(const Detector& detector, const Timeline& timeline,
+                                   const std::vector<const Rank*>& ranks) {
+  std::vector<Finding> reports;
+  for (const Rank* rank : ranks) {
+    std::optional<Finding> report = detector.of_rank({timeline, *rank});
+    if (!report) continue;
+    if (report->ranks.empty()) report->ranks = {rank->number()};
+    report->process = rank->process;
+    reports.push_back(*std::move(report));
+  }
+  return reports;
+}
+
+}  // namespace
+
+std::vector<Finding> RunDetector(const Detector& detector, const Timeline& timeline,
+                                 const std::vector<const Rank*>& ranks) {
+  std::vector<Finding> reports =
+      detector.of_job != nullptr ? detector.of_job(timeline) : RunOnEachRank(detector, timeline, ranks);
+  const StepRange range = timeline.range();
+  std::erase_if(reports, [&](const Finding& report) {
+    return std::ranges::count(timeline.thresholds().ignored, report.id) > 0 ||
+           report.first_step > range.last || (report.last_step > 0 && report.last_step < range.first);
+  });
+  for (Finding& report : reports) report.attempt = ranks.front()->info.attempt();
+  return reports;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,80 @@
+#include "collector/diagnose/support/cost.h"
+
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "collector/base/text.h"
+#include "collector/timeline/step_time.h"
+
+namespace stallwatch {
+namespace {
+
+// A profiler trace is a few steps that someone chose as typical, after warming up.
+constexpr uint64_t kMinProfiledSteps = 3;
+// A pause is long if it lasts this long, so that a window holds only a few, and is this many times the
+// phase's mean.
+constexpr uint64_t kMinLongPauseNs = 500 * kMillisecond;
+constexpr double kMinLongPauseFactor = 4;
+// What would be left of a step is known too roughly to promise a larger gain.
+constexpr double kMaxSpeedup = 1000;
+
+}  // namespace
+
+std::optional<Cost> Judge(const RankView& view, const StepAggregate& aggregate, const LostTime& loss) {
+  const bool is_chosen = !view.timeline.source().sees_whole_run() && aggregate.steps >= kMinProfiledSteps;
+  if (!IsLongEnough(aggregate) && !is_chosen) return std::nullopt;
+  const uint64_t lost_ns = std::min(loss.lost_ns, aggregate.TrainingNs());
+  const uint64_t counted_ns = SaturatingSub(lost_ns, loss.excused_ns);
+  const double share = Share(counted_ns, aggregate.TrainingNs() - lost_ns + counted_ns);
+  const double warning_share = view.thresholds().warning_share;
+  if (share < warning_share / 2) return std::nullopt;
+  return Cost{&aggregate, lost_ns, share >= warning_share ? Severity::kWarning : Severity::kNote};
+}
+
+std::optional<Cost> JudgeLasting(const RankView& view, pb::Phase phase,
+                                 absl::FunctionRef<LostTime(const StepAggregate&)> measure) {
+  const std::optional<Cost> of_window = Judge(view, view.window(), measure(view.window()));
+  const StepAggregate& steady = view.rank.history.steady();
+  const double usual_ns = steady.PerStep(steady.phase_ns[phase]);
+  const bool has_pauses =
+      steady.phase_peaks[phase].second >= std::max<double>(kMinLongPauseNs, kMinLongPauseFactor * usual_ns);
+  if (!has_pauses || (of_window && of_window->severity == Severity::kWarning)) return of_window;
+  const std::optional<Cost> of_run = Judge(view, steady, measure(steady));
+  return of_run ? of_run : of_window;
+}
+
+std::optional<Cost> JudgePeerWait(const Timeline& timeline, const PeerWindow& window, double lost_ns,
+                                  double excused_ns) {
+  const RankView view{timeline, *window.ranks.front()};
+  const auto scaled = [&](double ns) -> uint64_t {
+    return ClampToU64(std::clamp(ns / window.step_ns, 0.0, 1.0) * view.window().TrainingNs());
+  };
+  return Judge(view, view.window(), {scaled(lost_ns), scaled(excused_ns)});
+}
+
+Finding LastingFinding(const FindingType& type, const Cost& cost) {
+  return {.id = type.id,
+          .severity = cost.severity,
+          .first_step = cost.aggregate->first_step,
+          .last_step = cost.aggregate->last_step,
+          .lost_s = Seconds(cost.lost_ns)};
+}
+
+std::string DescribeShareOfStep(const StepAggregate& aggregate, uint64_t part_ns) {
+  return absl::StrFormat("%s of a %s step", FormatDuration(Seconds(aggregate.PerStep(part_ns))),
+                         FormatDuration(aggregate.StepSeconds()));
+}
+
+void Advise(Finding& finding, const RankView& view, const Cost& cost, std::string_view fix) {
+  const uint64_t total_ns = cost.aggregate->TrainingNs();
+  finding.speedup =
+      Share(total_ns, std::max<double>(SaturatingSub(total_ns, cost.lost_ns), total_ns / kMaxSpeedup));
+  finding.help = absl::StrFormat("%s; steps would be up to %s faster", fix, FormatFactor(finding.speedup));
+  if (const std::optional<double> epoch_s = EpochSeconds(view.rank, *cost.aggregate)) {
+    absl::StrAppendFormat(&finding.help, ", and an epoch would take %s in place of %s",
+                          FormatDuration(*epoch_s / finding.speedup), FormatDuration(*epoch_s));
+  }
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,49 @@
+#include "collector/ledger/coverage.h"
+
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "collector/base/text.h"
+
+namespace stallwatch {
+
+std::vector<std::string> BlindSpots(const Timeline& timeline) {
+  std::vector<std::string> spots = timeline.blind_spots();
+  const auto any = [&](auto holds) { return std::ranges::any_of(timeline.ranks(), holds); };
+  if (any([](const Rank* rank) { return rank->dropped_records > 0; })) {
+    spots.emplace_back(
+        "the collector fell behind and records were dropped, so some steps may be merged or lack lines");
+  }
+  if (timeline.source().sees_loss() && any([](const Rank* rank) {
+        return rank->UsesGpu() && rank->history.steps() > 0 && !rank->loss.seen;
+      })) {
+    spots.emplace_back("the loss was never read from the GPU with `.item()`, so a NaN in it would go unseen");
+  }
+  uint64_t untimed_steps = 0;
+  for (const Rank* rank : timeline.ranks()) untimed_steps += rank->untimed_steps;
+  if (untimed_steps > 0) {
+    spots.push_back(absl::StrFormat(
+        "threads trained at once, and one at a time is judged; %s of the others are only counted",
+        FormatCount(untimed_steps, "step")));
+  }
+  if (timeline.dropped_findings() > 0) {
+    spots.push_back("there were too many findings to keep, so this leaves out " +
+                    FormatCount(timeline.dropped_findings(), "older or smaller finding"));
+  }
+  const size_t seen = timeline.CurrentRanks().size();
+  if (seen < timeline.WorldSize()) {
+    spots.push_back(absl::StrFormat("this trace has %s of the job's %s", FormatCount(seen),
+                                    FormatCount(timeline.WorldSize(), "rank")));
+  }
+  if (timeline.source().sees_collective_calls() && any([](const Rank* rank) {
+        return rank->info.world_size() > 1 && rank->UsesGpu() && rank->history.steps() > 1 &&
+               rank->history.whole().Count(pb::COUNTER_COLLECTIVES) == 0;
+      })) {
+    spots.emplace_back(
+        "no collective was seen; if this PyTorch links NCCL statically, who waits for whom is unknown");
+  }
+  return spots;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,16 @@
+// Says what stallwatch could not see of a run. A report without findings means little unless it also says
+// which signals were missing, so the summary and the reports list these blind spots.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "collector/timeline/timeline.h"
+
+namespace stallwatch {
+
+// Returns a sentence for each blind spot: first those that the trace records, then those that follow from
+// what the timeline lacks, such as dropped records or missing ranks.
+std::vector<std::string> BlindSpots(const Timeline& timeline);
+
+}  // namespace stallwatch

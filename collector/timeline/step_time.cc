@@ -1,0 +1,69 @@
+#include "collector/timeline/step_time.h"
+
+#include <algorithm>
+
+namespace stallwatch {
+namespace {
+
+// Over fewer steps or less time than these, one hiccup of the machine would decide the result.
+constexpr uint64_t kMinStepsToJudge = 5;
+constexpr uint64_t kMinTimeToJudge = 2 * kSecond;
+
+}  // namespace
+
+const StepAggregate& TypicalSteps(const Rank& rank) {
+  return rank.history.steady().steps > 0 ? rank.history.steady() : rank.history.whole();
+}
+
+bool IsLongEnough(const StepAggregate& aggregate) {
+  return aggregate.steps >= kMinStepsToJudge && aggregate.TrainingNs() >= kMinTimeToJudge;
+}
+
+uint64_t OwnNs(const StepAggregate& aggregate, pb::Phase phase) {
+  uint64_t waits_ns = 0;
+  for (const pb::WaitKind kind :
+       {pb::WAIT_GC, pb::WAIT_GPU, pb::WAIT_GPU_MEMORY, pb::WAIT_NCCL, pb::WAIT_COLLECTIVE}) {
+    waits_ns += aggregate.Count(kind, phase);
+  }
+  return SaturatingSub(aggregate.phase_ns[phase], waits_ns);
+}
+
+uint64_t PeerWaitNs(const Rank& rank, const StepAggregate& aggregate) {
+  return aggregate.Count(pb::WAIT_COLLECTIVE) + aggregate.Count(pb::WAIT_NCCL) +
+         (rank.groups.empty() ? 0 : aggregate.Count(pb::WAIT_GPU));
+}
+
+uint64_t ExposedNs(const Rank& rank, const StepAggregate& aggregate, pb::Phase phase, uint64_t host_ns) {
+  if (!rank.UsesGpu()) return host_ns;
+  // A host that later waits for the GPU had that much time to spare, unless the GPU had already run dry.
+  const uint64_t drained_ns = phase == pb::PHASE_DATA ? std::min(host_ns, aggregate.drained_data_ns) : 0;
+  const uint64_t at_least_ns =
+      drained_ns + SaturatingSub(host_ns - drained_ns, aggregate.Count(pb::WAIT_GPU));
+  if (rank.gpu.recent.empty()) return at_least_ns;
+  const GpuTotals gpu = rank.gpu.Window();
+  const uint64_t idle_ns =
+      std::min<uint64_t>(host_ns, ClampToU64(Share(gpu.idle_ns[phase], gpu.steps) * aggregate.steps));
+  // Kernel times are taken now and then, and may be older than the trouble.
+  const bool is_current = rank.gpu.recent.front().step() >= aggregate.first_step;
+  return is_current ? idle_ns : std::max(idle_ns, at_least_ns);
+}
+
+uint64_t OutlierNs(const StepAggregate& aggregate, uint64_t total_ns, const Peaks& peaks) {
+  const int count = aggregate.steps >= 2 * kMinStepsToJudge ? 2 : 1;
+  const double usual_ns =
+      Share(SaturatingSub(total_ns, peaks.Sum(count)), SaturatingSub(aggregate.steps, count));
+  return SaturatingSub(peaks.Sum(count), ClampToU64(usual_ns * count));
+}
+
+uint64_t OutlierNs(const StepAggregate& aggregate, pb::Phase phase) {
+  return OutlierNs(aggregate, aggregate.phase_ns[phase], aggregate.phase_peaks[phase]);
+}
+
+std::optional<double> EpochSeconds(const Rank& rank, const StepAggregate& aggregate) {
+  if (!rank.loader || rank.loader->batches() == 0 || aggregate.batches == 0) return std::nullopt;
+  // A step may take several batches, and a loader's last call gives none.
+  const double batches_a_step = std::max<uint64_t>(ClampToU64(aggregate.PerStep(aggregate.batches)), 1);
+  return aggregate.StepSeconds() * rank.loader->batches() / batches_a_step;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,37 @@
+// Measures where the time of a rank's steps goes. These functions only measure; whether a figure deserves a
+// finding is decided in diagnose/support/cost.h.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "collector/timeline/rank.h"
+
+namespace stallwatch {
+
+// Returns the rank's steady steps, or all of its steps if the run was too short to have a steady one.
+const StepAggregate& TypicalSteps(const Rank& rank);
+
+// Returns whether the aggregate has enough steps and enough time to show what is usual for the job.
+bool IsLongEnough(const StepAggregate& aggregate);
+
+// Returns a phase's time without its waits for the GPU, for other ranks and for the garbage collector.
+// Those waits have findings of their own.
+uint64_t OwnNs(const StepAggregate& aggregate, pb::Phase phase);
+
+// Returns the time for which the stepping thread waited for other ranks. A rank that belongs to a process
+// group cannot tell that from waiting for its GPU, so those waits are included.
+uint64_t PeerWaitNs(const Rank& rank, const StepAggregate& aggregate);
+
+// Returns the part of `host_ns`, spent in `phase`, that is not hidden behind work on the GPU.
+uint64_t ExposedNs(const Rank& rank, const StepAggregate& aggregate, pb::Phase phase, uint64_t host_ns);
+
+// Returns by how much the two worst steps (the worst one, of fewer than ten) exceed the mean of the others.
+// Detectors discount this time, so that a single checkpoint or bad batch is not taken for a lasting slowness.
+uint64_t OutlierNs(const StepAggregate& aggregate, uint64_t total_ns, const Peaks& peaks);
+uint64_t OutlierNs(const StepAggregate& aggregate, pb::Phase phase);
+
+// Estimates an epoch's time at the aggregate's pace. Returns nothing if the loader's length is unknown.
+std::optional<double> EpochSeconds(const Rank& rank, const StepAggregate& aggregate);
+
+}  // namespace stallwatch
