@@ -43,6 +43,7 @@ struct LossHistory {
   bool seen = false;
   pb::Loss latest;
   uint64_t since_step = 0;  // when the loss last changed between finite and not
+  bool was_both = false;    // it has been both NaN and infinite since then
 };
 
 // These signals come from Ctrl-C, a scheduler or a closed terminal, and are ordinary ways to end a job.

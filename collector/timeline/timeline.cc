@@ -73,7 +73,12 @@ void AddLoss(Rank& rank, const Record& record) {
   LossHistory& loss = rank.loss;
   const bool was_finite = loss.latest.kind() == pb::Loss::FINITE;
   const bool is_finite = record.loss().kind() == pb::Loss::FINITE;
-  if (was_finite != is_finite) loss.since_step = rank.current_step();
+  if (was_finite != is_finite) {
+    loss.since_step = rank.current_step();
+    loss.was_both = false;
+  } else if (record.loss().kind() != loss.latest.kind()) {
+    loss.was_both = true;
+  }
   loss.seen = true;
   loss.latest = record.loss();
 }

@@ -34,7 +34,7 @@ std::string Wrap(std::string_view paragraph, size_t width) {
 std::string Markdown() {
   constexpr size_t kWidth = 120;
   std::string text =
-      "# Findings\n\n<!-- Made by `stallwatch explain --markdown` from collector/render/catalog.cc. -->\n\n";
+      "# Findings\n\n<!-- Made by `stallwatch explain --markdown` from collector/diagnose. -->\n\n";
   text += Wrap(kLastingSlowness, kWidth) + "\n";
   text += Wrap(
       "Where one finding explains another, only the cause is alerted, with the other as its note. A finding "

@@ -37,9 +37,10 @@ std::optional<Finding> DetectNonfiniteLoss(const RankView& view) {
   const StepAggregate& steady = rank.history.steady();
   finding.lost_s = steady.StepSeconds() * (SaturatingSub(steps, finding.first_step) + 1);
   if (is_nonfinite) {
+    const char* value = loss.latest.kind() == pb::Loss::INFINITE ? "infinite" : "NaN";
+    if (loss.was_both) value = "infinite or NaN";
     finding.message = absl::StrFormat("the loss has been %s since step %s, so nothing is being learned",
-                                      loss.latest.kind() == pb::Loss::INFINITE ? "infinite" : "NaN",
-                                      FormatCount(loss.since_step));
+                                      value, FormatCount(loss.since_step));
     finding.help =
         "stop, and go back to a checkpoint from before that step; check its batch for NaN or inf, and try a "
         "lower learning rate or gradient clipping";

@@ -56,9 +56,15 @@ Finding DeathOf(const RankView& view, const std::string& who, const pb::Exit& ex
                   .first_step = step,
                   .last_step = step,
                   .location = PlaceOf(view.stacks(), exit.stack())};
-  finding.notes.push_back(absl::StrFormat("%s had finished; it was last seen in %s%s",
-                                          FormatCount(step - 1, "step"), PhaseName(exit.phase()),
-                                          finding.location ? ", at this line, a moment before" : ""));
+  std::string note = FormatCount(step - 1, "step") + " had finished";
+  // A DataLoader's worker has no phases of its own.
+  if (!exit.was_loader_worker()) {
+    absl::StrAppendFormat(&note, "; it was last seen in %s%s", PhaseName(exit.phase()),
+                          finding.location ? ", at this line, a moment before" : "");
+  } else if (finding.location) {
+    note += "; it was last seen at this line, a moment before";
+  }
+  finding.notes.push_back(note);
   AddCauseOfDeath(finding, who, exit);
   return finding;
 }

@@ -167,17 +167,20 @@ std::optional<Finding> StillWorking(const RankView& view) {
   const uint64_t usual_ns = kFactorOfLongestSilence * rank.silence.longest_span_ns();
   if (!rank.Trains() || rank.silence.without_boundary_ns() < std::max(SilenceLimitNs(view), usual_ns))
     return std::nullopt;
+  // There is no line while the interpreter shuts down, or where the job's memory cannot be read.
+  const std::optional<pb::Frame> place = PlaceOf(view.stacks(), rank.pulse.stack());
+  std::string on_what = place ? " on this line" : "";
+  if (rank.pulse.phase() != pb::PHASE_OTHER)
+    on_what = absl::StrFormat(" on %s", PhaseName(rank.pulse.phase()));
   return Finding{.id = catalog::kStuckStep.id,
                  .kind = Finding::Kind::kFleeting,
                  .severity = Severity::kNote,
                  .subject = absl::StrFormat("working in %s", PhaseName(rank.pulse.phase())),
                  .first_step = rank.current_step(),
                  .last_step = rank.current_step(),
-                 .message = absl::StrFormat(
-                     "still working on %s after %s; slow, but not stuck",
-                     rank.pulse.phase() == pb::PHASE_OTHER ? "this line" : PhaseName(rank.pulse.phase()),
-                     FormatDuration(Seconds(rank.silence.without_boundary_ns()))),
-                 .location = PlaceOf(view.stacks(), rank.pulse.stack())};
+                 .message = absl::StrFormat("still working%s after %s; slow, but not stuck", on_what,
+                                            FormatDuration(Seconds(rank.silence.without_boundary_ns()))),
+                 .location = place};
 }
 
 }  // namespace
