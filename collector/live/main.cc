@@ -14,9 +14,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <vector>
 
-#include "collector/diagnose/catalog.h"
-#include "collector/live/collector.h"
+#include "collector/live/run_collector.h"
+#include "proto/shared_memory.h"
 
 namespace stallwatch {
 namespace {
@@ -80,10 +81,5 @@ int main() {
   SetUpSignals();
   // The helper threads allocate little, and an arena for each would only hold on to memory.
   mallopt(M_ARENA_MAX, 1);
-  std::vector<std::string> problems;
-  Settings settings = SettingsFromEnvironment(FindingIds(), problems);
-  Collector collector(Descriptor(kListenerDescriptor), std::move(settings), std::move(problems));
-  collector.Run(asked_to_end);
-  // Other threads may be blocked for good, so no destructors must run.
-  std::quick_exit(0);
+  RunCollector(asked_to_end);
 }
