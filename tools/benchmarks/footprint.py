@@ -56,7 +56,7 @@ def cpu_seconds(pid: int) -> float:
 
 
 def print_steady_cost(build: Path, seconds: int) -> None:
-    trainer = Trainer("stallwatch", build)
+    trainer = Trainer(build)
 
     def train_for(duration_s: int) -> float:
         start = time.monotonic()

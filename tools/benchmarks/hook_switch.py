@@ -1,30 +1,24 @@
-"""Takes the shim's hooks out of a running process and puts them back, for hook_cost.py.
+"""Takes the shim's hooks out of a running process, and puts them back.
 
-A job reaches the hooks through builtins whose C function the shim has swapped, and through one RecordFunction callback.
-`originals`, run bare, prints where the builtins' own functions are. `compare`, run under the preload, reads that.
-Each is followed by a workload's name.
+A step reaches the hooks in two ways: through builtins of PyTorch whose C function the shim has swapped, and through a
+RecordFunction callback of the training thread. Run as a script without the preload, this prints where the builtins'
+own functions are, which is what `HookSwitch` needs to know.
 """
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import json
-import os
-import random
-import statistics
-import sys
 import types
 from pathlib import Path
 
 import torch
-from workloads import Loop
 
-ROUNDS = 600
-BLOCK_STEPS = 20
 WORD = ctypes.sizeof(ctypes.c_void_p)
 # Where each kind of builtin points to its PyMethodDef, in words.
 DEFINITION_WORD = {types.BuiltinFunctionType: 2, types.MethodDescriptorType: 5}
+# An at::ThreadLocalState takes some hundreds of bytes.
+STATE_BYTES = 1 << 14
 
 
 def function_of(builtin: object) -> ctypes.c_size_t:
@@ -46,43 +40,36 @@ def mappings(library: str) -> list[range]:
     return [range(*(int(bound, 16) for bound in line.split()[0].split("-"))) for line in lines]
 
 
-def remove_callback() -> None:
-    """The shim adds its callback again after the next backward pass that reaches its hook."""
-    libtorch = ctypes.CDLL(str(Path(torch.__file__).parent / "lib/libtorch_cpu.so"))
-    libtorch["_ZN2at25clearThreadLocalCallbacksEv"]()
-
-
-def compare(loop: Loop, originals: dict[str, int]) -> dict[str, float]:
-    shim = mappings("libstallwatch.so")
-    hooked = {name: slot for name, slot in torch_functions().items() if any(slot.value in part for part in shim)}
-    if not hooked:
-        sys.exit("The shim has swapped no builtin.")
+def function_offsets() -> dict[str, int]:
     base = mappings("libtorch_python.so")[0].start
-    out = [(slot, base + originals[name]) for name, slot in hooked.items()]
-    arms = {"out": out, "out again": out, "in": [(slot, slot.value) for slot in hooked.values()]}
-    times: dict[str, list[float]] = {arm: [] for arm in arms}
-    for _ in range(ROUNDS):
-        for arm in random.sample(list(arms), len(arms)):
-            for slot, function in arms[arm]:
-                slot.value = function
-            if arm != "in":
-                remove_callback()
-            loop.run(2)  # so that the change itself is not timed
-            times[arm].append(loop.run(BLOCK_STEPS) * 1e6)
-    added = {arm: statistics.median(a - b for a, b in zip(times[arm], times["out"])) for arm in ("in", "out again")}
-    return {"step": statistics.median(times["out"]), **added}
+    return {name: slot.value - base for name, slot in torch_functions().items()}
 
 
-def main() -> None:
-    loop = Loop(sys.argv[2], contextlib.nullcontext)
-    if sys.argv[1] == "originals":
-        base = mappings("libtorch_python.so")[0].start
-        print(json.dumps({name: slot.value - base for name, slot in torch_functions().items()}))
-        return
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    loop.run(2000)
-    print(json.dumps(compare(loop, json.load(sys.stdin))))
+class HookSwitch:
+    """The hooks are in at first. Switch them between steps, on the thread that trains."""
+
+    def __init__(self, bare_offsets: dict[str, int]) -> None:
+        shim, base = mappings("libstallwatch.so"), mappings("libtorch_python.so")[0].start
+        self.builtins = [
+            (slot, slot.value, base + bare_offsets[name])
+            for name, slot in torch_functions().items()
+            if any(slot.value in part for part in shim)
+        ]
+        self.torch = ctypes.PyDLL("libtorch_cpu.so")
+        self.state = ctypes.create_string_buffer(STATE_BYTES)
+
+    def take_out(self) -> None:
+        for slot, _, original in self.builtins:
+            slot.value = original
+        # A callback that is merely disabled is still copied for every autograd node, so it has to go altogether.
+        self.torch["_ZN2at16ThreadLocalStateC1Ev"](self.state)
+        self.torch["_ZN2at25clearThreadLocalCallbacksEv"]()
+
+    def put_back(self) -> None:
+        for slot, hook, _ in self.builtins:
+            slot.value = hook
+        self.torch["_ZN2at16ThreadLocalState19setThreadLocalStateERKS0_"](self.state)
 
 
 if __name__ == "__main__":
-    main()
+    print(json.dumps(function_offsets()))

@@ -1,94 +1,125 @@
 """Measures what watching costs a training loop, beside other watchers. tools/benchmark runs it.
 
-Each watcher has a process of its own, and they take turns at short blocks of steps, so that all meet the same
-noise. Processes differ by their memory layout, so all are started anew several times, and a second bare one
-shows what cannot be resolved.
+Two processes differ by a few percent for their memory layout alone, and a shared machine drifts by as much within
+seconds. So each process times many pairs of short blocks, with its watcher switched on for one block of each pair.
+Each process gives one figure, and the interval is that of the mean over the processes. The watcher `nothing` shows what
+this can resolve.
 """
 
 from __future__ import annotations
 
 import argparse
-import random
-import re
+import json
+import os
 import statistics
 import subprocess
-from collections import defaultdict
+import sys
+import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
-from trainer import Trainer
+from trainer import HERE, PATIENCE_S, command_and_variables
 
-WATCHERS = ["bare", "bare again", "stallwatch", "py-spy", "TraceML", "torch.profiler"]
-# Steps for a block of about 50 ms, so that each has a sample or two in it.
-CPU_WORKLOADS = {"tiny MLP": 200, "200 modules": 12, "small transformer": 4}
-GPU_WORKLOADS = {"launch-bound": 6}
-
-
-def time_blocks(options: argparse.Namespace, workloads: dict[str, int]) -> None:
-    watchers = WATCHERS if options.peers else WATCHERS[:3]
-    ratios: dict[tuple[str, str], list[float]] = defaultdict(list)
-    bare: dict[str, list[float]] = defaultdict(list)
-    for _ in range(options.generations):
-        trainers = {watcher: Trainer(watcher, options.build, on_gpu=workloads is GPU_WORKLOADS) for watcher in watchers}
-        for workload, steps in workloads.items():
-            rounds = [
-                {watcher: trainers[watcher].run(workload, steps) for watcher in random.sample(watchers, len(watchers))}
-                for _ in range(options.rounds + 2)
-            ][2:]
-            bare[workload] += [times["bare"] for times in rounds]
-            for watcher in watchers[1:]:
-                ratios[workload, watcher].append(statistics.median(times[watcher] / times["bare"] for times in rounds))
-        for trainer in trainers.values():
-            trainer.finish()
-    for workload in workloads:
-        step_us = statistics.median(bare[workload]) * 1e6
-        print(f"{workload}, {step_us:,.0f} us a step")
-        for watcher in watchers[1:]:
-            added = sorted(ratio - 1 for ratio in ratios[workload, watcher])
-            middle = statistics.median(added)
-            spread = f"{added[0]:+.1%} to {added[-1]:+.1%}"
-            print(f"  {watcher:15}{middle:+8.1%}{middle * step_us:+9.1f} us   (processes: {spread})", flush=True)
+OWN_WATCHERS = ["nothing", "stallwatch", "its hooks alone"]
+PEERS = ["py-spy", "TraceML", "torch.profiler"]
+# The most by which stallwatch may slow each workload, where there is an aim.
+CPU_AIMS = {"one weight": None, "tiny MLP": 0.02, "200 modules": 0.005, "small transformer": 0.005}
+GPU_AIMS = {"one weight on a GPU": None, "launch-bound": 0.03}
+# The machine now and then takes a block's core away, whether a watcher is on or not. This share of the pairs is left
+# out at either end. Nothing that a watcher does is so rare: the collector samples in every block.
+TRIMMED = 0.1
+PROCESSES = 6
+# The 97.5% point of Student's distribution for the mean of that many.
+STUDENT_T = 2.571
 
 
-def count_instructions(watcher: str, build: Path) -> dict[str, float]:
-    """Under Valgrind steps are fifty times slower, so what the shim does by the clock is overstated."""
-    trainer = Trainer(watcher, build, ["valgrind", "--tool=callgrind", "--instr-atstart=no"])
+@dataclass
+class Slowdown:
+    step_s: float
+    share: float
+    margin: float  # half of the 95% interval
 
-    def control(option: str) -> None:
-        subprocess.run(["callgrind_control", option, str(trainer.pid)], check=True, capture_output=True)
-
-    for workload in CPU_WORKLOADS:
-        trainer.run(workload, 10)
-    control("--instr=on")
-    counts = {}
-    for part, (workload, steps) in enumerate(CPU_WORKLOADS.items(), 1):
-        control("--zero")
-        trainer.run(workload, steps)
-        control("--dump")
-        dump = Path(trainer.folder.name, f"callgrind.out.{trainer.pid}.{part}").read_text()
-        counts[workload] = int(re.findall(r"^totals: (\d+)", dump, re.M)[0]) / steps
-    control("--instr=off")
-    trainer.finish()
-    return counts
+    def __str__(self) -> str:
+        return f"{self.share:+8.2%} ±{self.margin:.2%}  {self.share * self.step_s * 1e6:+9.1f} us"
 
 
-def main() -> None:
+def run_process(watcher: str, workloads: list[str], options: argparse.Namespace) -> dict[str, list[list[float]]]:
+    on_gpu = workloads[0] in GPU_AIMS
+    is_watched = watcher in ("stallwatch", "its hooks alone")
+    with tempfile.TemporaryDirectory() as folder:
+        runs = Path(folder, "runs")
+        command, variables = command_and_variables(
+            "paired_blocks.py", options.build, runs if is_watched else None, on_gpu
+        )
+        if watcher == "TraceML":
+            command[-2:-1] = ["traceml", "run"]
+        plan = {"watcher": watcher, "workloads": workloads, "seconds": options.seconds}
+        variables.update(BENCHMARK_PLAN=json.dumps(plan), BENCHMARK_BARE_OFFSETS=options.bare_offsets.name)
+        done = subprocess.run(
+            command, cwd=folder, env={**os.environ, **variables}, capture_output=True, text=True, timeout=PATIENCE_S
+        )
+        if done.returncode != 0:
+            sys.exit(f"{watcher} failed:\n{done.stdout}{done.stderr}")
+        result = json.loads(Path(folder, "result.json").read_text())
+        if is_watched:
+            check_switch(options.build, runs, result["watched_steps"])
+    pairs: dict[str, list[list[float]]] = result["pairs"]
+    return pairs
+
+
+def check_switch(build: Path, runs: Path, watched_steps: int) -> None:
+    """A switch that did nothing would show no cost, so the trace must hold just the steps that were to be watched."""
+    report = json.loads(subprocess.check_output([build / "stallwatch", "report", "--json", runs]))
+    seen = report["ranks"][0]["steps"]
+    if seen != watched_steps:
+        sys.exit(f"The switch does not work: stallwatch saw {seen} steps, and was on for {watched_steps}.")
+
+
+def trimmed_mean(values: list[float]) -> float:
+    left_out = int(len(values) * TRIMMED)
+    return statistics.mean(sorted(values)[left_out : len(values) - left_out])
+
+
+def summarise(processes: list[list[list[float]]]) -> Slowdown:
+    shares = [trimmed_mean([on / off - 1 for off, on in pairs]) for pairs in processes]
+    margin = STUDENT_T * statistics.stdev(shares) / PROCESSES**0.5
+    step_s = statistics.median(off for pairs in processes for off, _ in pairs)
+    return Slowdown(step_s, statistics.mean(shares), margin)
+
+
+def compare(aims: dict[str, float | None], options: argparse.Namespace) -> list[str]:
+    """Prints a table for each workload, and returns the aims that were missed."""
+    # The watchers take turns, so that a noisy minute does not fall on one alone.
+    results = [(watcher, run_process(watcher, list(aims), options)) for watcher in PROCESSES * options.watchers]
+    missed = []
+    for workload, aim in aims.items():
+        slowdowns = {
+            watcher: summarise([pairs[workload] for each, pairs in results if each == watcher])
+            for watcher in options.watchers
+        }
+        print(f"{workload}, {slowdowns[options.watchers[0]].step_s * 1e6:,.0f} us a step")
+        for watcher, slowdown in slowdowns.items():
+            print(f"  {watcher:16}{slowdown}", flush=True)
+        if aim is not None and "stallwatch" in slowdowns and slowdowns["stallwatch"].share > aim:
+            missed.append(workload)
+    return missed
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["cpu", "gpu", "instructions"])
     parser.add_argument("--build", type=lambda path: Path(path).resolve(), required=True)
-    parser.add_argument("--generations", type=int, default=5)
-    parser.add_argument("--rounds", type=int, default=20)
-    parser.add_argument("--no-peers", dest="peers", action="store_false")
+    parser.add_argument("--device", choices=["cpu", "gpu"], nargs="+", default=["cpu", "gpu"])
+    parser.add_argument("--watchers", choices=OWN_WATCHERS + PEERS, nargs="+", default=OWN_WATCHERS + PEERS)
+    parser.add_argument("--seconds", type=float, default=5, help="for each workload in each process")
     options = parser.parse_args()
-    if "cpu" in options.parts:
-        time_blocks(options, CPU_WORKLOADS)
-    if "gpu" in options.parts:
-        time_blocks(options, GPU_WORKLOADS)
-    if "instructions" in options.parts:
-        bare, watched = (count_instructions(watcher, options.build) for watcher in ("bare", "stallwatch"))
-        for workload, count in bare.items():
-            added = watched[workload] - count
-            print(f"{workload}: {count:,.0f} instructions a step; stallwatch adds {added:,.0f}, {added / count:.2%}")
+    with tempfile.NamedTemporaryFile() as options.bare_offsets:
+        subprocess.run([sys.executable, HERE / "hook_switch.py"], stdout=options.bare_offsets, check=True)
+        aims = {"cpu": CPU_AIMS, "gpu": GPU_AIMS}
+        missed = [name for device in options.device for name in compare(aims[device], options)]
+    if missed:
+        print(f"stallwatch misses its aim for: {', '.join(missed)}", file=sys.stderr)
+    return 1 if missed else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -10,9 +10,9 @@ import sys
 import time
 from pathlib import Path
 
-MOST_CORES = 0.5
-MOST_MIB = 500
-MOST_SECONDS_TO_NAME = 5
+MAX_CORES = 0.5
+MAX_MIB = 500
+MAX_SECONDS_TO_NAME = 5
 
 
 def main() -> int:
@@ -35,7 +35,7 @@ def main() -> int:
     if done.returncode != 0:
         return 1
     seconds = float(re.findall(r"named after (\S+) s", done.stdout)[0])
-    return 0 if cores < MOST_CORES and mib < MOST_MIB and seconds <= MOST_SECONDS_TO_NAME else 1
+    return 0 if cores < MAX_CORES and mib < MAX_MIB and seconds <= MAX_SECONDS_TO_NAME else 1
 
 
 if __name__ == "__main__":

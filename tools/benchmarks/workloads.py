@@ -1,16 +1,16 @@
-"""The training loops that overhead.py times. Each request on the socket names one, and a number of steps."""
+"""The training loops that the benchmarks time. Run as a script, this does what a `Trainer` asks on stdin."""
 
 from __future__ import annotations
 
 import contextlib
-import importlib
 import itertools
-import os
-import socket
+import json
+import sys
 import time
 from typing import Callable, ContextManager, Iterator
 
 import torch
+from hook_switch import HookSwitch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, IterableDataset
 
@@ -40,43 +40,40 @@ WORKLOADS: dict[str, Callable[[], tuple[nn.Module, Tensor]]] = {
 
 
 class Loop:
-    def __init__(self, name: str, watch_step: Watch) -> None:
+    def __init__(self, name: str) -> None:
         torch.manual_seed(0)
         self.model, batch = WORKLOADS[name]()
         self.optimizer = torch.optim.SGD(self.model.parameters(), lr=0)
         self.batches = iter(DataLoader(Repeat(batch), batch_size=None))
-        self.watch_step = watch_step
 
-    def run(self, steps: int) -> float:
+    def run(self, steps: int, around_step: Watch = contextlib.nullcontext) -> float:
+        """Returns the seconds that a step took."""
         start = time.perf_counter()
         for batch in itertools.islice(self.batches, steps):
-            with self.watch_step(self.model):
+            with around_step(self.model):
                 self.optimizer.zero_grad()
                 self.model(batch).square().mean().backward()
                 self.optimizer.step()
         return (time.perf_counter() - start) / steps
 
 
-def main() -> None:
+def prepare_torch() -> None:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    watcher = os.environ["BENCHMARK_WATCHER"]
-    watch_step: Watch = contextlib.nullcontext
-    if watcher == "TraceML":
-        traceml = importlib.import_module("traceml_ai")
-        traceml.init(mode="auto")
-        watch_step = traceml.trace_step
+
+
+def main() -> None:
+    prepare_torch()
     loops: dict[str, Loop] = {}
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(os.environ["BENCHMARK_SOCKET"])
-        connection.sendall(f"{os.getpid()}\n".encode())
-        for request in connection.makefile():
-            name, steps = request.split(",")
+    for request in map(json.loads, sys.stdin):
+        if "take_hooks_out" in request:
+            HookSwitch(request["take_hooks_out"]).take_out()
+        else:
+            name = request["workload"]
             if name not in loops:
-                loops[name] = Loop(name, watch_step)
-            with torch.profiler.profile() if watcher == "torch.profiler" else contextlib.nullcontext():
-                seconds = loops[name].run(int(steps))
-            connection.sendall(f"{seconds}\n".encode())
+                loops[name] = Loop(name)
+            loops[name].run(request["steps"])
+        print("done", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,56 @@
+"""Times pairs of short blocks of steps within one process: one with a watcher on, and one with it off.
+
+overhead.py starts this, and describes what to do in the variable BENCHMARK_PLAN. The result goes to a file, since some
+watchers write to stdout.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import random
+from pathlib import Path
+
+from watchers import Watcher, make_watcher
+from workloads import Loop, prepare_torch
+
+BLOCK_S = 0.05
+# The shim does some things only in a job's first steps, and a long job does not pay for those again.
+WARM_UP_STEPS = 30
+
+
+def time_pairs(loop: Loop, watcher: Watcher, seconds: float) -> tuple[list[list[float]], int]:
+    """Returns each pair's seconds a step, off and then on, and how many steps ran with the watcher on."""
+    steps = max(round(BLOCK_S / loop.run(WARM_UP_STEPS)), 1)
+    pairs = []
+    for _ in range(round(seconds / (2 * BLOCK_S))):
+        pair = [0.0, 0.0]
+        for is_on in random.sample([False, True], 2):
+            if is_on:
+                with watcher.switched_on():
+                    pair[is_on] = loop.run(steps, watcher.around_step)
+            else:
+                pair[is_on] = loop.run(steps)
+        pairs.append(pair)
+    return pairs, steps * len(pairs)
+
+
+def main() -> None:
+    plan = json.loads(os.environ["BENCHMARK_PLAN"])
+    prepare_torch()
+    watcher = make_watcher(plan["watcher"])
+    loops = {name: Loop(name) for name in plan["workloads"]}
+    for loop in loops.values():
+        loop.run(WARM_UP_STEPS)
+    watcher.prepare()
+    # A watcher's own processes have been started by now, and keep the other cores.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    results = {name: time_pairs(loop, watcher, plan["seconds"]) for name, loop in loops.items()}
+    watcher.finish()
+    pairs = {name: result[0] for name, result in results.items()}
+    watched_steps = sum(WARM_UP_STEPS + result[1] for result in results.values())
+    Path("result.json").write_text(json.dumps({"pairs": pairs, "watched_steps": watched_steps}))
+
+
+if __name__ == "__main__":
+    main()
