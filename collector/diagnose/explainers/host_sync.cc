@@ -7,6 +7,7 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
@@ -66,9 +67,11 @@ std::optional<Finding> DetectHostSync(const RankView& view) {
                       DescribeShareOfStep(window, cost->lost_ns));
   finding.location = FirstPlace(lines);
   if (!lines.empty()) {
-    finding.notes.push_back(
-        absl::StrFormat("that line waits for the GPU %s times a step",
-                        FormatCount(ClampToU64(window.PerStep(lines.front().weight.count)))));
+    // Calls reach the window up to a second after their steps, so their number is taken from the steps' own
+    // counter, and only the line's share of it from the calls.
+    const double at_line = syncs * Share(lines.front().weight.count, Sum(lines).count);
+    finding.notes.push_back(absl::StrFormat("that line waits for the GPU %s times a step",
+                                            FormatCount(ClampToU64(std::round(at_line)))));
   }
   Advise(finding, view, *cost,
          "compute with tensors (`sum`, `where`) in place of `.item()` and `if tensor`, or read them all at "
