@@ -22,25 +22,19 @@ import pytest
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("STALLWATCH_BUILD", REPOSITORY / "build")).resolve()
 SHIM = BUILD / "libstallwatch.so"
+# tools/sanitize puts a sanitizer's runtime before the shim.
+PRELOAD = " ".join([*os.environ.get("STALLWATCH_TEST_PRELOAD", "").split(), str(SHIM)])
 CLI = BUILD / "stallwatch"
 PYTHON = os.environ.get("STALLWATCH_TEST_PYTHON", sys.executable)
 PATIENCE_S = 240
 ALERT = re.compile(r"^stallwatch: (?:warning|error)\[([a-z-]+)\]", re.M)
 ONE_HOST = ("--rdzv_backend=c10d", "--rdzv_endpoint=127.0.0.1:0", "--local_addr=127.0.0.1")
 
-# `running` makes a run long enough to judge on a fast machine, and no longer than it must be on a slow one.
 PRELUDE = """\
 import os, sys, time
 import torch
 from torch import nn
 from torch.utils.data import DataLoader, Dataset, TensorDataset
-
-def running(seconds=4, steps=8):
-    yield 0
-    step, until = 1, time.monotonic() + seconds
-    while step < steps or time.monotonic() < until:
-        yield step
-        step += 1
 
 def mlp(width=512):
     return nn.Sequential(nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width))
@@ -109,12 +103,6 @@ def need(feature: str):
         pytest.skip(f"this PyTorch lacks: {feature}")
 
 
-def need_package(name: str):
-    question = f"import importlib.util, sys; sys.exit(importlib.util.find_spec({name!r}) is None)"
-    if subprocess.run([PYTHON, "-c", question], env=clean_environment()).returncode:
-        pytest.skip(f"{PYTHON} lacks {name}")
-
-
 def wait_until(condition, what="the condition"):
     deadline = time.monotonic() + PATIENCE_S
     while not (result := condition()):
@@ -162,7 +150,7 @@ class Run:
             variables.update({f"FAKE_GPU_{name.upper()}": value for name, value in settings.items()})
             command.insert(0, REPOSITORY / "tests/fake_gpu/run")
         if watched:
-            variables["LD_PRELOAD"] = SHIM
+            variables["LD_PRELOAD"] = PRELOAD
         variables = {**clean_environment(), **variables, **(env or {})}
 
         with (self.folder / "stdout").open("w") as stdout, (self.folder / "stderr").open("w") as stderr:
@@ -253,10 +241,6 @@ class Run:
     def warnings(self) -> list[dict]:
         """The report's findings that are more than notes."""
         return [finding for finding in self.report["findings"] if finding["severity"] != "note"]
-
-    def assert_healthy(self) -> Run:
-        assert (self.warnings, self.alerts) == ([], []), self.stderr
-        return self
 
     def assert_first(self, finding_id: str, *mentions: str) -> dict:
         """The finding leads the report, was alerted, points at a culprit line, and has each of `mentions`."""
