@@ -17,7 +17,7 @@ add_library(archives INTERFACE)
 target_link_libraries(archives INTERFACE
   "$<LINK_GROUP:RESCAN,${archives},older_glibc>" Threads::Threads ${CMAKE_DL_LIBS} rt)
 foreach(name absl::btree absl::flat_hash_map absl::flat_hash_set absl::status absl::statusor absl::str_format
-    absl::strings absl::time CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::event PkgConfig::grpc
+    absl::strings absl::time CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::event grpc_libraries
     PkgConfig::unwind PkgConfig::zstd protobuf::libprotobuf-lite ZLIB::ZLIB)
   add_library(${name} ALIAS archives)
 endforeach()

@@ -18,6 +18,15 @@ function(stallwatch_library name)
   stallwatch_compile_together(${name})
 endfunction()
 
+# For targets that run a few times a second, or once, and not for each record. They compile in two thirds of the time so.
+function(stallwatch_optimise_lightly)
+  if(NOT STALLWATCH_SANITIZER)
+    foreach(target IN LISTS ARGN)
+      target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+    endforeach()
+  endif()
+endfunction()
+
 # Makes `target` fail to build if a file in one of the current folder's subfolders includes one from a subfolder that
 # is listed later, or not at all. Subfolders that are joined by `|` are equals, and may not include each other.
 function(stallwatch_enforce_order target)

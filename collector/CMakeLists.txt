@@ -6,4 +6,5 @@ set(stages base knowledge trace steps import timeline ledger diagnose render liv
 foreach(stage IN LISTS stages)
   add_subdirectory(${stage})
 endforeach()
+stallwatch_optimise_lightly(ledger diagnose alerts reports observe live)
 stallwatch_enforce_order(stallwatch-collector ${stages})

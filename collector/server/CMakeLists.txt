@@ -14,7 +14,7 @@ add_custom_command(OUTPUT ${generated}/proto/hosts.grpc.pb.cc ${generated}/proto
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DEPENDS ${PROJECT_SOURCE_DIR}/proto/hosts.proto VERBATIM)
 
 add_library(hosts_client STATIC ${generated}/proto/hosts.grpc.pb.cc access.cc client.cc)
-target_link_libraries(hosts_client PUBLIC base PkgConfig::grpc)
+target_link_libraries(hosts_client PUBLIC base grpc_libraries)
 
 add_executable(stallwatch-hosts http_server.cc main.cc metrics.cc relay.cc server.cc)
 stallwatch_compile_together(stallwatch-hosts)

@@ -3,6 +3,7 @@ add_subdirectory(doctor)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(stallwatch ${sources})
 stallwatch_compile_together(stallwatch)
+stallwatch_optimise_lightly(stallwatch doctor)
 target_link_libraries(stallwatch PRIVATE doctor reports CLI11::CLI11)
 set_target_properties(stallwatch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
