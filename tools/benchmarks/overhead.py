@@ -17,17 +17,28 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from trainer import HERE, PATIENCE_S, command_and_variables
 
 OWN_WATCHERS = ["nothing", "stallwatch", "its hooks alone"]
 PEERS = ["py-spy", "TraceML", "torch.profiler"]
-# The most by which stallwatch may slow each workload, where there is an aim.
-CPU_AIMS = {"one weight": None, "tiny MLP": 0.02, "200 modules": 0.005, "small transformer": 0.005}
-GPU_AIMS = {"one weight on a GPU": None, "launch-bound": 0.03}
-# The machine now and then takes a block's core away, whether a watcher is on or not. This share of the pairs is left
-# out at either end. Nothing that a watcher does is so rare: the collector samples in every block.
-TRIMMED = 0.1
+
+
+class Workload(NamedTuple):
+    seconds: float  # in each process; a workload whose steps vary more needs longer
+    aim: float | None = None  # the most by which stallwatch may slow it
+
+
+WORKLOADS = {
+    "cpu": {
+        "one weight": Workload(1),
+        "tiny MLP": Workload(3, 0.02),
+        "200 modules": Workload(4, 0.005),
+        "small transformer": Workload(8, 0.005),
+    },
+    "gpu": {"one weight on a GPU": Workload(1), "launch-bound": Workload(5, 0.03)},
+}
 PROCESSES = 6
 # The 97.5% point of Student's distribution for the mean of that many.
 STUDENT_T = 2.571
@@ -43,17 +54,17 @@ class Slowdown:
         return f"{self.share:+8.2%} ±{self.margin:.2%}  {self.share * self.step_s * 1e6:+9.1f} us"
 
 
-def run_process(watcher: str, workloads: list[str], options: argparse.Namespace) -> dict[str, list[list[float]]]:
-    on_gpu = workloads[0] in GPU_AIMS
+def run_process(watcher: str, device: str, options: argparse.Namespace) -> dict[str, list[list[float]]]:
     is_watched = watcher in ("stallwatch", "its hooks alone")
     with tempfile.TemporaryDirectory() as folder:
         runs = Path(folder, "runs")
         command, variables = command_and_variables(
-            "paired_blocks.py", options.build, runs if is_watched else None, on_gpu
+            "paired_blocks.py", options.build, runs if is_watched else None, device == "gpu"
         )
         if watcher == "TraceML":
             command[-2:-1] = ["traceml", "run"]
-        plan = {"watcher": watcher, "workloads": workloads, "seconds": options.seconds}
+        seconds = {name: workload.seconds * options.length for name, workload in WORKLOADS[device].items()}
+        plan = {"watcher": watcher, "workloads": seconds}
         variables.update(BENCHMARK_PLAN=json.dumps(plan), BENCHMARK_BARE_OFFSETS=options.bare_offsets.name)
         done = subprocess.run(
             command, cwd=folder, env={**os.environ, **variables}, capture_output=True, text=True, timeout=PATIENCE_S
@@ -75,24 +86,20 @@ def check_switch(build: Path, runs: Path, watched_steps: int) -> None:
         sys.exit(f"The switch does not work: stallwatch saw {seen} steps, and was on for {watched_steps}.")
 
 
-def trimmed_mean(values: list[float]) -> float:
-    left_out = int(len(values) * TRIMMED)
-    return statistics.mean(sorted(values)[left_out : len(values) - left_out])
-
-
 def summarise(processes: list[list[list[float]]]) -> Slowdown:
-    shares = [trimmed_mean([on / off - 1 for off, on in pairs]) for pairs in processes]
+    # No block is left out, since a slow one may be the watcher's doing.
+    shares = [sum(on for _, on in pairs) / sum(off for off, _ in pairs) - 1 for pairs in processes]
     margin = STUDENT_T * statistics.stdev(shares) / PROCESSES**0.5
     step_s = statistics.median(off for pairs in processes for off, _ in pairs)
     return Slowdown(step_s, statistics.mean(shares), margin)
 
 
-def compare(aims: dict[str, float | None], options: argparse.Namespace) -> list[str]:
+def compare(device: str, options: argparse.Namespace) -> list[str]:
     """Prints a table for each workload, and returns the aims that were missed."""
     # The watchers take turns, so that a noisy minute does not fall on one alone.
-    results = [(watcher, run_process(watcher, list(aims), options)) for watcher in PROCESSES * options.watchers]
+    results = [(watcher, run_process(watcher, device, options)) for watcher in PROCESSES * options.watchers]
     missed = []
-    for workload, aim in aims.items():
+    for workload, (_, aim) in WORKLOADS[device].items():
         slowdowns = {
             watcher: summarise([pairs[workload] for each, pairs in results if each == watcher])
             for watcher in options.watchers
@@ -110,12 +117,11 @@ def main() -> int:
     parser.add_argument("--build", type=lambda path: Path(path).resolve(), required=True)
     parser.add_argument("--device", choices=["cpu", "gpu"], nargs="+", default=["cpu", "gpu"])
     parser.add_argument("--watchers", choices=OWN_WATCHERS + PEERS, nargs="+", default=OWN_WATCHERS + PEERS)
-    parser.add_argument("--seconds", type=float, default=5, help="for each workload in each process")
+    parser.add_argument("--length", type=float, default=1, help="multiplies the time that each workload runs")
     options = parser.parse_args()
     with tempfile.NamedTemporaryFile() as options.bare_offsets:
         subprocess.run([sys.executable, HERE / "hook_switch.py"], stdout=options.bare_offsets, check=True)
-        aims = {"cpu": CPU_AIMS, "gpu": GPU_AIMS}
-        missed = [name for device in options.device for name in compare(aims[device], options)]
+        missed = [name for device in options.device for name in compare(device, options)]
     if missed:
         print(f"stallwatch misses its aim for: {', '.join(missed)}", file=sys.stderr)
     return 1 if missed else 0

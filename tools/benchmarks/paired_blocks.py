@@ -9,12 +9,14 @@ from __future__ import annotations
 import json
 import os
 import random
+import time
 from pathlib import Path
 
 from watchers import Watcher, make_watcher
 from workloads import Loop, prepare_torch
 
-BLOCK_S = 0.05
+# The machine's speed drifts within tens of milliseconds, so longer blocks resolve less.
+BLOCK_S = 0.01
 # The shim does some things only in a job's first steps, and a long job does not pay for those again.
 WARM_UP_STEPS = 30
 
@@ -22,14 +24,18 @@ WARM_UP_STEPS = 30
 def time_pairs(loop: Loop, watcher: Watcher, seconds: float) -> tuple[list[list[float]], int]:
     """Returns each pair's seconds a step, off and then on, and how many steps ran with the watcher on."""
     steps = max(round(BLOCK_S / loop.run(WARM_UP_STEPS)), 1)
-    pairs = []
-    for _ in range(round(seconds / (2 * BLOCK_S))):
+    pairs: list[list[float]] = []
+    until = time.monotonic() + seconds
+    while time.monotonic() < until:
         pair = [0.0, 0.0]
         for is_on in random.sample([False, True], 2):
             if is_on:
                 with watcher.switched_on():
                     pair[is_on] = loop.run(steps, watcher.around_step)
             else:
+                # Switching cools the processor's caches, so both kinds of block must follow a switch.
+                with watcher.switched_on():
+                    pass
                 pair[is_on] = loop.run(steps)
         pairs.append(pair)
     return pairs, steps * len(pairs)
@@ -45,7 +51,7 @@ def main() -> None:
     watcher.prepare()
     # A watcher's own processes have been started by now, and keep the other cores.
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    results = {name: time_pairs(loop, watcher, plan["seconds"]) for name, loop in loops.items()}
+    results = {name: time_pairs(loop, watcher, plan["workloads"][name]) for name, loop in loops.items()}
     watcher.finish()
     pairs = {name: result[0] for name, result in results.items()}
     watched_steps = sum(WARM_UP_STEPS + result[1] for result in results.values())

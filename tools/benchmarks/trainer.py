@@ -20,6 +20,8 @@ def command_and_variables(
     """With a folder for `runs`, the script is watched by stallwatch."""
     command = [sys.executable, str(HERE / script)]
     variables = {"PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1"}
+    # Otherwise malloc hands large tensors back to the kernel, and the page faults that follow vary from step to step.
+    variables.update(MALLOC_MMAP_THRESHOLD_=str(32 << 20), MALLOC_TRIM_THRESHOLD_=str(1 << 30))
     if runs is not None:
         variables.update(LD_PRELOAD=str(build / "libstallwatch.so"), STALLWATCH_DIR=str(runs))
     if on_gpu:
