@@ -6,6 +6,7 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
@@ -33,6 +34,20 @@ struct Growth {
   double mib = 0;
 };
 
+// Returns by how much the largest rise that was never given back exceeds the second largest. A first
+// validation or checkpoint takes memory once, and that is no part of a leak.
+double SingleJumpMib(std::span<const MemoryPoint> points, Gauge gauge, const Growth& growth) {
+  Peaks rises;
+  uint32_t later_floor = growth.to.*gauge;
+  for (const MemoryPoint& point : std::views::reverse(points)) {
+    if (point.step >= growth.to.step || point.step < growth.from.step || point.*gauge >= later_floor)
+      continue;
+    rises.Add(later_floor - point.*gauge);
+    later_floor = point.*gauge;
+  }
+  return rises.first - rises.second;
+}
+
 // Compares the least value of each part, since memory that a step or an epoch gives back has not grown.
 std::optional<Growth> SteadyGrowth(std::span<const MemoryPoint> points, Gauge gauge, double min_mib) {
   if (points.size() < kMinPoints ||
@@ -49,7 +64,7 @@ std::optional<Growth> SteadyGrowth(std::span<const MemoryPoint> points, Gauge ga
   };
   const Growth growth{floors.front(), floors.back(),
                       static_cast<double>(SaturatingSub(floors.back().*gauge, floors.front().*gauge))};
-  if (growth.mib < min_mib) return std::nullopt;
+  if (growth.mib - SingleJumpMib(points, gauge, growth) < min_mib) return std::nullopt;
   for (size_t part = 1; part < kParts; ++part) {
     if (slope(floors[part - 1], floors[part]) < kMinShareOfOverallSlope * slope(growth.from, growth.to))
       return std::nullopt;
@@ -126,7 +141,8 @@ constexpr FindingType catalog::kMemoryGrowth = {
     .meaning = "Memory grows with every step.",
     .rule =
         "Over 30 steps or more, the least memory of the trainer, its workers or its GPU rises in each "
-        "quarter, by 400 MiB from the first to the last (`STALLWATCH_GROWTH_MIB`). It is a warning if the "
+        "quarter, by 400 MiB from the first to the last (`STALLWATCH_GROWTH_MIB`), not counting a single "
+        "jump. It is a warning if the "
         "limit would be reached within 12 hours.",
     .fixes =
         "Keep `.item()` or `.detach()` of outputs and losses, not the tensors. In data sets, hold large "

@@ -199,6 +199,16 @@ TEST_CASE("memory that levels off, or that each epoch gives back, does not grow"
   CHECK(run.Alerts().empty());
 }
 
+TEST_CASE("a heap that settles, and then jumps once at the first validation, does not grow") {
+  const uint32_t jump_mib = GENERATE(250, 300, 400);
+  Script run;
+  for (uint32_t step = 0; step < 120; ++step) {
+    run.pulse.set_memory_mib(450 + 7 * std::min(step, 40U) + (step > 40 ? jump_mib : 0));
+    run.Steps(1, {{pb::PHASE_FORWARD, 50}, {pb::PHASE_BACKWARD, 75}});
+  }
+  CHECK(run.Alerts().empty());
+}
+
 TEST_CASE("waiting for a core is a warning for the job's own threads, and a note for other programs") {
   const auto [threads, severity] =
       GENERATE(table<uint32_t, Severity>({{64, Severity::kWarning}, {1, Severity::kNote}}));
