@@ -144,11 +144,11 @@ void Collector::Tick() {
     process->Poll(is_sampled ? weight_ns : 0);
     if (is_sampled) PollWorkers(*process, weight_ns);
   }
-  job_.AssignRoles();
   // The gap is measured after the rings have been read, so that a step that spans a freeze cannot be judged
   // before the freeze is known.
   const Gap gap = gaps_.Take(sleep_ns_);
   for (WatchedProcess* process : job_.processes()) process->AddGap(gap);
+  job_.AssignRoles();
   pb::Record tick = NewRecord(0, gap.end_ns);
   tick.mutable_tick();
   AddRaw(tick);

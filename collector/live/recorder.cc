@@ -13,7 +13,8 @@
 namespace stallwatch {
 namespace {
 
-// With the ticks before and after, a job that is killed with its collector loses under half a second.
+// With the ticks before and after, a job that is killed with its collector loses under half a second
+// of steps.
 constexpr uint64_t kSaveInterval = 250 * kMillisecond;
 
 pb::Record DescribeRun(const Settings& settings) {

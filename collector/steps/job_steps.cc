@@ -12,6 +12,10 @@ void JobSteps::AddJobWide(const pb::Record& raw) {
     for (const auto& [number, process] : processes_) process->Tick(raw.time_ns());
     return;
   }
+  // A collector that is asked to end concludes while its ranks still run.
+  if (raw.checkup().conclusive()) {
+    for (const auto& [number, process] : processes_) process->ReleaseAll(raw.time_ns());
+  }
   if (raw.has_stack()) definitions_.activities.Add(raw.stack());
   if (raw.has_kernel_name() && IsCommunicationKernel(raw.kernel_name().name()))
     definitions_.communication_kernels[raw.kernel_name().id()] = raw.kernel_name().name();

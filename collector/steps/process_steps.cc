@@ -109,6 +109,12 @@ void ProcessSteps::ReleaseWorkerSamples(uint32_t worker) {
   Release();
 }
 
+void ProcessSteps::ReleaseAll(uint64_t time_ns) {
+  span_records_.GuessAll();
+  span_records_.WriteSums(number_, time_ns);
+  Release();
+}
+
 void ProcessSteps::AddRole(const pb::Record& raw) {
   const bool was_rank = is_rank();
   info_ = raw.process_info();

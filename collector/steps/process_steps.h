@@ -44,6 +44,8 @@ class ProcessSteps {
   void AddWorkerSample(const pb::Record& raw) { span_records_.Add(raw); }
   // Passes on the samples of a worker that has ended, which must come before its Exit.
   void ReleaseWorkerSamples(uint32_t worker);
+  // Passes on even the records whose phase is still a guess.
+  void ReleaseAll(uint64_t time_ns);
   // Passes on what has been held back.
   void Tick(uint64_t time_ns);
 

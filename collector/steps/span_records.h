@@ -5,7 +5,7 @@
 // the same phase as its time: a teacher's to forward, and that of validation's loader to eval.
 //
 // The hazard is a span that is settled late or never, as in a long validation or a hang. A record therefore
-// waits for one whole pulse at most, and then takes the splitter's best guess.
+// waits until the second pulse after it at most, and then takes the splitter's best guess.
 #pragma once
 
 #include <absl/container/btree_map.h>

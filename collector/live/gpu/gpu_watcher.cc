@@ -58,6 +58,9 @@ GpuWatcher::GpuWatcher(HostGpus& host, uint32_t process, int pid, SharedProcess&
   shared_.cuda.times_wanted = policy_.wanted();
 }
 
+// A rank's last steps come after Finish, with its Exit, and would put it back into the plan.
+GpuWatcher::~GpuWatcher() { host_.timing_plan.Remove(process_); }
+
 bool GpuWatcher::Take(pb::Record& record) {
   switch (record.body_case()) {
     case pb::Record::kKernelName: {
@@ -142,7 +145,6 @@ void GpuWatcher::Pulse(uint64_t time_ns) {
 
 void GpuWatcher::Finish(uint64_t time_ns) {
   host_.monitor.WriteDevices(time_ns, host_.sink);
-  host_.timing_plan.Remove(process_);
   if (!HasLaunched()) return;
   WriteLaunches(time_ns, /*is_last=*/true);
   WriteState(time_ns);

@@ -31,6 +31,8 @@ struct HostGpus {
 class GpuWatcher {
  public:
   GpuWatcher(HostGpus& host, uint32_t process, int pid, SharedProcess& shared, RecordSink sink);
+  GpuWatcher(const GpuWatcher&) = delete;
+  ~GpuWatcher();
 
   // Takes a record from a ring, whose stacks have the trace's ids, and gives its kernels the trace's ids too.
   // Returns true if the record is used up, and false if the caller should pass it on.
