@@ -8,11 +8,17 @@ from harmless import OUR_LINES, STATUS, STEPS, assert_no_error, assert_unharmed,
 from harness import PATIENCE_S, Run, wait_until
 
 DAEMONISE = f"""
-    if os.fork():
-        os._exit({STATUS})
+    def go_on_in_a_child(status):
+        # A collector waits only briefly for a child that the machine has yet to run, so the parent stays until then.
+        reader, writer = os.pipe()
+        if os.fork():
+            os.read(reader, 1)
+            os._exit(status)
+        os.write(writer, b".")
+
+    go_on_in_a_child({STATUS})
     os.setsid()
-    if os.fork():
-        os._exit(0)
+    go_on_in_a_child(0)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     os.closerange(3, 1024)
     pause("detached")
@@ -35,11 +41,13 @@ def test_daemonising(tmp_path):
         # Whoever starts a daemon reads its stderr to the end, while it still runs.
         said = run.process.communicate(timeout=PATIENCE_S)[1].decode()
         pause = wait_until(lambda: next(tmp_path.glob("detached"), None), "the daemon")
+        running = run.processes()
         pause.unlink()
         wait_until(lambda: not run.processes(), "the daemon to end")
         assert_unharmed(run)
     assert OUR_LINES.sub("", said) == ""
-    assert run.report["ranks"][-1]["steps"] >= STEPS / 2
+    (daemon,) = [rank for rank in run.report["ranks"] if rank["pid"] in running]
+    assert daemon["steps"] >= STEPS / 2
 
 
 def test_crash_beside_faulthandler(tmp_path):

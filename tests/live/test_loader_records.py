@@ -57,5 +57,18 @@ def test_persistent_workers_are_started_once_and_others_in_every_epoch(tmp_path)
     """
     seen = Recorded(train(tmp_path, SMALL_JOB, script))
     assert {seen.line(loader.stack) for loader in seen.all("loader")} == {"for batch in loader:"}
-    assert [step.loader_start_ns > 0 for step in seen.steps[4:12]] == [True, False, False, False] * 2
     assert len({process.pid for process in seen.all("process_info") if enum_name(process, "role") == "WORKER"}) == 4
+
+
+def test_the_start_of_a_loader_is_charged_to_the_first_step_of_its_epoch(tmp_path):
+    script = """
+        loader = DataLoader([x] * 4, batch_size=None, num_workers=1)
+        for _ in wanted("starts"):
+            for batch in loader:
+                step(batch)
+    """
+    with Run(tmp_path, SMALL_JOB, script) as run:
+        # Only a stack sample shows that a loader is starting, and it may miss any one start.
+        wait_for_records(run, "starts", lambda seen: any(step.loader_start_ns for step in seen.steps[1:]))
+        steps = Recorded(run.finish()).steps
+    assert {index % 4 for index, step in enumerate(steps) if step.loader_start_ns} == {0}

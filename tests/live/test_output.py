@@ -12,11 +12,9 @@ import pytest
 from harness import (
     BUILD,
     CLI,
-    PATIENCE_S,
     PYTHON,
     REPOSITORY,
     SHIM,
-    Run,
     clean_environment,
     stallwatch,
     train,
@@ -40,10 +38,9 @@ def own_lines(run):
     return [line for line in run.stderr.splitlines() if line.startswith("stallwatch: ")]
 
 
-def test_the_summary_comes_before_the_process_ends_and_no_report_shows_the_environment(tmp_path):
-    with Run(tmp_path, STEPS, env={"STALLWATCH_STEPS": 5, "API_TOKEN": SECRET}) as run:
-        run.process.wait(PATIENCE_S)
-        assert re.search(r"12 steps in .*\n.* a step: data \d+%, forward \d+%, backward", run.stderr)
+def test_the_split_and_the_summary_are_printed_and_no_report_shows_the_environment(tmp_path):
+    run = train(tmp_path, STEPS, env={"STALLWATCH_STEPS": 5, "API_TOKEN": SECRET})
+    assert re.search(r"12 steps in .*\n.* a step: data \d+%, forward \d+%, backward", run.stderr)
     assert re.findall(r"stallwatch: step (\d+): .* a step: data", run.stderr) == ["5", "10"]
     assert "\x1b" not in run.stderr
     for form in ([], ["--markdown"], ["--json"], ["--html", "-"]):

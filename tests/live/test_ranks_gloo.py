@@ -9,6 +9,11 @@ from recorded import Recorded, enum_name, total, wait_for_records
 uses_job = pytest.mark.xdist_group("gloo")
 
 
+def waits_in_all_reduce(seen) -> bool:
+    open_calls = [call for states in seen.all("group_states") for group in states.groups for call in group.unfinished]
+    return any(seen.line(call.stack).startswith("dist.all_reduce") for call in open_calls)
+
+
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
     """Four steps reduce their gradients once, and then two reduce them three times."""
@@ -29,17 +34,15 @@ def job(tmp_path_factory):
         pair = dist.new_group([0, 1])
         dist.broadcast(x, 0, group=pair)
         (dist.send if rank else dist.recv)(x, 1 - rank, group=pair)
-        if rank == 0:
-            open("arriving", "w").close()
-        else:
-            while not os.path.exists("arriving"):
-                time.sleep(0.01)
-            time.sleep(2)
+        while rank == 1 and not os.path.exists("enough of waiting"):
+            time.sleep(0.01)
         dist.all_reduce(x, group=pair)
         dist.barrier(group=pair)
         dist.destroy_process_group()
     """
-    return train(tmp_path_factory.mktemp("gloo"), FORK, script)
+    with Run(tmp_path_factory.mktemp("gloo"), FORK, script) as run:
+        wait_for_records(run, "waiting", waits_in_all_reduce)
+        return run.finish()
 
 
 @uses_job

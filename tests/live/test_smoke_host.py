@@ -1,6 +1,6 @@
 """Alerts from end to end, while the job runs. Each fault costs over ten times what its rule asks for."""
 
-from harness import Run
+from harness import PATIENCE_S, Run
 from recorded import SMALL_JOB
 
 
@@ -37,3 +37,10 @@ def test_a_hook_that_sleeps_in_backward(tmp_path):
     """
     with Run(tmp_path, SMALL_JOB, script) as run:
         assert alert(run, "slow-backward")["location"]["source"] == "time.sleep(0.3)"
+
+
+def test_the_summary_comes_before_the_process_ends(tmp_path):
+    """The job waits a second for it, and the collector needs some milliseconds."""
+    with Run(tmp_path, SMALL_JOB, "for _ in range(12):\n    step()") as run:
+        run.process.wait(PATIENCE_S)
+        assert "12 steps in" in run.stderr

@@ -61,6 +61,6 @@ def assert_split(run):
     truth = json.loads(run.stdout.splitlines()[-1])
     for phase in ("data", "forward", "backward", "optimizer", "eval"):
         slept_s = run.rank["waits_s"].get(phase, {}).get("sleep", 0)
-        assert slept_s <= truth.get(phase, 0) * 1.01 and truth.get(phase, 0) * 0.99 <= run.rank["phases_s"][phase], (
-            phase
-        )
+        true_s = truth.get(phase, 0)
+        assert true_s * 0.99 <= run.rank["phases_s"][phase], phase
+        assert slept_s <= true_s * 1.01 and (slept_s > 0) == (true_s > 0), phase
