@@ -15,27 +15,23 @@ from pathlib import Path
 from watchers import Watcher, make_watcher
 from workloads import Loop, prepare_torch
 
-# The machine's speed drifts within tens of milliseconds, so longer blocks resolve less.
-BLOCK_S = 0.01
 # The shim does some things only in a job's first steps, and a long job does not pay for those again.
 WARM_UP_STEPS = 30
 
 
 def time_pairs(loop: Loop, watcher: Watcher, seconds: float) -> tuple[list[list[float]], int]:
     """Returns each pair's seconds a step, off and then on, and how many steps ran with the watcher on."""
-    steps = max(round(BLOCK_S / loop.run(WARM_UP_STEPS)), 1)
+    steps = max(round(watcher.block_s / loop.run(WARM_UP_STEPS)), 1)
     pairs: list[list[float]] = []
     until = time.monotonic() + seconds
     while time.monotonic() < until:
         pair = [0.0, 0.0]
         for is_on in random.sample([False, True], 2):
+            watcher.before_block()
             if is_on:
                 with watcher.switched_on():
                     pair[is_on] = loop.run(steps, watcher.around_step)
             else:
-                # Switching cools the processor's caches, so both kinds of block must follow a switch.
-                with watcher.switched_on():
-                    pass
                 pair[is_on] = loop.run(steps)
         pairs.append(pair)
     return pairs, steps * len(pairs)

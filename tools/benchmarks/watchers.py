@@ -23,15 +23,24 @@ PY_SPY_SAMPLES_A_SECOND = 100
 
 def stop_process(pid: int) -> None:
     os.kill(pid, signal.SIGSTOP)
+    # This spins, because a core that has slept runs the next block more slowly.
     while Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "T":
-        time.sleep(1e-4)
+        os.sched_yield()
 
 
 class Watcher:
     """Watches nothing, which shows what the benchmark can resolve. Any watcher is off outside `switched_on`."""
 
+    # The machine's speed drifts within tens of milliseconds, so longer blocks resolve less.
+    block_s = 0.01
+
     def prepare(self) -> None:
         """Is called once the first steps have run."""
+
+    def before_block(self) -> None:
+        """Switching cools the processor's caches, so blocks of both kinds must follow the same switch."""
+        with self.switched_on():
+            pass
 
     def switched_on(self) -> ContextManager[object]:
         return contextlib.nullcontext()
@@ -75,6 +84,12 @@ class Stallwatch(Watcher):
 
 
 class PySpy(Watcher):
+    # Stopping py-spy takes milliseconds, in which it samples. Only far longer blocks make that negligible.
+    block_s = 0.15
+
+    def before_block(self) -> None:
+        """Does not switch, since py-spy would take its overdue samples then, outside any block."""
+
     def prepare(self) -> None:
         rate = str(PY_SPY_SAMPLES_A_SECOND // 2)
         command = ["py-spy", "record", "--pid", str(os.getpid()), "--rate", rate, "--output", "spy.svg"]
