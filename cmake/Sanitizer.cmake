@@ -1,4 +1,4 @@
-# Applies to the folders added after it. The shim comes before: a sanitizer's runtime cannot be preloaded with it.
+# Builds the folders that are added after this file under a sanitizer.
 set(STALLWATCH_SANITIZER "" CACHE STRING "address (with UBSan, and libFuzzer's coverage) or thread; needs Clang")
 if(NOT STALLWATCH_SANITIZER)
   return()

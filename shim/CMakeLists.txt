@@ -57,9 +57,16 @@ target_link_options(shim PRIVATE -static-libstdc++ -static-libgcc
 
 # See STALLWATCH_HOT: the hooks' small functions are inlined across folders, and their small variables are kept
 # together, away from the large tables.
-include(CheckIPOSupported)
-check_ipo_supported(RESULT has_ipo LANGUAGES CXX)
-set_target_properties(shim PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${has_ipo})
+if(NOT STALLWATCH_SANITIZER)
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT has_ipo LANGUAGES CXX)
+  set_target_properties(shim PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${has_ipo})
+endif()
 target_link_options(shim PRIVATE -fdata-sections LINKER:--sort-section=alignment)
+
+# Python has no sanitizer's runtime of its own, so tools/sanitize preloads the shared one.
+if(STALLWATCH_SANITIZER)
+  target_link_options(shim PRIVATE -shared-libsan)
+endif()
 
 install(TARGETS shim LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
