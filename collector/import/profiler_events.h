@@ -90,7 +90,7 @@ struct ProfilerEvents {
   std::string host;
   std::vector<pb::GpuDevice> devices;
   // These say what could not be read. Each is the rest of a sentence that begins with the file's name.
-  std::vector<std::string> shortfalls;
+  std::vector<std::string> read_problems;
 };
 
 // Returns InvalidArgument for a file of another kind.

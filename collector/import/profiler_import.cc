@@ -50,7 +50,7 @@ class Importer {
   void WriteRanks();
 
   bool has_ranks() const { return !ranks_.empty(); }
-  std::vector<std::string> shortfalls;
+  std::vector<std::string> read_problems;
 
  private:
   void WriteRun(const ProfilerEvents& events);
@@ -104,7 +104,7 @@ absl::Status Importer::AddFile(const fs::path& path, const ProgressSink& progres
                     .is_nccl = events->backend.find("nccl") != std::string::npos,
                     .devices = events->devices,
                     .steps = RecordsByStep(*events, definitions_, options_.with_detail)};
-  for (const std::string& shortfall : events->shortfalls) shortfalls.push_back(rank.file + " " + shortfall);
+  for (const std::string& problem : events->read_problems) read_problems.push_back(rank.file + " " + problem);
   rank.info.set_rank(RankOf(*events, rank.file));
   rank.info.set_pid(events->pid);
   rank.info.set_host(events->host);
@@ -113,7 +113,7 @@ absl::Status Importer::AddFile(const fs::path& path, const ProgressSink& progres
   ImportedRank& kept = ranks_[rank.info.rank()];
   if (rank.unix_start_ns >= kept.unix_start_ns) std::swap(kept, rank);
   if (!rank.file.empty()) {
-    shortfalls.push_back(
+    read_problems.push_back(
         absl::StrFormat("%s is left out, since %s is a later trace of rank %d; name it to see it", rank.file,
                         kept.file, kept.info.rank()));
   }
@@ -183,11 +183,11 @@ absl::StatusOr<std::vector<std::string>> ImportProfilerTraces(std::span<const fs
       if (options.progress) options.progress((index + share) / files.size());
     });
     first_error.Update(status);
-    if (!status.ok()) importer.shortfalls.push_back(std::string(status.message()) + "; it is left out");
+    if (!status.ok()) importer.read_problems.push_back(std::string(status.message()) + "; it is left out");
   }
   if (!importer.has_ranks() && !first_error.ok()) return first_error;
   importer.WriteRanks();
-  return std::move(importer.shortfalls);
+  return std::move(importer.read_problems);
 }
 
 }  // namespace stallwatch

@@ -136,10 +136,10 @@ absl::StatusOr<ProfilerEvents> Parser::Parse() {
     return foreign(" is JSON, but has no events of the PyTorch profiler");
   }
   if (!problem.empty())
-    events_.shortfalls.push_back(problem + "; the report covers the events that came before");
+    events_.read_problems.push_back(problem + "; the report covers the events that came before");
   if (unreadable_ > 0) {
-    events_.shortfalls.push_back("has " + FormatCount(unreadable_, "malformed event") +
-                                 ", which the report leaves out");
+    events_.read_problems.push_back("has " + FormatCount(unreadable_, "malformed event") +
+                                    ", which the report leaves out");
   }
   MoveAndSort();
   return std::move(events_);

@@ -36,7 +36,7 @@ Collector::Collector(Descriptor listener, Settings settings, std::vector<std::st
     : settings_(std::move(settings)),
       problems_(std::move(problems)),
       listener_(std::move(listener)),
-      recorder_(settings_),
+      recorder_(settings_, [this] { return pipeline_.steps().Drafts(NowNs()); }),
       pipeline_(
           settings_.split_every_steps, [this](const pb::Record& record) { AddToTrace(record); },
           [this](const std::string& lines) { reporter_.Say(lines); }),
@@ -114,7 +114,7 @@ void Collector::Run(const std::atomic<bool>& asked_to_end) {
   raw_file_.Flush();
   reporter_.Drain();
   reporter_.consoles().ReleaseAll();
-  recorder_.files().SaveAndWait(kFinalSaveTimeout);
+  recorder_.SaveAndWait(kFinalSaveTimeout);
 }
 
 // Samples a rank's workers, a few at each tick in turn. Workers matter only while their rank waits. A new
@@ -249,7 +249,7 @@ void Collector::RunDetectors(bool conclusive) {
   if (!recorder_.has_opened() && !notices.empty()) OpenRun();
   // The trace is saved before an alert, if that does not take long, because whoever acts on the alert will
   // read it.
-  if (conclusive || !notices.empty()) recorder_.files().SaveAndWait(kSaveTimeout);
+  if (conclusive || !notices.empty()) recorder_.SaveAndWait(kSaveTimeout);
   ReportTraceProblems();
   if (server_) return server_->Checkup(std::move(notices), /*has_ended=*/conclusive);
   for (const Notice& notice : notices) reporter_.Alert(notice);

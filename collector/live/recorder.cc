@@ -13,8 +13,7 @@
 namespace stallwatch {
 namespace {
 
-// With the ticks before and after, a job that is killed with its collector loses under half a second
-// of steps.
+// With the ticks before and after, a job that is killed with its collector loses under half a second.
 constexpr uint64_t kSaveInterval = 250 * kMillisecond;
 
 pb::Record DescribeRun(const Settings& settings) {
@@ -51,8 +50,8 @@ std::string JobId(int rank_pid) {
 
 }  // namespace
 
-Recorder::Recorder(const Settings& settings)
-    : settings_(settings), run_(DescribeRun(settings)), files_(settings) {}
+Recorder::Recorder(const Settings& settings, std::function<pb::Chunk()> drafts)
+    : settings_(settings), drafts_(std::move(drafts)), run_(DescribeRun(settings)), files_(settings) {}
 
 void Recorder::Add(const pb::Record& record) {
   if (!record.has_run()) files_.Add(record);
@@ -72,7 +71,13 @@ void Recorder::Open(int rank_pid) {
 void Recorder::SaveIfDue() {
   if (NowNs() < next_save_ns_) return;
   next_save_ns_ = NowNs() + kSaveInterval;
+  files_.SetDrafts(drafts_());
   files_.Save();
+}
+
+void Recorder::SaveAndWait(uint64_t timeout_ns) {
+  files_.SetDrafts(drafts_());
+  files_.SaveAndWait(timeout_ns);
 }
 
 }  // namespace stallwatch

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 
 #include "collector/base/settings.h"
 #include "collector/live/run_files.h"
@@ -14,7 +15,8 @@ namespace stallwatch {
 
 class Recorder {
  public:
-  explicit Recorder(const Settings& settings);
+  // `drafts` gives the records that are still waiting for their phase, with which each save ends.
+  Recorder(const Settings& settings, std::function<pb::Chunk()> drafts);
 
   // Adds a record to the trace. A Run record is left out, since Open writes it with the job's id, which is
   // not known at first.
@@ -27,6 +29,8 @@ class Recorder {
   void Open(int rank_pid);
   // Call this at every tick. It writes what is held a few times a second.
   void SaveIfDue();
+  // Saves at once, and waits as RunFiles::SaveAndWait does.
+  void SaveAndWait(uint64_t timeout_ns);
 
   const pb::Record& run() const { return run_; }
   bool has_opened() const { return has_opened_; }
@@ -36,6 +40,7 @@ class Recorder {
 
  private:
   const Settings& settings_;
+  std::function<pb::Chunk()> drafts_;
   pb::Record run_;
   RunFiles files_;
   uint64_t next_save_ns_ = 0;

@@ -24,6 +24,7 @@ class RunFiles {
   explicit RunFiles(const Settings& settings);
 
   void Add(const pb::Record& record) { held_.Add(record); }
+  void SetDrafts(const pb::Chunk& drafts) { held_.SetDrafts(drafts); }
   // Begins to make the run's folder. Until then nothing is on disk.
   void Open(const pb::Record& run);
   // Begins to write what is held, unless the last write has yet to end.

@@ -265,7 +265,7 @@ std::vector<Section> DiffSections(const RunData& before, const RunData& after) {
   Section verdict = VerdictSection(step);
   for (const auto& [name, run] : {std::pair("A: ", &before), std::pair("B: ", &after)}) {
     verdict.lines.push_back(name + OverviewSection(*run).lines.front());
-    for (const std::string& shortfall : run->shortfalls()) verdict.lines.push_back(name + shortfall);
+    for (const std::string& problem : run->read_problems()) verdict.lines.push_back(name + problem);
   }
   std::vector<Section> sections = {
       verdict, ScalingSection(before, after), PhaseChangesSection(before, after),

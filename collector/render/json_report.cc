@@ -157,7 +157,7 @@ Json RankJson(const Timeline& timeline, const Rank& rank, const std::optional<Pe
 }  // namespace
 
 std::string JsonReport(const Timeline& timeline, const std::vector<const Rank*>& ranks,
-                       const std::vector<Finding>& findings, const std::vector<std::string>& shortfalls) {
+                       const std::vector<Finding>& findings, const std::vector<std::string>& read_problems) {
   Json json = {{"schema", kSchema},
                {"verdict", VerdictText(ranks, findings)},
                {"ranks", Json::array()},
@@ -165,7 +165,7 @@ std::string JsonReport(const Timeline& timeline, const std::vector<const Rank*>&
   const std::optional<PeerWindow> peers = PeerWindow::OfCommunication(timeline);
   for (const Rank* rank : ranks) json["ranks"].push_back(RankJson(timeline, *rank, peers));
   for (const Finding& finding : findings) json["findings"].push_back(FindingJson(finding));
-  json["blind_spots"] = shortfalls;
+  json["blind_spots"] = read_problems;
   for (const std::string& spot : BlindSpots(timeline)) json["blind_spots"].push_back(spot);
   return Dump(json, 2);
 }

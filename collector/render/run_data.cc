@@ -20,9 +20,9 @@ absl::Status RunData::Read(const Input& input, const ReadOptions& options,
     Add(record);
     if (also) also(record);
   };
-  absl::StatusOr<std::vector<std::string>> shortfalls = ReadInput(input, take, options);
-  if (!shortfalls.ok()) return shortfalls.status();
-  shortfalls_ = *std::move(shortfalls);
+  absl::StatusOr<std::vector<std::string>> read_problems = ReadInput(input, take, options);
+  if (!read_problems.ok()) return read_problems.status();
+  read_problems_ = *std::move(read_problems);
   analysis_.Finish();
   return Select();
 }

@@ -46,7 +46,7 @@ class RunData {
   const Rank* focus() const { return focus_; }
   const RankExtras& ExtrasOf(const Rank& rank) const { return extras_.at(rank.process); }
   // Each entry names a part of the input that could not be read.
-  const std::vector<std::string>& shortfalls() const { return shortfalls_; }
+  const std::vector<std::string>& read_problems() const { return read_problems_; }
 
   // Returns a text such as "3" or "3, restart 1".
   std::string RankLabel(const Rank& rank) const;
@@ -62,7 +62,7 @@ class RunData {
   std::vector<const Rank*> ranks_;
   std::vector<Finding> findings_;
   const Rank* focus_ = nullptr;
-  std::vector<std::string> shortfalls_;
+  std::vector<std::string> read_problems_;
 };
 
 }  // namespace stallwatch

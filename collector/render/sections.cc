@@ -196,7 +196,7 @@ std::string DescribeGpu(const pb::GpuDevice& gpu) {
 }  // namespace
 
 Section OverviewSection(const RunData& run) {
-  Section section{"", run.shortfalls()};
+  Section section{"", run.read_problems()};
   if (run.focus() == nullptr) {
     section.lines.emplace_back("no process had begun to train where this trace ends");
     return section;

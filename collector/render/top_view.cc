@@ -46,6 +46,7 @@ absl::Status TopView::Follow(const std::filesystem::path& trace) {
   if (std::ranges::count(hosts_, trace, &Host::trace) > 0) return absl::OkStatus();
   Host& host = hosts_.emplace_back();
   host.trace = trace;
+  host.reader.SkipDrafts();
   absl::Status status = host.reader.Open(trace);
   if (!status.ok()) hosts_.pop_back();
   return status;

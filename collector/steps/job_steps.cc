@@ -7,6 +7,13 @@ std::shared_ptr<const ProcessSteps> JobSteps::Find(uint32_t process) const {
   return found != processes_.end() ? found->second : nullptr;
 }
 
+pb::Chunk JobSteps::Drafts(uint64_t time_ns) const {
+  pb::Chunk chunk;
+  for (const auto& [number, process] : processes_)
+    process->WriteDrafts(time_ns, [&](const pb::Record& record) { *chunk.add_drafts() = record; });
+  return chunk;
+}
+
 void JobSteps::AddJobWide(const pb::Record& raw) {
   if (raw.has_tick()) {
     for (const auto& [number, process] : processes_) process->Tick(raw.time_ns());

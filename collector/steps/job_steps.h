@@ -23,6 +23,9 @@ class JobSteps {
   // A record of a process that has not joined, or that has ended, is ignored.
   void Add(const pb::Record& raw);
 
+  // Returns the samples, waits and GPU calls that are not in the trace yet, with their phases as now guessed.
+  pb::Chunk Drafts(uint64_t time_ns) const;
+
   // Returns null unless the process has joined and has yet to end.
   std::shared_ptr<const ProcessSteps> Find(uint32_t process) const;
 

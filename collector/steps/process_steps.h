@@ -46,6 +46,10 @@ class ProcessSteps {
   void ReleaseWorkerSamples(uint32_t worker);
   // Passes on even the records whose phase is still a guess.
   void ReleaseAll(uint64_t time_ns);
+  // Passes a copy of those records to `sink`, and keeps them.
+  void WriteDrafts(uint64_t time_ns, const RecordSink& sink) const {
+    if (is_rank()) span_records_.WriteDrafts(number_, time_ns, sink);
+  }
   // Passes on what has been held back.
   void Tick(uint64_t time_ns);
 

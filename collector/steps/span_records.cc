@@ -80,6 +80,13 @@ void SpanRecords::WriteSums(uint32_t process, uint64_t time_ns) {
   sums_.clear();
 }
 
+void SpanRecords::WriteDrafts(uint32_t process, uint64_t time_ns, const RecordSink& sink) const {
+  SpanRecords copy = *this;
+  copy.sink_ = sink;
+  copy.GuessAll();
+  copy.WriteSums(process, time_ns);
+}
+
 void SpanRecords::Clear() {
   waiting_.clear();
   sums_.clear();

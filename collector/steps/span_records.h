@@ -5,7 +5,8 @@
 // the same phase as its time: a teacher's to forward, and that of validation's loader to eval.
 //
 // The hazard is a span that is settled late or never, as in a long validation or a hang. A record therefore
-// waits until the second pulse after it at most, and then takes the splitter's best guess.
+// waits until the second pulse after it at most, and then takes the splitter's best guess. So that a kill
+// does not lose the records that wait, each save of the trace ends with drafts of them.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -36,6 +37,8 @@ class SpanRecords {
   // Passes on the waits and GPU calls that have got their phase since the last call. Equal ones are summed,
   // which keeps a trace small. Samples are passed on one by one, as soon as they have a phase.
   void WriteSums(uint32_t process, uint64_t time_ns);
+  // Passes a copy of all that is held to `sink`, with guessed phases. The records themselves go on waiting.
+  void WriteDrafts(uint32_t process, uint64_t time_ns, const RecordSink& sink) const;
   void Clear();
 
  private:

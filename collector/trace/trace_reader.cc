@@ -33,10 +33,16 @@ absl::Status TraceReader::Open(const std::filesystem::path& path) {
 
 pb::Record* TraceReader::Next() {
   while (next_ == records_.size()) {
-    if (result_ != Result::kChunk || !ReadChunk()) return nullptr;
+    if (result_ != Result::kChunk || !ReadChunk()) return NextDraft();
   }
   masker_.Mask(*records_[next_]);
   return records_[next_++];
+}
+
+pb::Record* TraceReader::NextDraft() {
+  if (skips_drafts_ || next_draft_ >= drafts_.size()) return nullptr;
+  masker_.Mask(drafts_[next_draft_]);
+  return &drafts_[next_draft_++];
 }
 
 void TraceReader::Resume() {
@@ -53,12 +59,14 @@ bool TraceReader::ReadChunk() {
   result_ = lasting_.Read(lasting);
   if (result_ != Result::kChunk) return false;
 
+  drafts_ = lasting.drafts();
   int taken = 0;
   const auto take_lasting = [&](uint64_t count) {
     for (; count > 0 && taken < lasting.records_size(); --count)
       records_.push_back(lasting.mutable_records(taken++));
   };
   if (pb::Chunk* detail = ReadDetail(lasting)) {
+    drafts_ = detail->drafts();
     for (int index = 0; index < detail->records_size(); ++index) {
       take_lasting(detail->lasting_before(index));
       records_.push_back(detail->mutable_records(index));

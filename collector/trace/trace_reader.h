@@ -23,6 +23,8 @@ namespace stallwatch {
 class TraceReader {
  public:
   TraceReader();
+  // Leaves out the drafts at the end of the file. A reader that will Resume gets their final form later.
+  void SkipDrafts() { skips_drafts_ = true; }
 
   // A file with no whole chunk is an error.
   absl::Status Open(const std::filesystem::path& path);
@@ -41,6 +43,7 @@ class TraceReader {
 
  private:
   bool ReadChunk();
+  pb::Record* NextDraft();
   void OpenSegment(uint32_t number);
   // Returns the detail that belongs to a chunk of the main file, or null if it has none or that is lost.
   pb::Chunk* ReadDetail(const pb::Chunk& lasting);
@@ -58,6 +61,10 @@ class TraceReader {
   google::protobuf::Arena arena_;
   std::vector<pb::Record*> records_;
   size_t next_ = 0;
+  // The drafts of the latest whole chunk are kept outside the arena, since they outlive a failed read.
+  google::protobuf::RepeatedPtrField<pb::Record> drafts_;
+  int next_draft_ = 0;
+  bool skips_drafts_ = false;
   TraceMasker masker_;
 };
 

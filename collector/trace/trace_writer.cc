@@ -52,6 +52,8 @@ std::string TraceWriter::HeldChunk::TakeDetail() {
   records = std::move(lasting);
   std::erase_if(elements, [](const Element& element) { return element.is_detail; });
   elements.shrink_to_fit();
+  detail += drafts;
+  drafts.clear();
   return detail + order.SerializeAsString();
 }
 
@@ -61,6 +63,7 @@ void TraceWriter::Add(const Record& record) {
   if (record.has_process_info() && record.process_info().role() == pb::Process::RANK) {
     ranks_.insert(record.process_info().rank());
   }
+  if (!held_.empty()) held_.back().drafts.clear();
   if (held_.empty() || held_.back().records.size() >= kChunkSize) {
     held_.emplace_back();
     if (!lasting_.is_open()) DropOldHeldDetail();
@@ -70,6 +73,13 @@ void TraceWriter::Add(const Record& record) {
   AppendElement(record, size, chunk.records);
   chunk.elements.push_back({static_cast<uint32_t>(chunk.records.size() - before),
                             PropertiesOf(record).Has(RecordProperties::kDetail)});
+}
+
+void TraceWriter::SetDrafts(const pb::Chunk& drafts) {
+  // With the largest record and those before it, the chunk must stay within what a reader takes.
+  if (abandoned_ || drafts.drafts().empty() || drafts.ByteSizeLong() > kMaxChunkBytes / 4) return;
+  if (held_.empty()) held_.emplace_back();
+  held_.back().drafts = drafts.SerializeAsString();
 }
 
 void TraceWriter::AddFirst(const Record& record) {
@@ -117,13 +127,15 @@ absl::Status TraceWriter::WriteChunk(HeldChunk& held) {
   ++chunks_;
   head.set_number(chunks_);
   const bool is_long = segment_number_ > 0 || lasting_.size() >= Cap() / kPartsOfCap;
-  if (is_long && std::ranges::any_of(held.elements, &HeldChunk::Element::is_detail)) {
+  const bool has_detail =
+      !held.drafts.empty() || std::ranges::any_of(held.elements, &HeldChunk::Element::is_detail);
+  if (is_long && has_detail) {
     // Detail goes first, so that a reader who finds the lasting chunk finds it too.
     const std::string detail = held.TakeDetail();
     if (absl::Status status = WriteDetail(head.SerializeAsString() + detail); !status.ok()) return status;
     head.set_segment(segment_number_);
   }
-  absl::Status status = lasting_.Write(head.SerializeAsString() + held.records);
+  absl::Status status = lasting_.Write(head.SerializeAsString() + held.records + held.drafts);
   RemoveOldSegments();
   return status;
 }

@@ -33,6 +33,8 @@ class TraceWriter {
   explicit TraceWriter(uint64_t mib_for_each_rank) : mib_for_each_rank_(mib_for_each_rank) {}
 
   void Add(const pb::Record& record);
+  // Ends what is held with the chunk's `drafts`. Any record that is added later voids them.
+  void SetDrafts(const pb::Chunk& drafts);
   // Puts a record ahead of all others. Call this only before Open.
   void AddFirst(const pb::Record& record);
 
@@ -59,6 +61,7 @@ class TraceWriter {
 
     std::string records;
     std::vector<Element> elements;
+    std::string drafts;  // They are serialised too, and count as detail.
   };
 
   void DropOldHeldDetail();

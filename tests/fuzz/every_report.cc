@@ -26,7 +26,7 @@ void WriteEveryReport(const Input& input, bool reanalyse) {
   RunData run({.reanalyse = reanalyse});
   std::ostringstream perfetto;
   if (!ExportPerfetto(input, {}, run, perfetto).ok()) return;  // which also reads the run
-  RequireSafeForTerminal(JsonReport(run.timeline(), run.ranks(), run.findings(), run.shortfalls()));
+  RequireSafeForTerminal(JsonReport(run.timeline(), run.ranks(), run.findings(), run.read_problems()));
   RequireSafeForTerminal(TextReport(run, Colour::kOff));
   RequireSafeForTerminal(MarkdownReport(run));
   RequireSafeForTerminal(ExitSummary(run.timeline(), run.findings(), "runs", Colour::kOff));

@@ -53,6 +53,24 @@ def test_more_live_threads_than_slots_that_train_in_turn(tmp_path):
     assert train(tmp_path, SMALL, script).rank["steps"] == 2000
 
 
+@pytest.mark.versions
+@pytest.mark.parametrize("has_one_thread", [True, False], ids=["one thread", "a new thread each time"])
+def test_updates_on_a_thread_of_their_own(tmp_path, has_one_thread):
+    script = f"""
+        from concurrent.futures import ThreadPoolExecutor
+        pool = ThreadPoolExecutor(1)
+        for _ in range(40):
+            optimizer.zero_grad()
+            for _ in range(3):
+                model(x).sum().backward()
+            if {has_one_thread}:
+                pool.submit(optimizer.step).result()
+            else:
+                run_threads(1, lambda _: optimizer.step())
+    """
+    assert train(tmp_path, SMALL, script).rank["steps"] == 40
+
+
 HAND_WRITTEN = {
     "no_grad": "with torch.no_grad(): weight -= 1e-3 * weight.grad",
     "data": "weight.data -= weight.grad / 99",

@@ -27,8 +27,8 @@ int Export(const ExportOptions& options) {
     return ExportPerfetto(*input, progress.Sink(), run, out);
   });
   if (!status.ok()) return Fail(status);
-  for (const std::string& shortfall : run.shortfalls())
-    WriteAll(STDERR_FILENO, "stallwatch: " + Printable(shortfall) + "\n");
+  for (const std::string& problem : run.read_problems())
+    WriteAll(STDERR_FILENO, "stallwatch: " + Printable(problem) + "\n");
   return 0;
 }
 

@@ -40,7 +40,8 @@ bool WasCutOff(const Input& input, const RunData& run) {
 }
 
 int WriteReport(const ReportOptions& options, const Input& input, const RunData& run) {
-  if (options.json) return Print(JsonReport(run.timeline(), run.ranks(), run.findings(), run.shortfalls()));
+  if (options.json)
+    return Print(JsonReport(run.timeline(), run.ranks(), run.findings(), run.read_problems()));
   if (options.markdown) return Print(MarkdownReport(run));
   if (!options.html_file) return Print(TextReport(run, ColourFor(STDOUT_FILENO)));
   const absl::Status status = WriteOutput(*options.html_file, input, [&](std::ostream& out) {

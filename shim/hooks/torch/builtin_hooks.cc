@@ -29,6 +29,7 @@ constexpr std::string_view kModuleCalls = "module calls (validation may count as
 constinit BuiltinFunction* real_run_backward = nullptr;
 constinit BuiltinFunction* real_get_tracing_state = nullptr;
 constinit BuiltinFunction* real_is_tracing = nullptr;
+constinit BuiltinFunction* real_set_grad_enabled = nullptr;
 constinit BuiltinFunction* real_update_scale = nullptr;
 constinit BuiltinFunction* real_set_eval_frame = nullptr;
 constinit BuiltinFunction* real_get_device_count = nullptr;
@@ -152,6 +153,12 @@ STALLWATCH_HOT PyObject* GetTracingState(void* a, void* b, void* c, void* d) {
   return real_get_tracing_state(a, b, c, d);
 }
 
+// An optimizer turns gradients off before it changes the weights.
+STALLWATCH_HOT PyObject* SetGradEnabled(void* a, void* b, void* c, void* d) {
+  WatchScopesIfUpdating();
+  return real_set_grad_enabled(a, b, c, d);
+}
+
 // A GradScaler calls this builtin also when it has skipped the optimizer.
 PyObject* UpdateScale(void* a, void* b, void* c, void* d) {
   PyObject* const result = real_update_scale(a, b, c, d);
@@ -229,6 +236,8 @@ void HookOtherBuiltins() {
   const Object core = Object::Module("torch._C");
   SwapBuiltin(core, "_get_tracing_state", GetTracingState, real_get_tracing_state);
   SwapBuiltin(core, "_is_tracing", IsTracing, real_is_tracing);
+  ExpectHook(SwapBuiltin(core, "_set_grad_enabled", SetGradEnabled, real_set_grad_enabled),
+             "an optimizer on a thread of its own (its updates count as hand-written)");
   ExpectHook(
       SwapBuiltin(core.Attribute("_VariableFunctions"), "_amp_update_scale_", UpdateScale, real_update_scale),
       "GradScaler (a skipped update is not counted as a step)");

@@ -94,6 +94,17 @@ STALLWATCH_HOT void WatchScopes() { scope_callback.Add(RecordScope::kUser, OnSco
 
 STALLWATCH_HOT void PauseScopes() { scope_callback.Remove(); }
 
+STALLWATCH_HOT void WatchScopesIfUpdating() {
+  if (scope_callback.added() || !torch.has_callbacks || shared_process == nullptr) return;
+  if (IsInScope(wire::kInBackward) || IsInsideBackwardPass()) return;
+  const uint64_t optimizer = IdentifyOptimizer();
+  if (optimizer == 0) return;
+  WatchScopes();
+  EnterScope(kUpdate.flag, kUpdate.begin);
+  LeaveScope(kUpdate.flag, kUpdate.end, 0, optimizer);
+  NoteUpdate();
+}
+
 bool HasOptimizer() {
   static constinit bool found = false;
   static constinit uint64_t calls = 0;

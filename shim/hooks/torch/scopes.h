@@ -14,6 +14,10 @@ void WatchScopes();
 // rebuilds a cache for every autograd node.
 void PauseScopes();
 
+// A thread that only calls the optimizer has no backward pass at which to get the callback. This gives it one
+// if it is inside `Optimizer.step`, and records that first update, whose scope has opened unseen.
+void WatchScopesIfUpdating();
+
 // Whether the job has made an optimizer, so that backward passes without an update are accumulation.
 // Needs the GIL.
 bool HasOptimizer();

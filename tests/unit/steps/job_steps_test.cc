@@ -40,6 +40,13 @@ class RawJob {
     Write(kWorker, [](pb::Record& record) { record.mutable_exit(); });
   }
 
+  // Reads the drafts too, as a reader does if the collector is killed now.
+  void CutOff() {
+    Write(0, [](pb::Record& record) { record.mutable_tick(); });
+    const pb::Chunk chunk = steps_.Drafts(now_ns_);
+    for (const pb::Record& draft : chunk.drafts()) Read(draft);
+  }
+
   // Returns how often each letter has come out in each phase, as in "B backward 2, f eval 1".
   std::string Labels() const {
     std::string text;
@@ -139,6 +146,13 @@ class RawJob {
   uint32_t mark_ = 0;
   uint64_t now_ns_ = 0;
 };
+
+TEST_CASE("a trace that is cut off has each record once, in its final form or as a draft") {
+  const auto kind = GENERATE(pb::Record::kSample, pb::Record::kWait, pb::Record::kGpuCall);
+  RawJob job(kind, GENERATE("DFBO DF", "DFBO P DF", "DFBO DF P", "DFBO DF P P"));
+  job.CutOff();
+  CHECK(job.Labels() == "B backward 1, D data 2, F forward 2, O optimizer 1");
+}
 
 TEST_CASE("what happens in a span gets the phase of the span's time") {
   const auto kind =

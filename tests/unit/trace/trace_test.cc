@@ -33,7 +33,7 @@ void WriteRecords(TraceWriter& writer, uint64_t count, uint64_t flush_every, uin
 struct Contents {
   std::vector<uint64_t> times;
   uint64_t steps = 0;
-  std::string shortfall;  // or the error
+  std::string warning;  // or the error
 };
 
 Contents Read(const fs::path& path) {
@@ -42,7 +42,7 @@ Contents Read(const fs::path& path) {
     contents.times.push_back(record.time_ns());
     contents.steps += record.has_step() ? 1 : 0;
   });
-  contents.shortfall = result.ok() ? *result : "error: " + std::string(result.status().message());
+  contents.warning = result.ok() ? *result : "error: " + std::string(result.status().message());
   return contents;
 }
 
@@ -62,7 +62,7 @@ TEST_CASE("a trace with segments reads back in the order in which it was written
   const fs::path path = WriteTrace(scratch, 1, 30000);
   REQUIRE(fs::exists(SegmentPath(path, 3)));
   const Contents contents = Read(path);
-  CHECK(contents.shortfall.empty());
+  CHECK(contents.warning.empty());
   CHECK(contents.times.size() == 30000);
   CHECK(IsUnbroken(contents.times));
 }
@@ -76,7 +76,7 @@ TEST_CASE("under the size cap old detail gives way, and every step stays") {
   CHECK(size > 3 << 18);
   CHECK(contents.steps == Read(WriteTrace(free, 256, 150000)).steps);
   CHECK_FALSE(fs::exists(SegmentPath(free / "trace.swt", 1)));
-  CHECK_THAT(contents.shortfall, HasText("size cap"));
+  CHECK_THAT(contents.warning, HasText("size cap"));
   CHECK(std::ranges::is_sorted(contents.times));
   CHECK(contents.times.end()[-20000] == 130001);  // the latest detail is whole
 }
@@ -102,8 +102,8 @@ TEST_CASE("a damaged segment costs its own detail only") {
   const Contents contents = Read(path);
   CHECK(contents.steps == steps);
   CHECK(contents.times.size() > 20000);
-  CHECK_THAT(contents.shortfall, HasText("not copied whole"));
-  CHECK_THAT(Read(SegmentPath(path, 1)).shortfall, HasText("name its folder"));
+  CHECK_THAT(contents.warning, HasText("not copied whole"));
+  CHECK_THAT(Read(SegmentPath(path, 1)).warning, HasText("name its folder"));
 }
 
 TEST_CASE("every prefix of a trace opens up to its last whole chunk") {
@@ -113,8 +113,8 @@ TEST_CASE("every prefix of a trace opens up to its last whole chunk") {
   for (size_t size = 1; size <= whole.size(); ++size) {
     const Contents contents = Read(WriteBytes(scratch / "cut.swt", whole.substr(0, size)));
     CHECK((IsUnbroken(contents.times) && contents.times.size() % 5 == 0));
-    whole_prefixes += contents.shortfall.empty() ? 1 : 0;
-    if (!contents.shortfall.empty()) CHECK_THAT(contents.shortfall, HasText("cut off"));
+    whole_prefixes += contents.warning.empty() ? 1 : 0;
+    if (!contents.warning.empty()) CHECK_THAT(contents.warning, HasText("cut off"));
   }
   CHECK(whole_prefixes == 4);
 }
@@ -126,21 +126,21 @@ TEST_CASE("no changed byte of a trace goes unnoticed and changes a record") {
     std::string changed = whole;
     changed[offset] ^= 0x41;
     const Contents contents = Read(WriteBytes(scratch / "changed.swt", changed));
-    CHECK((IsUnbroken(contents.times) && (contents.times.size() == 20 || !contents.shortfall.empty())));
+    CHECK((IsUnbroken(contents.times) && (contents.times.size() == 20 || !contents.warning.empty())));
   }
 }
 
 TEST_CASE("a file that is no trace gets a message that names the cause") {
   const Scratch scratch;
   const auto problem = [&](const std::string& bytes) {
-    return Read(WriteBytes(scratch / "file", bytes)).shortfall;
+    return Read(WriteBytes(scratch / "file", bytes)).warning;
   };
   CHECK_THAT(problem(""), HasText("is empty"));
   CHECK_THAT(problem("loss,step\n"), HasText("is not a stallwatch trace"));
   CHECK_THAT(problem("\x89SWT\n\x1A\n"), HasText("text mode"));
   CHECK_THAT(problem(std::string(kTraceMagic) + std::string("\x63\0\0\0", 4)),
              HasText("has trace format 99"));
-  CHECK_THAT(Read(scratch / "absent").shortfall, HasText("No such file"));
+  CHECK_THAT(Read(scratch / "absent").warning, HasText("No such file"));
 }
 
 TEST_CASE("a reader follows a trace as it grows") {
@@ -155,6 +155,43 @@ TEST_CASE("a reader follows a trace as it grows") {
   reader.Resume();
   while (const pb::Record* record = reader.Next()) times.push_back(record->time_ns());
   CHECK((times.size() == 20 && IsUnbroken(times)));
+}
+
+TEST_CASE("only the drafts of a trace's last chunk are read") {
+  const Scratch scratch;
+  const fs::path path = scratch / "trace.swt";
+  TraceWriter writer(1);
+  REQUIRE(writer.Open(path).ok());
+  // After the larger number of records, detail goes into segments.
+  const uint64_t count = GENERATE(10, 30000);
+  WriteRecords(writer, count, 500);
+  const auto set_drafts = [&](uint64_t first, uint64_t last) {
+    pb::Chunk chunk;
+    for (uint64_t time_ns = first; time_ns <= last; ++time_ns) *chunk.add_drafts() = NewRecord(1, time_ns);
+    writer.SetDrafts(chunk);
+  };
+  const auto saved_records = [&] {
+    REQUIRE(writer.Flush().ok());
+    const Contents contents = Read(path);
+    CHECK((contents.warning.empty() && IsUnbroken(contents.times)));
+    return contents.times.size();
+  };
+
+  set_drafts(count + 1, count + 2);
+  CHECK(saved_records() == count + 2);
+  set_drafts(count + 1, count + 3);
+  CHECK(saved_records() == count + 3);
+
+  TraceReader follower;
+  follower.SkipDrafts();
+  REQUIRE(follower.Open(path).ok());
+  uint64_t followed = 0;
+  while (follower.Next() != nullptr) ++followed;
+  CHECK(followed == count);
+
+  set_drafts(count + 1, count + 4);
+  writer.Add(NewRecord(1, count + 1));
+  CHECK(saved_records() == count + 1);
 }
 
 TEST_CASE("before a trace is opened only its latest detail is held") {
