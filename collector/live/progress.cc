@@ -8,7 +8,8 @@
 namespace stallwatch {
 namespace {
 
-// With steps of this many seconds, a job that logs every hundred is silent for minutes.
+// If steps take this many seconds, the pace is printed once, since a job that logs every 100 steps would look
+// hung.
 constexpr double kStepThatLooksLikeHang = 1;
 
 }  // namespace

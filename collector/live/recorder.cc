@@ -13,7 +13,8 @@
 namespace stallwatch {
 namespace {
 
-// With the ticks before and after, a job that is killed with its collector loses under half a second.
+// The trace is saved this often. A record may wait one tick to be read and one to be saved, so a job that is
+// killed with its collector loses under half a second.
 constexpr uint64_t kSaveInterval = 250 * kMillisecond;
 
 pb::Record DescribeRun(const Settings& settings) {

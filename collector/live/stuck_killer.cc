@@ -9,7 +9,8 @@
 namespace stallwatch {
 namespace {
 
-// For a handler of SIGTERM to save what it can. One that is stuck in C never runs.
+// SIGKILL follows SIGTERM after this time, in which a handler may save. Python runs no handler while its main
+// thread is stuck in C.
 constexpr uint64_t kGrace = 5 * kSecond;
 
 bool ShowsHang(const Finding& finding) {
@@ -36,8 +37,8 @@ std::vector<const Rank*> RanksToEnd(const Timeline& timeline, const std::vector<
       const auto namesakes = std::ranges::count(ranks, number, &Rank::number);
       has_root_elsewhere |= namesakes == 0;
       for (const Rank* rank : ranks) {
-        // One finding names all the ranks that hang, and those that share no group each get their own time.
-        // So do those with one number, as the trials of a sweep have if each makes its own groups.
+        // A finding gives one duration for all its ranks. A rank in no group is therefore judged by its own
+        // silence, and so is a rank whose number another has too, as the trials of a sweep may.
         const bool is_shown_by_finding = namesakes == 1 && !rank->groups.empty();
         if (rank->number() == number && (is_shown_by_finding || rank->exit || rank->pulse.suspended() ||
                                          Seconds(rank->silence.duration_ns()) >= after_s))

@@ -14,8 +14,7 @@
 
 namespace stallwatch {
 
-// Of the ranks in this timeline, those that a finding has shown to hang for `after_s`, and those that wait
-// for them.
+// Returns the ranks that a finding has shown to hang for `after_s`, and the ranks that wait for them.
 std::vector<const Rank*> RanksToEnd(const Timeline& timeline, const std::vector<Finding>& findings,
                                     double after_s);
 
@@ -24,7 +23,7 @@ class StuckKiller {
   explicit StuckKiller(double after_s) : after_s_(after_s) {}
 
   bool is_armed() const { return after_s_ > 0; }
-  // At each checkup, after its alerts have been written.
+  // Signals the ranks that are due. Call it after a checkup's alerts, so that the reason is printed first.
   void Consider(const Job& job, const Timeline& timeline, const std::vector<Finding>& findings);
   bool HasSignalled(const WatchedProcess& process) const { return deadlines_ns_.contains(process.number()); }
 

@@ -8,7 +8,8 @@
 namespace stallwatch {
 namespace {
 
-// What rounding leaves over goes to the largest part. With no proportions to go by, that is PHASE_OTHER.
+// Splits a count among the phases in proportion. The remainder goes to the largest part, or to PHASE_OTHER if
+// all proportions are 0.
 std::array<uint64_t, kPhaseCount> DivideLaunches(uint64_t launches,
                                                  const std::array<uint64_t, kPhaseCount>& proportions) {
   std::array<uint64_t, kPhaseCount> parts{};

@@ -15,7 +15,8 @@ constexpr size_t kMaxWaitingPasses = 8192;
 // Where the weights cannot be compared, this many passes without an update are taken for steps. Fewer may be
 // gradient accumulation.
 constexpr size_t kMinAssumedUpdates = 64;
-// A thread with fewer steps in a row takes turns with others, and the turn is no new start of training.
+// Below this many steps in a row, threads are taking turns, and a change of thread is no new start of
+// training.
 constexpr uint64_t kMinStepsOfOwnRun = 3;
 
 // A pass that makes a graph, as a gradient penalty does, is part of the loss and leaves no update due.

@@ -6,7 +6,8 @@
 namespace stallwatch {
 namespace {
 
-// Without batches of their own, the extra passes must be too many for an inner loop whose length varies.
+// Extra passes that fetched no batch count as validation only from this many. Fewer may be an inner loop
+// whose length varies.
 constexpr uint32_t kMinPassesWithoutBatches = 16;
 constexpr uint32_t kFactorOfUsualPasses = 4;
 

@@ -38,8 +38,8 @@ bool QueueReaderIsIdle(const pb::Pulse& pulse, const Stacks& stacks, const IdleC
   // Workers that keep their models may wait for the slowest one's round to end.
   const bool may_await_round = Does(pulse, stacks, kAwaitingProcess) || IsBetweenTasks(pulse, stacks);
   if (Does(pulse, stacks, kInChildProcess) && context.other_rank_has_work && may_await_round) return true;
-  // No task can come while whoever hands them out waits too. Where the trace does not record whether the
-  // parent waits, the reader is not excused.
+  // A worker that reads a queue is stuck, and not idle, if the parent that sends its tasks is blocked too. It
+  // also counts as stuck if the trace does not record whether the parent is blocked.
   const bool may_get_task =
       Does(pulse, stacks, kInChildProcess | kInThread) && pulse.has_parent_waits() && !pulse.parent_waits();
   // Unless its loop is endless, the reader may be waiting for the result of a trainer or an evaluator that

@@ -25,7 +25,8 @@ bool AwaitsChildRank(const pb::Pulse& pulse, const Silence::Context& context) {
   return pulse.has_busy_child_rank() && !context.has_peers && !IsWithinStep(pulse);
 }
 
-// Within a step, traffic is a logger's. Between ranks, it keeps their group alive.
+// Traffic is no sign of progress within a step, where a logger sends it, nor among ranks, which send
+// keep-alive messages.
 bool MayUpload(const pb::Pulse& pulse, const Silence::Context& context) {
   return pulse.script_has_ended() || (!IsWithinStep(pulse) && !context.has_peers &&
                                       (context.activities & (kRendezvous | kInModule)) == 0);
@@ -56,7 +57,7 @@ void Silence::AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& 
   }
   input_bytes_ += pulse.own_input_bytes();
 
-  // An hour of rest must not make an hour's hang seem usual.
+  // Idle time must not count as the longest silence so far, or it would raise the threshold for a hang.
   if (context.is_idle) began_after_start_up_ = false;
   if (passed_boundary && began_after_start_up_)
     longest_span_ns_ = std::max(longest_span_ns_, without_boundary_ns());

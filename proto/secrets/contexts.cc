@@ -335,7 +335,8 @@ void ContextSearch::ReadExpression(size_t at, bool is_tuple) {
   for (const std::string_view near = Near(at); at < near.size(); ++at) {
     const char letter = text_[at];
     if (IsAmong(letter, "([{")) ++depth;
-    if (IsAmong(letter, ")]}") && --depth < 0) return;
+    if (IsAmong(letter, ")]}")) --depth;
+    if (depth < 0) return;
     if (IsAmong(letter, "#`;:") || (letter == ',' && depth == 0 && !is_tuple)) return;
     if (const size_t string = StartOfString(at); string != 0) {
       const size_t end = EndOfString(near, string);
@@ -356,7 +357,10 @@ void ContextSearch::ReadArguments(size_t open) {
   int depth = 0;
   for (size_t at = open; at < Near(open).size(); ++at) {
     if (IsAmong(text_[at], "([{")) ++depth;
-    if (IsAmong(text_[at], ")]}") && --depth == 0) return;
+    if (IsAmong(text_[at], ")]}")) {
+      --depth;
+      if (depth == 0) return;
+    }
     if (depth != 1 || (at != open && text_[at] != ',')) continue;
     const size_t string = StartOfString(SkipSpaces(at + 1));
     if (string == 0) continue;

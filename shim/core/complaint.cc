@@ -35,7 +35,9 @@ void HoldComplaint(const char* format, ...) {
 }
 
 void Complain() {
-  if (reason[0] == '\0' || printed.exchange(true)) return;
+  if (reason[0] == '\0') return;
+  const bool was_printed = printed.exchange(true);
+  if (was_printed) return;
   char prefix[] = "stallwatch: ";
   char newline = '\n';
   const iovec parts[] = {{prefix, sizeof(prefix) - 1}, {reason, std::strlen(reason)}, {&newline, 1}};

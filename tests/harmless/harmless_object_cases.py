@@ -19,7 +19,7 @@ calls = collections.Counter()
 
 
 def let_the_shim_look():
-    """It looks at loaders, losses and modules a few times a second, and so at the first ones after a rest."""
+    """The shim looks at loaders, losses and modules a few times a second, and so at the first ones after a rest."""
     time.sleep(0.3)
 
 

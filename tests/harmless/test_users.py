@@ -1,4 +1,4 @@
-"""It needs no privileges, and gives none away."""
+"""stallwatch needs no privileges, and gives none away."""
 
 import os
 import subprocess

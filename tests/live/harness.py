@@ -87,7 +87,7 @@ def stallwatch(*arguments, check=True, env=None, **options) -> subprocess.Comple
 
 @lru_cache(maxsize=None)
 def torch_features() -> dict:
-    """Of the Python that the scripts run on, which need not be the one that runs the tests."""
+    """Returns which features the PyTorch under test has. It may be in another Python than pytest's."""
     question = """if True:
         import json, torch
         print(json.dumps({

@@ -23,7 +23,7 @@ class ObservedJob(Run):
         super().__init__(folder, DEFINITIONS, *parts, env={"STALLWATCH_RAW_DIR": folder, **(env or {})}, **options)
 
     def records(self, kind: str) -> list:
-        """Those so far that have the field `kind` of records.proto's `Record`."""
+        """Returns the records so far that have the field `kind` of records.proto's `Record`."""
 
         def read():
             try:

@@ -15,7 +15,7 @@ HEADER_BYTES = 12
 
 
 def chunks(run: Run) -> list[bytes]:
-    """Of the lasting stream, decompressed."""
+    """Returns the chunks of the trace's main file, decompressed."""
     zstd = ctypes.CDLL(ctypes.util.find_library("zstd"))
     zstd.ZSTD_decompress.restype = ctypes.c_ssize_t
     zstd.ZSTD_decompress.argtypes = 2 * [ctypes.c_char_p, ctypes.c_size_t]
@@ -23,6 +23,7 @@ def chunks(run: Run) -> list[bytes]:
     frames, found, room = trace.read_bytes()[HEADER_BYTES:], [], ctypes.create_string_buffer(4 << 20)
     while frames:
         (size,) = struct.unpack_from("<I", frames)
+        assert len(frames) >= 4 + size, "the last chunk is half written"
         written = zstd.ZSTD_decompress(room, len(room), frames[4:], size)
         assert written > 0
         found.append(room[:written])

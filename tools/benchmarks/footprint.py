@@ -40,7 +40,7 @@ def print_start_up(name: str, command: list[str], pairs: int, watched: dict[str,
 
 
 def resident_mib(pid: int) -> float:
-    """Of the library, of the unnamed mapping that follows it with its zeroed data, and of the shared memory."""
+    """Counts the library, the unnamed mapping that follows it with its zeroed data, and the shared memory."""
     total_kib, follows = 0, False
     for mapping in re.split(r"\n(?=[0-9a-f]+-[0-9a-f]+ )", Path(f"/proc/{pid}/smaps").read_text()):
         path = mapping.split("\n")[0].split(maxsplit=5)[5:]

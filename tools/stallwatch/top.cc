@@ -28,7 +28,8 @@ std::string Frame(const std::string& text) {
   std::string frame = "\x1b[H";
   int rows = 0;
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
-    if (++rows >= size.ws_row) break;
+    ++rows;
+    if (rows >= size.ws_row) break;
     int columns = 0;
     for (const char byte : line) {
       columns += (byte & 0xC0) != 0x80 ? 1 : 0;

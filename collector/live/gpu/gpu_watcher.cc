@@ -15,8 +15,9 @@ namespace {
 
 // A model's list of kernels takes kilobytes, so it is written ever more rarely, down to once in this time.
 constexpr uint64_t kLongestBetweenLaunches = 10 * kSecond;
-// A job often ends just after a fault, and its summary should have the Xid.
-constexpr uint64_t kLongestWaitForXid = 200 * kMillisecond;
+// A job often ends just after a fault, and its summary should have the Xid. A short job may end before NVML
+// has been read at all. Either waits this long for one more reading.
+constexpr uint64_t kLongestWaitForReading = 200 * kMillisecond;
 constexpr size_t kMaxDevices = 64;
 
 // The loader keeps a path as it was given, and gives none for the program itself.
@@ -119,6 +120,7 @@ void GpuWatcher::WriteUnseenError(const pb::Record& exception) {
   error.set_stack(exception.exception().stack());
   for (const uint32_t kernel : launches_.Unfinished()) error.add_last_kernels(kernel);
   has_failed_ = true;
+  host_.monitor.Refresh(0);
   sink_(record);
 }
 
@@ -148,8 +150,9 @@ void GpuWatcher::Finish(uint64_t time_ns) {
   if (!HasLaunched()) return;
   WriteLaunches(time_ns, /*is_last=*/true);
   WriteState(time_ns);
-  if (has_failed_) {
-    host_.monitor.Refresh(kLongestWaitForXid);
+  if (has_failed_ || !has_written_state_) {
+    host_.monitor.Refresh(kLongestWaitForReading);
+    host_.monitor.WriteDevices(time_ns, host_.sink);
     WriteState(time_ns);
   }
   WriteBlindSpots(time_ns, /*has_ended=*/true);
@@ -171,6 +174,7 @@ void GpuWatcher::WriteState(uint64_t time_ns) {
   if (std::optional<pb::GpuState> state = host_.monitor.TakeState(uuid->second, cursors_[uuid->second])) {
     pb::Record record = NewRecord(process_, time_ns);
     *record.mutable_gpu_state() = *std::move(state);
+    has_written_state_ = true;
     sink_(record);
   }
 }

@@ -66,6 +66,7 @@ class GpuWatcher {
   uint64_t launches_due_ns_ = 0;
   std::string told_about_times_;
   std::string told_about_nvml_;
+  bool has_written_state_ = false;
   bool has_failed_ = false;  // A CUDA call other than an allocation has failed.
 };
 

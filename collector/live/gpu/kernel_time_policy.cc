@@ -16,7 +16,7 @@ constexpr uint64_t kNotYet = UINT64_MAX;
 // Five steps are enough for a median. Steps of many seconds need no more than two.
 constexpr size_t kStepsToJudge = 5;
 constexpr uint64_t kMinToJudgeNs = 500 * kMillisecond;
-constexpr uint64_t kLongBatchNs = 10 * kSecond;
+constexpr uint64_t kLongGroupNs = 10 * kSecond;
 constexpr size_t kStepsInWindow = 5;
 constexpr uint64_t kMinWindowNs = 100 * kMillisecond;
 
@@ -39,23 +39,23 @@ constexpr uint64_t kRestInWindowsAfterChange = 3;
 
 }  // namespace
 
-bool KernelTimePolicy::Batch::Has(size_t steps, uint64_t min_ns) const {
+bool KernelTimePolicy::StepGroup::Has(size_t steps, uint64_t min_ns) const {
   return (durations_ns.size() >= steps && total_ns >= min_ns) ||
-         (durations_ns.size() >= 2 && total_ns >= kLongBatchNs);
+         (durations_ns.size() >= 2 && total_ns >= kLongGroupNs);
 }
 
-uint64_t KernelTimePolicy::Batch::MedianNs() const {
+uint64_t KernelTimePolicy::StepGroup::MedianNs() const {
   std::vector<uint64_t> sorted = durations_ns;
   std::ranges::sort(sorted);
   return sorted[sorted.size() / 2];
 }
 
 // The fastest step is compared, since noise only ever slows a step.
-bool KernelTimePolicy::Batch::IsSlowerThan(uint64_t usual_ns, double budget) const {
+bool KernelTimePolicy::StepGroup::IsSlowerThan(uint64_t usual_ns, double budget) const {
   return std::ranges::min(durations_ns) > usual_ns * (1 + budget);
 }
 
-bool KernelTimePolicy::Batch::HidesCost() const {
+bool KernelTimePolicy::StepGroup::HidesCost() const {
   const uint64_t waiting_ns =
       SaturatingSub(waited_ns, round_trips * kCallNs) + SaturatingSub(in_launch_ns, launches * kCallNs);
   return launches > 0 && waiting_ns >= launches * kAddedToLaunchNs &&
@@ -83,49 +83,49 @@ void KernelTimePolicy::AddStep(uint64_t end_ns, const pb::Step& step) {
   const PhaseTimes times = ToPhaseTimes(step.phase_ns());
   const bool is_steady = !step.starts_training() && !step.unfinished() && times[pb::PHASE_COMPILE] == 0;
   if (!is_steady || SaturatingSub(end_ns, Total(times)) < switched_ns_) {
-    batch_ = {};
+    group_ = {};
     return;
   }
-  batch_.durations_ns.push_back(Total(times));
-  batch_.total_ns += Total(times);
+  group_.durations_ns.push_back(Total(times));
+  group_.total_ns += Total(times);
   for (const pb::Count& count : step.counts()) {
     const uint32_t counter = count.counter();
-    if (counter == pb::WAIT_GPU) batch_.waited_ns += count.value();
-    if (counter == pb::COUNTER_LAUNCHES) batch_.launches += count.value();
-    if (counter == pb::COUNTER_SYNCS) batch_.round_trips += count.value();
+    if (counter == pb::WAIT_GPU) group_.waited_ns += count.value();
+    if (counter == pb::COUNTER_LAUNCHES) group_.launches += count.value();
+    if (counter == pb::COUNTER_SYNCS) group_.round_trips += count.value();
   }
-  const bool is_full = stage_ == Stage::kTiming ? batch_.Has(kStepsInWindow, kMinWindowNs)
-                                                : batch_.Has(kStepsToJudge, kMinToJudgeNs);
+  const bool is_full = stage_ == Stage::kTiming ? group_.Has(kStepsInWindow, kMinWindowNs)
+                                                : group_.Has(kStepsToJudge, kMinToJudgeNs);
   // A broken job could write steps of no length for ever.
   constexpr size_t kMaxSteps = 1 << 16;
-  if (!is_full && batch_.durations_ns.size() < kMaxSteps) return;
-  Judge(end_ns, batch_);
-  batch_ = {};
+  if (!is_full && group_.durations_ns.size() < kMaxSteps) return;
+  Judge(end_ns, group_);
+  group_ = {};
 }
 
-void KernelTimePolicy::Judge(uint64_t now_ns, const Batch& batch) {
+void KernelTimePolicy::Judge(uint64_t now_ns, const StepGroup& group) {
   if (stage_ == Stage::kTiming) {
-    stage_ = batch.IsSlowerThan(before_ns_, kWindowBudget) ? Stage::kOverBudget : Stage::kChecking;
+    stage_ = group.IsSlowerThan(before_ns_, kWindowBudget) ? Stage::kOverBudget : Stage::kChecking;
     timed_until_ns_ = now_ns;
-    window_ns_ = batch.total_ns;
+    window_ns_ = group.total_ns;
     switched_ns_ = kNotYet;
     return;
   }
   if (stage_ == Stage::kChecking) {
-    stage_ = batch.IsSlowerThan(before_ns_, kLastingBudget) ? Stage::kOverBudget : Stage::kWaiting;
+    stage_ = group.IsSlowerThan(before_ns_, kLastingBudget) ? Stage::kOverBudget : Stage::kWaiting;
     return;
   }
-  const bool has_changed = std::abs(Share(batch.MedianNs(), before_ns_) - 1) > kChange;
+  const bool has_changed = std::abs(Share(group.MedianNs(), before_ns_) - 1) > kChange;
   uint64_t rest_ns = std::max(kMinRestNs, kRestInWindows * window_ns_);
   if (has_changed) rest_ns = kRestInWindowsAfterChange * window_ns_;
   period_steps_ = 0;
-  if (!batch.HidesCost()) return;
+  if (!group.HidesCost()) return;
   if (plan_ != nullptr) {
-    usual_ns_ = std::max<uint64_t>(batch.MedianNs(), 1);
+    usual_ns_ = std::max<uint64_t>(group.MedianNs(), 1);
     const uint64_t period_ns = timed_until_ns_ == 0 ? kMinToJudgeNs : std::max(rest_ns, kMinToJudgeNs);
     period_steps_ = std::bit_ceil(std::clamp<uint64_t>(period_ns / usual_ns_, kStepsToJudge, UINT32_MAX));
   } else if (timed_until_ns_ == 0 || SaturatingSub(now_ns, timed_until_ns_) >= rest_ns) {
-    BeginWindow(batch.MedianNs());
+    BeginWindow(group.MedianNs());
   }
 }
 

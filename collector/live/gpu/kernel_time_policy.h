@@ -2,7 +2,7 @@
 //
 // CUPTI makes each launch dearer, perhaps for good. The mode `auto` therefore asks only where the host waits
 // for the GPU, which hides the cost, for a few steps at a time, and never again once steps have become slower
-// for it. Steps are judged in batches, and each full batch may move the policy to its next stage.
+// for it. Steps are judged in groups, and each full group may move the policy to its next stage.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +23,7 @@ class KernelTimePolicy {
   void AddStep(uint64_t end_ns, const pb::Step& step);
   void AddTiming(uint64_t time_ns, const pb::GpuTiming& timing);
   // Notes that a sample found a thread in a launch, where it waits when the GPU's queue is full.
-  void AddLaunchSample(uint64_t weight_ns) { batch_.in_launch_ns += weight_ns; }
+  void AddLaunchSample(uint64_t weight_ns) { group_.in_launch_ns += weight_ns; }
 
   // After this call, windows begin when the plan says so.
   void KeepStepWithPeers(TimingPlan& plan, uint32_t process);
@@ -35,15 +35,15 @@ class KernelTimePolicy {
 
  private:
   enum class Stage {
-    kWaiting,     // No times are taken, until a batch shows that their cost would be hidden.
-    kTiming,      // A window is open, for one batch.
-    kChecking,    // The window has closed, and the next batch shows whether it left a lasting cost.
+    kWaiting,     // No times are taken, until a group shows that their cost would be hidden.
+    kTiming,      // A window is open, for one group.
+    kChecking,    // The window has closed, and the next group shows whether it left a lasting cost.
     kOverBudget,  // Steps became slower, so no times are taken again.
     kGone,        // The shim has given CUPTI up.
   };
 
-  // A batch is a run of steady steps.
-  struct Batch {
+  // These steps are steady, and follow one another.
+  struct StepGroup {
     bool Has(size_t steps, uint64_t min_ns) const;
     uint64_t MedianNs() const;
     bool IsSlowerThan(uint64_t usual_ns, double budget) const;
@@ -58,13 +58,13 @@ class KernelTimePolicy {
   };
 
   bool BeginsWithPeers(const pb::Step& step);
-  void Judge(uint64_t now_ns, const Batch& batch);
+  void Judge(uint64_t now_ns, const StepGroup& group);
   void BeginWindow(uint64_t usual_ns);
 
   GpuTimingMode mode_;
   Stage stage_ = Stage::kWaiting;
-  Batch batch_;
-  // The shim last switched timing on or off at this time. A step that began earlier belongs in no batch.
+  StepGroup group_;
+  // The shim last switched timing on or off at this time. A step that began earlier belongs in no group.
   uint64_t switched_ns_ = 0;
   // The following describe the latest window: the median step before it, its end and its length.
   uint64_t before_ns_ = 0;

@@ -44,6 +44,11 @@ uint64_t MemoryLimit(const fs::path& cgroup) {
   return limit < kNoLimit ? limit : 0;
 }
 
+uint64_t SchedulerFigure(int pid, int tid, size_t index) {
+  const std::vector<std::string> words = ReadWords(ProcPath(pid, absl::StrCat("task/", tid, "/schedstat")));
+  return index < words.size() ? ToNumber(words[index]) : 0;
+}
+
 }  // namespace
 
 Cgroups::Cgroups(int pid) {
@@ -100,10 +105,9 @@ uint32_t AffinityCores(int pid) {
                                                                 : std::thread::hardware_concurrency();
 }
 
-uint64_t RunQueueNs(int pid, int tid) {
-  const std::vector<std::string> words = ReadWords(ProcPath(pid, absl::StrCat("task/", tid, "/schedstat")));
-  return words.size() >= 2 ? ToNumber(words[1]) : 0;
-}
+uint64_t RunQueueNs(int pid, int tid) { return SchedulerFigure(pid, tid, 1); }
+
+uint64_t TimesScheduled(int pid, int tid) { return SchedulerFigure(pid, tid, 2); }
 
 ProcessMemoryUse ReadMemoryUse(int pid, const std::filesystem::path& proc) {
   const KeyValueFile status(proc / std::to_string(pid) / "status");

@@ -35,6 +35,8 @@ uint64_t OwnCpuNs();
 uint32_t AffinityCores(int pid);
 // Returns for how long the thread has been ready to run without having a core.
 uint64_t RunQueueNs(int pid, int tid);
+// Returns how often the thread has been given a core.
+uint64_t TimesScheduled(int pid, int tid);
 
 struct ProcessMemoryUse {
   uint64_t own_bytes = 0;  // without mapped files, which the kernel can drop

@@ -8,6 +8,7 @@
 
 #include "collector/knowledge/code_places.h"
 #include "collector/live/observe/native_stack.h"
+#include "collector/live/observe/resources.h"
 
 namespace stallwatch {
 namespace {
@@ -127,10 +128,11 @@ pb::Snapshot::Thread Sampler::Describe(const PythonStacks::Thread& thread, uint6
 }
 
 // A thread that polls may wake between two reads, and its line would then not be that of its wait. The thread
-// is therefore read again until its stack and state are the same before and after, or the attempts run out.
+// is therefore read again until it has not run in the meantime, or the attempts run out.
 pb::Snapshot::Thread Sampler::DescribeStepping(const PythonStacks::Thread& thread) {
   for (int attempt = 1;; ++attempt) {
     // A line that was read just before the thread fell asleep may be met again once it has woken.
+    const uint64_t times_scheduled = TimesScheduled(pid_, thread.tid);
     const bool was_running = StateOf(thread) == pb::THREAD_RUNNING;
     pb::Snapshot::Thread described = Describe(thread, StackOf(thread));
     described.set_is_main(true);
@@ -140,7 +142,8 @@ pb::Snapshot::Thread Sampler::DescribeStepping(const PythonStacks::Thread& threa
       described.set_waits_for(DescribeDescriptor(pid_, descriptor));
       described.set_writes(IsOpenForWriting(pid_, descriptor));
     }
-    const bool has_moved = was_running || StackOf(thread) != described.stack();
+    const bool has_moved = was_running || StackOf(thread) != described.stack() ||
+                           TimesScheduled(pid_, thread.tid) != times_scheduled;
     if (has_moved) described.clear_native_frames();
     const bool is_stable =
         !has_moved && described.state() != pb::THREAD_RUNNING && StateOf(thread) == described.state();

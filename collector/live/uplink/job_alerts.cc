@@ -83,7 +83,7 @@ std::vector<Notice> JobAlerts::AddCheckup(uint64_t now_ns, std::vector<Notice> n
       PrintOnce(now_ns, std::move(held.notice), printed);
   }
   held_.clear();
-  // What a server said long ago must not hide what happens now.
+  // Once the server has stopped answering, its findings are stale and must not replace this host's.
   if (!ServerAnswers(now_ns)) server_findings_.clear();
   return printed;
 }

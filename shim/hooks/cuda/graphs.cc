@@ -44,7 +44,8 @@ void CloseCapture() {
 struct BeginCapture {
   template <typename Call>
   cudaError_t operator()(const char* name, Call call) const {
-    if (open_captures.fetch_add(1) == 0) captured_backward = captured_step = false;
+    const bool is_first = open_captures.fetch_add(1) == 0;
+    if (is_first) captured_backward = captured_step = false;
     if (shared_process != nullptr) shared_process->cuda.has_captured.store(1);
     before_capture();
     const cudaError_t result = OnlyErrors()(name, call);

@@ -49,9 +49,8 @@ STALLWATCH_ADD_HANDLER(after_fork, ResetGloo)
 
 void ChangeRunning(const GroupsLock& lock, int change) {
   const uint64_t now_ns = NowNs();
-  if (running_collectives.fetch_add(change, std::memory_order_relaxed) > 0) {
-    CountForProcess(lock, wire::kGlooNs, now_ns - counted_until_ns);
-  }
+  const bool was_running = running_collectives.fetch_add(change, std::memory_order_relaxed) > 0;
+  if (was_running) CountForProcess(lock, wire::kGlooNs, now_ns - counted_until_ns);
   counted_until_ns = now_ns;
 }
 

@@ -72,10 +72,12 @@ bool IsWithinRate(const Recording& recording, uint64_t now_ns) {
   static constinit std::atomic<uint64_t> second{0};
   static constinit std::atomic<uint32_t> ranges{0};
   static constinit std::atomic<bool> told{false};
-  if (second.exchange(now_ns / kSecond, std::memory_order_relaxed) != now_ns / kSecond) ranges = 0;
-  if (ranges.fetch_add(1, std::memory_order_relaxed) < kMaxRangesInSecond) return true;
-  if (!told.exchange(true))
-    recording.Write().BlindSpot("the job makes so many NVTX ranges that only some are kept");
+  const uint64_t last_second = second.exchange(now_ns / kSecond, std::memory_order_relaxed);
+  if (last_second != now_ns / kSecond) ranges = 0;
+  const uint32_t earlier_ranges = ranges.fetch_add(1, std::memory_order_relaxed);
+  if (earlier_ranges < kMaxRangesInSecond) return true;
+  const bool was_told = told.exchange(true);
+  if (!was_told) recording.Write().BlindSpot("the job makes so many NVTX ranges that only some are kept");
   return false;
 }
 

@@ -35,7 +35,7 @@ void Store(const Object& sampler, int64_t batches) {
   known->batches = batches;
 }
 
-// What `visit` picks from the objects that `owner` refers to, which it sees as the garbage collector does.
+// Walks `owner`'s references as the garbage collector does, and returns the one that `visit` selects.
 Object FindReferent(const Object& owner, TypeObject::Visit* visit) {
   PyObject* found = nullptr;
   if (owner && TypeOf(owner.get()).traverse != nullptr)

@@ -145,7 +145,8 @@ void HookTensorData() {
 }
 
 STALLWATCH_HOT uint32_t WatchWeights(PyObject* root, uint64_t now_ns) {
-  if (has_updated.exchange(false, std::memory_order_relaxed)) {
+  if (has_updated.load(std::memory_order_relaxed)) {
+    has_updated.store(false, std::memory_order_relaxed);
     // The first update shows how far the job accumulates. After it, one long validation must not make a like
     // number of hand-written updates seem usual.
     const uint64_t max_passes = knows_usual_passes ? 2 * usual_passes + 8 : UINT64_MAX;

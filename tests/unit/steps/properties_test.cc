@@ -134,7 +134,8 @@ TEST_CASE("every prefix of a trace gives the report of the records that it holds
                                     [&](const pb::Record& record) { read.push_back(record); });
       REQUIRE((result.ok() || held == 0));  // only a cut within the first chunk is an error
       REQUIRE(read.size() >= held);
-      if (std::exchange(held, read.size()) == read.size()) continue;
+      if (held == read.size()) continue;
+      held = read.size();
       Analysis live;
       Analysis offline;
       for (size_t index = 0; index < held; ++index) {

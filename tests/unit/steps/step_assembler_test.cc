@@ -51,7 +51,8 @@ class Loop {
     Boundary boundary;
     boundary.set_event(event);
     boundary.set_optimizer(optimizer);
-    if (std::exchange(last_event_, event) == Boundary::FORWARD) flags |= Boundary::GRAPH_GREW;
+    if (last_event_ == Boundary::FORWARD) flags |= Boundary::GRAPH_GREW;
+    last_event_ = event;
     boundary.set_flags(flags | (in_closure_ ? Boundary::IN_OPTIMIZER : 0) |
                        (has_optimizer_ ? Boundary::HAS_OPTIMIZER : 0));
     assembler_.AddBoundary(++now_ns_, boundary);
