@@ -69,4 +69,10 @@ if(STALLWATCH_SANITIZER)
   target_link_options(shim PRIVATE -shared-libsan)
 endif()
 
+# ThreadSanitizer takes every `clone` for a fork, and fails when the child shares the memory. It does not wrap glibc's
+# other name for that function.
+if(STALLWATCH_SANITIZER STREQUAL "thread")
+  target_compile_definitions(shim PRIVATE clone=__clone)
+endif()
+
 install(TARGETS shim LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

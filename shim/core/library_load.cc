@@ -141,6 +141,11 @@ class Binder {
 
 }  // namespace
 
+// The libraries that a sanitizer's runtime needs call this before that runtime has started.
+#if __has_attribute(disable_sanitizer_instrumentation)
+extern "C" STALLWATCH_EXPORT __attribute__((disable_sanitizer_instrumentation)) void __gmon_start__();
+#endif
+
 extern "C" STALLWATCH_EXPORT void __gmon_start__() {
   if (program_has_loaded) BindLibraryAt(__builtin_return_address(0));
 }
