@@ -71,7 +71,7 @@ def as_nobody(home: str, script: str) -> str:
 
 
 def in_bare_debian(folder: Path, script: str, as_root: str = "true") -> str:
-    """The system has Python, PyTorch and the packages in /dist, and none of the libraries that stallwatch is built on."""
+    """The system has Python, PyTorch and the packages in /dist, but no library that stallwatch is built on."""
     root = folder / "root"
     root.mkdir()
     inside = f"! ls /usr/lib/*/lib{{absl,grpc,protobuf,unwind}}* 2>/dev/null | grep . || exit; {as_root}"
