@@ -11,7 +11,7 @@ std::vector<Finding> RunOnEachRank(const Detector& detector, const Timeline& tim
   for (const Rank* rank : ranks) {
     std::optional<Finding> report = detector.of_rank({timeline, *rank});
     if (!report) continue;
-    if (report->ranks.empty()) report->ranks = {rank->number()};
+    if (report->ranks.empty()) report->ranks.push_back(rank->number());
     report->process = rank->process;
     reports.push_back(*std::move(report));
   }
