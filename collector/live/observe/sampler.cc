@@ -128,13 +128,16 @@ pb::Snapshot::Thread Sampler::Describe(const PythonStacks::Thread& thread, uint6
 }
 
 // A thread that polls may wake between two reads, and its line would then not be that of its wait. The thread
-// is therefore read again until it has not run in the meantime, or the attempts run out.
+// is therefore read again until its stack and state are the same before and after, or the attempts run out.
 pb::Snapshot::Thread Sampler::DescribeStepping(const PythonStacks::Thread& thread) {
   for (int attempt = 1;; ++attempt) {
-    // A line that was read just before the thread fell asleep may be met again once it has woken.
+    // The line must be read within one sleep. The native frames take milliseconds to read, which is longer
+    // than many sleeps, so they may come from a later one at the same line.
     const uint64_t times_scheduled = TimesScheduled(pid_, thread.tid);
-    const bool was_running = StateOf(thread) == pb::THREAD_RUNNING;
-    pb::Snapshot::Thread described = Describe(thread, StackOf(thread));
+    const bool was_asleep = StateOf(thread) != pb::THREAD_RUNNING;
+    const uint64_t stack = StackOf(thread);
+    const bool stayed_asleep = was_asleep && TimesScheduled(pid_, thread.tid) == times_scheduled;
+    pb::Snapshot::Thread described = Describe(thread, stack);
     described.set_is_main(true);
     described.set_wait(SteppingWait());
     if (const int descriptor = stepping_thread().wait_descriptor.load();
@@ -142,8 +145,7 @@ pb::Snapshot::Thread Sampler::DescribeStepping(const PythonStacks::Thread& threa
       described.set_waits_for(DescribeDescriptor(pid_, descriptor));
       described.set_writes(IsOpenForWriting(pid_, descriptor));
     }
-    const bool has_moved = was_running || StackOf(thread) != described.stack() ||
-                           TimesScheduled(pid_, thread.tid) != times_scheduled;
+    const bool has_moved = !stayed_asleep || StackOf(thread) != stack;
     if (has_moved) described.clear_native_frames();
     const bool is_stable =
         !has_moved && described.state() != pb::THREAD_RUNNING && StateOf(thread) == described.state();
