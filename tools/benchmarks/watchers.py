@@ -98,10 +98,15 @@ class PySpy(Watcher):
         self.stop()
 
     def stop(self) -> None:
-        """py-spy stops this process to read it. Were it stopped itself at that moment, neither would ever go on. So
-        another process stops it, and tries again until it has caught py-spy between two samples."""
+        """py-spy stops this process's threads one by one to read them. Were it stopped itself while it held any,
+        neither process would ever go on. So another process stops it, and tries again until all of py-spy's threads
+        have stopped and none of ours is held."""
         script = f"""
-            until kill -STOP {self.spy.pid}; sleep 0.001; grep -q '^TracerPid:.0$' /proc/{os.getpid()}/status; do
+            is_between_samples() {{
+              ! grep -qs '^State:.[^T]' /proc/{self.spy.pid}/task/*/status &&
+                ! grep -qs '^TracerPid:.[^0]' /proc/{os.getpid()}/task/*/status
+            }}
+            until kill -STOP {self.spy.pid}; sleep 0.001; is_between_samples; do
               kill -CONT {self.spy.pid}; sleep 0.001
             done"""
         subprocess.run(["sh", "-c", script], check=True)
