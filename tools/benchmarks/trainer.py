@@ -29,6 +29,9 @@ def command_and_variables(
         command.insert(0, str(HERE.parents[1] / "tests/fake_gpu/run"))
     else:
         variables["CUDA_VISIBLE_DEVICES"] = ""
+        # Small blocks that malloc keeps for reuse lie between the large tensors, and decide where the next ones go. A
+        # watcher's own small allocations then move a step's time by several percent, which hides what it costs.
+        variables["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
     return command, variables
 
 
