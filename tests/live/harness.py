@@ -140,6 +140,7 @@ class Run:
         (self.folder / "train.py").write_text(source.replace("  # culprit", ""))
 
         variables = {"OMP_NUM_THREADS": 1, "GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": 1, "STALLWATCH_DIR": self.runs}
+        variables["PYTHONPATH"] = Path(__file__).with_name("job_site")
         command = [PYTHON]
         if ranks:
             command += ["-m", "torch.distributed.run", f"--nproc_per_node={ranks}", *rendezvous]

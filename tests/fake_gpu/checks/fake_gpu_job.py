@@ -103,6 +103,7 @@ class Job:
         }
         settings.update(build=LIBRARIES.parent, log=log, state=folder / "state")
         variables = {f"FAKE_GPU_{name.upper()}": str(value) for name, value in settings.items()}
+        variables["PYTHONPATH"] = str(REPOSITORY / "tests/live/job_site")
         done = subprocess.run(
             [RUN, sys.executable, *launcher, script],
             env={**inherited, "OMP_NUM_THREADS": "1", **variables, **(env or {})},
