@@ -55,6 +55,11 @@ optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
 """
 
 
+def python_path(*folders) -> str:
+    """Returns a PYTHONPATH with these folders and job_site/, whose guard every job needs."""
+    return os.pathsep.join(map(str, [*folders, Path(__file__).with_name("job_site")]))
+
+
 def clean_environment() -> dict:
     foreign = (
         "STALLWATCH_",
@@ -68,7 +73,8 @@ def clean_environment() -> dict:
         "WORLD_SIZE",
         "MASTER_",
     )
-    return {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+    return {**inherited, "PYTHONPATH": python_path()}
 
 
 def stallwatch(*arguments, check=True, env=None, **options) -> subprocess.CompletedProcess:
@@ -140,7 +146,6 @@ class Run:
         (self.folder / "train.py").write_text(source.replace("  # culprit", ""))
 
         variables = {"OMP_NUM_THREADS": 1, "GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": 1, "STALLWATCH_DIR": self.runs}
-        variables["PYTHONPATH"] = Path(__file__).with_name("job_site")
         command = [PYTHON]
         if ranks:
             command += ["-m", "torch.distributed.run", f"--nproc_per_node={ranks}", *rendezvous]

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 from gpu_job import KERNELS, needs_nvcc
-from harness import BUILD, CLI, PATIENCE_S, PYTHON, REPOSITORY, clean_environment, stallwatch
+from harness import BUILD, CLI, PATIENCE_S, PYTHON, REPOSITORY, clean_environment, python_path, stallwatch
 
 ON_STAND_IN = REPOSITORY / "tests/fake_gpu/run"
 
@@ -51,7 +51,7 @@ def test_two_gpus_with_a_wrong_extension_and_too_many_ranks(tmp_path):
         shutil.copy(KERNELS / name, tmp_path / "packages/scan")
     command = [installation(tmp_path, f"exec {KERNELS}/probe_shared_runtime $1"), "doctor", "--json", "--ranks", "3"]
     command += ["--python", PYTHON, "--probe-seconds", "2"]
-    done = on_stand_in(tmp_path, *command, env={"PYTHONPATH": str(tmp_path / "packages")}, slowdown="1,2")
+    done = on_stand_in(tmp_path, *command, env={"PYTHONPATH": python_path(tmp_path / "packages")}, slowdown="1,2")
     assert done.returncode == 1
     assert [each[:3] for each in verdicts(done, "driver") + verdicts(done, "gpu")] == ["ok:"] * 3
     assert verdicts(done, "ranks")[0].startswith("error: 3 ranks for 2 GPUs")

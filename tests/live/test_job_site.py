@@ -21,9 +21,12 @@ def test_a_job_may_end_before_autograd_has_freed_its_last_graph(tmp_path):
                 sleep(0.1)
 
         last = GivesUpTheGilAtExit()
+        # The main thread keeps the GIL from here to the exit. So autograd's thread, which needs it to free the graph,
+        # can first have it when Python is shutting down.
         sleep_with_the_gil = ctypes.PyDLL(None).usleep
         sys.setswitchinterval(100)
         step()
         sleep_with_the_gil(20_000)
     """
-    assert train(tmp_path, GPU_STEP, script, gpu={}, status=None).process.returncode == 0
+    run = train(tmp_path, GPU_STEP, script, gpu={}, status=None)
+    assert run.process.returncode == 0, run.stderr

@@ -3,7 +3,7 @@
 import os
 
 from harmless import DEFINITIONS
-from harness import CLI, PRELUDE, REPOSITORY, Run
+from harness import CLI, PRELUDE, REPOSITORY, Run, python_path
 
 
 def test_an_alert_appears_under_the_cell_and_names_its_line(tmp_path):
@@ -14,7 +14,8 @@ def test_an_alert_appears_under_the_cell_and_names_its_line(tmp_path):
         run_notebook({cells!r}, prefix=[{str(CLI)!r}, "run", "--stuck-after", "2", "--"])
     """
     os.mkfifo(tmp_path / "fifo")
-    with Run(tmp_path, client, prelude="", watched=False, env={"PYTHONPATH": REPOSITORY / "tests/replay"}) as run:
+    env = {"PYTHONPATH": python_path(REPOSITORY / "tests/replay")}
+    with Run(tmp_path, client, prelude="", watched=False, env=env) as run:
         run.wait_for("error[stuck-step]")
         (tmp_path / "fifo").write_text("")
         run.finish()

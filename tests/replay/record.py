@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 from claims import check_claims
-from harness import BUILD, REPOSITORY, Run
+from harness import BUILD, REPOSITORY, Run, python_path
 from hosts import Server, make_token, skewed_clock, two_machines
 from scenario import SHARED_CODE, Scenario, scenarios
 from trace_file import message_classes
@@ -38,7 +38,8 @@ def run_script(scenario: Scenario, folder: Path) -> bytes:
 def run_on_two_hosts(scenario: Scenario, folder: Path) -> bytes:
     """Returns what the server received. The hosts are namespaces, so this needs the right to make those."""
     token, address = make_token(folder), "10.77.0.1:7461"
-    env = {"STALLWATCH_SERVER": address, "STALLWATCH_TOKEN_FILE": token, "STALLWATCH_JOB": "job", "PYTHONPATH": folder}
+    env = {"STALLWATCH_SERVER": address, "STALLWATCH_TOKEN_FILE": token, "STALLWATCH_JOB": "job"}
+    env.update(PYTHONPATH=python_path(folder))
     env.update(MASTER_ADDR="10.77.0.1", MASTER_PORT=29500, WORLD_SIZE=2, GLOO_SOCKET_IFNAME="link0")
     env.update(scenario.setup.get("env", {}))
     with two_machines() as enter, contextlib.ExitStack() as stack:

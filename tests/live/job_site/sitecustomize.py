@@ -13,7 +13,7 @@ import contextlib
 import os
 import time
 
-# Some tests leave a thread spinning for good, in a wait for a GPU that hangs.
+# A thread that never falls asleep must not keep the job from ending.
 PATIENCE_S = 10
 
 
