@@ -37,7 +37,7 @@ WORKLOADS = {
         "200 modules": Workload(4, 0.005),
         "small transformer": Workload(8, 0.005),
     },
-    "gpu": {"one weight on a GPU": Workload(1), "launch-bound": Workload(5, 0.03)},
+    "gpu": {"one weight on a GPU": Workload(1), "launch-bound": Workload(5, 0.005)},
 }
 PROCESSES = 6
 # The 97.5% point of Student's distribution for the mean of that many.

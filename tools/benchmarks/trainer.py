@@ -29,8 +29,8 @@ def command_and_variables(
         command.insert(0, str(HERE.parents[1] / "tests/fake_gpu/run"))
     else:
         variables["CUDA_VISIBLE_DEVICES"] = ""
-        # Small blocks that malloc keeps for reuse lie between the large tensors, and decide where the next ones go. A
-        # watcher's own small allocations then move a step's time by several percent, which hides what it costs.
+        # With malloc's caches of small blocks on, the transformer can run 2% faster when watched, which hides what
+        # watching costs. The likely reason is that a watcher's small allocations change where the large tensors lie.
         variables["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
     return command, variables
 
