@@ -279,3 +279,16 @@ def test_a_trace_of_version_1_opens_whole(options):
         ("data-starved", "__getitem__")
     ]
     assert not [spot for spot in result["blind_spots"] if "trace" in spot]
+
+
+@pytest.mark.parametrize("options", [[], ["--reanalyse"]], ids=["stored findings", "detectors run again"])
+def test_a_trace_of_the_first_release_opens_whole(options):
+    """Commit 6c0821f wrote this trace of two ranks on the GPU stand-in. The figures are from its own report."""
+    result = read_report(REPOSITORY / "tests/data/6c0821f.swt", *options)
+    assert [(rank["rank"], rank["steps"], rank["ended"]) for rank in result["ranks"]] == [(0, 60, True), (1, 60, True)]
+    late = result["ranks"][0]
+    assert (late["calls"]["launches"], late["calls"]["copies"], late["calls"]["collectives"]) == (901, 437, 66)
+    assert late["phases_s"]["backward"] == pytest.approx(0.053780615)
+    assert late["waits_s"]["other"]["sleep"] == pytest.approx(6.004749545)
+    assert [(finding["id"], finding["location"]["line"]) for finding in result["findings"]] == [("straggler", 19)]
+    assert not [spot for spot in result["blind_spots"] if "trace" in spot]
