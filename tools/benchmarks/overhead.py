@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -19,7 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from trainer import HERE, PATIENCE_S, command_and_variables
+from trainer import HERE, PATIENCE_S, command_and_variables, steady_malloc
 
 OWN_WATCHERS = ["nothing", "stallwatch", "its hooks alone"]
 PEERS = ["py-spy", "TraceML", "torch.profiler"]
@@ -27,17 +28,22 @@ PEERS = ["py-spy", "TraceML", "torch.profiler"]
 
 class Workload(NamedTuple):
     seconds: float  # in each process; a workload whose steps vary more needs longer
-    aim: float | None = None  # the most by which stallwatch may slow it
+    # These are the most by which stallwatch may slow a step.
+    max_share: float = math.inf
+    max_added_s: float = math.inf
+
+    def is_missed_by(self, slowdown: Slowdown) -> bool:
+        return slowdown.share > self.max_share or slowdown.added_s > self.max_added_s
 
 
 WORKLOADS = {
     "cpu": {
-        "one weight": Workload(1),
-        "tiny MLP": Workload(3, 0.02),
-        "200 modules": Workload(4, 0.005),
-        "small transformer": Workload(8, 0.005),
+        "one weight": Workload(1, max_added_s=5e-6),
+        "tiny MLP": Workload(3, max_share=0.02),
+        "200 modules": Workload(4, max_share=0.005),
+        "small transformer": Workload(8, max_share=0.005),
     },
-    "gpu": {"one weight on a GPU": Workload(1), "launch-bound": Workload(5, 0.005)},
+    "gpu": {"one weight on a GPU": Workload(1, max_added_s=5e-6), "launch-bound": Workload(5, max_share=0.005)},
 }
 PROCESSES = 6
 # The 97.5% point of Student's distribution for the mean of that many.
@@ -50,8 +56,12 @@ class Slowdown:
     share: float
     margin: float  # half of the 95% interval
 
+    @property
+    def added_s(self) -> float:
+        return self.share * self.step_s
+
     def __str__(self) -> str:
-        return f"{self.share:+8.2%} ±{self.margin:.2%}  {self.share * self.step_s * 1e6:+9.1f} us"
+        return f"{self.share:+8.2%} ±{self.margin:.2%}  {self.added_s * 1e6:+9.1f} us"
 
 
 def run_process(watcher: str, device: str, options: argparse.Namespace) -> dict[str, list[list[float]]]:
@@ -61,6 +71,7 @@ def run_process(watcher: str, device: str, options: argparse.Namespace) -> dict[
         command, variables = command_and_variables(
             "paired_blocks.py", options.build, runs if is_watched else None, device == "gpu"
         )
+        variables.update(steady_malloc(device == "gpu"))
         if watcher == "TraceML":
             command[-2:-1] = ["traceml", "run"]
         seconds = {name: workload.seconds * options.length for name, workload in WORKLOADS[device].items()}
@@ -99,7 +110,7 @@ def compare(device: str, options: argparse.Namespace) -> list[str]:
     # The watchers take turns, so that a noisy minute does not fall on one alone.
     results = [(watcher, run_process(watcher, device, options)) for watcher in PROCESSES * options.watchers]
     missed = []
-    for workload, (_, aim) in WORKLOADS[device].items():
+    for workload, aims in WORKLOADS[device].items():
         slowdowns = {
             watcher: summarise([pairs[workload] for each, pairs in results if each == watcher])
             for watcher in options.watchers
@@ -107,7 +118,7 @@ def compare(device: str, options: argparse.Namespace) -> list[str]:
         print(f"{workload}, {slowdowns[options.watchers[0]].step_s * 1e6:,.0f} us a step")
         for watcher, slowdown in slowdowns.items():
             print(f"  {watcher:16}{slowdown}", flush=True)
-        if aim is not None and "stallwatch" in slowdowns and slowdowns["stallwatch"].share > aim:
+        if "stallwatch" in slowdowns and aims.is_missed_by(slowdowns["stallwatch"]):
             missed.append(workload)
     return missed
 

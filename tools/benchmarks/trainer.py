@@ -14,14 +14,23 @@ HERE = Path(__file__).resolve().parent
 PATIENCE_S = 900
 
 
+def steady_malloc(on_gpu: bool = False) -> dict[str, str]:
+    """Returns settings that keep malloc from hiding a small cost. A collector would inherit them too."""
+    # Otherwise malloc hands large tensors back to the kernel, and the page faults that follow vary from step to step.
+    variables = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
+    if not on_gpu:
+        # With malloc's caches of small blocks on, the transformer can run 2% faster when watched. The likely reason is
+        # that a watcher's small allocations change where the large tensors lie.
+        variables["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
+    return variables
+
+
 def command_and_variables(
     script: str, build: Path, runs: Path | None, on_gpu: bool = False
 ) -> tuple[list[str], dict[str, str]]:
     """With a folder for `runs`, the script is watched by stallwatch."""
     command = [sys.executable, str(HERE / script)]
     variables = {"PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1"}
-    # Otherwise malloc hands large tensors back to the kernel, and the page faults that follow vary from step to step.
-    variables.update(MALLOC_MMAP_THRESHOLD_=str(32 << 20), MALLOC_TRIM_THRESHOLD_=str(1 << 30))
     if runs is not None:
         variables.update(LD_PRELOAD=str(build / "libstallwatch.so"), STALLWATCH_DIR=str(runs))
     if on_gpu:
@@ -29,16 +38,15 @@ def command_and_variables(
         command.insert(0, str(HERE.parents[1] / "tests/fake_gpu/run"))
     else:
         variables["CUDA_VISIBLE_DEVICES"] = ""
-        # With malloc's caches of small blocks on, the transformer can run 2% faster when watched, which hides what
-        # watching costs. The likely reason is that a watcher's small allocations change where the large tensors lie.
-        variables["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
     return command, variables
 
 
 class Trainer:
     """A process of workloads.py, which runs steps when it is asked to."""
 
-    def __init__(self, build: Path, watched: bool = True, prefix: Sequence[str] = ()) -> None:
+    def __init__(
+        self, build: Path, watched: bool = True, prefix: Sequence[str] = (), env: dict[str, str] | None = None
+    ) -> None:
         self.folder = tempfile.TemporaryDirectory()
         self.runs = Path(self.folder.name, "runs")
         self.log = Path(self.folder.name, "log")
@@ -47,7 +55,7 @@ class Trainer:
             self.process = subprocess.Popen(
                 [*prefix, *command],
                 cwd=self.folder.name,
-                env={**os.environ, **variables},
+                env={**os.environ, **variables, **(env or {})},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -2,7 +2,7 @@
 
 That part is the wrappers of libc and CUDA, the audit hook and the callback of the garbage collector. Its cost is far
 less than two processes differ by in time, so this counts instructions, with Callgrind: of a bare process, and of one
-under the preload with its hooks taken out.
+under the preload with its hooks taken out. The loops run on the CPU, so they leave CUDA's wrappers to launch_cost.py.
 """
 
 from __future__ import annotations
@@ -14,14 +14,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from trainer import HERE, Trainer
+from trainer import HERE, Trainer, steady_malloc
 
 STEPS = {"tiny MLP": 200, "200 modules": 12, "small transformer": 4}
 
 
 def count_instructions(build: Path, bare_offsets: dict[str, int] | None) -> dict[str, float]:
     callgrind = ["valgrind", "--tool=callgrind", "--instr-atstart=no"]
-    trainer = Trainer(build, watched=bare_offsets is not None, prefix=callgrind)
+    trainer = Trainer(build, watched=bare_offsets is not None, prefix=callgrind, env=steady_malloc())
 
     def control(option: str) -> None:
         subprocess.run(["callgrind_control", option, str(trainer.pid)], check=True, capture_output=True)
