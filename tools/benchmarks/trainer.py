@@ -15,7 +15,10 @@ PATIENCE_S = 900
 
 
 def steady_malloc(on_gpu: bool = False) -> dict[str, str]:
-    """Returns settings that keep malloc from hiding a small cost. A collector would inherit them too."""
+    """Returns settings that keep malloc from hiding a small cost in a training step.
+
+    A job passes them on to its collector, so a benchmark of the collector's own memory or CPU time must not use them.
+    """
     # Otherwise malloc hands large tensors back to the kernel, and the page faults that follow vary from step to step.
     variables = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
     if not on_gpu:
