@@ -56,14 +56,16 @@ std::span<const Detector* const> Detectors() {
   return detectors;
 }
 
-bool IsClaimed(const RankView& view, const Sink& sink) {
+std::vector<const FindingType*> Claimants(const RankView& view) {
   const auto warns = [&](const Detector& detector) {
     const std::optional<Finding> report = detector.of_rank != nullptr ? detector.of_rank(view) : std::nullopt;
     return report && report->severity != Severity::kNote;
   };
-  return std::ranges::any_of(kFindingTypes, [&](const FindingType* type) {
-    return type->claims != nullptr && type->claims(view, sink) && std::ranges::any_of(type->detectors, warns);
-  });
+  std::vector<const FindingType*> claimants;
+  for (const FindingType* type : kFindingTypes) {
+    if (type->claims != nullptr && std::ranges::any_of(type->detectors, warns)) claimants.push_back(type);
+  }
+  return claimants;
 }
 
 bool IsWanted(Evidence evidence, const RankView& view) {

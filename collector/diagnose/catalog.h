@@ -63,9 +63,8 @@ const FindingType& TypeOf(const Finding& finding);
 // Returns the detectors of all findings, in the order in which they run.
 std::span<const Detector* const> Detectors();
 
-// Returns whether a finding that can explain the sink warns of this rank now, even if the user ignores that
-// finding.
-bool IsClaimed(const RankView& view, const Sink& sink);
+// Returns the findings that make claims and warn of this rank now, even those that the user ignores.
+std::vector<const FindingType*> Claimants(const RankView& view);
 
 // Returns whether any finding asks for that evidence about the rank now.
 bool IsWanted(Evidence evidence, const RankView& view);

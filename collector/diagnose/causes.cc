@@ -61,11 +61,12 @@ bool IsDeclaredCause(const Finding& cause, const Finding& effect) {
 // An explainer near its threshold claims a sink at one checkup and not at the next, and the two reports are
 // then about the same time.
 bool IsSameSink(const Finding& cause, const Finding& effect) {
-  if (!TypeOf(effect).is_unclaimed_time || TypeOf(cause).claims == nullptr) return false;
-  const bool at_same_line = cause.location && effect.location &&
-                            cause.location->file() == effect.location->file() &&
-                            cause.location->line() == effect.location->line();
-  return at_same_line && IsWithinReach(cause, effect, Reach::kSameRank);
+  const auto claims = TypeOf(cause).claims;
+  if (!effect.unclaimed || claims == nullptr || !claims(*effect.unclaimed)) return false;
+  const bool in_same_function = cause.location && effect.location &&
+                                cause.location->file() == effect.location->file() &&
+                                cause.location->function() == effect.location->function();
+  return in_same_function && IsWithinReach(cause, effect, Reach::kSameRank);
 }
 
 // A symptom says only that time was lost, so any finding that says where that time went is better.
@@ -75,6 +76,12 @@ bool AccountsForSymptom(const Finding& cause, const Finding& effect) {
   if (cause_type.is_symptom || cause_type.leaves_pace_unchanged) return false;
   return IsWithinReach(cause, effect, Reach::kSameRank) &&
          cause.lost_s >= kMinShareOfSymptom * effect.lost_s && (!cause.phase || cause.phase == effect.phase);
+}
+
+// A lateness that is too slight for a warning says nothing beyond the warning of what slows those very ranks.
+bool CausesSlightLateness(const Finding& cause, const Finding& effect) {
+  return effect.severity == Severity::kNote && TypeOf(effect).reports_late_rank &&
+         TypeOf(cause).can_make_rank_late && cause.ranks == effect.ranks && SharesSteps(cause, effect);
 }
 
 bool MustPrecede(const Finding& cause, const Finding& effect) {
@@ -94,7 +101,8 @@ bool Explains(const Finding& cause, const Finding& effect) {
   // A note is not alerted, so it must not hide a finding that would be.
   if (cause.severity == Severity::kNote)
     return effect.severity == Severity::kNote && AccountsForSymptom(cause, effect);
-  return IsDeclaredCause(cause, effect) || AccountsForSymptom(cause, effect);
+  return IsDeclaredCause(cause, effect) || AccountsForSymptom(cause, effect) ||
+         CausesSlightLateness(cause, effect);
 }
 
 void Absorb(Finding& cause, const Finding& effect, const std::string& place) {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "collector/ledger/sinks.h"
 #include "proto/records.pb.h"
 
 namespace stallwatch {
@@ -47,6 +48,8 @@ struct Finding {
   double lost_s = 0;
   double speedup = 0;              // 0: unknown
   std::optional<pb::Phase> phase;  // where the time goes, if in one phase
+  // For a sink that nothing claimed, this is its kind of time. Traces omit it.
+  std::optional<KindOfTime> unclaimed;
   std::string message;
   std::optional<pb::Frame> location;
   std::vector<std::string> notes;

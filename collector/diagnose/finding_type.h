@@ -60,12 +60,10 @@ enum class Evidence {
   // checkup at which it is wanted, so a request must stop once it has a recent one.
   kSnapshot,
   // The times and lines of the operators and autograd nodes of one step, in Rank::node_profile. The collector
-  // spaces
-  // profiles out, and keeps their cost within a budget.
+  // spaces profiles out, and keeps their cost within a budget.
   kStepProfile,
   // The same for one call of the model with no backward pass, in Rank::call_profile. It is taken at the next
-  // call,
-  // so a request for validation's operators must be made while validation runs.
+  // call, so a request for validation's operators must be made while validation runs.
   kCallProfile,
 };
 
@@ -85,9 +83,9 @@ struct FindingType {
   std::initializer_list<Detector> detectors;
   std::initializer_list<EvidenceRequest> evidence;
 
-  // Returns whether the finding can explain a sink of the ledger. It claims that sink for as long as one of
-  // its detectors warns. A sink that nothing claims is a `time-sink`, so a strict rule cannot hide the time.
-  bool (*claims)(const RankView&, const Sink&) = nullptr;
+  // Returns whether the finding can explain the ledger's entries of that kind. It claims them for as long as
+  // one of its detectors warns. What nothing claims is a `time-sink`, so a strict rule cannot hide the time.
+  bool (*claims)(const KindOfTime&) = nullptr;
 
   // Where one finding explains another, only the cause is alerted. A relation is stated once, by either
   // side, so that a new finding need not edit the file of an old one.
@@ -102,6 +100,8 @@ struct FindingType {
   // The finding says only that time was lost. Any other finding that accounts for enough of that time
   // explains it.
   bool is_symptom = false;
+  // The message begins by naming a step, so a headline need not.
+  bool names_its_step = false;
   // The finding is about a sink that nothing claimed. Any finding that later claims the same time explains
   // it.
   bool is_unclaimed_time = false;

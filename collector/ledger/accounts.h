@@ -53,6 +53,11 @@ inline std::string_view DescribeAccount(Account account) {
   return kTexts[static_cast<size_t>(account)];
 }
 
+// Returns whether the account holds work of the host's that is no tensor math.
+inline bool IsComputing(Account account) {
+  return account == Account::kPython || account == Account::kOverhead;
+}
+
 class AccountTimes {
  public:
   uint64_t& operator[](Account account) { return ns_[static_cast<size_t>(account)]; }

@@ -28,6 +28,27 @@ std::string WithoutNamespaces(const std::string& name) {
       {{"at::native::", ""}, {"(anonymous namespace)::", ""}, {"at::", ""}, {"c10::", ""}});
 }
 
+// Samples may cover only part of the time, so they give the shares, and `scale` makes those a step's time.
+std::vector<HotSpot> SpotsOfLines(const Timeline& timeline, std::span<const Line> lines, double scale) {
+  std::vector<HotSpot> spots;
+  for (const Line& line : lines) {
+    if (line.frame == nullptr || line.weight.ns == 0) continue;
+    const pb::Frame& frame = *line.frame;
+    const auto wait = static_cast<pb::WaitKind>(line.heaviest.wait);
+    const std::string source_text = frame.source().empty() ? "in " + frame.function() : frame.source();
+    spots.push_back({.name = timeline.Place(frame),
+                     .source = source_text,
+                     .identity = absl::StrFormat(
+                         "%s\n%s\n%s", frame.file().substr(frame.file().rfind('/') + 1), frame.function(),
+                         frame.source().empty() ? std::to_string(frame.line()) : source_text),
+                     .activity = absl::StrFormat("%s%s%s", PhaseName(KnownPhase(line.heaviest.phase)),
+                                                 wait == pb::WAIT_NONE ? "" : ": ",
+                                                 wait == pb::WAIT_NONE ? "" : WaitName(wait)),
+                     .seconds = Seconds(line.weight.ns * scale)});
+  }
+  return spots;
+}
+
 }  // namespace
 
 void OperatorTotals::Add(const pb::NodeProfile& profile) {
@@ -47,26 +68,16 @@ std::vector<HotSpot> HotLines(const Timeline& timeline, const Rank& rank, Sample
     if (source == SampleKey::kSample) return IsTrainingSample(key);
     return key.source == source && (stacks.Activities(key.stack) & kFetching) != 0;
   };
-  // Samples may cover only part of the steps, so they give the shares and the steps give the time.
   const double scale =
       Share(steps.TrainingNs(), Sum(steps, IsTrainingSample).ns) / std::max<uint64_t>(steps.steps, 1);
-  std::vector<HotSpot> spots;
-  for (const Line& line : TopLines(stacks, steps, keep)) {
-    if (line.frame == nullptr || line.weight.ns == 0) continue;
-    const pb::Frame& frame = *line.frame;
-    const auto wait = static_cast<pb::WaitKind>(line.heaviest.wait);
-    const std::string source_text = frame.source().empty() ? "in " + frame.function() : frame.source();
-    spots.push_back({.name = timeline.Place(frame),
-                     .source = source_text,
-                     .identity = absl::StrFormat(
-                         "%s\n%s\n%s", frame.file().substr(frame.file().rfind('/') + 1), frame.function(),
-                         frame.source().empty() ? std::to_string(frame.line()) : source_text),
-                     .activity = absl::StrFormat("%s%s%s", PhaseName(KnownPhase(line.heaviest.phase)),
-                                                 wait == pb::WAIT_NONE ? "" : ": ",
-                                                 wait == pb::WAIT_NONE ? "" : WaitName(wait)),
-                     .seconds = Seconds(line.weight.ns * scale)});
-  }
-  return spots;
+  return SpotsOfLines(timeline, TopLines(stacks, steps, keep), scale);
+}
+
+std::vector<HotSpot> HotValidationLines(const Timeline& timeline, const Rank& rank) {
+  const StepAggregate& whole = rank.history.whole();
+  const std::vector<Line> lines = TopLines(
+      timeline.stacks(), whole, [](const SampleKey& key) { return IsSampleOf(key, pb::PHASE_EVAL); });
+  return SpotsOfLines(timeline, lines, whole.PerStep(Share(whole.phase_ns[pb::PHASE_EVAL], Sum(lines).ns)));
 }
 
 std::vector<HotSpot> HotOperators(const Timeline& timeline, const Rank& rank,

@@ -34,6 +34,8 @@ struct OperatorTotals {
 // `source` chooses between the samples of the stepping thread and those of its loader's workers.
 std::vector<HotSpot> HotLines(const Timeline& timeline, const Rank& rank,
                               SampleKey::Source source = SampleKey::kSample);
+// Validation is shared out over all the steps of the run.
+std::vector<HotSpot> HotValidationLines(const Timeline& timeline, const Rank& rank);
 std::vector<HotSpot> HotOperators(const Timeline& timeline, const Rank& rank,
                                   const OperatorTotals& operators);
 // Without kernel times, the kernels are ordered by how often they were launched.

@@ -63,6 +63,4 @@ Ledger SteadyLedger(const RankView& view, const StepAggregate& steps) {
   return gpu.span_ns > 0 ? ChargeTimedGpu(host, gpu) : ChargeUntimedGpu(host, steps);
 }
 
-Ledger UnsteadyLedger(const RankView& view, const StepAggregate& time) { return ChargeHost(view, time); }
-
 }  // namespace stallwatch

@@ -36,11 +36,8 @@ struct Ledger {
   std::vector<LedgerEntry> entries;
 };
 
-// Returns the ledger of some of the rank's steady steps, on whatever sets their pace.
+// Returns the ledger of some of the rank's steady steps, on whatever sets their pace. Other time has no
+// kernel times, and so only the ledger that host_charges.h gives.
 Ledger SteadyLedger(const RankView& view, const StepAggregate& steps);
-
-// Returns the ledger of any of the rank's time. Kernel times are of steady steps, so this one does without
-// them.
-Ledger UnsteadyLedger(const RankView& view, const StepAggregate& time);
 
 }  // namespace stallwatch

@@ -9,10 +9,14 @@ namespace {
 // such as `cosine_similarity`, some 20 us. On a GPU, launches add to that.
 constexpr double kMaxTinyOperatorNs = 28 * kMicrosecond;
 constexpr double kFactorOfLaunch = 3;
+// These compute nothing. They make a view for each part, as iterating over a tensor does.
+constexpr std::string_view kOperatorsThatSplit[] = {"aten::unbind", "aten::split", "aten::split_with_sizes",
+                                                    "aten::chunk", "aten::tensor_split"};
 
 }  // namespace
 
 bool IsTinyOperator(const RankView& view, const pb::NodeProfile::Group& group) {
+  if (std::ranges::count(kOperatorsThatSplit, group.name()) > 0) return true;
   return Share(group.duration_ns(), group.count()) <
          kMaxTinyOperatorNs * (view.rank.UsesGpu() ? kFactorOfLaunch : 1);
 }

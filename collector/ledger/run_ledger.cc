@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "collector/ledger/host_charges.h"
 #include "collector/timeline/gpu_time.h"
 
 namespace stallwatch {
@@ -34,9 +35,9 @@ std::string_view PaceName(PaceSetter pace) {
 
 RunLedger::RunLedger(const RankView& view, const std::optional<PeerWindow>& peers)
     : view_(view),
-      start_up_(UnsteadyLedger(view, view.rank.history.start_up())),
+      start_up_(ChargeHost(view, view.rank.history.start_up())),
       steady_(WithLink(SteadyLedger(view, view.rank.history.steady()), view.rank, peers)),
-      unsteady_(UnsteadyLedger(view, view.rank.history.unsteady())) {}
+      unsteady_(ChargeHost(view, view.rank.history.unsteady())) {}
 
 std::vector<LedgerRow> RunLedger::Rows() const {
   // All frames lie in one array, so the order of their addresses is the same in every run.

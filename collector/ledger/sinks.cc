@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "collector/ledger/operator_lines.h"
+#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
@@ -29,8 +30,7 @@ class Sites {
   Sites(const RankView& view, const Ledger& ledger) : stacks_(view.stacks()) {
     for (const LedgerEntry& entry : ledger.entries)
       NoteCallers(entry.stack, entry.account == Account::kMath || entry.account == Account::kOverhead);
-    const double passes = std::max(1.0, view.window().PerStep(view.window().backward_passes));
-    if (view.rank.node_profile) NoteProfile(view, *view.rank.node_profile, std::min(passes, 4.0));
+    if (view.rank.node_profile) NoteProfile(view, *view.rank.node_profile, PassesToProfile(view.window()));
     if (view.rank.call_profile) NoteProfile(view, *view.rank.call_profile, 1);
   }
 
@@ -70,8 +70,8 @@ class Sites {
     }
   }
 
-  // A Sequential and an optimizer loop inside PyTorch, over layers and weights, and that is no loop of the
-  // caller's.
+  // Returns the frame outside PyTorch that called an operator. There is none if a module or an optimizer lies
+  // in between: those repeat an operator for each layer or weight, which is no loop that the caller wrote.
   std::optional<uint32_t> DirectCaller(uint64_t stack) const {
     for (const uint32_t index : stacks_.FrameIndexes(stack)) {
       if (IsEditable(index)) return index;
@@ -82,7 +82,7 @@ class Sites {
     return std::nullopt;
   }
 
-  void NoteProfile(const RankView& view, const pb::NodeProfile& profile, double passes) {
+  void NoteProfile(const RankView& view, const pb::NodeProfile& profile, uint64_t passes) {
     for (const pb::NodeProfile::Group& group : profile.operators()) {
       NoteCallers(group.stack(), /*in_torch=*/true);
       if (group.count() < kMinOperatorsOfLoop * passes || !IsTinyOperator(view, group)) continue;
@@ -121,26 +121,33 @@ void Summarise(Sink& sink) {
 }  // namespace
 
 std::vector<Sink> FindSinks(const RankView& view, const Ledger& ledger,
-                            absl::FunctionRef<bool(pb::Phase)> keep) {
+                            absl::FunctionRef<bool(const KindOfTime&)> keep) {
   const Stacks& stacks = view.stacks();
   const Sites sites(view, ledger);
-  // The key is a function and no account, or an account that has no function.
-  absl::btree_map<std::pair<uint32_t, Account>, Sink> by_site;
+  absl::btree_map<uint32_t, Sink> by_function;
   absl::flat_hash_map<uint32_t, uint64_t> librarys_own_ns;
+  // Time that belongs to no function makes one sink for each account.
+  absl::btree_map<Account, Sink> by_account;
+  absl::flat_hash_map<uint32_t, uint64_t> garbage_ns;
   for (const LedgerEntry& entry : ledger.entries) {
-    if (!keep(entry.phase)) continue;
+    if (entry.account == Account::kGc) {
+      const std::optional<uint32_t> cause = sites.Of(entry.stack);
+      if (cause && sites.LoopCount(*cause) > 0) garbage_ns[stacks.FunctionAt(*cause)] += entry.ns;
+    }
     const bool is_one_cause = entry.account == Account::kData || entry.account == Account::kGc;
     if (!is_one_cause && !IsAvoidableAtLine(entry.account)) continue;
     const std::optional<uint32_t> site = is_one_cause ? std::nullopt : sites.Of(entry.stack);
+    const uint64_t loop_count = site ? sites.LoopCount(*site) : 0;
+    if (!keep({entry.account, entry.phase, stacks.Activities(entry.stack), loop_count > 0,
+               view.rank.UsesGpu()}))
+      continue;
     if (!site) {
       // Computing with no stack may be spread over any number of places.
-      if (entry.account != Account::kOverhead && entry.account != Account::kPython)
-        by_site[{0, entry.account}].entries.push_back(entry);
+      if (!IsComputing(entry.account)) by_account[entry.account].entries.push_back(entry);
       continue;
     }
-    const uint64_t loop_count = sites.LoopCount(*site);
     if (entry.account == Account::kOverhead && loop_count == 0) continue;
-    Sink& sink = by_site[{stacks.FunctionAt(*site), Account::kMath}];
+    Sink& sink = by_function[stacks.FunctionAt(*site)];
     sink.site = &stacks.FrameAt(*site);
     sink.loop_count = std::max(sink.loop_count, loop_count);
     sink.entries.push_back(entry);
@@ -148,13 +155,24 @@ std::vector<Sink> FindSinks(const RankView& view, const Ledger& ledger,
       librarys_own_ns[stacks.FunctionAt(*site)] += entry.ns;
   }
   std::vector<Sink> sinks;
-  for (auto& [key, sink] : by_site) {
+  for (auto& [account, sink] : by_account) Summarise(sinks.emplace_back(std::move(sink)));
+  for (auto& [function, sink] : by_function) {
     Summarise(sink);
-    sink.is_librarys_own = sink.site != nullptr && 2 * librarys_own_ns[key.first] > sink.ns;
+    sink.garbage_ns = garbage_ns[function];
+    sink.is_librarys_own = 2 * librarys_own_ns[function] > sink.ns;
     sinks.push_back(std::move(sink));
   }
   std::ranges::stable_sort(sinks, std::ranges::greater(), &Sink::ns);
   return sinks;
+}
+
+std::vector<Sink> FindSinks(const RankView& view, const Ledger& ledger, pb::Phase phase) {
+  return FindSinks(view, ledger, [&](const KindOfTime& time) { return time.phase == phase; });
+}
+
+KindOfTime KindOf(const RankView& view, const Sink& sink) {
+  return {sink.account, sink.phase, view.stacks().Activities(sink.stack), sink.loop_count > 0,
+          view.rank.UsesGpu()};
 }
 
 bool StandsOut(const Sink& sink, double share, const StepAggregate& steps) {

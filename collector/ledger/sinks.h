@@ -21,8 +21,19 @@
 
 namespace stallwatch {
 
+// What an explainer needs to know of a ledger's entry to claim it.
+struct KindOfTime {
+  bool Computes() const { return IsComputing(account); }
+
+  Account account = Account::kUnknown;
+  pb::Phase phase = pb::PHASE_OTHER;
+  uint32_t activities = 0;  // of its stack
+  bool is_in_loop = false;  // of tiny operators
+  bool is_of_gpu_job = false;
+};
+
 struct Sink {
-  bool Computes() const { return account == Account::kPython || account == Account::kOverhead; }
+  bool Computes() const { return IsComputing(account); }
 
   uint64_t ns = 0;
   // These are the account, the phase and the stack with the most time.
@@ -36,12 +47,19 @@ struct Sink {
   bool is_librarys_own = false;
   // For a loop of tiny operators, this is how often one step or call runs the most frequent.
   uint64_t loop_count = 0;
+  // Such a loop makes objects, and so causes collections. Those are a sink of their own, but go with the
+  // loop.
+  uint64_t garbage_ns = 0;
   std::vector<LedgerEntry> entries;
 };
 
-// Returns the sinks of the phases that `keep` accepts, with the most time first.
+// Returns the sinks of the entries that `keep` accepts, with the most time first.
 std::vector<Sink> FindSinks(const RankView& view, const Ledger& ledger,
-                            absl::FunctionRef<bool(pb::Phase)> keep);
+                            absl::FunctionRef<bool(const KindOfTime&)> keep);
+std::vector<Sink> FindSinks(const RankView& view, const Ledger& ledger, pb::Phase phase);
+
+// Returns the kind that most of the sink's time has.
+KindOfTime KindOf(const RankView& view, const Sink& sink);
 
 // Returns whether the sink is large enough, in time as well as in share, to be more than the bookkeeping that
 // any loop has. `share` is its part of `steps`.

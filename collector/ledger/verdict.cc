@@ -25,7 +25,7 @@ RunVerdict JudgeSums(const RankView& view) {
   const uint64_t own_ns = ledger.TotalNs() - core_ns;
   const double share = Share(own_ns - times[Account::kUnknown] - times[Account::kMath], own_ns);
   // A sink this large has no finding if it fell in a few steps, or if the user ignores that finding.
-  const std::vector<Sink> sinks = FindSinks(view, ledger, [](pb::Phase) { return true; });
+  const std::vector<Sink> sinks = FindSinks(view, ledger, [](const KindOfTime&) { return true; });
   const bool has_sink = !sinks.empty() && Share(sinks.front().ns, ledger.TotalNs()) >= limit;
   if (share < kFactorOfSeveralCauses * limit && !has_sink) return {};
   // Python that is spread thin is the glue between operators.

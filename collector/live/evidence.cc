@@ -1,14 +1,12 @@
 #include "collector/live/evidence.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "collector/diagnose/catalog.h"
+#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
-
-constexpr double kMaxProfiledPasses = 4;
 
 void Snapshot(const Job& job, WatchedProcess& rank, const RecordSink& sink) {
   pb::Record record = NewRecord(rank.number(), NowNs());
@@ -48,9 +46,7 @@ void ProfileRequests::Consider(const Job& job, const Timeline& timeline) {
     return nullptr;
   };
   if (const Rank* asker = find_asker(Evidence::kStepProfile, of_steps_)) {
-    const StepAggregate& window = asker->history.window();
-    const auto passes = static_cast<uint32_t>(
-        std::clamp(std::round(window.PerStep(window.backward_passes)), 1.0, kMaxProfiledPasses));
+    const uint32_t passes = PassesToProfile(asker->history.window());
     for (WatchedProcess* rank : job.ranks()) rank->shared().profiled_passes_wanted += passes;
   }
   if (find_asker(Evidence::kCallProfile, of_calls_) != nullptr) {

@@ -10,7 +10,7 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/page_style.h @ONLY
 
 # What the commands make from a trace.
 stallwatch_library(reports
-  diff.cc document.cc run_data.cc sections.cc step_series.cc text_report.cc top_view.cc
-  html/*.cc perfetto/*.cc)
+  diff.cc document.cc environment.cc run_data.cc scaling.cc sections.cc step_changes.cc step_series.cc
+  text_report.cc top_view.cc html/*.cc perfetto/*.cc)
 target_include_directories(reports SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${PROJECT_BINARY_DIR})
 target_link_libraries(reports PUBLIC alerts import)

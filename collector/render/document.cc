@@ -115,7 +115,8 @@ std::string EscapeHtml(std::string_view text) {
 
 std::string ToHtml(const Section& section) {
   if (section.empty()) return "";
-  std::string html = "<section><h2>" + EscapeHtml(section.title) + "</h2>";
+  std::string html =
+      section.title.empty() ? "<section>" : "<section><h2>" + EscapeHtml(section.title) + "</h2>";
   for (const std::string& line : section.lines)
     absl::StrAppend(&html, "<p>", EscapeHtmlWithCode(line), "</p>");
   const Table& table = section.table;

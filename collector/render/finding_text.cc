@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "collector/base/text.h"
+#include "collector/diagnose/catalog.h"
 
 namespace stallwatch {
 namespace {
@@ -43,8 +44,7 @@ Colour ColourFor(int descriptor) {
 
 std::string FindingHeadline(const Timeline& timeline, const Finding& finding, Colour colour) {
   const std::string label = absl::StrFormat("%s[%s]", SeverityName(finding.severity), Printable(finding.id));
-  // A message about one step names that step itself, even if there were others like it.
-  const std::string when = finding.message.starts_with("step ") ? "" : When(finding) + ": ";
+  const std::string when = TypeOf(finding).names_its_step ? "" : When(finding) + ": ";
   return absl::StrFormat("%s: %s%s%s", Paint(label, SeverityCode(finding.severity), colour),
                          Who(timeline, finding), when, Paint(Printable(finding.message), "1", colour));
 }

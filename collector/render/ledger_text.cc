@@ -4,6 +4,7 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "collector/base/text.h"
 #include "collector/timeline/step_time.h"
@@ -48,11 +49,11 @@ std::string PaceSetterText(const RunLedger& ledger) {
   return "";
 }
 
-std::string RunLine(const Rank& rank) {
+LedgerLine RunLine(const Rank& rank) {
   const StepHistory& history = rank.history;
   const PhaseTimes& whole = history.whole().phase_ns;
   const uint64_t run_ns = Total(whole);
-  if (run_ns == 0) return "";
+  if (run_ns == 0) return {};
   std::vector<std::string> parts;
   AddShare(parts, "steps", Share(history.steady().TrainingNs(), run_ns));
   AddShare(parts, "validation", Share(whole[pb::PHASE_EVAL], run_ns));
@@ -60,30 +61,32 @@ std::string RunLine(const Rank& rank) {
   AddShare(parts, "start-up", Share(history.start_up().TrainingNs(), run_ns));
   AddShare(parts, "the rest", Share(history.unsteady().TrainingNs(), run_ns));
   const std::optional<double> epoch_s = EpochSeconds(rank, history.steady());
-  return "run   " + absl::StrJoin(parts, ", ") +
-         (epoch_s ? "; an epoch takes " + FormatDuration(*epoch_s) : "");
+  return {"run",
+          absl::StrJoin(parts, ", ") + (epoch_s ? "; an epoch takes " + FormatDuration(*epoch_s) : "")};
 }
 
-std::string StepLine(const Rank& rank, const RunLedger& ledger) {
+LedgerLine StepLine(const Rank& rank, const RunLedger& ledger) {
   const StepAggregate& steady = rank.history.steady();
-  if (steady.steps == 0) return "";
+  if (steady.steps == 0) return {};
   const std::optional<PhaseTimes> split = ledger.Split();
-  std::string line = "step  " + SplitText(split.value_or(steady.phase_ns), steady.steps);
+  std::string line = SplitText(split.value_or(steady.phase_ns), steady.steps);
   if (!split && rank.UsesGpu()) line += ", on the host";
   if (steady.recompute_ns > 0) {
     const double share = std::min(1.0, Share(steady.recompute_ns, steady.phase_ns[pb::PHASE_BACKWARD]));
     absl::StrAppendFormat(&line, "; %s of backward is recomputation", FormatPercent(share));
   }
-  return line;
+  return {"step", line};
 }
 
-std::string AccountsLine(const RunLedger& ledger) {
-  const AccountTimes times = ledger.StepAccounts();
+LedgerLine AccountsLine(const RunLedger& ledger) {
+  AccountTimes times = ledger.StepAccounts();
   const uint64_t total_ns = TrainingTotal(ledger.steady().ByPhase());
+  // The step's line has the wait for batches already.
+  const bool has_data = Share(std::exchange(times[Account::kData], 0), total_ns) >= kMinShareToPrint;
   std::vector<std::string> parts;
   for (const Account account : times.Ranked())
     AddShare(parts, AccountName(account), Share(times[account], total_ns));
-  return parts.empty() ? "" : "time  " + absl::StrJoin(parts, ", ");
+  return {"time", (has_data && !parts.empty() ? "besides data: " : "") + absl::StrJoin(parts, ", ")};
 }
 
 }  // namespace stallwatch

@@ -14,12 +14,16 @@ std::string SplitText(const PhaseTimes& times, uint64_t steps);
 // Returns text such as "the GPU sets the pace", or "" if that is unknown or is simply the host.
 std::string PaceSetterText(const RunLedger& ledger);
 
-// Each of these gives one line without its end, or "" if it has nothing to go by.
-// "run   steps 88%, validation 9%, start-up 3%; an epoch takes 12 min"
-std::string RunLine(const Rank& rank);
-// "step  402 ms: data 0%, forward 31%, ..."
-std::string StepLine(const Rank& rank, const RunLedger& ledger);
-// "time  math 91%, overhead 5%, python 2%"
-std::string AccountsLine(const RunLedger& ledger);
+struct LedgerLine {
+  std::string label;
+  std::string text;  // This is empty if there is nothing to go by.
+};
+
+// "run": "steps 88%, validation 9%, start-up 3%; an epoch takes 12 min"
+LedgerLine RunLine(const Rank& rank);
+// "step": "402 ms: data 0%, forward 31%, ..."
+LedgerLine StepLine(const Rank& rank, const RunLedger& ledger);
+// "time": "math 91%, overhead 5%, python 2%"
+LedgerLine AccountsLine(const RunLedger& ledger);
 
 }  // namespace stallwatch

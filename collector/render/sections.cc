@@ -2,7 +2,6 @@
 
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
-#include <absl/time/time.h>
 
 #include <algorithm>
 #include <cmath>
@@ -11,6 +10,7 @@
 #include "collector/base/text.h"
 #include "collector/ledger/coverage.h"
 #include "collector/ledger/hot_spots.h"
+#include "collector/render/environment.h"
 #include "collector/render/ledger_text.h"
 #include "collector/render/summary.h"
 #include "collector/timeline/step_time.h"
@@ -63,12 +63,18 @@ std::string_view NameWait(const Rank& rank, pb::WaitKind kind, pb::Phase phase) 
 
 // Returns a text such as "gpu 45%, lock 5%", in shares of the phase's own time.
 std::string DescribeWaits(const Rank& rank, const StepAggregate& steps, pb::Phase phase) {
-  std::vector<std::string> parts;
+  std::vector<std::pair<std::string_view, uint64_t>> waits;
   for (int kind = pb::WAIT_LOCK; kind < pb::WaitKind_ARRAYSIZE; ++kind) {
-    const double share = std::min(1.0, Share(steps.Count(kind, phase), steps.phase_ns[phase]));
-    if (share < 0.05) continue;
-    parts.push_back(absl::StrFormat("%s %s", NameWait(rank, static_cast<pb::WaitKind>(kind), phase),
-                                    FormatPercent(share)));
+    if (steps.Count(kind, phase) == 0) continue;
+    const std::string_view name = NameWait(rank, static_cast<pb::WaitKind>(kind), phase);
+    auto same = std::ranges::find(waits, name, &decltype(waits)::value_type::first);
+    if (same == waits.end()) same = waits.insert(same, {name, 0});
+    same->second += steps.Count(kind, phase);
+  }
+  std::vector<std::string> parts;
+  for (const auto& [name, ns] : waits) {
+    const double share = std::min(1.0, Share(ns, steps.phase_ns[phase]));
+    if (share >= 0.05) parts.push_back(absl::StrFormat("%s %s", name, FormatPercent(share)));
   }
   return absl::StrJoin(parts, ", ");
 }
@@ -241,13 +247,6 @@ Section RanksSection(const RunData& run) {
   return section;
 }
 
-std::string DescribeGpu(const pb::GpuDevice& gpu) {
-  std::string text = gpu.name();
-  if (gpu.memory_mib() > 0) text += ", " + FormatMib(gpu.memory_mib());
-  if (gpu.capability() > 0) absl::StrAppendFormat(&text, ", sm_%d", gpu.capability());
-  return gpu.driver().empty() ? text : text + ", driver " + gpu.driver();
-}
-
 }  // namespace
 
 Section OverviewSection(const RunData& run) {
@@ -272,9 +271,10 @@ Section OverviewSection(const RunData& run) {
 
   section.lines.insert(section.lines.begin(), size);
   const RunLedger ledger({run.timeline(), *run.focus()}, PeerWindow::OfCommunication(run.timeline()));
-  for (const std::string& line :
+  section.table.columns = {{"", Table::kWords}, {"", Table::kWords}};
+  for (const LedgerLine& line :
        {RunLine(*run.focus()), StepLine(*run.focus(), ledger), AccountsLine(ledger)}) {
-    if (!line.empty()) section.lines.push_back(line);
+    if (!line.text.empty()) section.table.rows.push_back({line.label, line.text});
   }
   const size_t lines_before_endings = section.lines.size();
   if (std::ranges::any_of(run.ranks(), [](const Rank* rank) { return !rank->exit; })) {
@@ -287,43 +287,6 @@ Section OverviewSection(const RunData& run) {
     }
   }
   return section;
-}
-
-std::vector<std::pair<std::string, std::string>> Environment(const RunData& run) {
-  const pb::Run& start = run.timeline().run();
-  std::vector<std::pair<std::string, std::string>> facts;
-  const auto add = [&](const char* name, const std::string& value) {
-    if (!value.empty()) facts.emplace_back(name, value);
-  };
-  add("recorded by", run.timeline().source().name());
-  // Some profilers count time from the machine's boot, which would give a date in 1970.
-  constexpr int64_t kYear2001 = 1'000'000'000;
-  if (start.unix_time_s() > kYear2001) {
-    add("started", absl::FormatTime("%Y-%m-%d %H:%M UTC", absl::FromUnixSeconds(start.unix_time_s()),
-                                    absl::UTCTimeZone()));
-  }
-  add("host", start.host());
-  const Rank* rank = run.focus();
-  if (rank == nullptr) return facts;
-  add("Python", rank->versions.python());
-  add("PyTorch", rank->versions.torch());
-  if (run.timeline().source().sees_every_launch()) add("device", rank->UsesGpu() ? "cuda" : "cpu");
-  absl::btree_set<std::string> gpus;
-  for (const Rank* each : run.ranks()) {
-    if (each->Device() != nullptr) gpus.insert(DescribeGpu(*each->Device()));
-  }
-  if (gpus.empty()) {
-    for (const pb::GpuDevice& gpu : run.timeline().machine_gpus())
-      gpus.insert(DescribeGpu(gpu) + " (not used)");
-  }
-  add("GPU", absl::StrJoin(gpus, "; "));
-  if (rank->info.machine_cores() > 0)
-    add("cores", absl::StrFormat("%g of %d", rank->info.cores(), rank->info.machine_cores()));
-  if (rank->peak_memory_mib > 0) add("host memory", FormatMib(rank->peak_memory_mib) + " at the peak");
-  if (rank->status.torch_threads() > 0) add("torch threads", FormatCount(rank->status.torch_threads()));
-  if (rank->loader) add("loader workers", FormatCount(rank->loader->workers()));
-  if (rank->info.world_size() > 1) add("world size", FormatCount(rank->info.world_size()));
-  return facts;
 }
 
 std::vector<Section> DetailSections(const RunData& run) {

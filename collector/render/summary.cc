@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "collector/base/text.h"
+#include "collector/diagnose/support/cost.h"
 #include "collector/ledger/coverage.h"
 #include "collector/render/ledger_text.h"
 #include "collector/render/verdict_text.h"
@@ -34,6 +35,10 @@ std::string CostText(const std::vector<const Rank*>& ranks) {
 
 void AddLine(std::string& text, const std::string& line, const std::string& who = "") {
   if (!line.empty()) absl::StrAppendFormat(&text, "  %s%s\n", who, line);
+}
+
+void AddLine(std::string& text, const LedgerLine& line, const std::string& who = "") {
+  if (!line.text.empty()) AddLine(text, absl::StrFormat("%-6s%s", line.label, line.text), who);
 }
 
 // The parts of the run are given for the first rank only, since the others keep step with it.
@@ -154,7 +159,8 @@ std::string ExitSummary(const Timeline& timeline, const std::vector<Finding>& al
                                      VerdictAndPace(timeline, ranks, findings));
   AddRankLines(text, timeline, ranks);
   AddLine(text, CommunicationText(timeline, first));
-  for (const Finding& finding : findings) {
+  for (Finding& finding : findings) {
+    finding.message = WithoutShareOfStep(finding.message);
     text += "  " + FindingHeadline(timeline, finding, colour);
     text += finding.location ? " (" + Printable(timeline.Place(*finding.location)) + ")\n" : "\n";
   }

@@ -228,7 +228,10 @@ void PhaseSplitter::AddSample(uint64_t time_ns, uint32_t activities, uint64_t we
   if ((activities & kNotebookCell) == 0) own_spans |= kNotebookKernel;
   activities &= own_spans;
   if (activities == activities_) return;
-  CloseSpan(time_ns, {});
+  // A loader mostly starts right after the last one has ended, long before a sample can see it.
+  const bool began_with_span = activities == kStartingLoader && last_event_ == Boundary::DATA_END &&
+                               open_.samples.all == 1 && weight_ns > 0;
+  if (!began_with_span) CloseSpan(time_ns, {});
   // A new epoch, or the end of a cell, ends whatever the last module call began.
   if ((activities & (kStartingLoader | kNotebookKernel)) != 0) last_event_ = Boundary::EVENT_NONE;
   activities_ = activities;

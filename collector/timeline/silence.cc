@@ -34,6 +34,8 @@ bool MayUpload(const pb::Pulse& pulse, const Silence::Context& context) {
 
 }  // namespace
 
+bool AwaitsRequest(uint32_t activities) { return (activities & (kAwaitingWork | kInEventLoop)) != 0; }
+
 bool AwaitsUser(const pb::Pulse& pulse, uint32_t activities) {
   const bool idle_notebook = (activities & kNotebookKernel) != 0 && (activities & kNotebookCell) == 0;
   return pulse.suspended() || pulse.reads_stdin() || idle_notebook || (activities & kAwaitingUser) != 0;

@@ -17,6 +17,9 @@ namespace stallwatch {
 // job's own.
 bool AwaitsUser(const pb::Pulse& pulse, uint32_t activities);
 
+// Returns whether the stack is that of a server or a pool's worker that has nothing to do.
+bool AwaitsRequest(uint32_t activities);
+
 class Silence {
  public:
   struct Context {

@@ -22,6 +22,10 @@ constexpr uint64_t kMinStepsInPiece = 3;
 // During a very long step, samples with equal keys are merged once there are this many.
 constexpr size_t kMaxWaitingSamples = 16384;
 
+uint64_t ComputingNs(const PhaseTimes& times) {
+  return times[pb::PHASE_FORWARD] + times[pb::PHASE_BACKWARD] + times[pb::PHASE_OPTIMIZER];
+}
+
 }  // namespace
 
 void Occasions::Add(uint64_t step, uint64_t cost_ns) {
@@ -99,7 +103,15 @@ void StepHistory::NoteOccasions(const pb::Step& step, const PhaseTimes& times) {
     const uint64_t usual_ns =
         ClampToU64(steady_.PerStep(SaturatingSub(steady_.phase_ns[pb::PHASE_DATA], worker_restarts_.ns)));
     worker_restarts_.Add(steps_, SaturatingSub(times[pb::PHASE_DATA], usual_ns));
+    computing_after_restarts_ns_ += ComputingNs(times);
   }
+}
+
+uint64_t StepHistory::SlowerAfterRestartsNs() const {
+  if (steady_.steps <= worker_restarts_.count) return 0;
+  const double usual_ns = Share(SaturatingSub(ComputingNs(steady_.phase_ns), computing_after_restarts_ns_),
+                                steady_.steps - worker_restarts_.count);
+  return SaturatingSub(computing_after_restarts_ns_, ClampToU64(usual_ns * worker_restarts_.count));
 }
 
 void StepHistory::ForgetOldSlices() {

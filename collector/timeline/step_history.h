@@ -80,6 +80,9 @@ class StepHistory {
   const Usage& UsageAfter(std::deque<Slice>::const_iterator slice) const;
 
   const Occasions& worker_restarts() const { return worker_restarts_; }
+  // Returns by how much the steps that follow those restarts compute longer than others. After a fork, the
+  // kernel copies each page of the model that a step writes to.
+  uint64_t SlowerAfterRestartsNs() const;
   // Counts the steps after the first that compiled.
   const Occasions& recompiles() const { return recompiles_; }
   uint64_t start_up_ns() const { return Total(start_up_.phase_ns); }
@@ -117,6 +120,7 @@ class StepHistory {
   bool suspended_ = false;
   bool started_workers_ = false;
   Occasions worker_restarts_;
+  uint64_t computing_after_restarts_ns_ = 0;
   Occasions recompiles_;
   Occasions validations_;
   bool is_provisional_ = false;

@@ -1,6 +1,7 @@
 #include "collector/timeline/step_time.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace stallwatch {
 namespace {
@@ -57,6 +58,12 @@ uint64_t OutlierNs(const StepAggregate& aggregate, uint64_t total_ns, const Peak
 
 uint64_t OutlierNs(const StepAggregate& aggregate, pb::Phase phase) {
   return OutlierNs(aggregate, aggregate.phase_ns[phase], aggregate.phase_peaks[phase]);
+}
+
+uint32_t PassesToProfile(const StepAggregate& steps) {
+  // A GAN has a few passes that differ. Many more are accumulation, whose passes are alike.
+  constexpr double kMaxPasses = 4;
+  return static_cast<uint32_t>(std::clamp(std::round(steps.PerStep(steps.backward_passes)), 1.0, kMaxPasses));
 }
 
 uint64_t ValidationNs(const Rank& rank) {

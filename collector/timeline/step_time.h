@@ -31,6 +31,9 @@ uint64_t ExposedNs(const Rank& rank, const StepAggregate& aggregate, pb::Phase p
 uint64_t OutlierNs(const StepAggregate& aggregate, uint64_t total_ns, const Peaks& peaks);
 uint64_t OutlierNs(const StepAggregate& aggregate, pb::Phase phase);
 
+// Returns how many backward passes a profile of one of these steps covers.
+uint32_t PassesToProfile(const StepAggregate& steps);
+
 // Returns the time that the rank has validated for since its start-up.
 uint64_t ValidationNs(const Rank& rank);
 

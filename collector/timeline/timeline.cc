@@ -41,9 +41,8 @@ void AddOwnSample(Rank& rank, uint64_t time_ns, const pb::Sample& sample, const 
   // Pulses are too far apart to see a short pause between a notebook's cells, or between the requests to a
   // server that runs inference.
   const uint32_t activities = stacks.Activities(sample.stack());
-  const bool awaits_request =
-      rank.history.is_provisional() && (activities & (kAwaitingWork | kInEventLoop)) != 0;
-  if (AwaitsUser({}, activities) || awaits_request) rank.history.NoteSuspended();
+  if (AwaitsUser({}, activities) || (rank.history.is_provisional() && AwaitsRequest(activities)))
+    rank.history.NoteSuspended();
   if ((activities & (kAwaitingWork | kInEventLoop | kReadingQueue)) != 0 && (activities & kLoading) == 0)
     rank.history.NoteWaitForWork();
   SampleKey key = KeyOfSample(sample, SampleKey::kSample);

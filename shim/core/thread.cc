@@ -21,7 +21,9 @@ constinit pthread_key_t release_key = 0;
 void ReleaseSlot(void*) {
   SharedThread* const slot = this_thread.shared;
   if (slot == nullptr) return;
-  if (IsSteppingThread()) shared_process->stepping_thread.store(0);
+  // Another thread may be taking the role over at this moment.
+  uint32_t own_index = this_thread.index;
+  shared_process->stepping_thread.compare_exchange_strong(own_index, 0);
   this_thread = {};
   slot->wait.store(wire::WaitKind::kNone);  // The thread may have been cancelled in a wait.
   slot->python_thread.store(0);

@@ -43,40 +43,43 @@ inline const TypeObject& TypeOf(const PyObject* object) {
 
 using AuditHook = int(const char* event, PyObject* arguments, void* data);
 
-#define STALLWATCH_PYTHON_FUNCTIONS(X)                             \
-  X(PyCFunction_NewEx, PyObject*(void*, PyObject*, PyObject*))     \
-  X(PyDict_Next, int(PyObject*, int64_t*, PyObject**, PyObject**)) \
-  X(PyDict_GetItem, PyObject*(PyObject*, PyObject*))               \
-  X(PyDict_GetItemString, PyObject*(PyObject*, const char*))       \
-  X(PyErr_Clear, void())                                           \
-  X(PyErr_GetExcInfo, void(PyObject**, PyObject**, PyObject**))    \
-  X(PyErr_Occurred, PyObject*())                                   \
-  X(PyEval_GetFrame, PyObject*())                                  \
-  X(PyFloat_AsDouble, double(PyObject*))                           \
-  X(PyFrame_GetLineNumber, int(PyObject*))                         \
-  X(PyFunction_GetCode, PyObject*(PyObject*))                      \
-  X(PyGILState_Ensure, int())                                      \
-  X(PyGILState_GetThisThreadState, void*())                        \
-  X(PyGILState_Release, void(int))                                 \
-  X(PyImport_GetModuleDict, PyObject*())                           \
-  X(PyList_Append, int(PyObject*, PyObject*))                      \
-  X(PyList_GetItem, PyObject*(PyObject*, int64_t))                 \
-  X(PyList_Size, int64_t(PyObject*))                               \
-  X(PyLong_AsLongLong, int64_t(PyObject*))                         \
-  X(PyLong_FromLong, PyObject*(int64_t))                           \
-  X(PyObject_CallFunctionObjArgs, PyObject*(PyObject*, ...))       \
-  X(PyObject_GenericGetAttr, PyObject*(PyObject*, PyObject*))      \
-  X(PySys_AddAuditHook, int(AuditHook*, void*))                    \
-  X(PyTuple_GetItem, PyObject*(PyObject*, int64_t))                \
-  X(PyTuple_Size, int64_t(PyObject*))                              \
-  X(PyUnicode_AsUTF8AndSize, const char*(PyObject*, int64_t*))     \
-  X(PyUnicode_InternFromString, PyObject*(const char*))            \
-  X(PyWeakref_NewRef, PyObject*(PyObject*, PyObject*))             \
-  X(Py_AtExit, int(void (*)()))                                    \
-  X(Py_DecRef, void(PyObject*))                                    \
-  X(Py_GetVersion, const char*())                                  \
-  X(Py_IncRef, void(PyObject*))                                    \
-  X(Py_IsInitialized, int())                                       \
+#define STALLWATCH_PYTHON_FUNCTIONS(X)                                 \
+  X(PyCFunction_NewEx, PyObject*(void*, PyObject*, PyObject*))         \
+  X(PyCapsule_New, PyObject*(void*, const char*, void (*)(PyObject*))) \
+  X(PyDict_Next, int(PyObject*, int64_t*, PyObject**, PyObject**))     \
+  X(PyDict_GetItem, PyObject*(PyObject*, PyObject*))                   \
+  X(PyDict_GetItemString, PyObject*(PyObject*, const char*))           \
+  X(PyDict_SetItemString, int(PyObject*, const char*, PyObject*))      \
+  X(PyErr_Clear, void())                                               \
+  X(PyErr_GetExcInfo, void(PyObject**, PyObject**, PyObject**))        \
+  X(PyErr_Occurred, PyObject*())                                       \
+  X(PyEval_GetFrame, PyObject*())                                      \
+  X(PyFloat_AsDouble, double(PyObject*))                               \
+  X(PyFrame_GetLineNumber, int(PyObject*))                             \
+  X(PyFunction_GetCode, PyObject*(PyObject*))                          \
+  X(PyGILState_Ensure, int())                                          \
+  X(PyGILState_GetThisThreadState, void*())                            \
+  X(PyGILState_Release, void(int))                                     \
+  X(PyImport_GetModuleDict, PyObject*())                               \
+  X(PyList_Append, int(PyObject*, PyObject*))                          \
+  X(PyList_GetItem, PyObject*(PyObject*, int64_t))                     \
+  X(PyList_Size, int64_t(PyObject*))                                   \
+  X(PyLong_AsLongLong, int64_t(PyObject*))                             \
+  X(PyLong_FromLong, PyObject*(int64_t))                               \
+  X(PyObject_CallFunctionObjArgs, PyObject*(PyObject*, ...))           \
+  X(PyObject_GenericGetAttr, PyObject*(PyObject*, PyObject*))          \
+  X(PySys_AddAuditHook, int(AuditHook*, void*))                        \
+  X(PyThreadState_GetDict, PyObject*())                                \
+  X(PyTuple_GetItem, PyObject*(PyObject*, int64_t))                    \
+  X(PyTuple_Size, int64_t(PyObject*))                                  \
+  X(PyUnicode_AsUTF8AndSize, const char*(PyObject*, int64_t*))         \
+  X(PyUnicode_InternFromString, PyObject*(const char*))                \
+  X(PyWeakref_NewRef, PyObject*(PyObject*, PyObject*))                 \
+  X(Py_AtExit, int(void (*)()))                                        \
+  X(Py_DecRef, void(PyObject*))                                        \
+  X(Py_GetVersion, const char*())                                      \
+  X(Py_IncRef, void(PyObject*))                                        \
+  X(Py_IsInitialized, int())                                           \
   X(_PyType_Lookup, PyObject*(PyObject*, PyObject*))
 
 #define STALLWATCH_PYTHON_DATA(X)   \

@@ -150,6 +150,75 @@ def test_a_job_without_backward_has_a_step_for_each_batch(tmp_path, loop):
     assert run.rank["phases_s"]["eval"] == 0
 
 
+THREADS_THAT_INFER = """
+    import threading
+    def infer(batches):
+        with torch.no_grad():
+            for _ in range(batches):
+                model(x), time.sleep(0.04)
+    def in_thread(work, *arguments):
+        thread = threading.Thread(target=work, args=arguments)
+        thread.start()
+        return thread
+"""
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "in_thread(infer, 30).join()",
+        "for _ in range(30): in_thread(infer, 1).join()",
+        "in_thread(infer, 15).join(), infer(15)",
+    ],
+)
+def test_inference_has_its_steps_on_any_thread(tmp_path, loop):
+    run = train(tmp_path, SMALL_JOB, THREADS_THAT_INFER, loop)
+    assert "30 steps of inference" in run.stderr
+    assert "several threads" not in run.stderr
+
+
+def test_a_thread_that_serves_takes_over_from_one_that_warmed_the_model_up(tmp_path):
+    script = """
+        def serve():
+            for _ in wanted("serving"):
+                infer(1)
+        infer(3)
+        in_thread(serve).join()
+    """
+    with Run(tmp_path, SMALL_JOB, THREADS_THAT_INFER, script) as run:
+        wait_for_records(run, "serving", lambda seen: len(seen.all("step")) > 10)
+        run.finish()
+
+
+def test_the_calls_of_threads_that_infer_at_once_are_said_to_be_missing(tmp_path):
+    script = """
+        turn = threading.Barrier(2)
+        def serve():
+            for _ in range(30):
+                infer(1), turn.wait()
+        for thread in [in_thread(serve), in_thread(serve)]: thread.join()
+    """
+    run = train(tmp_path, SMALL_JOB, THREADS_THAT_INFER, script)
+    assert "not seen: several threads call models" in run.stderr
+
+
+def test_transforms_on_another_thread_are_no_steps_of_inference(tmp_path):
+    script = """
+        import queue
+        asked, made, transform = queue.Queue(), queue.Queue(), torch.nn.Tanh()
+        def prepare():
+            while asked.get():
+                made.put(transform(transform(x)))
+        infer(1)
+        in_thread(prepare)
+        for _ in range(29):
+            asked.put(True), made.get(), infer(1)
+        asked.put(False)
+    """
+    run = train(tmp_path, SMALL_JOB, THREADS_THAT_INFER, script)
+    assert "30 steps of inference" in run.stderr
+
+
 def test_a_few_calls_of_a_model_leave_no_trace(tmp_path):
     run = train(tmp_path, SMALL_JOB, "with torch.no_grad(): model(x), model(x)")
     assert "stallwatch" not in run.stderr

@@ -38,3 +38,10 @@ def gpu_job(width=64):
     """Returns the same for the GPU stand-in. A step has two matrix products in forward and three in backward."""
     model = mlp(width).cuda()
     return model, torch.optim.SGD(model.parameters(), lr=1e-3), torch.ones(32, width, device="cuda")
+
+
+def compute(seconds):
+    """Runs tensor math for that long."""
+    square, until = torch.ones(256, 256), time.monotonic() + seconds
+    while time.monotonic() < until:
+        torch.mm(square, square)

@@ -3,11 +3,10 @@
 import multiprocessing
 import os
 import sys
-import time
 from pathlib import Path
 
 import torch
-from common import mlp, running, update
+from common import compute, mlp, running, update
 
 fork = multiprocessing.get_context("fork")
 x = torch.ones(8, 16)
@@ -22,8 +21,8 @@ def take_steps(count):
 def trial(seconds, then=lambda: None):
     """Trains a new model without an optimizer, as one task of a sweep, and calls `then` before it returns."""
     model = mlp(16)
-    # The sleep stands for the work of a larger model, and leaves the cores to the job's other processes.
-    model.register_forward_hook(lambda *_: time.sleep(0.05))
+    # This stands for the work of a larger model.
+    model.register_forward_hook(lambda *_: compute(0.05))
     for _ in running(seconds):
         model(x).sum().backward()
     then()

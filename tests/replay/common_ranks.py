@@ -1,5 +1,6 @@
 """What the scenarios of several ranks share. Recordings name lines of this file, so add to its end."""
 
+import gc
 import os
 import sys
 import time
@@ -7,15 +8,15 @@ import time
 import torch
 import torch._dynamo  # The first optimizer imports this. Forked ranks need not each pay for it.
 import torch.distributed as dist
-from common import mlp
+from common import compute, mlp
 from torch import nn
 
 
 class Layer(nn.Linear):
-    """Stands for 50 ms of computing, and takes no core, so that any machine can run several ranks evenly."""
+    """Computes for 50 ms by the clock, so that ranks on any machine are even."""
 
     def forward(self, x):
-        time.sleep(0.05)
+        compute(0.05)
         return super().forward(x)
 
 
@@ -47,3 +48,28 @@ def nccl_job(width=64, group=None):
     devices = [torch.cuda.current_device()]
     model = nn.parallel.DistributedDataParallel(mlp(width).cuda(), device_ids=devices, process_group=group)
     return model, torch.optim.SGD(model.parameters(), lr=1e-3), torch.ones(32, width, device="cuda")
+
+
+class Detector(nn.Module):
+    """Skips its head for a batch that has no boxes."""
+
+    def __init__(self):
+        super().__init__()
+        self.body, self.head = nn.Linear(256, 256), nn.Linear(256, 1)
+
+    def forward(self, x, has_boxes):
+        x = self.body(x)
+        return x.square().mean() + (self.head(x).mean() if has_boxes else 0)
+
+
+def job_sized_by_collection():
+    """Returns a job whose step is a little longer than a garbage collection, on any machine."""
+    model = nn.parallel.DistributedDataParallel(nn.Linear(8, 8))
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+    gc.collect()
+    began = time.monotonic()
+    gc.collect()
+    pause = torch.tensor(time.monotonic() - began)
+    dist.broadcast(pause, 0)
+    model.module.register_forward_hook(lambda *_: compute(1.2 * pause.item()))
+    return model, optimizer, torch.ones(4, 8)

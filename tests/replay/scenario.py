@@ -22,7 +22,7 @@ FOLDER = Path(__file__).parent
 # Every script can import these.
 SHARED_CODE = sorted(FOLDER.glob("common*.py"))
 DIGEST_BYTES = hashlib.sha256().digest_size
-CLAIM = re.compile(r"^# (Expect|Ignores|Mentions|Never mentions): (.*)\n", re.M)
+CLAIM = re.compile(r"^# (Expect|Mentions|Never mentions): (.*)\n", re.M)
 SERVER_ALERT = re.compile(r"^stallwatch: \S+: (?:warning|error)\[([a-z-]+)\]", re.M)
 
 
@@ -126,8 +126,6 @@ class Scenario:
 
     def run_replay(self, raw: bytes, *arguments) -> str:
         variables = {name: str(value) for name, value in self.setup.get("env", {}).items()}
-        if ignored := self.claims("Ignores"):
-            variables["STALLWATCH_IGNORE"] = ",".join(ignored)
         done = subprocess.run(
             [BUILD / "stallwatch-replay", *arguments],
             input=raw,

@@ -1,13 +1,15 @@
-"""The HTML report. These tests read its markup, and so do not show that a browser zooms."""
+"""The HTML report: its markup, and what Chromium makes of it."""
 
 from __future__ import annotations
 
+import json
 import re
+import subprocess
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
 import pytest
-from harness import stallwatch
+from harness import PATIENCE_S, stallwatch
 from made_up import MadeUpRun, frame
 from scenario import FOLDER, Scenario
 
@@ -60,16 +62,33 @@ class Parser(HTMLParser):
         self.open[-1].content.append(data)
 
 
-def read_page(run) -> Element:
+def parse(html) -> Element:
     parser = Parser()
-    parser.feed(stallwatch("report", "--html", "-", run).stdout)
+    parser.feed(html)
     (document,) = parser.open
     return document
 
 
-def page_of_scenario(name, folder) -> Element:
+def read_page(run) -> Element:
+    return parse(stallwatch("report", "--html", "-", run).stdout)
+
+
+def html_of_scenario(name, folder) -> str:
     scenario = Scenario(FOLDER / f"{name}.py")
-    return read_page(scenario.replay(scenario.load_recording(), folder).folder)
+    return scenario.replay(scenario.load_recording(), folder).report("--html", "-")
+
+
+def page_of_scenario(name, folder) -> Element:
+    return parse(html_of_scenario(name, folder))
+
+
+def open_in_chromium(html, folder) -> Element:
+    """Returns the document as it is once the page has loaded."""
+    path = folder / "page.html"
+    path.write_text(html)
+    command = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+    command += [f"--user-data-dir={folder / 'chromium'}", "--dump-dom", path.as_uri()]
+    return parse(subprocess.run(command, capture_output=True, text=True, check=True, timeout=PATIENCE_S).stdout)
 
 
 def started_run() -> MadeUpRun:
@@ -95,7 +114,7 @@ def shares(box, path=(), share=1.0) -> dict:
 
 
 def test_the_page_has_its_charts_and_nothing_that_runs_or_loads(tmp_path):
-    page = page_of_scenario("data-starved/two_ranks", tmp_path)
+    page = open_in_chromium(html_of_scenario("data-starved/two_ranks", tmp_path), tmp_path)
     count = {name: len(page.all(css_class=name)) for name in ("bar", "heat", "band", "trainer", "flame")}
     assert count["bar"] == 2 * 39 and count["heat"] >= 2 * 39
     assert count["band"] == 2 and count["trainer"] >= 1 and count["flame"] >= 2
@@ -124,6 +143,31 @@ def test_each_graph_zooms_on_its_own_and_starts_with_the_whole(tmp_path):
         (name,) = {button["name"] for button in buttons}
         names.append(name)
     assert len(set(names)) == len(names) > 2
+
+
+def test_a_click_in_a_browser_zooms_and_a_click_on_the_top_goes_back(tmp_path):
+    run = started_run()
+    run.sample("forward", 90, MAIN, frame("wide"))
+    run.sample("forward", 10, MAIN, frame("narrow"))
+    run.step(forward=100)
+    html = stallwatch("report", "--html", "-", run.save(tmp_path / "trace.swt")).stdout
+    clicks = """<script>
+        document.querySelectorAll("details").forEach(each => each.open = true);
+        const labels = [...document.querySelectorAll(".flame label")];
+        const width = label => label.getBoundingClientRect().width / labels[0].getBoundingClientRect().width;
+        const [wide, narrow] = ["wide", "narrow"].map(name => labels.find(each => each.textContent.startsWith(name)));
+        const widths = [];
+        for (const target of [narrow, labels[0]]) {
+            target.click();
+            widths.push([width(wide), width(narrow)]);
+        }
+        document.title = JSON.stringify(widths);
+    </script>"""
+    # The page forbids scripts, so the one that clicks needs an exception.
+    page = open_in_chromium(html.replace("style-src", "script-src 'unsafe-inline'; style-src") + clicks, tmp_path)
+    zoomed, whole = json.loads(page.all("title")[0].text)
+    assert zoomed == pytest.approx([0, 1], abs=0.01)
+    assert whole == pytest.approx([0.9, 0.1], abs=0.01)
 
 
 def test_a_frame_too_narrow_to_see_is_there_for_a_zoom(tmp_path):

@@ -6,6 +6,7 @@ The workloads that take `fixed` can also run with the fix that the finding advis
 from __future__ import annotations
 
 import gc
+import importlib
 import inspect
 import os
 import signal
@@ -60,6 +61,12 @@ def slow_samples(fixed: bool) -> None:
 
 def costly_samples(fixed: bool) -> None:
     load(lambda _: fixed or sum(range(2_000_000)), workers=0)
+
+
+def large_images(fixed: bool) -> None:
+    image = importlib.import_module("PIL.Image")
+    image.effect_noise((64, 64) if fixed else (2000, 2000), 50).convert("RGB").save("photo.jpg")
+    load(lambda _: image.open("photo.jpg").convert("L").resize((64, 64)), workers=1)
 
 
 def saving_in_every_step(fixed: bool) -> None:
@@ -120,6 +127,7 @@ FAULTS: dict[Callable[..., None], str] = {
     loop_of_slices: "slow-backward",
     slow_samples: "data-starved",
     costly_samples: "data-starved",
+    large_images: "data-starved",
     saving_in_every_step: "loop-overhead",
     collecting_in_every_step: "gc-pause",
     anomaly_detection: "debug-mode",

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 import statistics
 
 from faulty import FAULTS, has_fix
-from watching import HERE, JobFailed, Report, Watcher
+from watching import GAIN_TOLERANCE, HERE, JobFailed, Report, Watcher
 
 MIN_RIGHT_SHARE = 0.95
-GAIN_TOLERANCE = 0.25
 SCRIPT = HERE / "faulty.py"
 BY_NAME = {fault.__name__: fault for fault in FAULTS}
 NAMES = list(BY_NAME)
@@ -17,8 +15,7 @@ NAMES = list(BY_NAME)
 
 def gain_of_fix(watcher: Watcher, name: str, report: Report) -> float:
     """Runs the fixed workload with the number of workers that the finding advises first, if it advises any."""
-    advised = re.findall(r"num_workers=\d+", report.warnings[0].get("help") or "")[:1]
-    fixed = watcher.run(SCRIPT, name, "fixed", *advised)
+    fixed = watcher.run(SCRIPT, name, "fixed", *report.advised_workers())
     if not report.step_s or not fixed.step_s:
         raise JobFailed(f"{name} has no step time")
     return report.step_s / fixed.step_s

@@ -1,15 +1,16 @@
 """Scores public reports of slow training, as rebuilt in `reports/`, where `python NAME.py fixed` runs one's fix.
 
 The first finding must be at a line that is marked as the culprit, or match the script's `NAMED_BY` in its message or
-help. The promised gain is only printed, since the reporter's fix need not be the one that the finding advises.
+help. A promised gain is held to that of the advised fix, which is the reporter's unless it is a number of workers.
 """
 
 from __future__ import annotations
 
 import re
+import statistics
 from pathlib import Path
 
-from watching import JobFailed, Report, Watcher, describe, scripts_in
+from watching import GAIN_TOLERANCE, JobFailed, Report, Watcher, describe, scripts_in
 
 CULPRIT = "# This is the culprit."
 SCRIPTS = scripts_in("reports")
@@ -32,27 +33,38 @@ def run(watcher: Watcher, script: Path, *arguments: str) -> tuple[Report, float]
         return watcher.watch(folder, script, *arguments), float((folder / "step_s").read_text())
 
 
-def judge(watcher: Watcher, name: str) -> tuple[bool, bool, str]:
-    """Says whether the first finding was right and whether the fixed variant was quiet, and describes both runs."""
-    try:
-        (slow, slow_s), (fixed, fixed_s) = run(watcher, SCRIPTS[name]), run(watcher, SCRIPTS[name], "fixed")
-    except JobFailed as failure:
-        return False, False, f"FAILED {failure}"
-    right = is_right(SCRIPTS[name], slow)
-    speedup = slow.findings[0].get("speedup") if slow.findings else None
-    gains = f"promised {f'{speedup:.2f}x' if speedup else 'nothing'}, gained {slow_s / fixed_s:.2f}x"
+def judge(watcher: Watcher, name: str, runs: int) -> tuple[int, int, bool | None, str]:
+    """Counts the right first findings and the quiet fixes, says whether a promised gain was kept, and describes all."""
+    script, rights, quiets, promises, gains = SCRIPTS[name], 0, 0, [], []
+    for _ in range(runs):
+        try:
+            (slow, slow_s), (fixed, fixed_s) = run(watcher, script), run(watcher, script, "fixed")
+            if workers := slow.advised_workers():
+                _, fixed_s = run(watcher, script, *workers)
+        except JobFailed as failure:
+            return 0, 0, None, f"FAILED {failure}"
+        rights += is_right(script, slow)
+        quiets += not fixed.warnings
+        gains.append(slow_s / fixed_s)
+        promises += [first["speedup"] for first in slow.findings[:1] if first.get("speedup")]
+    gained, promised = statistics.median(gains), statistics.median(promises) if promises else None
+    kept = abs(promised / gained - 1) <= GAIN_TOLERANCE if promised else None
+    outcome = "right" if rights == runs else "CLEAR" if slow.all_clear else "MISSED"
+    gain = f"promised {f'{promised:.2f}x' if promised else 'nothing'}, gained {gained:.2f}x"
     after = ", ".join(describe(warning) for warning in fixed.warnings) or "quiet"
-    outcome = "right" if right else "CLEAR" if slow.all_clear else "MISSED"
-    return right, not fixed.warnings, f"{outcome:6} {name:18} {slow.first()}; {gains}; fixed: {after}"
+    return rights, quiets, kept, f"{outcome:6} {name:18} {slow.first()}; {gain}; fixed: {after}"
 
 
 def score(watcher: Watcher, names: list[str], runs: int) -> bool:
-    tasks = [name for name in names for _ in range(runs)]
     rights = quiets = 0
-    for right, quiet, line in watcher.map(lambda name: judge(watcher, name), tasks):
+    gains_kept = []
+    for right, quiet, kept, line in watcher.map(lambda name: judge(watcher, name, runs), names):
         rights += right
         quiets += quiet
+        if kept is not None:
+            gains_kept.append(kept)
         print(line, flush=True)
-    print(f"{rights} of {len(tasks)} runs of public reports had the right first finding")
-    print(f"{quiets} of {len(tasks)} runs of their fixes had no warning")
-    return rights == quiets == len(tasks)
+    print(f"{rights} of {len(names) * runs} runs of public reports had the right first finding")
+    print(f"{quiets} of {len(names) * runs} runs of their fixes had no warning")
+    print(f"{sum(gains_kept)} of {len(gains_kept)} promised gains were within {GAIN_TOLERANCE:.0%}")
+    return rights == quiets == len(names) * runs and all(gains_kept)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import Any, Callable, Iterable, Iterator, TypeVar
 
 HERE = Path(__file__).resolve().parent
+GAIN_TOLERANCE = 0.25
 LIMIT_S = 300
 
 Task = TypeVar("Task")
@@ -57,6 +59,10 @@ class Report:
         """Says whether the first finding is at one of those lines."""
         location = self.findings[0].get("location") if self.findings else None
         return bool(location and Path(location["file"]).name == script.name and location["line"] in lines)
+
+    def advised_workers(self) -> list[str]:
+        """Returns `num_workers=N` as an argument for a script, if the first finding advises that."""
+        return re.findall(r"num_workers=\d+", self.findings[0].get("help") or "")[:1] if self.findings else []
 
     def first(self) -> str:
         return describe(self.findings[0]) if self.findings else "no finding"

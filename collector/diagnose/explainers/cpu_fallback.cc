@@ -195,9 +195,7 @@ std::optional<Finding> DetectOperatorOnCpu(const RankView& view) {
 }
 
 // What runs on the host between the two copies may be NumPy or a loop.
-bool ClaimsTripToCpu(const RankView& view, const Sink& sink) {
-  return sink.Computes() && view.rank.UsesGpu();
-}
+bool ClaimsTripToCpu(const KindOfTime& time) { return time.Computes() && time.is_of_gpu_job; }
 
 }  // namespace
 

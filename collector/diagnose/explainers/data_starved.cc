@@ -105,6 +105,15 @@ LoaderFix ChooseLoaderFix(Finding& finding, const RankView& view, const Cost& co
   return {absl::StrFormat("set `num_workers=%.0f`", workers), gain_ns};
 }
 
+// A forked worker still has the frames of the loop that started it, but does not run them.
+bool RunsUsersCode(const Stacks& stacks, uint64_t worker_stack) {
+  for (const uint32_t index : stacks.FrameIndexes(worker_stack)) {
+    if ((stacks.ActivitiesAt(index) & kForked) != 0) break;
+    if (stacks.OwnerAt(index) == Owner::kUser) return true;
+  }
+  return false;
+}
+
 std::optional<Finding> DetectWorkerStartUp(const RankView& view) {
   const Rank& rank = view.rank;
   const Occasions& restarts = rank.history.worker_restarts();
@@ -123,14 +132,13 @@ std::optional<Finding> DetectWorkerStartUp(const RankView& view) {
   finding.notes.push_back(
       absl::StrFormat("new worker processes have been started %s", FormatCount(restarts.count, "time")));
   const std::vector<Line> starting = TopLines(view.stacks(), steady, [&](const SampleKey& key) {
-    const pb::Frame* line = view.stacks().LineToBlame(key.stack);
-    return key.source == SampleKey::kWorkerSample && line != nullptr &&
-           view.stacks().OwnerOf(*line) == Owner::kUser;
+    return key.source == SampleKey::kWorkerSample && RunsUsersCode(view.stacks(), key.stack);
   });
   if (const std::string shares = DescribeShares(view.timeline, starting); !shares.empty()) {
     finding.notes.push_back("the workers' time in your code: " + shares);
   }
-  Advise(finding, view, *cost, "make the DataLoader once, with `persistent_workers=True`");
+  Advise(finding, view, *cost, "make the DataLoader once, with `persistent_workers=True`",
+         restarts.ns + rank.history.SlowerAfterRestartsNs());
   return finding;
 }
 

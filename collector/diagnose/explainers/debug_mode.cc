@@ -44,9 +44,7 @@ std::optional<Finding> DetectDebugMode(const RankView& view) {
 }
 
 // Anomaly detection formats a traceback for every operator, and looks for the source files to do so.
-bool ClaimsDebugging(const RankView&, const Sink& sink) {
-  return sink.Computes() || sink.account == Account::kIo;
-}
+bool ClaimsDebugging(const KindOfTime& time) { return time.Computes() || time.account == Account::kIo; }
 
 }  // namespace
 

@@ -80,7 +80,7 @@ std::optional<Finding> DetectHostSync(const RankView& view) {
 }
 
 // While the GPU idles behind a synchronisation, the host runs the loop that reads the values.
-bool ClaimsSyncing(const RankView&, const Sink& sink) { return sink.Computes(); }
+bool ClaimsSyncing(const KindOfTime& time) { return time.Computes(); }
 
 }  // namespace
 

@@ -84,8 +84,8 @@ std::optional<Finding> DetectLaunchBound(const RankView& view) {
 }
 
 // A loop of tiny operators is what launches the tiny kernels.
-bool ClaimsLaunching(const RankView&, const Sink& sink) {
-  return sink.account == Account::kOverhead || sink.loop_count > 0;
+bool ClaimsLaunching(const KindOfTime& time) {
+  return time.account == Account::kOverhead || (time.is_in_loop && time.Computes());
 }
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/sink_text.h"
+#include "collector/ledger/host_charges.h"
 #include "collector/timeline/step_time.h"
 
 namespace stallwatch {
@@ -45,9 +46,8 @@ std::optional<Finding> DetectLongValidation(const RankView& view) {
     return std::nullopt;
 
   Ledger ledger = SteadyLedger(view, history.steady());
-  std::ranges::copy(UnsteadyLedger(view, history.unsteady()).entries, std::back_inserter(ledger.entries));
-  const std::vector<Sink> sinks =
-      FindSinks(view, ledger, [](pb::Phase phase) { return phase == pb::PHASE_EVAL; });
+  std::ranges::copy(ChargeHost(view, history.unsteady()).entries, std::back_inserter(ledger.entries));
+  const std::vector<Sink> sinks = FindSinks(view, ledger, pb::PHASE_EVAL);
   const double sink_share = sinks.empty() ? 0 : Share(sinks.front().ns, validation_ns);
   // A GPU may hide the host's time, and nothing times its kernels during validation.
   const bool has_costly_sink = sink_share * recurring_share >= limit && !view.rank.UsesGpu();
@@ -89,14 +89,11 @@ constexpr FindingType catalog::kLongValidation = {
     .meaning = "Validation takes much of the run.",
     .rule =
         "It is a note from a fifth of the time that training and validation take together. It is a warning "
-        "above "
-        "half, or if one function's waits or Python within it take a fifth. The longest validation does not "
-        "count "
-        "towards a warning.",
+        "above half, or if one function's waits or Python within it take a fifth. The longest validation "
+        "does not count towards a warning.",
     .fixes =
         "Validate less often, or on a part of the data. Compute costly metrics once, after the last batch. "
-        "Give the "
-        "validation's DataLoader workers and a larger batch.",
+        "Give the validation's DataLoader workers and a larger batch.",
     .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectLongValidation}},
 };
 

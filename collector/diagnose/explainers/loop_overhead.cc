@@ -1,6 +1,6 @@
 // loop-overhead: logging, saving, metrics or a hand-written loader take much of each step.
 //
-// The signal is the time outside the four phases, together with sleeps and I/O that fall in forward but
+// The signal is the time in the phase `other`, together with sleeps and I/O that fall in forward but
 // outside any module. Samples give the line and the kind of wait. The detector must not flag gradient
 // clipping, a hand-written update or a moving average of the weights, which are all training. Nor must it
 // flag a framework's own bookkeeping, or work that a busy GPU hides.
@@ -124,12 +124,11 @@ std::optional<Finding> DetectLoopOverhead(const RankView& view) {
   return finding;
 }
 
-bool ClaimsLoopOverhead(const RankView& view, const Sink& sink) {
-  if (sink.account == Account::kGil) return false;
-  if (sink.phase != pb::PHASE_FORWARD) return sink.phase == pb::PHASE_OTHER;
-  const uint32_t activities = view.stacks().Activities(sink.stack);
-  const bool waits = sink.account == Account::kSleep || sink.account == Account::kIo;
-  return (activities & kSaving) != 0 || (waits && (activities & kInModule) == 0);
+bool ClaimsLoopOverhead(const KindOfTime& time) {
+  if (time.account == Account::kGil) return false;
+  if (time.phase != pb::PHASE_FORWARD) return time.phase == pb::PHASE_OTHER;
+  const bool waits = time.account == Account::kSleep || time.account == Account::kIo;
+  return (time.activities & kSaving) != 0 || (waits && (time.activities & kInModule) == 0);
 }
 
 }  // namespace
@@ -138,8 +137,8 @@ constexpr FindingType catalog::kLoopOverhead = {
     .id = "loop-overhead",
     .meaning = "Logging, saving, metrics or a loader of your own take much of each step.",
     .rule =
-        "A lasting slowness of at least 5 ms a step outside the four phases, or in sleeps and I/O between "
-        "the model and `backward()`. Clipping and a hand-written update do not count.",
+        "A lasting slowness of at least 5 ms a step in the loop's own code, or in sleeps and I/O between the "
+        "model and `backward()`. Clipping and a hand-written update do not count.",
     .fixes = "Do it every N steps, or in a background thread. Move the making of batches into a DataLoader.",
     .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectLoopOverhead, .order = 150}},
     .claims = ClaimsLoopOverhead,

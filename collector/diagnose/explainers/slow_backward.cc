@@ -190,14 +190,30 @@ std::optional<std::string> AddGpuEvidence(Finding& finding, const RankView& view
   return "use another operator or layout there, or `detach` what needs no gradient";
 }
 
+bool IsLoop(const RankView& view, const Nodes& slicing) {
+  // On a GPU a node's time is that of its launches, and the gradients' size does not show in it.
+  const double share_of_loop = view.rank.UsesGpu() ? kMinLoopShareOfBackward / 2 : kMinLoopShareOfBackward;
+  return Share(slicing.ns, view.rank.node_profile->backward_ns()) >= share_of_loop;
+}
+
+// Returns the operator that slices by itself, as a recurrent layer does with a packed sequence. Returns null
+// if the line calls operators about as often as it makes those nodes, so that the loop is in Python.
+const pb::NodeProfile::Group* OperatorThatLoops(const RankView& view, const Nodes& slicing) {
+  const pb::NodeProfile::Group* costliest = nullptr;
+  for (const pb::NodeProfile::Group& group : view.rank.node_profile->operators()) {
+    if (view.stacks().LineToBlame(group.stack(), Blame::kInnermost) != slicing.line) continue;
+    if (group.count() >= kMinNodesOfLoop / 2) return nullptr;
+    if (costliest == nullptr || group.duration_ns() > costliest->duration_ns()) costliest = &group;
+  }
+  return slicing.line != nullptr ? costliest : nullptr;
+}
+
 // Adds what the profile shows to the finding. Returns the fix, or nothing if there is nothing to fix.
 std::optional<std::string> AddEvidence(Finding& finding, const RankView& view, const Passes& passes) {
   const pb::NodeProfile& profile = *view.rank.node_profile;
   const std::vector<Nodes> groups = GroupNodes(view.stacks(), profile);
   const Nodes slicing = SlicingNodes(groups);
-  // On a GPU a node's time is that of its launches, and the gradients' size does not show in it.
-  const double share_of_loop = view.rank.UsesGpu() ? kMinLoopShareOfBackward / 2 : kMinLoopShareOfBackward;
-  const bool is_loop = Share(slicing.ns, profile.backward_ns()) >= share_of_loop;
+  const bool is_loop = IsLoop(view, slicing);
   if (!is_loop && passes.on_gpu) return AddGpuEvidence(finding, view, passes);
   // Without kernel times, a slow node cannot be told from one that waits in a full launch queue.
   if (groups.empty() || (!is_loop && view.rank.UsesGpu() && CurrentTimes(view).steps == 0))
@@ -254,6 +270,18 @@ std::optional<Finding> DetectSlowBackward(const RankView& view) {
                       passes.on_gpu ? " on the GPU" : "", FormatFactor(passes.Factor()));
   std::optional<std::string> fix = AddEvidence(finding, view, passes);
   if (!fix) return std::nullopt;
+  const pb::NodeProfile& profile = *view.rank.node_profile;
+  const Nodes slicing = SlicingNodes(GroupNodes(view.stacks(), profile));
+  const pb::NodeProfile::Group* const looping =
+      IsLoop(view, slicing) ? OperatorThatLoops(view, slicing) : nullptr;
+  if (looping != nullptr) {
+    // Another form of input takes other kernels in forward too, so its gain cannot be known.
+    finding.help = absl::StrFormat(
+        "the loop is inside `%s`: give it its input in another form, such as a padded batch in place of a "
+        "packed sequence",
+        looping->name());
+    return finding;
+  }
   if (const pb::FailedImport* failed =
           finding.location ? ImportNear(view.rank, *finding.location) : nullptr) {
     finding.notes.push_back(
@@ -264,17 +292,16 @@ std::optional<Finding> DetectSlowBackward(const RankView& view) {
                               : absl::StrFormat("%s; on a GPU, install `%s`", *fix, failed->module());
   }
   // Slicing once saves those nodes' whole time, even if that leaves backward shorter than usual.
-  const pb::NodeProfile& profile = *view.rank.node_profile;
-  const double slicing_share =
-      std::min(1.0, Share(SlicingNodes(GroupNodes(view.stacks(), profile)).ns, profile.backward_ns()));
+  const double slicing_share = std::min(1.0, Share(slicing.ns, profile.backward_ns()));
   const uint64_t slicing_ns = view.rank.UsesGpu() ? 0 : ClampToU64(slicing_share * passes.backward_ns);
   Advise(finding, view, *cost, *fix, std::max(cost->lost_ns, slicing_ns));
   return finding;
 }
 
 // A loop of slices costs most in backward, but its own line is in forward.
-bool ClaimsSlowBackward(const RankView&, const Sink& sink) {
-  return sink.account != Account::kGil && (sink.phase == pb::PHASE_BACKWARD || sink.loop_count > 0);
+bool ClaimsSlowBackward(const KindOfTime& time) {
+  return (time.phase == pb::PHASE_BACKWARD && time.account != Account::kGil) ||
+         (time.is_in_loop && time.Computes());
 }
 
 }  // namespace

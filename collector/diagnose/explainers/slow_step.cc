@@ -12,6 +12,7 @@
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/late_batch.h"
+#include "collector/ledger/host_charges.h"
 #include "collector/timeline/lines.h"
 #include "collector/timeline/step_time.h"
 
@@ -39,7 +40,7 @@ bool HasLargerBatch(const RankView& view, const StepAggregate& step, const StepA
   if (!backward_grew || growth(pb::PHASE_FORWARD) < kMinPassShareOfLargerBatch * all_ns ||
       step.backward_passes > 2 * earlier.PerStep(earlier.backward_passes))
     return false;
-  const AccountTimes times = UnsteadyLedger(view, step).ByAccount();
+  const AccountTimes times = ChargeHost(view, step).ByAccount();
   return Share(times[Account::kMath] + times[Account::kOverhead],
                SaturatingSub(step.TrainingNs(), times[Account::kCore])) >= kMinMathShareOfLargerBatch;
 }
@@ -153,11 +154,11 @@ constexpr FindingType catalog::kSlowStep = {
         "It took over 1 s (`STALLWATCH_SLOW_STEP`) and 5 times (`STALLWATCH_SLOW_STEP_FACTOR`) both the "
         "median and the mean of the steps before it. The first step, compiling, validation and the start of "
         "an epoch do not count, nor does a step whose math is longer in both forward and backward, as with a "
-        "larger batch. A checkpoint is a note, as is a large graph that backward does not go "
-        "through.",
+        "larger batch. A checkpoint is a note, as is a large graph that backward does not go through.",
     .fixes = "Look at the lines that the alert gives, and at that step's batch.",
     .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectSlowStep, .order = 120}},
     .is_symptom = true,
+    .names_its_step = true,
 };
 
 }  // namespace stallwatch

@@ -14,6 +14,7 @@
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/cost.h"
 #include "collector/diagnose/support/sink_text.h"
+#include "collector/ledger/host_charges.h"
 #include "collector/ledger/operator_lines.h"
 #include "collector/ledger/verdict.h"
 #include "collector/timeline/lines.h"
@@ -44,9 +45,7 @@ struct JudgedSink {
 };
 
 // These accounts have explainers that judge all of their time, so they are only ever one of several causes.
-bool HasOwnExplainer(const Sink& sink) {
-  return sink.account == Account::kData || sink.account == Account::kGc;
-}
+bool HasOwnExplainer(Account account) { return account == Account::kData || account == Account::kGc; }
 
 uint64_t ExcusedNs(const StepAggregate& steps, const Sink& sink) {
   const PhaseTimes times = Ledger{sink.entries}.ByPhase();
@@ -67,14 +66,19 @@ std::vector<JudgedSink> UnclaimedSinks(const RankView& view, const StepAggregate
   }
   const double limit = view.thresholds().warning_share;
   if (Share(avoidable_ns, own_ns) < limit) return {};
+  const std::vector<const FindingType*> claimants = Claimants(view);
+  const auto is_unclaimed = [&](const KindOfTime& time) {
+    const auto claims = [&](const FindingType* type) { return type->claims(time); };
+    return IsPartOfUpdate(time.phase) &&
+           (HasOwnExplainer(time.account) || std::ranges::none_of(claimants, claims));
+  };
   std::vector<JudgedSink> judged;
-  for (Sink& sink : FindSinks(view, ledger, IsPartOfUpdate)) {
+  for (Sink& sink : FindSinks(view, ledger, is_unclaimed)) {
     if (Share(sink.ns, own_ns) < kMinPartOfSeveral * limit) break;
     const uint64_t excused_ns = ExcusedNs(steps, sink);
     const double share = Share(sink.ns - excused_ns, SaturatingSub(own_ns, excused_ns));
     if (share < kMinPartOfSeveral * limit || !StandsOut(sink, share, steps)) continue;
-    if (HasOwnExplainer(sink) ? share < limit : !IsClaimed(view, sink))
-      judged.push_back({std::move(sink), share});
+    if (!HasOwnExplainer(sink.account) || share < limit) judged.push_back({std::move(sink), share});
   }
   std::ranges::stable_sort(judged, std::ranges::greater(), &JudgedSink::share);
   judged.resize(std::min(judged.size(), kSeveralSinks));
@@ -83,9 +87,9 @@ std::vector<JudgedSink> UnclaimedSinks(const RankView& view, const StepAggregate
 
 std::string DescribeBriefly(const RankView& view, const StepAggregate& steps, const Sink& sink) {
   const std::optional<pb::Frame> place = PlaceOfSink(view, sink);
-  return absl::StrFormat("%s%s%s takes %s%s", NameSink(view, sink), HasOwnExplainer(sink) ? "" : " ",
-                         HasOwnExplainer(sink) ? "" : WhereInStep(sink), DescribeShareOfStep(steps, sink.ns),
-                         place ? ", at " + DescribeLine(view.timeline, *place) : "");
+  return absl::StrFormat(
+      "%s%s takes %s%s", NameSink(view, sink), HasOwnExplainer(sink.account) ? "" : " " + WhereInStep(sink),
+      DescribeShareOfStep(steps, sink.ns), place ? ", at " + DescribeLine(view.timeline, *place) : "");
 }
 
 // A server waits between its calls of the model, and so does a loop that follows a camera.
@@ -100,11 +104,12 @@ Finding ReportOneSink(const RankView& view, const StepAggregate& steps,
   const Cost cost{&steps, sink.ns, Severity::kWarning};
   Finding finding = LastingFinding(catalog::kTimeSink, cost);
   finding.phase = sink.phase;
+  finding.unclaimed = KindOf(view, sink);
   finding.message =
       absl::StrFormat("%s %s takes %s", NameSink(view, sink),
                       MayAwaitRequests(view, sink) ? "between calls of the model" : WhereInStep(sink),
                       DescribeShareOfStep(steps, sink.ns));
-  Advise(finding, view, cost, DescribeSink(finding, view, sink));
+  Advise(finding, view, cost, DescribeSink(finding, view, sink), sink.ns + sink.garbage_ns);
   if (MayAwaitRequests(view, sink)) {
     finding.severity = Severity::kNote;
     finding.speedup = 0;
@@ -175,8 +180,7 @@ std::optional<Finding> DetectLongRollouts(const RankView& view) {
   finding.phase = pb::PHASE_ROLLOUT;
   finding.message = "collecting experience or generating takes " + DescribeShareOfStep(steady, rollout_ns);
   const Ledger ledger = SteadyLedger(view, steady);
-  const std::vector<Sink> sinks =
-      FindSinks(view, ledger, [](pb::Phase phase) { return phase == pb::PHASE_ROLLOUT; });
+  const std::vector<Sink> sinks = FindSinks(view, ledger, pb::PHASE_ROLLOUT);
   if (sinks.empty() || Share(sinks.front().ns, rollout_ns) < kMinSinkShareOfRollouts) {
     finding.location = PlaceThatCallsModel(view.stacks(), ledger, pb::PHASE_ROLLOUT);
     finding.help = "if that is more than you meant, collect for more environments or prompts in each call";
@@ -198,13 +202,14 @@ std::optional<Finding> DetectLongSetUp(const RankView& view) {
   if (!view.rank.exit || history.steps() == 0 || run_ns < kMinLongSetUpNs) return std::nullopt;
   for (const StepAggregate* time : {&history.start_up(), &history.unsteady()}) {
     const bool is_start_up = time == &history.start_up();
-    Ledger ledger = UnsteadyLedger(view, *time);
+    Ledger ledger = ChargeHost(view, *time);
     std::erase_if(ledger.entries, [&](const LedgerEntry& entry) {
       const uint32_t activities = view.stacks().Activities(entry.stack);
-      const bool rests = AwaitsUser({}, activities) || (activities & (kAwaitingWork | kInEventLoop)) != 0;
+      const bool rests = AwaitsUser({}, activities) || AwaitsRequest(activities);
       return rests || entry.stack == 0 || (!is_start_up && entry.account != Account::kPython);
     });
-    const std::vector<Sink> sinks = FindSinks(view, ledger, IsPartOfUpdate);
+    const std::vector<Sink> sinks =
+        FindSinks(view, ledger, [](const KindOfTime& each) { return IsPartOfUpdate(each.phase); });
     if (sinks.empty() || sinks.front().ns < kMinLongSetUpNs ||
         Share(sinks.front().ns, run_ns) < kMinSetUpShareOfRun)
       continue;
@@ -258,19 +263,14 @@ constexpr FindingType catalog::kTimeSink = {
     .meaning = "Much time goes into something other than tensor math, and no other finding explains it.",
     .rule =
         "A fifth of the time is Python, a loop of tiny operators or a wait in one function, or a third of it "
-        "is in "
-        "three such places, the loader and the garbage collector included. Computing for under 1 ms a step, "
-        "or "
-        "under 20 ms in a library's own code, must take half of the step. It is a note where inference waits "
-        "between its calls, where rollouts take a "
-        "fifth "
-        "of the time, or where one function takes a minute and half of the run before or after the steps.",
+        "is in three such places, the loader and the garbage collector included. Computing for under 1 ms a "
+        "step, or under 20 ms in a library's own code, must take half of the step. It is a note where "
+        "inference waits between its calls, where rollouts take a fifth of the time, or where one function "
+        "takes a minute and half of the run before or after the steps.",
     .fixes =
         "The alert gives the line and the kind of time. Replace loops with operations on whole tensors, "
-        "compute "
-        "things once beforehand, and move waits to a background thread. Move a thread that holds the GIL to "
-        "another "
-        "process.",
+        "compute things once beforehand, and move waits to a background thread. Move a thread that holds the "
+        "GIL to another process.",
     .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectTimeSink},
                   {.pace = Pace::kDeliberate, .of_rank = DetectLongRollouts},
                   {.pace = Pace::kDeliberate, .of_rank = DetectLongSetUp}},

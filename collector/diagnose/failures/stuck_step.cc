@@ -245,16 +245,15 @@ constexpr FindingType catalog::kStuckStep = {
         "launch, do I/O or change their stack. While a CPU computes it is a note, and stuck only after 5 "
         "minutes. A data set that is at work on one batch for 10 s, and for 5 times the longest wait for "
         "data, gets a `slow-step` warning at its line, and is stuck after 5 minutes in one `while` loop with "
-        "no I/O. A debugger prompt, `input()`, a suspended job and an idle notebook are not stuck. Nor are "
-        "a worker between tasks, a server between requests and an upload that advances. Ranks that wait for "
+        "no I/O. A debugger prompt, `input()`, a suspended job and an idle notebook are not stuck. Nor are a "
+        "worker between tasks, a server between requests and an upload that advances. Ranks that wait for "
         "others are followed to the rank that is stuck, stopped or dead, or to a collective that all have "
         "reached and that does not end.",
     .fixes =
         "The alert names the thread, its line and what it waits for, with advice for a lock inherited or a "
-        "thread pool lost "
-        "through fork, a stale build lock, a full pipe and a rendezvous. `stallwatch stacks` shows every "
-        "thread. `STALLWATCH_KILL_STUCK` ends the stuck rank and those that wait for it, so that a scheduler "
-        "can restart the job.",
+        "thread pool lost through fork, a stale build lock, a full pipe and a rendezvous. `stallwatch "
+        "stacks` shows every thread. `STALLWATCH_KILL_STUCK` ends the stuck rank and those that wait for it, "
+        "so that a scheduler can restart the job.",
     .detectors = {{.pace = Pace::kUrgent, .of_job = DetectStuckStep, .order = 10},
                   {.pace = Pace::kUrgent, .of_rank = DetectLateBatch, .order = 11}},
     .evidence = {{Evidence::kSnapshot, WantsSnapshot}},

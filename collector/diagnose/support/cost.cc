@@ -69,6 +69,14 @@ std::string DescribeShareOfStep(const StepAggregate& aggregate, uint64_t part_ns
                          FormatPercent(std::min(1.0, Share(part_ns, aggregate.TrainingNs()))));
 }
 
+std::string WithoutShareOfStep(std::string message) {
+  constexpr std::string_view kBefore = " a step";
+  const size_t open = message.find(std::string(kBefore) + " (");
+  const size_t close = message.find("%)", open);
+  if (close != std::string::npos) message.replace(open, close + 2 - open, kBefore);
+  return message;
+}
+
 void Advise(Finding& finding, const RankView& view, const Cost& cost, std::string_view fix) {
   Advise(finding, view, cost, fix, cost.lost_ns);
 }

@@ -49,6 +49,10 @@ Finding LastingFinding(const FindingType& type, const Cost& cost);
 // whole run.
 std::string DescribeShareOfStep(const StepAggregate& aggregate, uint64_t part_ns);
 
+// Returns a message without the share that DescribeShareOfStep put in it, for a text that has the shares
+// already.
+std::string WithoutShareOfStep(std::string message);
+
 // Sets the finding's speed-up, and sets its help to `fix` followed by the gain for a step and for an epoch.
 void Advise(Finding& finding, const RankView& view, const Cost& cost, std::string_view fix);
 // Does the same for a fix that wins back only `gain_ns` of the lost time.

@@ -76,8 +76,7 @@ std::string HtmlReport(const RunData& run) {
   std::string html = absl::StrFormat(
       "%s<title>stallwatch: %s</title>\n<style>%s</style>\n<h1><small>stallwatch</small> %s</h1>", kHead,
       verdict, kPageStyle, verdict);
-  for (const std::string& line : OverviewSection(run).lines)
-    html += "<p class=overview>" + EscapeHtmlWithCode(line) + "</p>\n";
+  html += "<div class=overview>" + ToHtml(OverviewSection(run)) + "</div>\n";
   for (size_t index = 0; index < run.findings().size(); ++index) {
     html += FindingCard(run.timeline(), run.findings()[index], index);
   }

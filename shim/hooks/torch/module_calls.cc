@@ -5,6 +5,7 @@
 
 #include "shim/events/boundaries.h"
 #include "shim/hooks/torch/api.h"
+#include "shim/hooks/torch/inference_threads.h"
 #include "shim/hooks/torch/scopes.h"
 #include "shim/hooks/torch/step_profile.h"
 #include "shim/python/api.h"
@@ -82,6 +83,7 @@ STALLWATCH_HOT void MarkCall(uintptr_t stack_address) {
   if (frame == 0 && (continues_pass || HasPythonCaller())) return;
   if (is_compiled) {
     if (with_grad || !IsGraphModuleCall()) MarkForward(with_grad, /*is_same_module=*/false);
+    NoteClaimOfSteppingThread();
     return;
   }
 
@@ -91,6 +93,7 @@ STALLWATCH_HOT void MarkCall(uintptr_t stack_address) {
   leading_call = {module, stack_address, 0,
                   is_same_module ? leading_call.max_other_calls : kFirstMaxOtherCalls};
   MarkForward(with_grad, is_same_module);
+  NoteClaimOfSteppingThread();
   ProfileAtModelCall();
   ++marked_calls;
   if (marked_calls == kCallsThatEarnSummary && shared_process->is_loader_worker.load() == 0) NoteTraining();
@@ -129,10 +132,24 @@ STALLWATCH_COLD void SampleModuleCall(uint64_t now_ns) {
        .frames = {recording.scratch().frames, std::min(callers.size(), kMaxFrameAddresses)}});
 }
 
+// A thread takes over only between its passes, so that the module that leads them is the whole model.
+STALLWATCH_COLD bool TakesOverAtCall() {
+  if (!MayTakeOverForInference(module_calls) || IsInsideBackwardPass() || module_call.FindFrame(1) == 0)
+    return false;
+  {
+    const Recording recording;
+    const auto is_call = [](const PythonFrame& frame) { return FunctionIs(frame, "_call_impl"); };
+    if (!recording || std::ranges::count_if(WalkOwnStack(recording.scratch().frames), is_call) > 1)
+      return false;
+  }
+  leading_call.stack_address = 0;  // It was an address in another thread's stack.
+  return TakeOverForInference();
+}
+
 }  // namespace
 
 STALLWATCH_HOT void NoteModuleCall() {
-  if (!IsSteppingThread()) return;
+  if (!IsSteppingThread() && !TakesOverAtCall()) return;
   MarkCall(reinterpret_cast<uintptr_t>(__builtin_frame_address(0)));
   ++module_calls;
   const uint64_t now_ns = module_calls % kCallsForEachClockReading == 0 ? NowNs() : LastBoundaryNs();

@@ -1,37 +1,17 @@
 """Each rank collects in every fourth step, and both in the same one, so the pauses do not add up."""
 
 import gc
-import time
 
-import torch
 import torch.distributed as dist
 from common import update
-from common_ranks import fork_ranks
-from torch import nn
+from common_ranks import fork_ranks, job_sized_by_collection
 
 SETUP = {"env": {"STALLWATCH_IGNORE": "cpu-contention"}}
 
-
-class Layer(nn.Linear):
-    def forward(self, x):
-        until = time.monotonic() + 1.2 * pause.item()
-        while time.monotonic() < until:
-            torch.mm(square, square)
-        return super().forward(x)
-
-
 rank = fork_ranks(2)
-model = nn.parallel.DistributedDataParallel(Layer(8, 8))
-optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
-square = torch.ones(256, 256)
-# Steps are sized by a collection, so that its share is the same on any machine.
-gc.collect()
-began = time.monotonic()
-gc.collect()
-pause = torch.tensor(time.monotonic() - began)
-dist.broadcast(pause, 0)
+model, optimizer, x = job_sized_by_collection()
 for step in range(20):
-    update(model, optimizer, torch.ones(4, 8))
+    update(model, optimizer, x)
     if step % 4 == 0:
         gc.collect()
 dist.destroy_process_group()

@@ -20,4 +20,4 @@ for step in range(180):
 dist.destroy_process_group()
 
 # Expect: nothing
-# Mentions: on 2 ranks: no finding
+# Mentions: on 2 ranks: nothing is wrong

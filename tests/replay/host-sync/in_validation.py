@@ -11,7 +11,7 @@ SETUP = {"gpu": {"kernel_us": "gemm=8000"}, "env": {"STALLWATCH_GPU": "off"}}
 class Detector(nn.Linear):
     def forward(self, x):
         scores = super().forward(x).flatten()
-        self.kept = [index for index in range(2000) if scores[index].item() > 0.5]
+        self.kept = [index for index in range(3500) if scores[index % 2000].item() > 0.5]
         return x
 
 

@@ -2,21 +2,10 @@
 
 import torch
 import torch.distributed as dist
-from common_ranks import fork_ranks
+from common_ranks import Detector, fork_ranks
 from torch import nn
 
 SETUP = {"status": 1}
-
-
-class Detector(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.body, self.head = nn.Linear(256, 256), nn.Linear(256, 1)
-
-    def forward(self, x, has_boxes):
-        x = self.body(x)
-        return x.square().mean() + (self.head(x).mean() if has_boxes else 0)
-
 
 rank = fork_ranks(2)
 model = nn.parallel.DistributedDataParallel(Detector())

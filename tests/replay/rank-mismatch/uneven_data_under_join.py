@@ -13,4 +13,3 @@ dist.barrier()
 dist.destroy_process_group()
 
 # Expect: nothing
-# Ignores: time-sink

@@ -1,9 +1,8 @@
 """Gradient accumulation without `no_sync`, on Gloo. The hook stands for a slow link."""
 
-import time
-
 import torch
 import torch.distributed as dist
+from common import compute
 from common_ranks import fork_ranks
 from torch import nn
 
@@ -15,7 +14,7 @@ def slow_link(_, bucket):
 
 fork_ranks(2)
 model = nn.parallel.DistributedDataParallel(nn.Embedding(1 << 16, 64))
-model.register_forward_hook(lambda *_: time.sleep(0.025))  # stands for computing, and takes no core
+model.register_forward_hook(lambda *_: compute(0.025))
 model.register_comm_hook(None, slow_link)
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
 for _ in range(14):
@@ -26,6 +25,5 @@ for _ in range(14):
 dist.destroy_process_group()
 
 # Expect: warning[redundant-allreduce]
-# Ignores: time-sink
 # Mentions: 4 times for each update
 # Mentions: no_sync

@@ -13,4 +13,3 @@ for _ in range(22):
 dist.destroy_process_group()
 
 # Expect: nothing
-# Ignores: time-sink

@@ -13,6 +13,5 @@ for x in DataLoader(Batches(6)):
     critic(generator(x)).sum().backward()
     second.step()
 
-# Expect: nothing
-# Ignores: time-sink
+# Expect: warning[time-sink]
 # Mentions: stallwatch: 6 steps in

@@ -27,6 +27,5 @@ Trainer(
     enable_model_summary=False,
 ).fit(Module(), DataLoader(Batches(20)))
 
-# Expect: nothing
-# Ignores: time-sink
+# Expect: warning[time-sink]
 # Mentions: stallwatch: 10 steps in

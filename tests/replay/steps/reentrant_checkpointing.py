@@ -10,6 +10,5 @@ for _ in range(20):
     checkpoint(lambda x: model(x).sin(), x, use_reentrant=True).sum().backward()
     optimizer.step()
 
-# Expect: nothing
-# Ignores: time-sink
+# Expect: warning[time-sink]
 # Mentions: stallwatch: 20 steps in

@@ -21,6 +21,5 @@ for _ in range(30):
 dist.destroy_process_group()
 
 # Expect: warning[straggler]
-# Ignores: time-sink
 # Mentions: rank 1 comes late
 # Mentions: in forward

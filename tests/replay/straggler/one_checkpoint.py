@@ -20,5 +20,4 @@ for step in range(30):
 dist.destroy_process_group()
 
 # Expect: nothing
-# Ignores: time-sink
-# Mentions: on 2 ranks: no finding
+# Mentions: on 2 ranks: nothing is wrong

@@ -15,7 +15,6 @@ for _ in range(30):
 dist.destroy_process_group()
 
 # Expect: warning[straggler]
-# Ignores: time-sink
 # Mentions: rank 1 comes late
 # Mentions: loop-overhead
 # Mentions: for a later one

@@ -14,4 +14,3 @@ for _ in range(70):
 dist.destroy_process_group()
 
 # Expect: nothing
-# Ignores: time-sink

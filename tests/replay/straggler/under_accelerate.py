@@ -18,6 +18,5 @@ for _ in range(25):
 dist.destroy_process_group()
 
 # Expect: warning[straggler]
-# Ignores: time-sink
 # Mentions: rank 1 comes late
 # Mentions: on 2 ranks

@@ -28,6 +28,5 @@ trainer = lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", **opti
 trainer.fit(Module(), DataLoader(torch.ones(50, 8)))
 
 # Expect: warning[straggler]
-# Ignores: time-sink
 # Mentions: rank 1 comes late
 # Mentions: on 2 ranks

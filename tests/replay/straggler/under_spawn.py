@@ -22,6 +22,5 @@ if __name__ == "__main__":
     torch.multiprocessing.spawn(main, nprocs=2)
 
 # Expect: warning[straggler]
-# Ignores: time-sink
 # Mentions: rank 1 comes late
 # Mentions: on 2 ranks

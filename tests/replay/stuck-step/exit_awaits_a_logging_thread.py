@@ -19,4 +19,3 @@ in_thread(monitor, daemon=False)
 trial(2)
 
 # Expect: error[stuck-step]
-# Ignores: time-sink

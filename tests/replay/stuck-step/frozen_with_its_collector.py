@@ -14,4 +14,3 @@ subprocess.Popen(["sh", "-c", f"kill -STOP {both}; sleep 5; kill -CONT {both}"])
 trial(7)
 
 # Expect: nothing
-# Ignores: time-sink

@@ -14,5 +14,4 @@ while "error[stuck-step]" not in Path("stderr").read_text():
 trial(2)
 
 # Expect: error[stuck-step]
-# Ignores: time-sink
 # Mentions: stuck-step has ended

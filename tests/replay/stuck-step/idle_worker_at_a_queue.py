@@ -25,4 +25,3 @@ for worker in workers:
     worker.join()
 
 # Expect: nothing
-# Ignores: time-sink

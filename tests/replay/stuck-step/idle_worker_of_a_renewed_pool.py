@@ -11,4 +11,3 @@ with fork.Pool(2, maxtasksperchild=2) as pool:
     print(pool.map(trial, [0.5, 5], chunksize=1))
 
 # Expect: nothing
-# Ignores: time-sink

@@ -10,4 +10,3 @@ with concurrent.futures.ProcessPoolExecutor(2, fork) as pool:
     print(list(pool.map(trial, [0.5, 5])))
 
 # Expect: nothing
-# Ignores: time-sink

@@ -12,4 +12,3 @@ trial(2)
 time.sleep(1000)  # culprit
 
 # Expect: error[stuck-step]
-# Ignores: time-sink

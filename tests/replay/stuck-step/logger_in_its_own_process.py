@@ -16,4 +16,3 @@ trial(3)
 time.sleep(1000)  # culprit
 
 # Expect: error[stuck-step]
-# Ignores: time-sink

@@ -29,5 +29,4 @@ healthy.join()
 assert (hung.exitcode, healthy.exitcode) == (-signal.SIGTERM, 0)
 
 # Expect: error[stuck-step]
-# Ignores: time-sink
 # Mentions: ended by stallwatch

@@ -12,4 +12,3 @@ trial(2)
 in_thread(upload, server).join()
 
 # Expect: nothing
-# Ignores: time-sink

@@ -13,4 +13,3 @@ atexit.register(in_thread(upload, server, 200, 0.04).join)
 trial(2)
 
 # Expect: nothing
-# Ignores: time-sink

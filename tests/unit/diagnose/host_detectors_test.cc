@@ -122,6 +122,17 @@ TEST_CASE("a slowdown on crowded cores is no warning") {
   CHECK_FALSE(run.Findings().empty());
 }
 
+TEST_CASE("cores count as crowded for a slowdown where they earn a note of their own") {
+  const uint64_t queued_ms = GENERATE(30, 70);
+  Script run;
+  run.pulse.set_run_queue_ns(queued_ms * kMillisecond);
+  run.Steps(100, Step());
+  run.Steps(100, Step(pb::PHASE_OPTIMIZER, 200));
+  const bool is_crowded = queued_ms == 70;
+  CHECK(run.Alerts() == (is_crowded ? Texts{} : Texts{"warning[slowdown]"}));
+  CHECK(std::ranges::count(run.Findings(), "cpu-contention", &Finding::id) == (is_crowded ? 1 : 0));
+}
+
 TEST_CASE("a finding that names the cause explains a slowdown") {
   Script run;
   run.Steps(300, Step());

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from pacing import FIXED, Pace
+from pacing import FIXED, WORKERS, Pace
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
@@ -35,7 +35,7 @@ class Windows(Dataset[Any]):
 def main() -> None:
     model = nn.Sequential(nn.Conv1d(8, 40, 25), nn.ELU(), nn.AdaptiveAvgPool1d(4), nn.Flatten(), nn.Linear(160, 4))
     optimizer, pace = torch.optim.AdamW(model.parameters()), Pace()
-    loader = DataLoader(Windows(8192), 64, shuffle=True)
+    loader = DataLoader(Windows(8192), 64, shuffle=True, num_workers=WORKERS)
     while True:
         for windows, targets in loader:
             optimizer.zero_grad()

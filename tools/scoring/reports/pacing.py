@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Iterator
 
 FIXED = "fixed" in sys.argv
+WORKERS = next((int(each.split("=")[1]) for each in sys.argv if each.startswith("num_workers=")), 0)
 SECONDS = 6
 MIN_STEPS = 12
 
