@@ -199,6 +199,7 @@ RecordProperties PropertiesOf(const Record& record) {
       return {kForServer};
     case Record::kEarlierSteps:
     case Record::kUntimedSteps:
+    case Record::kUntimedNs:
       return {};
     case Record::kSample:
       return {kDetail | kForServer, ChangeSampleIds};

@@ -17,6 +17,16 @@ double ShareOfRestarts(const Rank& rank) {
   return Share(restarts_ns, restarts_ns + Total(rank.history.steady().phase_ns));
 }
 
+double ShareOfIdling(const Rank& rank) {
+  return Share(rank.history.idle_ns(), rank.history.idle_ns() + Total(rank.history.steady().phase_ns));
+}
+
+// A thread with a few long steps has as much unseen as one with many short ones.
+double ShareOfOtherThreads(const Rank& rank) {
+  return std::max(Share(rank.untimed_steps, rank.AllSteps()),
+                  Share(rank.untimed_ns, rank.untimed_ns + Total(rank.history.steady().phase_ns)));
+}
+
 }  // namespace
 
 std::vector<std::string> BlindSpots(const Timeline& timeline) {
@@ -35,7 +45,8 @@ std::vector<std::string> BlindSpots(const Timeline& timeline) {
   for (const Rank* rank : timeline.ranks()) untimed_steps += rank->untimed_steps;
   if (untimed_steps > 0) {
     spots.push_back(absl::StrFormat(
-        "threads trained at once, and one at a time is judged; %s of the others are only counted",
+        "threads %s at once, and one at a time is judged; %s of the others are only counted",
+        any([](const Rank* rank) { return rank->history.runs_inference(); }) ? "ran models" : "trained",
         FormatCount(untimed_steps, "step")));
   }
   if (timeline.dropped_findings() > 0) {
@@ -59,15 +70,23 @@ std::vector<std::string> BlindSpots(const Timeline& timeline) {
 
 double UnseenShare(const Rank& rank, const Ledger& steady) {
   const double unknown = Share(steady.ByAccount()[Account::kUnknown], steady.TotalNs());
-  const double untimed = Share(rank.untimed_steps, rank.AllSteps());
-  return 1 - (1 - untimed) * (1 - unknown) * (1 - ShareOfRestarts(rank));
+  return 1 - (1 - ShareOfOtherThreads(rank)) * (1 - unknown) * (1 - ShareOfRestarts(rank)) *
+                 (1 - ShareOfIdling(rank));
 }
 
 std::string WhyUnseen(const RankView& view) {
   const Rank& rank = view.rank;
   const StepAggregate& steady = rank.history.steady();
-  if (Share(rank.untimed_steps, rank.AllSteps()) >= view.thresholds().warning_share / 2)
-    return "other threads trained at the same time";
+  if (ShareOfOtherThreads(rank) >= view.thresholds().warning_share / 2)
+    return rank.history.runs_inference() ? "other threads ran models at the same time"
+                                         : "other threads trained at the same time";
+  const auto awaits_request = [&](const SampleKey& key) {
+    return key.source == SampleKey::kSample && AwaitsRequest(view.stacks().Activities(key.stack));
+  };
+  const double awaiting = ShareOfIdling(rank) + Share(Sum(steady, awaits_request).ns, Total(steady.phase_ns));
+  if (rank.history.runs_inference() && awaiting >= view.thresholds().warning_share / 2)
+    return "the job then waited for requests, or worked on them in a thread that had not called the model "
+           "yet";
   if (ShareOfRestarts(rank) >= view.thresholds().warning_share / 2)
     return "it lies between trainings with different optimizers";
   if (rank.UsesGpu()) {

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "collector/ledger/sample_accounts.h"
+#include "collector/timeline/silence.h"
 
 namespace stallwatch {
 namespace {
@@ -21,28 +22,6 @@ uint64_t SumOf(std::span<const LedgerEntry> entries) {
   uint64_t ns = 0;
   for (const LedgerEntry& entry : entries) ns += entry.ns;
   return ns;
-}
-
-Account AccountOfWait(int kind) {
-  switch (kind) {
-    case pb::WAIT_LOCK:
-      return Account::kLock;
-    case pb::WAIT_SLEEP:
-      return Account::kSleep;
-    case pb::WAIT_GIL:
-      return Account::kGil;
-    case pb::WAIT_GC:
-      return Account::kGc;
-    case pb::WAIT_GPU:
-      return Account::kMath;
-    case pb::WAIT_GPU_MEMORY:
-      return Account::kOverhead;
-    case pb::WAIT_NCCL:
-    case pb::WAIT_COLLECTIVE:
-      return Account::kPeer;
-    default:
-      return Account::kIo;
-  }
 }
 
 class HostCharger {
@@ -152,6 +131,9 @@ class HostCharger {
   Account FinalAccount(const LedgerEntry& entry) const {
     if (entry.account == Account::kGc || entry.account == Account::kPeer || entry.waits_for_gpu)
       return entry.account;
+    // The request may be on its way, or another thread may be working on it.
+    if (view_.rank.history.runs_inference() && AwaitsRequest(view_.stacks().Activities(entry.stack)))
+      return Account::kUnknown;
     if (entry.phase == pb::PHASE_COMPILE) return Account::kCompile;
     const bool loads_for_validation =
         entry.phase == pb::PHASE_EVAL && (view_.stacks().Activities(entry.stack) & kLoading) != 0;
@@ -168,6 +150,28 @@ class HostCharger {
 };
 
 }  // namespace
+
+Account AccountOfWait(int kind) {
+  switch (kind) {
+    case pb::WAIT_LOCK:
+      return Account::kLock;
+    case pb::WAIT_SLEEP:
+      return Account::kSleep;
+    case pb::WAIT_GIL:
+      return Account::kGil;
+    case pb::WAIT_GC:
+      return Account::kGc;
+    case pb::WAIT_GPU:
+      return Account::kMath;
+    case pb::WAIT_GPU_MEMORY:
+      return Account::kOverhead;
+    case pb::WAIT_NCCL:
+    case pb::WAIT_COLLECTIVE:
+      return Account::kPeer;
+    default:
+      return Account::kIo;
+  }
+}
 
 Ledger ChargeHost(const RankView& view, const StepAggregate& aggregate) {
   return HostCharger(view, aggregate).Run();

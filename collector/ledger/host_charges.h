@@ -5,6 +5,9 @@
 
 namespace stallwatch {
 
+// `kind` is a pb::WaitKind.
+Account AccountOfWait(int kind);
+
 // A wait for the GPU is charged as math, in the phase that waits.
 Ledger ChargeHost(const RankView& view, const StepAggregate& aggregate);
 

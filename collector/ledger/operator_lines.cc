@@ -38,6 +38,7 @@ OperatorLines::OperatorLines(const RankView& view) : stacks_(view.stacks()) {
       OperatorLine& line = lines_[*key];
       line.count += group.count();
       line.ns += group.duration_ns();
+      line.builds_tensor |= group.name().starts_with("aten::lift") && group.count() < kMinOperatorsOfLoop;
       if (IsTinyOperator(view, group)) {
         line.tiny_ns += group.duration_ns();
       } else if (!group.name().starts_with("aten::")) {

@@ -18,12 +18,18 @@ namespace stallwatch {
 // Returns whether the operators, or the autograd nodes, of the group are too short to pay for their dispatch.
 bool IsTinyOperator(const RankView& view, const pb::NodeProfile::Group& group);
 
+// A line that calls one operator this often in a pass is taken to be in a loop, since few models have so many
+// layers.
+inline constexpr uint64_t kMinOperatorsOfLoop = 100;
+
 struct OperatorLine {
   uint64_t count = 0;
   uint64_t ns = 0;
   uint64_t tiny_ns = 0;
   // An extension's operator may run its kernel in a way that samples do not see.
   uint64_t extension_ns = 0;
+  // The line calls `torch.tensor`, which looks like a kernel to a sample while it reads a list.
+  bool builds_tensor = false;
 };
 
 class OperatorLines {

@@ -10,17 +10,20 @@ namespace {
 // Parsing an operator's arguments, dispatching it, making its node and freeing its result take at most this
 // long.
 constexpr double kMaxDispatchNs = 20 * kMicrosecond;
+// A line's operators may usually take this many times as long as in the step that was profiled.
+constexpr double kMaxFactorOfProfiledTime = 2;
 
 }  // namespace
 
 SampleAccounts::SampleAccounts(const RankView& view, const StepAggregate& aggregate)
-    : view_(view), lines_(view) {
+    : view_(view), passes_(std::max(aggregate.steps, aggregate.forward_passes)), lines_(view) {
   for (const auto& [key, weight] : aggregate.samples) {
     if (key.source != SampleKey::kSample || !key.Computes()) continue;
     const OperatorLine* const line = lines_.Find(key.stack);
     if (line == nullptr) continue;
     LineSamples& sum = samples_[line];
     (key.in_operator == pb::OPERATOR_OUTSIDE ? sum.outside_ns : sum.inside_ns) += weight.ns;
+    sum.is_in_every_step &= key.phase != pb::PHASE_EVAL && key.phase != pb::PHASE_ROLLOUT;
   }
 }
 
@@ -62,12 +65,22 @@ bool SampleAccounts::IsDispatching(uint64_t stack) const {
   return in_torch && (stacks.Activities(stack) & kSaving) == 0;
 }
 
+// Returns the share of what samples took for a line's kernels that was `torch.tensor` reading a list.
+double SampleAccounts::ListReadingShare(const OperatorLine& line) const {
+  const auto sampled = samples_.find(&line);
+  if (!line.builds_tensor || sampled == samples_.end()) return 0;
+  const uint64_t math_ns = line.ns - line.tiny_ns;
+  if (math_ns > 0 && (!sampled->second.is_in_every_step || passes_ == 0)) return 0;
+  return 1 - std::min(1.0, Share(kMaxFactorOfProfiledTime * math_ns * passes_, sampled->second.inside_ns));
+}
+
 // Returns the share of a line's time outside kernels that its operators can account for. Their time in
 // kernels says how many of them there were.
 double SampleAccounts::DispatchShare(const OperatorLine& line) const {
   const auto sampled = samples_.find(&line);
   if (sampled == samples_.end()) return 0;
-  const double operators = Share(sampled->second.inside_ns, Share(line.ns, line.count));
+  const double operators =
+      Share((1 - ListReadingShare(line)) * sampled->second.inside_ns, Share(line.ns, line.count));
   return std::min(1.0, Share(operators * kMaxDispatchNs, sampled->second.outside_ns));
 }
 
@@ -92,6 +105,11 @@ void SampleAccounts::Charge(const SampleKey& key, uint64_t ns, std::vector<Ledge
                          (!frames.empty() && IsGeneratedFile(stacks.FrameAt(frames.front()).file())) ||
                          (line != nullptr && (!is_known || 2 * line->extension_ns > line->ns)) ||
                          (!is_known && IsDispatching(key.stack));
+  if (in_kernel && line != nullptr) {
+    const uint64_t reading_ns = std::min(ns, ClampToU64(ListReadingShare(*line) * ns));
+    if (reading_ns > 0) entries.push_back({Account::kPython, KnownPhase(key.phase), key.stack, reading_ns});
+    ns -= reading_ns;
+  }
   if (in_kernel) return divide(line != nullptr ? Share(line->tiny_ns, line->ns) : 0, Account::kMath);
   // The interpreter has no frame while it shuts down.
   if (frames.empty()) return all(is_known ? Account::kPython : Account::kUnknown);

@@ -1,10 +1,10 @@
 // Decides to which accounts a sample of a thread that is not in a timed wait belongs.
 //
-//   In an operator's kernel                         math, or overhead if the line's operators are tiny
-//   In PyTorch, on the way to or from a kernel      overhead
-//   On another line that calls operators            overhead, up to what their dispatch can cost, and then
-//   python On a line that calls none                       python In the autograd engine as the nodes of the
-//   profiled step, at the lines that made them
+// - In an operator's kernel, it is math, or overhead if the line's operators are tiny.
+// - In PyTorch, on the way to or from a kernel, it is overhead.
+// - On another line that calls operators, it is overhead up to what their dispatch can cost, and then Python.
+// - On a line that calls none, it is Python.
+// - In the autograd engine, it is divided like the nodes of the profiled step, at the lines that made them.
 //
 // Under `inference_mode` a sample cannot tell whether it is in a kernel. It then is if its line calls
 // operators.
@@ -35,12 +35,16 @@ class SampleAccounts {
   struct LineSamples {
     uint64_t inside_ns = 0;
     uint64_t outside_ns = 0;
+    bool is_in_every_step =
+        true;  // and not also in validation or rollouts, which call it any number of times
   };
 
   bool IsDispatching(uint64_t stack) const;
+  double ListReadingShare(const OperatorLine& line) const;
   double DispatchShare(const OperatorLine& line) const;
 
   const RankView& view_;
+  uint64_t passes_;
   OperatorLines lines_;
   absl::flat_hash_map<const OperatorLine*, LineSamples> samples_;
 };

@@ -8,15 +8,13 @@
 #include <optional>
 #include <tuple>
 
+#include "collector/ledger/host_charges.h"
 #include "collector/ledger/operator_lines.h"
 #include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
 
-// A line that calls one operator this often in a pass is taken to be in a loop, since few models have so many
-// layers.
-constexpr uint64_t kMinOperatorsOfLoop = 100;
 // Any loop computes for a moment between its operators, which is a good share of a toy model's step. Below
 // this time, such a sink must take half of the step.
 constexpr double kMinComputingNs = kMillisecond;
@@ -118,6 +116,15 @@ void Summarise(Sink& sink) {
   sink.stack = std::ranges::max(sink.entries, {}, &LedgerEntry::ns).stack;
 }
 
+// Lines need the same fix if they do the same work of a library, or else if they wait alike or both compute.
+std::pair<const LibraryWork*, Account> KindOfFix(const Stacks& stacks, const Ledger& line) {
+  const LibraryWork* const work = MainLibraryWork(stacks, line.entries).work;
+  if (work != nullptr && !work->serves_others) return {work, Account::kUnknown};
+  AccountTimes times = line.ByAccount();
+  times[Account::kPython] += std::exchange(times[Account::kOverhead], 0);
+  return {nullptr, times.Ranked().front()};
+}
+
 }  // namespace
 
 std::vector<Sink> FindSinks(const RankView& view, const Ledger& ledger,
@@ -194,13 +201,37 @@ std::vector<SinkLine> UsersLines(const Stacks& stacks, std::span<const LedgerEnt
   return lines;
 }
 
+std::pair<Sink, Sink> SplitByFix(const Stacks& stacks, const Sink& sink) {
+  // All frames lie in one array, so the order of their addresses is the same in every run.
+  absl::btree_map<const pb::Frame*, Ledger> by_line;
+  for (const LedgerEntry& entry : sink.entries)
+    by_line[stacks.LineToBlame(entry.stack, Blame::kUserOnly)].entries.push_back(entry);
+  std::pair<Sink, Sink> parts{sink, {.site = sink.site, .loop_count = sink.loop_count}};
+  if (by_line.empty()) return parts;
+  parts.first.entries.clear();
+  const auto costliest =
+      std::ranges::max_element(by_line, {}, [](const auto& each) { return each.second.TotalNs(); });
+  const auto fix = KindOfFix(stacks, costliest->second);
+  for (const auto& [frame, line] : by_line) {
+    Sink& part = KindOfFix(stacks, line) == fix ? parts.first : parts.second;
+    part.entries.insert(part.entries.end(), line.entries.begin(), line.entries.end());
+  }
+  Summarise(parts.first);
+  if (!parts.second.entries.empty()) Summarise(parts.second);
+  if (!parts.first.Computes()) parts.first.garbage_ns = 0;
+  return parts;
+}
+
 std::vector<LedgerEntry> EntriesOf(const StepAggregate& aggregate, SampleFilter keep) {
   std::vector<LedgerEntry> entries;
   for (const auto& [key, weight] : aggregate.samples) {
-    if (keep(key)) entries.push_back({Account::kUnknown, KnownPhase(key.phase), key.stack, weight.ns});
+    if (!keep(key)) continue;
+    const Account account = key.wait == pb::WAIT_NONE ? Account::kPython : AccountOfWait(key.wait);
+    entries.push_back({account, KnownPhase(key.phase), key.stack, weight.ns});
   }
-  std::ranges::sort(entries, {},
-                    [](const LedgerEntry& entry) { return std::tuple(entry.stack, entry.phase, entry.ns); });
+  std::ranges::sort(entries, {}, [](const LedgerEntry& entry) {
+    return std::tuple(entry.stack, entry.phase, entry.account, entry.ns);
+  });
   return entries;
 }
 

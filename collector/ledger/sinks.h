@@ -13,6 +13,7 @@
 #include <absl/functional/function_ref.h>
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "collector/knowledge/library_work.h"
@@ -73,7 +74,11 @@ struct SinkLine {
 // Returns the user's lines in the entries, with the most time first.
 std::vector<SinkLine> UsersLines(const Stacks& stacks, std::span<const LedgerEntry> entries);
 
-// Returns the samples that `keep` accepts as entries with no account, in a fixed order.
+// Divides a sink by the fix that its lines need. The first part has the costliest line, and the second may be
+// empty.
+std::pair<Sink, Sink> SplitByFix(const Stacks& stacks, const Sink& sink);
+
+// Returns the samples that `keep` accepts as entries, in a fixed order. All computing counts as Python.
 std::vector<LedgerEntry> EntriesOf(const StepAggregate& aggregate, SampleFilter keep);
 
 struct WorkShare {

@@ -10,6 +10,8 @@
 namespace stallwatch {
 namespace {
 
+constexpr uint64_t kMinIdleTimeToJudge = 2 * kSecond;
+
 RunVerdict JudgeSums(const RankView& view) {
   const StepAggregate& steady = view.rank.history.steady();
   const Ledger ledger = SteadyLedger(view, steady);
@@ -43,7 +45,10 @@ RunVerdict ReachVerdict(const Timeline& timeline, const std::vector<const Rank*>
   };
   const auto has_error_status = [](const Rank* rank) { return rank->exit && rank->exit->status() != 0; };
   const auto is_unfinished = [](const Rank* rank) { return !rank->exit; };
-  const auto ran_long_enough = [](const Rank* rank) { return IsLongEnough(rank->history.steady()); };
+  const auto ran_long_enough = [](const Rank* rank) {
+    // A server that is mostly idle would never have enough steady steps.
+    return IsLongEnough(rank->history.steady()) || rank->history.idle_ns() >= kMinIdleTimeToJudge;
+  };
   const auto has_steps = [](const Rank* rank) { return rank->history.steps() > 0; };
 
   if (findings.problems > 0) return {RunVerdict::kProblems};

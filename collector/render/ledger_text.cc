@@ -56,9 +56,10 @@ LedgerLine RunLine(const Rank& rank) {
   if (run_ns == 0) return {};
   std::vector<std::string> parts;
   AddShare(parts, "steps", Share(history.steady().TrainingNs(), run_ns));
-  AddShare(parts, "validation", Share(whole[pb::PHASE_EVAL], run_ns));
+  AddShare(parts, "validation", Share(ValidationNs(rank), run_ns));
   AddShare(parts, "compiling", Share(whole[pb::PHASE_COMPILE], run_ns));
-  AddShare(parts, "start-up", Share(history.start_up().TrainingNs(), run_ns));
+  const StepAggregate& start_up = history.start_up();
+  AddShare(parts, "start-up", Share(start_up.TrainingNs() + start_up.phase_ns[pb::PHASE_EVAL], run_ns));
   AddShare(parts, "the rest", Share(history.unsteady().TrainingNs(), run_ns));
   const std::optional<double> epoch_s = EpochSeconds(rank, history.steady());
   return {"run",

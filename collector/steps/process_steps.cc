@@ -200,9 +200,11 @@ void ProcessSteps::HoldLaunches(uint64_t time_ns, const pb::Launches& raw) {
 }
 
 void ProcessSteps::HoldUntimedSteps(uint64_t time_ns) {
-  if (threads_.untimed_steps() == written_untimed_steps_) return;
-  written_untimed_steps_ = threads_.untimed_steps();
-  held_.emplace_back(NewRecord(number_, time_ns)).set_untimed_steps(written_untimed_steps_);
+  const TrainingThreads::Untimed untimed = threads_.untimed();
+  if (untimed.steps == written_untimed_steps_) return;
+  written_untimed_steps_ = untimed.steps;
+  held_.emplace_back(NewRecord(number_, time_ns)).set_untimed_steps(untimed.steps);
+  held_.emplace_back(NewRecord(number_, time_ns)).set_untimed_ns(untimed.ns);
 }
 
 void ProcessSteps::Tick(uint64_t time_ns) {

@@ -9,6 +9,8 @@ using Boundary = pb::Boundary;
 
 // A server may start a thread for each request. The thread that has rested longest gives way.
 constexpr size_t kMaxThreads = 1024;
+// Of a longer time between two boundaries, a thread is taken to have rested for the remainder.
+constexpr uint64_t kMaxUntimedGapNs = kSecond;
 
 }  // namespace
 
@@ -44,7 +46,14 @@ void TrainingThreads::AddTimed(uint64_t time_ns, const Boundary& boundary) {
 }
 
 void TrainingThreads::AddUntimed(uint64_t time_ns, const Boundary& boundary) {
+  const uint64_t at_work_ns =
+      last_untimed_ns_ == 0 ? 0 : std::min(SaturatingSub(time_ns, last_untimed_ns_), kMaxUntimedGapNs);
   last_untimed_ns_ = time_ns;
+  if (boundary.event() == Boundary::FORWARD_NO_GRAD) {
+    ++inference_.steps;
+    inference_.ns += at_work_ns;
+    return;
+  }
   Thread& thread = Find(boundary.thread(), time_ns);
   thread.goes_backward |= boundary.event() == Boundary::BACKWARD_BEGIN;
   if (!thread.goes_backward) {
@@ -53,9 +62,10 @@ void TrainingThreads::AddUntimed(uint64_t time_ns, const Boundary& boundary) {
       timed_.AddBoundary(time_ns, boundary);
     return;
   }
+  training_.ns += at_work_ns;
   if (thread.untimed == nullptr) {
     thread.untimed = std::make_unique<StepAssembler>(0, time_ns, [this](const pb::Record& record) {
-      if (record.has_step() && !record.step().unfinished()) ++untimed_steps_;
+      if (record.has_step() && !record.step().unfinished()) ++training_.steps;
     });
     thread.untimed->ChangeThread(thread.leading_optimizer);
   }

@@ -1,5 +1,5 @@
-// Counts the steps of threads that train beside the stepping one, and follows that role from thread to
-// thread. shim/events/training_threads.h says how the role moves.
+// Counts the steps of threads that train or infer beside the stepping one, and follows that role from thread
+// to thread. shim/events/training_threads.h says how the role moves.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -21,7 +21,12 @@ class TrainingThreads {
   void AddUntimed(uint64_t time_ns, const pb::Boundary& boundary);
   void Finish(uint64_t time_ns, bool clean);
 
-  uint64_t untimed_steps() const { return untimed_steps_; }
+  struct Untimed {
+    uint64_t steps = 0;
+    uint64_t ns = 0;  // in which any of those threads was at work
+  };
+  // Calls of a model count as steps only until the process trains.
+  Untimed untimed() const { return timed_.trains() ? training_ : inference_; }
   // Returns the time of the last boundary of any thread.
   uint64_t last_boundary_ns() const { return std::max(timed_.last_boundary_ns(), last_untimed_ns_); }
 
@@ -40,7 +45,8 @@ class TrainingThreads {
   StepAssembler& timed_;
   absl::btree_map<uint32_t, Thread> threads_;
   uint32_t timed_thread_ = 0;
-  uint64_t untimed_steps_ = 0;
+  Untimed training_;
+  Untimed inference_;
   uint64_t last_untimed_ns_ = 0;
 };
 

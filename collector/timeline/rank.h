@@ -87,7 +87,8 @@ struct Rank {
   uint64_t now_ns = 0;  // on its own host's clock
 
   StepHistory history;
-  uint64_t untimed_steps = 0;  // by threads that trained beside the stepping one
+  uint64_t untimed_steps = 0;  // by threads that trained or inferred beside the stepping one
+  uint64_t untimed_ns = 0;     // in which those threads were at work
   Silence silence;
   pb::Pulse pulse;  // the latest
   uint64_t pulse_ns = 0;

@@ -1,6 +1,14 @@
 #include "collector/timeline/stacks.h"
 
 namespace stallwatch {
+namespace {
+
+// A comprehension or a lambda has a frame of its own, with a name in angle brackets.
+bool IsPartOfLine(const pb::Frame& inner, const pb::Frame& outer) {
+  return inner.line() == outer.line() && inner.function().starts_with('<') && inner.file() == outer.file();
+}
+
+}  // namespace
 
 void Stacks::Add(const pb::Stack& definition) {
   if (definition.id() != stacks_.size()) return;
@@ -33,8 +41,11 @@ void Stacks::SetTorchFolder(const std::string& folder) {
 const pb::Frame* Stacks::LineToBlame(uint64_t id, Blame blame) const {
   const pb::Frame* best = nullptr;
   Owner best_owner = Owner::kPython;
-  for (const uint32_t index : Find(id).frames) {
+  const std::vector<uint32_t>& frames = Find(id).frames;
+  for (size_t depth = 0; depth < frames.size(); ++depth) {
+    const uint32_t index = frames[depth];
     const pb::Frame& frame = frames_[index];
+    if (depth + 1 < frames.size() && IsPartOfLine(frame, frames_[frames[depth + 1]])) continue;
     const Owner owner = OwnerAt(index);
     if (owner == Owner::kUser || (owner == Owner::kLibrary && blame == Blame::kInnermost)) return &frame;
     if ((best == nullptr || owner < best_owner) && !IsGeneratedFile(frame.file())) {

@@ -21,6 +21,8 @@ constexpr size_t kMaxTrendPieces = 32;
 constexpr uint64_t kMinStepsInPiece = 3;
 // During a very long step, samples with equal keys are merged once there are this many.
 constexpr size_t kMaxWaitingSamples = 16384;
+// A server that waits this long for a request is idle, and the length of that step says nothing.
+constexpr uint64_t kMinIdleNs = 100 * kMillisecond;
 
 uint64_t ComputingNs(const PhaseTimes& times) {
   return times[pb::PHASE_FORWARD] + times[pb::PHASE_BACKWARD] + times[pb::PHASE_OPTIMIZER];
@@ -35,14 +37,17 @@ void Occasions::Add(uint64_t step, uint64_t cost_ns) {
   ns += cost_ns;
 }
 
-void StepHistory::AddSample(uint64_t time_ns, const SampleKey& key, const Weight& weight) {
+void StepHistory::AddSample(uint64_t time_ns, const SampleKey& key, const Weight& weight,
+                            bool awaits_request) {
   if (waiting_samples_.size() >= kMaxWaitingSamples) {
     const StepAggregate merged = SinceLastStep();
     const uint64_t earliest_ns = waiting_samples_.front().time_ns;
+    const bool was_idle = WasIdle(time_ns);
     waiting_samples_.clear();
-    for (const auto& [same, sum] : merged.samples) waiting_samples_.push_back({earliest_ns, same, sum});
+    for (const auto& [same, sum] : merged.samples)
+      waiting_samples_.push_back({earliest_ns, same, sum, was_idle});
   }
-  waiting_samples_.push_back({time_ns, key, weight});
+  waiting_samples_.push_back({time_ns, key, weight, awaits_request});
 }
 
 StepAggregate StepHistory::SinceLastStep() const {
@@ -114,6 +119,16 @@ uint64_t StepHistory::SlowerAfterRestartsNs() const {
   return SaturatingSub(computing_after_restarts_ns_, ClampToU64(usual_ns * worker_restarts_.count));
 }
 
+// The first batches of inference arrive together, after the samples of them all.
+bool StepHistory::WasIdle(uint64_t until_ns) const {
+  uint64_t awaited_ns = 0;
+  for (const WaitingSample& waiting : waiting_samples_) {
+    if (waiting.time_ns > until_ns) break;
+    awaited_ns += waiting.awaits_request ? waiting.weight.ns : 0;
+  }
+  return awaited_ns >= kMinIdleNs;
+}
+
 void StepHistory::ForgetOldSlices() {
   while (recent_.size() > kMinRecentSlices &&
          SaturatingSub(recent_ns_, recent_.front().TrainingNs()) >= kMinRecentNs) {
@@ -142,6 +157,10 @@ void StepHistory::PrepareFor(const pb::Step& step) {
 
 bool StepHistory::AddStep(uint64_t time_ns, const pb::Step& step) {
   const PhaseTimes times = ToPhaseTimes(step.phase_ns());
+  if (step.provisional() && !step.starts_training() && WasIdle(time_ns)) {
+    suspended_ = true;
+    if (!step.unfinished() && !step.open_ended()) idle_ns_ += Total(times);
+  }
   if (!step.unfinished()) {
     ++steps_;
     NoteOccasions(step, times);

@@ -32,7 +32,7 @@ class StepHistory {
   };
 
   // A sample is held until the step that covers its time is added.
-  void AddSample(uint64_t time_ns, const SampleKey& key, const Weight& weight);
+  void AddSample(uint64_t time_ns, const SampleKey& key, const Weight& weight, bool awaits_request = false);
   void AddUsage(const Usage& usage) { waiting_usage_.Add(usage); }
   void NoteSuspended() { suspended_ = true; }
   void NoteWaitForWork() { awaited_work_ = true; }
@@ -88,6 +88,8 @@ class StepHistory {
   uint64_t start_up_ns() const { return Total(start_up_.phase_ns); }
   // Returns the time of the later steps that started training anew, and were not judged.
   uint64_t restarts_ns() const { return restarts_ns_; }
+  // Returns the time of the batches of inference that were not judged, since they waited long for a request.
+  uint64_t idle_ns() const { return idle_ns_; }
   uint64_t skipped_in_a_row() const { return skipped_in_a_row_; }
   bool has_optimizer() const { return whole_.phase_ns[pb::PHASE_OPTIMIZER] > 0; }
 
@@ -96,12 +98,14 @@ class StepHistory {
     uint64_t time_ns;
     SampleKey key;
     Weight weight;
+    bool awaits_request = false;
   };
 
   Slice& SliceFor(uint64_t training_ns);
   StepAggregate& TrendPiece();
   bool BeginsRound(const pb::Step& step) const;
   void NoteOccasions(const pb::Step& step, const PhaseTimes& times);
+  bool WasIdle(uint64_t until_ns) const;
   void ForgetOldSlices();
 
   uint64_t steps_ = 0;
@@ -126,6 +130,7 @@ class StepHistory {
   bool is_provisional_ = false;
   bool has_started_ = false;
   bool awaited_work_ = false;
+  uint64_t idle_ns_ = 0;
   uint64_t starts_ = 0;
   uint64_t since_start_ns_ = 0;
   uint64_t restarts_ns_ = 0;

@@ -41,12 +41,11 @@ void AddOwnSample(Rank& rank, uint64_t time_ns, const pb::Sample& sample, const 
   // Pulses are too far apart to see a short pause between a notebook's cells, or between the requests to a
   // server that runs inference.
   const uint32_t activities = stacks.Activities(sample.stack());
-  if (AwaitsUser({}, activities) || (rank.history.is_provisional() && AwaitsRequest(activities)))
-    rank.history.NoteSuspended();
+  if (AwaitsUser({}, activities)) rank.history.NoteSuspended();
   if ((activities & (kAwaitingWork | kInEventLoop | kReadingQueue)) != 0 && (activities & kLoading) == 0)
     rank.history.NoteWaitForWork();
   SampleKey key = KeyOfSample(sample, SampleKey::kSample);
-  rank.history.AddSample(time_ns, key, SampleWeight(sample));
+  rank.history.AddSample(time_ns, key, SampleWeight(sample), AwaitsRequest(activities));
   if (sample.gil_holder() == 0) return;
   key.source = SampleKey::kGilHolder;
   key.stack = static_cast<uint32_t>(sample.gil_holder());
@@ -241,6 +240,9 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
       return AddStep(rank, record);
     case Record::kEarlierSteps:
       return rank.history.SkipTo(record.earlier_steps());
+    case Record::kUntimedNs:
+      rank.untimed_ns = record.untimed_ns();
+      return;
     case Record::kUntimedSteps:
       rank.untimed_steps = record.untimed_steps();
       return;

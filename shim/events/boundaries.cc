@@ -120,6 +120,8 @@ uint64_t LastBoundaryNs() { return position.time_ns; }
 
 ForwardMark LastForwardMark() { return position.forward; }
 
+void ForgetForwardMark() { position.forward = ForwardMark::kNone; }
+
 void MarkForward(bool with_grad, bool is_same_module) {
   MarkBoundary(with_grad ? wire::Event::kForward : wire::Event::kForwardNoGrad,
                is_same_module ? wire::kSameModule : 0U);

@@ -29,6 +29,7 @@ uint64_t LastBoundaryNs();
 // Whether the calling thread's last boundary began a forward pass, and of which kind.
 enum class ForwardMark : uint8_t { kNone, kWithoutGrad, kWithGrad };
 ForwardMark LastForwardMark();
+void ForgetForwardMark();
 void MarkForward(bool with_grad, bool is_same_module);
 
 }  // namespace stallwatch::shim

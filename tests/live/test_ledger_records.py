@@ -190,33 +190,38 @@ def test_a_thread_that_serves_takes_over_from_one_that_warmed_the_model_up(tmp_p
         run.finish()
 
 
-def test_the_calls_of_threads_that_infer_at_once_are_said_to_be_missing(tmp_path):
+def test_threads_that_infer_at_once_have_all_their_calls_counted(tmp_path):
     script = """
         turn = threading.Barrier(2)
         def serve():
             for _ in range(30):
                 infer(1), turn.wait()
-        for thread in [in_thread(serve), in_thread(serve)]: thread.join()
+        other = in_thread(serve)
+        serve(), other.join()
     """
     run = train(tmp_path, SMALL_JOB, THREADS_THAT_INFER, script)
-    assert "not seen: several threads call models" in run.stderr
+    assert "60 steps of inference" in run.stderr
+    assert "not seen: threads ran models at once" in run.stderr
 
 
-def test_transforms_on_another_thread_are_no_steps_of_inference(tmp_path):
+@pytest.mark.parametrize("start", ["in_thread(prepare), consume()", "in_thread(consume), prepare()"])
+def test_transforms_on_another_thread_are_no_steps_of_inference(tmp_path, start):
     script = """
         import queue
-        asked, made, transform = queue.Queue(), queue.Queue(), torch.nn.Tanh()
+        made, transform = queue.Queue(1), torch.nn.Sequential(torch.nn.Tanh(), torch.nn.Identity())
+        warm = threading.Event()
         def prepare():
-            while asked.get():
-                made.put(transform(transform(x)))
-        infer(1)
-        in_thread(prepare)
-        for _ in range(29):
-            asked.put(True), made.get(), infer(1)
-        asked.put(False)
+            warm.wait()
+            for _ in range(29):
+                made.put(transform(x))
+        def consume():
+            infer(1), warm.set()
+            for _ in range(29):
+                made.get(), infer(1)
     """
-    run = train(tmp_path, SMALL_JOB, THREADS_THAT_INFER, script)
+    run = train(tmp_path, SMALL_JOB, THREADS_THAT_INFER, script, start)
     assert "30 steps of inference" in run.stderr
+    assert "at once" not in run.stderr
 
 
 def test_a_few_calls_of_a_model_leave_no_trace(tmp_path):

@@ -67,9 +67,9 @@ std::optional<Finding> DetectLongValidation(const RankView& view) {
       .notes = {absl::StrFormat("it has run %s, for %s each", FormatCount(validations.count, "time"),
                                 FormatDuration(Seconds(Share(validations.ns, validations.count))))}};
   if (sink_share >= kMinSinkShareOfValidation) {
-    const Sink& sink = sinks.front();
-    finding.notes.push_back(
-        absl::StrFormat("%s of it is %s", FormatPercent(sink_share), NameSink(view, sink)));
+    const Sink sink = SplitByFix(view.stacks(), sinks.front()).first;
+    finding.notes.push_back(absl::StrFormat("%s of it is %s", FormatPercent(Share(sink.ns, validation_ns)),
+                                            NameSink(view, sink)));
     AdviseOnRun(finding, run_ns, sink.ns, DescribeSink(finding, view, sink));
     return finding;
   }

@@ -20,6 +20,9 @@ namespace {
 constexpr uint64_t kMinOverheadNs = 5 * kMillisecond;
 // A framework such as Lightning has more, and its code is not the user's to change.
 constexpr uint64_t kMinFrameworkOverheadNs = 20 * kMillisecond;
+// The time is named for its costliest kind of work if that is this share of it.
+constexpr double kMinShareThatNamesAll = 0.7;
+constexpr std::string_view kOtherWork = "work other than training";
 
 // Logging between the model and `backward()` falls in forward. These waits give it away, since computing a
 // loss needs none of them.
@@ -106,10 +109,13 @@ std::optional<Finding> DetectLoopOverhead(const RankView& view) {
   if (!finding.location) finding.severity = Severity::kNote;
 
   finding.phase = static_cast<pb::Phase>(key.phase);
-  const LibraryWork* const work = MainLibraryWork(stacks, EntriesOf(*cost->aggregate, is_overhead)).work;
-  std::string_view doing = "work other than training";
+  const auto [advised, rest] = SplitByFix(stacks, {.entries = EntriesOf(*cost->aggregate, is_overhead)});
+  const double advised_share = 1 - Share(rest.ns, advised.ns + rest.ns);
+  const LibraryWork* const work = MainLibraryWork(stacks, advised.entries).work;
+  std::string_view doing = kOtherWork;
   if (work != nullptr) doing = work->doing;
   if (ShowsActivity(stacks, key, kSaving)) doing = "saving";
+  if (advised_share < kMinShareThatNamesAll) doing = kOtherWork;
   finding.message =
       absl::StrFormat("%s takes %s", doing, DescribeShareOfStep(*cost->aggregate, cost->lost_ns));
   if (const std::string shares = DescribeShares(view.timeline, lines); !shares.empty()) {
@@ -120,12 +126,13 @@ std::optional<Finding> DetectLoopOverhead(const RankView& view) {
   if (finding.location && stacks.OwnerOf(*finding.location) != Owner::kUser)
     finding.location = PlaceOf(stacks, key.stack, Blame::kUserOnly);
   const bool has_own_advice = work != nullptr && !ShowsActivity(stacks, key, kSaving);
-  Advise(finding, view, *cost, has_own_advice ? work->advice : OverheadFix(stacks, key));
+  Advise(finding, view, *cost, has_own_advice ? work->advice : OverheadFix(stacks, key),
+         ClampToU64(advised_share * cost->lost_ns));
   return finding;
 }
 
 bool ClaimsLoopOverhead(const KindOfTime& time) {
-  if (time.account == Account::kGil) return false;
+  if (time.account == Account::kGil || (time.activities & kTendingWeights) != 0) return false;
   if (time.phase != pb::PHASE_FORWARD) return time.phase == pb::PHASE_OTHER;
   const bool waits = time.account == Account::kSleep || time.account == Account::kIo;
   return (time.activities & kSaving) != 0 || (waits && (time.activities & kInModule) == 0);

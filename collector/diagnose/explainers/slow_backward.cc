@@ -32,6 +32,8 @@ constexpr double kExtraFactorWithoutCause = 2.3;
 constexpr uint64_t kMinNodesOfLoop = 64;
 // Slicing nodes must take this share of backward for their removal to be the fix.
 constexpr double kMinLoopShareOfBackward = 0.4;
+// A slicing node that takes less than this is mostly dispatch, which `unbind` would not save.
+constexpr double kMinCostlySliceNs = 28 * kMicrosecond;
 // One kernel, or Python code, is the cause if it takes more of backward than all else together.
 constexpr double kMinCauseShareOfBackward = 0.5;
 // A GPU that idles less than this sets the pace, and the host's times then mean nothing.
@@ -249,18 +251,33 @@ bool SuspectsBackward(const RankView& view) {
          Share(passes.backward_ns, window.TrainingNs()) >= view.thresholds().warning_share / 2;
 }
 
+// Returns the time that slicing once would save, even if that leaves backward shorter than usual.
+uint64_t SlicingNs(const RankView& view, const Nodes& slicing, const Passes& passes) {
+  if (view.rank.UsesGpu()) return 0;
+  return ClampToU64(std::min(1.0, Share(slicing.ns, view.rank.node_profile->backward_ns())) *
+                    passes.backward_ns);
+}
+
+std::optional<Cost> JudgeBackward(const RankView& view, const Nodes& slicing, const Passes& passes) {
+  const StepAggregate& window = view.window();
+  const uint64_t outlier_ns = passes.on_gpu ? 0 : OutlierNs(window, pb::PHASE_BACKWARD);
+  const double factor = Share(SaturatingSub(passes.backward_ns, outlier_ns), passes.forward_ns);
+  if (SuspectsBackward(view) && factor >= view.thresholds().backward_factor) {
+    return Judge(view, window,
+                 {SaturatingSub(passes.backward_ns, ClampToU64(kUsualBackwardFactor * passes.forward_ns)),
+                  outlier_ns});
+  }
+  // A slow forward pass hides the ratio, and the ledger takes the large gradients of slices for math.
+  if (!IsLoop(view, slicing) || Share(slicing.ns, slicing.count) < kMinCostlySliceNs) return std::nullopt;
+  return Judge(view, window, {SlicingNs(view, slicing, passes), outlier_ns});
+}
+
 std::optional<Finding> DetectSlowBackward(const RankView& view) {
-  if (!view.rank.node_profile || !SuspectsBackward(view)) return std::nullopt;
+  if (!view.rank.node_profile) return std::nullopt;
   const StepAggregate& window = view.window();
   const Passes passes = MeasurePasses(view);
-  const uint64_t outlier_ns = passes.on_gpu ? 0 : OutlierNs(window, pb::PHASE_BACKWARD);
-  if (Share(SaturatingSub(passes.backward_ns, outlier_ns), passes.forward_ns) <
-      view.thresholds().backward_factor) {
-    return std::nullopt;
-  }
-  const std::optional<Cost> cost = Judge(
-      view, window,
-      {SaturatingSub(passes.backward_ns, ClampToU64(kUsualBackwardFactor * passes.forward_ns)), outlier_ns});
+  const Nodes slicing = SlicingNodes(GroupNodes(view.stacks(), *view.rank.node_profile));
+  const std::optional<Cost> cost = JudgeBackward(view, slicing, passes);
   if (!cost) return std::nullopt;
 
   Finding finding = LastingFinding(catalog::kSlowBackward, *cost);
@@ -270,8 +287,6 @@ std::optional<Finding> DetectSlowBackward(const RankView& view) {
                       passes.on_gpu ? " on the GPU" : "", FormatFactor(passes.Factor()));
   std::optional<std::string> fix = AddEvidence(finding, view, passes);
   if (!fix) return std::nullopt;
-  const pb::NodeProfile& profile = *view.rank.node_profile;
-  const Nodes slicing = SlicingNodes(GroupNodes(view.stacks(), profile));
   const pb::NodeProfile::Group* const looping =
       IsLoop(view, slicing) ? OperatorThatLoops(view, slicing) : nullptr;
   if (looping != nullptr) {
@@ -291,10 +306,7 @@ std::optional<Finding> DetectSlowBackward(const RankView& view) {
     fix = view.rank.UsesGpu() ? absl::StrFormat("install `%s`, or %s", failed->module(), *fix)
                               : absl::StrFormat("%s; on a GPU, install `%s`", *fix, failed->module());
   }
-  // Slicing once saves those nodes' whole time, even if that leaves backward shorter than usual.
-  const double slicing_share = std::min(1.0, Share(slicing.ns, profile.backward_ns()));
-  const uint64_t slicing_ns = view.rank.UsesGpu() ? 0 : ClampToU64(slicing_share * passes.backward_ns);
-  Advise(finding, view, *cost, *fix, std::max(cost->lost_ns, slicing_ns));
+  Advise(finding, view, *cost, *fix, std::max(cost->lost_ns, SlicingNs(view, slicing, passes)));
   return finding;
 }
 
@@ -314,7 +326,7 @@ constexpr FindingType catalog::kSlowBackward = {
         "(`STALLWATCH_BACKWARD_FACTOR`), and a profile of one step shows a loop of slices, or Python code "
         "inside backward. Any other operator must take 8 times forward, unless kernel times show that one "
         "kernel, and no matrix product, is half of backward. Twice forward is usual, and three times with "
-        "checkpointing.",
+        "checkpointing. On a CPU, a loop of large slices also counts by its own time, whatever the ratio.",
     .fixes =
         "A loop that slices a tensor makes a full-size gradient for every slice: slice once with `unbind`, "
         "or install the fused kernel that the loop stands in for. Make a slow hook or custom backward "

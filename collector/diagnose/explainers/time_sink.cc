@@ -100,8 +100,8 @@ bool MayAwaitRequests(const RankView& view, const Sink& sink) {
 
 Finding ReportOneSink(const RankView& view, const StepAggregate& steps,
                       const std::vector<JudgedSink>& sinks) {
-  const Sink& sink = sinks.front().sink;
-  const Cost cost{&steps, sink.ns, Severity::kWarning};
+  const auto [sink, rest] = SplitByFix(view.stacks(), sinks.front().sink);
+  const Cost cost{&steps, sinks.front().sink.ns, Severity::kWarning};
   Finding finding = LastingFinding(catalog::kTimeSink, cost);
   finding.phase = sink.phase;
   finding.unclaimed = KindOf(view, sink);
@@ -119,6 +119,8 @@ Finding ReportOneSink(const RankView& view, const StepAggregate& steps,
   }
   // Ranks may lose their time in different places, and each place is a finding.
   if (finding.location) finding.subject = finding.location->file() + " " + finding.location->function();
+  if (Share(rest.ns, steps.TrainingNs()) >= kMinPartOfSeveral * view.thresholds().warning_share)
+    finding.notes.push_back("besides, " + DescribeBriefly(view, steps, rest));
   for (const JudgedSink& other : std::span(sinks).subspan(1)) {
     if (other.share >= view.thresholds().warning_share)
       finding.notes.push_back("besides, " + DescribeBriefly(view, steps, other.sink));
@@ -186,7 +188,7 @@ std::optional<Finding> DetectLongRollouts(const RankView& view) {
     finding.help = "if that is more than you meant, collect for more environments or prompts in each call";
     return finding;
   }
-  const Sink& sink = sinks.front();
+  const Sink sink = SplitByFix(view.stacks(), sinks.front()).first;
   finding.notes.push_back(
       absl::StrFormat("%s of that is %s", FormatPercent(Share(sink.ns, rollout_ns)), NameSink(view, sink)));
   DescribeSink(finding, view, sink);

@@ -3,85 +3,118 @@
 #include <algorithm>
 
 #include "shim/core/handlers.h"
-#include "shim/core/thread.h"
-#include "shim/hooks/torch/api.h"
+#include "shim/events/training_threads.h"
 #include "shim/hooks/torch/dispatch_keys.h"
 #include "shim/hooks/torch/scopes.h"
+#include "shim/hooks/torch/step_profile.h"
 #include "shim/python/api.h"
+#include "shim/python/own_stack.h"
 
 namespace stallwatch::shim {
 namespace {
 
-constexpr uint64_t kFirstPatienceNs = kSecond / 2;
-constexpr uint64_t kLongestPatienceNs = 600 * kSecond;
+// The stepping thread loses its claim once it has called no module for this long.
+constexpr uint64_t kPatienceNs = kSecond / 2;
+// The search for weights ends after this many modules, since a module may contain itself.
+constexpr int kMaxModulesSearched = 256;
 
-// The GIL guards this.
-struct Claims {
-  int32_t claimant_tid = 0;         // the last stepping thread to call a model
+// The GIL guards these.
+struct Claim {
+  int32_t tid = 0;                  // of the last stepping thread to call a model
   const PyObject* token = nullptr;  // of the last thread to take over
   uint64_t seen_calls = 0;
   uint64_t seen_ns = 0;  // when another thread first saw that count
-  uint64_t patience_ns = kFirstPatienceNs;
-  bool has_told_of_others = false;
 };
-constinit Claims claims;
+constinit Claim claim;
 
-bool IsImportingThread() { return this_thread.shared != nullptr && this_thread.index == 0; }
+// The type is kept too, since a new module may get the address of one that has gone.
+struct KnownModule {
+  const PyObject* module = nullptr;
+  const PyObject* type = nullptr;
+  bool is_model = false;
+};
+constinit KnownModule known_modules[1021] = {};
 
-bool SteppingThreadHasClaim() {
-  return claims.claimant_tid != 0 &&
-         shared_process->threads[shared_process->stepping_thread.load()].tid.load() == claims.claimant_tid;
+// A batch may pass through several models, and only this one's calls are counted.
+STALLWATCH_THREAD_LOCAL uint64_t counted_model = 0;
+
+bool HasWeights(const Object& module, int& searched) {
+  ++searched;
+  // Scripted and quantised modules keep their weights out of sight.
+  if (searched > kMaxModulesSearched || module.Attribute("_c") || module.Attribute("_packed_params"))
+    return true;
+  PyObject* value = nullptr;
+  const Object weights = module.Attribute("_parameters");
+  for (int64_t position = 0; weights && py.PyDict_Next(weights.get(), &position, nullptr, &value) != 0;) {
+    if (value != py._Py_NoneStruct) return true;
+  }
+  const Object parts = module.Attribute("_modules");
+  for (int64_t position = 0; parts && py.PyDict_Next(parts.get(), &position, nullptr, &value) != 0;) {
+    if (HasWeights(Object::Borrow(value), searched)) return true;
+  }
+  return false;
 }
 
-STALLWATCH_COLD void TellOfOtherThreads() {
-  claims.has_told_of_others = true;
-  if (const Recording recording; recording)
-    recording.Write().BlindSpot("several threads call models, and only one at a time has its calls counted");
+bool IsOutermostCall() {
+  const Recording recording;
+  const auto is_call = [](const PythonFrame& frame) { return FunctionIs(frame, "_call_impl"); };
+  return recording && std::ranges::count_if(WalkOwnStack(recording.scratch().frames), is_call) == 1;
+}
+
+// The module must be the one that is being called.
+bool IsModel(uint64_t address) {
+  auto* const module = reinterpret_cast<PyObject*>(address);
+  KnownModule& known = known_modules[address % std::size(known_modules)];
+  if (known.module != module || known.type != module->type) {
+    int searched = 0;
+    known = {module, module->type, HasWeights(Object::Borrow(module), searched) && IsOutermostCall()};
+  }
+  return known.is_model;
+}
+
+bool SteppingThreadHasClaim(uint64_t calls) {
+  const SharedThread& stepping = shared_process->threads[shared_process->stepping_thread.load()];
+  if (claim.tid == 0 || claim.tid != stepping.tid.load()) return false;
+  const uint64_t now_ns = NowNs();
+  if (calls == claim.seen_calls) return now_ns - claim.seen_ns < kPatienceNs;
+  claim.seen_calls = calls;
+  claim.seen_ns = now_ns;
+  return true;
 }
 
 void EndClaim(PyObject* token) {
-  if (token != claims.token) return;
-  claims.token = nullptr;
-  claims.claimant_tid = 0;
+  if (token != claim.token) return;
+  claim = {};
+  FinishProfileOfCall();
 }
 
 // `Thread.join` returns before the thread has given up its slot, and the next request's thread may be running
 // by then. So the claim ends earlier, when Python clears the dictionary that it keeps for each thread's
 // extensions.
 void EndClaimWithThread() {
-  const Object token = Object::Own(py.PyCapsule_New(&claims, nullptr, EndClaim));
-  claims.token = token.get();
+  const Object token = Object::Own(py.PyCapsule_New(&claim, nullptr, EndClaim));
+  claim.token = token.get();
   PyObject* const of_thread = py.PyThreadState_GetDict();
   if (!token || of_thread == nullptr || py.PyDict_SetItemString(of_thread, "stallwatch", token.get()) != 0)
     py.PyErr_Clear();
 }
 
-void ResetClaims() { claims = {}; }
-STALLWATCH_ADD_HANDLER(after_fork, ResetClaims)
+void ResetClaim() { claim = {}; }
+STALLWATCH_ADD_HANDLER(after_fork, ResetClaim)
 
 }  // namespace
 
-void NoteClaimOfSteppingThread() {
-  claims.claimant_tid = this_thread.shared->tid.load(std::memory_order_relaxed);
+void NoteClaimOfSteppingThread(uint64_t module) {
+  if (module == 0 || IsModel(module)) claim.tid = this_thread.shared->tid.load(std::memory_order_relaxed);
 }
 
-bool MayTakeOverForInference(uint64_t calls) {
-  if (shared_process == nullptr || shared_process->training_tid.load(std::memory_order_relaxed) != 0)
+bool TakeOverForInference(uint64_t module, uint64_t calls) {
+  if (module == 0 || !IsModel(module)) return false;
+  if (SteppingThreadHasClaim(calls)) {
+    if (counted_model == 0) counted_model = module;
+    if (counted_model == module) WriteUntimedBoundary({.event = wire::Event::kForwardNoGrad});
     return false;
-  if (IsImportingThread() || !SteppingThreadHasClaim()) return true;
-  const uint64_t now_ns = NowNs();
-  if (calls == claims.seen_calls) return now_ns - claims.seen_ns >= claims.patience_ns;
-  claims.seen_calls = calls;
-  claims.seen_ns = now_ns;
-  // Threads that are about to train have their steps counted, and beside the importing thread others are
-  // mostly making batches.
-  const bool serves = shared_process->stepping_thread.load() != 0 && !torch.grad_enabled();
-  if (serves && !claims.has_told_of_others) TellOfOtherThreads();
-  return false;
-}
-
-bool TakeOverForInference() {
-  if (IsImportingThread()) claims.patience_ns = std::min(4 * claims.patience_ns, kLongestPatienceNs);
+  }
   if (!BecomeSteppingThread(reinterpret_cast<uint64_t>(py.PyGILState_GetThisThreadState()))) return false;
   EndClaimWithThread();
   PublishDispatchKeys();

@@ -1,22 +1,27 @@
 // Chooses the stepping thread in a process that has not trained, where no backward pass can show it.
 //
-// The role goes to a thread that calls a model. That may also be a thread that only prepares batches with
-// transforms, which are modules too. So the thread that imported PyTorch can always take the role back, and
-// each time it has to, the others must wait longer for their next turn.
+// The role goes to a thread that calls a model, and stays there while that thread goes on. Other threads'
+// calls are then only counted. A model is a module that has weights and that no other module calls. That
+// leaves out transforms, which a thread that prepares batches may call.
 #pragma once
 
 #include <cstdint>
 
+#include "shim/core/thread.h"
+
 namespace stallwatch::shim {
 
-// The stepping thread calls this at the start of each forward pass. Needs the GIL.
-void NoteClaimOfSteppingThread();
+inline bool HasTrained() {
+  return shared_process == nullptr || shared_process->training_tid.load(std::memory_order_relaxed) != 0;
+}
 
-// Any other thread calls this for a module call. It returns whether that thread may take the role over.
-// `calls` counts the module calls of stepping threads. Needs the GIL.
-bool MayTakeOverForInference(uint64_t calls);
+// Both of these need the GIL, and are for a process that has not trained.
 
-// Makes the calling thread the stepping one. Needs the GIL.
-bool TakeOverForInference();
+// The stepping thread calls this as a forward pass begins. `module` is 0 for compiled code.
+void NoteClaimOfSteppingThread(uint64_t module);
+
+// Any other thread calls this for each module call. It returns whether that thread has become the stepping
+// one. `calls` counts the module calls of stepping threads.
+bool TakeOverForInference(uint64_t module, uint64_t calls);
 
 }  // namespace stallwatch::shim

@@ -83,17 +83,17 @@ STALLWATCH_HOT void MarkCall(uintptr_t stack_address) {
   if (frame == 0 && (continues_pass || HasPythonCaller())) return;
   if (is_compiled) {
     if (with_grad || !IsGraphModuleCall()) MarkForward(with_grad, /*is_same_module=*/false);
-    NoteClaimOfSteppingThread();
+    if (!HasTrained()) NoteClaimOfSteppingThread(0);
     return;
   }
 
   const uint64_t module = frame != 0 ? SelfOf(frame) : 0;
+  if (!HasTrained()) NoteClaimOfSteppingThread(module);
   const bool is_same_module = module != 0 && module == leading_call.module;
   if (continues_pass && !is_same_module) return NoteCallOfOtherModule(module);
   leading_call = {module, stack_address, 0,
                   is_same_module ? leading_call.max_other_calls : kFirstMaxOtherCalls};
   MarkForward(with_grad, is_same_module);
-  NoteClaimOfSteppingThread();
   ProfileAtModelCall();
   ++marked_calls;
   if (marked_calls == kCallsThatEarnSummary && shared_process->is_loader_worker.load() == 0) NoteTraining();
@@ -132,24 +132,19 @@ STALLWATCH_COLD void SampleModuleCall(uint64_t now_ns) {
        .frames = {recording.scratch().frames, std::min(callers.size(), kMaxFrameAddresses)}});
 }
 
-// A thread takes over only between its passes, so that the module that leads them is the whole model.
 STALLWATCH_COLD bool TakesOverAtCall() {
-  if (!MayTakeOverForInference(module_calls) || IsInsideBackwardPass() || module_call.FindFrame(1) == 0)
+  const uint64_t frame = module_call.FindFrame(1);
+  if (frame == 0 || IsInsideBackwardPass() || !TakeOverForInference(SelfOf(frame), module_calls))
     return false;
-  {
-    const Recording recording;
-    const auto is_call = [](const PythonFrame& frame) { return FunctionIs(frame, "_call_impl"); };
-    if (!recording || std::ranges::count_if(WalkOwnStack(recording.scratch().frames), is_call) > 1)
-      return false;
-  }
-  leading_call.stack_address = 0;  // It was an address in another thread's stack.
-  return TakeOverForInference();
+  // A pass that this thread began when it last had the role is long over.
+  ForgetForwardMark();
+  return true;
 }
 
 }  // namespace
 
 STALLWATCH_HOT void NoteModuleCall() {
-  if (!IsSteppingThread() && !TakesOverAtCall()) return;
+  if (!IsSteppingThread() && (HasTrained() || !TakesOverAtCall())) return;
   MarkCall(reinterpret_cast<uintptr_t>(__builtin_frame_address(0)));
   ++module_calls;
   const uint64_t now_ns = module_calls % kCallsForEachClockReading == 0 ? NowNs() : LastBoundaryNs();

@@ -297,11 +297,12 @@ void ProfileAfterBackward() {
   }
 }
 
+void FinishProfileOfCall() {
+  if (on_thread.nodes.added() && (!profile.awaits_backward || !OwnsProfile())) FinishProfile();
+}
+
 void ProfileAtModelCall() {
-  if (on_thread.nodes.added()) {
-    if (!profile.awaits_backward || !OwnsProfile()) FinishProfile();
-    return;
-  }
+  if (on_thread.nodes.added()) return FinishProfileOfCall();
   const uint32_t wanted = shared_process->profiled_calls_wanted.load(std::memory_order_relaxed);
   if (calls_taken >= wanted || !MayStartProfile()) return;
   calls_taken = wanted;

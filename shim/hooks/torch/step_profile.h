@@ -16,5 +16,7 @@ void ProfileAfterBackward();
 
 // This is called on the stepping thread, at each module call that makes a boundary.
 void ProfileAtModelCall();
+// A thread that ends calls this, since it has no next call to end its profile.
+void FinishProfileOfCall();
 
 }  // namespace stallwatch::shim

@@ -13,4 +13,4 @@ for _ in range(40):
 
 # Expect: nothing
 # Mentions: stallwatch: 40 steps in
-# Mentions: validation
+# Never mentions: validation
