@@ -102,6 +102,11 @@ std::string SignalName(uint32_t signal) {
   return absl::StrCat("signal ", signal);
 }
 
+bool ContainsAny(std::string_view text, std::initializer_list<std::string_view> parts) {
+  return std::ranges::any_of(
+      parts, [&](std::string_view part) { return text.find(part) != std::string_view::npos; });
+}
+
 std::string Shorten(std::string_view text, size_t limit) {
   if (text.size() <= limit) return std::string(text);
   // The cut must not fall within a UTF-8 character.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,6 +22,8 @@ std::string SignalName(uint32_t signal);                          // "SIGKILL"
 
 // Returns the readable form of a C++ symbol, and any other name as it is.
 std::string Demangle(const std::string& symbol);
+
+bool ContainsAny(std::string_view text, std::initializer_list<std::string_view> parts);
 
 // Keeps at most `limit` bytes, and puts "..." in place of the rest.
 std::string Shorten(std::string_view text, size_t limit);

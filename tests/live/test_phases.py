@@ -81,9 +81,8 @@ for epoch in range(2):
         + """
 import threading
 def loop():
-    for n in range(6):
+    for _ in range(6):
         loss = model(x).sum()
-        truth["forward"] *= n > 0  # until its first backward pass, nothing says that this thread trains
         loss.backward()
         optimizer.step()
 thread = threading.Thread(target=loop)

@@ -27,7 +27,7 @@ LOOPS = {
     "no_optimizer": sleeps(forwards=10, backwards=10),
     "scaler_that_skips": sleeps(forwards=10, backwards=10, updates=6),
     "validation": sleeps(batches=8, forwards=8, backwards=8, updates=8, validation_batches=6),
-    "thread": sleeps(forwards=5, backwards=6, updates=6),
+    "thread": sleeps(forwards=6, backwards=6, updates=6),
     "checkpointing": sleeps(forwards=20, backwards=20, updates=20, recomputations=20),
     "reentrant_checkpointing": sleeps(forwards=20, backwards=20, updates=20, recomputations=20),
     "lightning": sleeps(batches=20, forwards=20, backwards=20, updates=10),

@@ -5,7 +5,6 @@
 // Python code inside backward, or one operator or kernel that is far out of proportion. The detector must not
 // flag activation checkpointing, gradient penalties, several backward passes over one forward pass, or plain
 // layers on a small batch, all of which raise the ratio in a healthy job.
-#include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
@@ -14,6 +13,7 @@
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/cost.h"
+#include "collector/diagnose/support/node_groups.h"
 #include "collector/knowledge/kernel_name.h"
 #include "collector/timeline/gpu_time.h"
 #include "collector/timeline/lines.h"
@@ -27,11 +27,6 @@ constexpr double kUsualBackwardFactor = 2;
 // Some operators are just slower in reverse. With no loop or hook to blame, the ratio must therefore exceed
 // the user's threshold by this further factor.
 constexpr double kExtraFactorWithoutCause = 2.3;
-// A line that makes this many nodes of one type is taken to be in a loop, since few models have so many
-// layers.
-constexpr uint64_t kMinNodesOfLoop = 64;
-// Slicing nodes must take this share of backward for their removal to be the fix.
-constexpr double kMinLoopShareOfBackward = 0.4;
 // A slicing node that takes less than this is mostly dispatch, which `unbind` would not save.
 constexpr double kMinCostlySliceNs = 28 * kMicrosecond;
 // One kernel, or Python code, is the cause if it takes more of backward than all else together.
@@ -68,55 +63,11 @@ Passes MeasurePasses(const RankView& view) {
   return {ClampToU64(OwnNs(window, pb::PHASE_FORWARD) * passes) + window.graph_backward_ns, backward_ns};
 }
 
-bool ContainsAny(const std::string& name, std::initializer_list<const char*> parts) {
-  return std::ranges::any_of(parts, [&](const char* part) { return absl::StrContains(name, part); });
-}
-
-// Each of these nodes makes or copies a gradient of the whole tensor, however small its own part.
-bool HasFullSizeGradient(const std::string& node) {
-  return ContainsAny(node, {"SelectBackward", "SliceBackward", "IndexBackward", "CopySlices",
-                            "IndexPutBackward", "GatherBackward", "AsStridedBackward"});
-}
-
 // With a small batch these nodes write a whole gradient for little arithmetic, and nothing can be done about
 // it.
 bool IsPlainLayer(const std::string& node) {
   return ContainsAny(node, {"AddmmBackward", "MmBackward", "BmmBackward", "LinearBackward", "AccumulateGrad",
                             "TBackward", "CompiledFunctionBackward"});
-}
-
-struct Nodes {
-  std::string name;
-  const pb::Frame* line = nullptr;
-  uint64_t count = 0;
-  uint64_t ns = 0;
-};
-
-// Sums the profile's nodes by type and line, costliest first.
-std::vector<Nodes> GroupNodes(const Stacks& stacks, const pb::NodeProfile& profile) {
-  std::vector<Nodes> groups;
-  for (const pb::NodeProfile::Group& group : profile.groups()) {
-    const pb::Frame* line = stacks.LineToBlame(group.stack(), Blame::kInnermost);
-    auto same = std::ranges::find_if(
-        groups, [&](const Nodes& each) { return each.line == line && each.name == group.name(); });
-    if (same == groups.end()) same = groups.insert(same, {group.name(), line});
-    same->count += group.count();
-    same->ns += group.duration_ns();
-  }
-  std::ranges::stable_sort(groups, std::ranges::greater(), &Nodes::ns);
-  return groups;
-}
-
-// Returns the costliest type and line among the nodes that slice, with the count and time of them all.
-Nodes SlicingNodes(const std::vector<Nodes>& groups) {
-  Nodes sum;
-  for (const Nodes& group : groups) {
-    if (!HasFullSizeGradient(group.name) || group.count < kMinNodesOfLoop) continue;
-    if (sum.count == 0) sum = {group.name, group.line};
-    sum.count += group.count;
-    sum.ns += group.ns;
-  }
-  return sum;
 }
 
 // Returns the lines of hooks and of custom `backward` functions that autograd has called.
@@ -192,30 +143,12 @@ std::optional<std::string> AddGpuEvidence(Finding& finding, const RankView& view
   return "use another operator or layout there, or `detach` what needs no gradient";
 }
 
-bool IsLoop(const RankView& view, const Nodes& slicing) {
-  // On a GPU a node's time is that of its launches, and the gradients' size does not show in it.
-  const double share_of_loop = view.rank.UsesGpu() ? kMinLoopShareOfBackward / 2 : kMinLoopShareOfBackward;
-  return Share(slicing.ns, view.rank.node_profile->backward_ns()) >= share_of_loop;
-}
-
-// Returns the operator that slices by itself, as a recurrent layer does with a packed sequence. Returns null
-// if the line calls operators about as often as it makes those nodes, so that the loop is in Python.
-const pb::NodeProfile::Group* OperatorThatLoops(const RankView& view, const Nodes& slicing) {
-  const pb::NodeProfile::Group* costliest = nullptr;
-  for (const pb::NodeProfile::Group& group : view.rank.node_profile->operators()) {
-    if (view.stacks().LineToBlame(group.stack(), Blame::kInnermost) != slicing.line) continue;
-    if (group.count() >= kMinNodesOfLoop / 2) return nullptr;
-    if (costliest == nullptr || group.duration_ns() > costliest->duration_ns()) costliest = &group;
-  }
-  return slicing.line != nullptr ? costliest : nullptr;
-}
-
 // Adds what the profile shows to the finding. Returns the fix, or nothing if there is nothing to fix.
 std::optional<std::string> AddEvidence(Finding& finding, const RankView& view, const Passes& passes) {
   const pb::NodeProfile& profile = *view.rank.node_profile;
   const std::vector<Nodes> groups = GroupNodes(view.stacks(), profile);
   const Nodes slicing = SlicingNodes(groups);
-  const bool is_loop = IsLoop(view, slicing);
+  const bool is_loop = IsLoopOfSlices(view, slicing);
   if (!is_loop && passes.on_gpu) return AddGpuEvidence(finding, view, passes);
   // Without kernel times, a slow node cannot be told from one that waits in a full launch queue.
   if (groups.empty() || (!is_loop && view.rank.UsesGpu() && CurrentTimes(view).steps == 0))
@@ -268,7 +201,8 @@ std::optional<Cost> JudgeBackward(const RankView& view, const Nodes& slicing, co
                   outlier_ns});
   }
   // A slow forward pass hides the ratio, and the ledger takes the large gradients of slices for math.
-  if (!IsLoop(view, slicing) || Share(slicing.ns, slicing.count) < kMinCostlySliceNs) return std::nullopt;
+  if (!IsLoopOfSlices(view, slicing) || Share(slicing.ns, slicing.count) < kMinCostlySliceNs)
+    return std::nullopt;
   return Judge(view, window, {SlicingNs(view, slicing, passes), outlier_ns});
 }
 
@@ -288,7 +222,7 @@ std::optional<Finding> DetectSlowBackward(const RankView& view) {
   std::optional<std::string> fix = AddEvidence(finding, view, passes);
   if (!fix) return std::nullopt;
   const pb::NodeProfile::Group* const looping =
-      IsLoop(view, slicing) ? OperatorThatLoops(view, slicing) : nullptr;
+      IsLoopOfSlices(view, slicing) ? OperatorThatLoops(view, slicing) : nullptr;
   if (looping != nullptr) {
     // Another form of input takes other kernels in forward too, so its gain cannot be known.
     finding.help = absl::StrFormat(

@@ -1,4 +1,4 @@
-"""A thread trains. Until its first backward pass nothing says so, and its first forward pass is not timed."""
+"""A thread trains, and is timed from its first call of the model."""
 
 import threading
 
