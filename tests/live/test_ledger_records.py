@@ -163,6 +163,7 @@ THREADS_THAT_INFER = """
 """
 
 
+@pytest.mark.versions
 @pytest.mark.parametrize(
     "loop",
     [
@@ -174,7 +175,7 @@ THREADS_THAT_INFER = """
 def test_inference_has_its_steps_on_any_thread(tmp_path, loop):
     run = train(tmp_path, SMALL_JOB, THREADS_THAT_INFER, loop)
     assert "30 steps of inference" in run.stderr
-    assert "several threads" not in run.stderr
+    assert "at once" not in run.stderr
 
 
 def test_a_thread_that_serves_takes_over_from_one_that_warmed_the_model_up(tmp_path):

@@ -31,7 +31,7 @@ def parse_options() -> argparse.Namespace:
     parts = "healthy, packages (the healthy programs on public packages), faulty, planted, reports"
     parser.add_argument("names", nargs="*", help=f"{parts}, or single workloads (default: all)")
     parser.add_argument("--build", type=absolute, required=True, metavar="FOLDER", help="must come first")
-    parser.add_argument("--runs", type=positive, help="of each (default: 3, but 1 of each draw and report)")
+    parser.add_argument("--runs", type=positive, help="of each (default: 3, but 1 of each draw)")
     parser.add_argument("--jobs", type=positive, default=1, help="runs at a time; each needs a free core")
     parser.add_argument("--keep", type=absolute, metavar="FOLDER", help="keep each run's files, log and trace there")
     parser.add_argument("--seed", type=int, default=1, help="of the planted faults (default: 1)")
@@ -60,7 +60,7 @@ def main() -> int:
         numbers = options.draw or range(1, options.draws + 1)
         passed.append(score_planted.score(watcher, options.seed, numbers, options.runs or 1))
     if reports:
-        passed.append(score_reports.score(watcher, reports, options.runs or 1))
+        passed.append(score_reports.score(watcher, reports, options.runs or 3))
     return 0 if all(passed) else 1
 
 

@@ -35,7 +35,9 @@ class Meter:
         if self.started:
             self.calls += 1
             due_s = self.ratio * (self.entered - self.started - self.fault_s)
-            self.count = max(0, round(min(due_s - self.fault_s, CATCH_UP * due_s / self.calls) / self.unit_s))
+            # A fault that runs for each sample may be due less than one unit a call, and then does one now and then.
+            most_s = max(CATCH_UP * due_s / self.calls, self.unit_s)
+            self.count = max(0, round(min(due_s - self.fault_s, most_s) / self.unit_s))
 
     def __exit__(self, *_: object) -> None:
         if self.started:
