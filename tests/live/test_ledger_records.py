@@ -231,12 +231,13 @@ def test_a_few_calls_of_a_model_leave_no_trace(tmp_path):
     assert not list(run.runs.glob("*"))
 
 
-def test_a_package_that_pip_put_elsewhere_is_no_code_of_the_users(tmp_path):
+@pytest.mark.parametrize("record", ["installed/__init__.py,,\n", '"installed/__init__.py","",""\r\n'])
+def test_a_package_that_pip_put_elsewhere_is_no_code_of_the_users(tmp_path, record):
     for name in ("installed", "own"):
         (tmp_path / "lib" / name).mkdir(parents=True)
         (tmp_path / "lib" / name / "__init__.py").write_text("import time\ndef rest(): time.sleep(0.05)\n")
     (tmp_path / "lib/installed-1.0.dist-info").mkdir()
-    (tmp_path / "lib/installed-1.0.dist-info/RECORD").write_text("installed/__init__.py,,\n")
+    (tmp_path / "lib/installed-1.0.dist-info/RECORD").write_text(record)
     script = """
         sys.path.append(os.path.abspath("lib"))
         import installed, own

@@ -1,6 +1,7 @@
 #include "collector/live/observe/installed_packages.h"
 
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
 #include <filesystem>
 
@@ -25,8 +26,11 @@ absl::flat_hash_set<std::string> ListInstalled(const std::string& folder) {
        !error && entry != end && entries < kMaxFolderEntries; entry.increment(error), ++entries) {
     if (entry->path().extension() != ".dist-info") continue;
     const std::string record = ReadRegularFile(entry->path() / "RECORD", kMaxRecordBytes).value_or("");
-    for (const absl::string_view line : absl::StrSplit(record, '\n'))
-      names.emplace(line.substr(0, line.find_first_of("/,")));
+    for (const absl::string_view line : absl::StrSplit(record, '\n')) {
+      // The file is CSV, so the path that begins a line may be in quotes.
+      const absl::string_view path = absl::StripPrefix(line, "\"");
+      names.emplace(path.substr(0, path.find_first_of("/,\"")));
+    }
   }
   return names;
 }
