@@ -50,6 +50,12 @@ Object AttributeOfInstance(PyObject* object, PyObject* name) {
 
 Object WithoutNone(Object object) { return object.get() == py._Py_NoneStruct ? Object() : std::move(object); }
 
+Object AttributeOf(PyObject* object, PyObject* name) {
+  if (name == nullptr) return {};
+  const bool is_class = (TypeOf(object).flags & kIsType) != 0;
+  return WithoutNone(is_class ? AttributeOfClass(object, name) : AttributeOfInstance(object, name));
+}
+
 }  // namespace
 
 const char* LoadPythonApi() {
@@ -81,6 +87,11 @@ std::string_view TextOf(PyObject* object) {
   return "";
 }
 
+PyObject* LastingName::get() {
+  if (object_ == nullptr) object_ = Object::Own(py.PyUnicode_InternFromString(text_)).Release();
+  return object_;
+}
+
 Object Object::Own(PyObject* object) {
   if (object == nullptr) py.PyErr_Clear();
   Object owned;
@@ -106,12 +117,11 @@ Object::~Object() {
 }
 
 Object Object::Attribute(const char* name) const {
-  if (object_ == nullptr) return {};
-  const Object key = Own(py.PyUnicode_InternFromString(name));
-  if (!key) return {};
-  const bool is_class = (TypeOf(object_).flags & kIsType) != 0;
-  return WithoutNone(is_class ? AttributeOfClass(object_, key.get())
-                              : AttributeOfInstance(object_, key.get()));
+  return object_ != nullptr ? AttributeOf(object_, Own(py.PyUnicode_InternFromString(name)).get()) : Object();
+}
+
+Object Object::Attribute(LastingName& name) const {
+  return object_ != nullptr ? AttributeOf(object_, name.get()) : Object();
 }
 
 Object Object::Item(const char* key) const {
@@ -138,9 +148,12 @@ Object Object::Code() const {
 }
 
 Object Object::Call(const char* method, PyObject* argument) const {
-  const Object function = Attribute(method);
-  if (!function.HasType(py.PyCFunction_Type) && !function.HasType(py.PyMethodDescr_Type)) return {};
-  return Own(py.PyObject_CallFunctionObjArgs(function.get(), argument, nullptr));
+  return Attribute(method).CallWith(argument);
+}
+
+Object Object::CallWith(PyObject* argument) const {
+  if (!HasType(py.PyCFunction_Type) && !HasType(py.PyMethodDescr_Type)) return {};
+  return Own(py.PyObject_CallFunctionObjArgs(object_, argument, nullptr));
 }
 
 Object Object::WeakReference() const {

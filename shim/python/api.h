@@ -131,6 +131,19 @@ bool HasGil();
 // GIL.
 [[gnu::noinline]] std::string_view TextOf(PyObject* object);
 
+// A name that is looked up in every step. Making its str costs more than the lookup, so it is made only once.
+class LastingName {
+ public:
+  constexpr explicit LastingName(const char* text) : text_(text) {}
+
+  // Needs the GIL. Returns null if the str cannot be made.
+  PyObject* get();
+
+ private:
+  const char* text_;
+  PyObject* object_ = nullptr;
+};
+
 // An owned reference, which may be null. All methods need the GIL. A failed lookup gives null and leaves no
 // exception set.
 class Object {
@@ -155,6 +168,7 @@ class Object {
   // Returns null for None, and for what only a property or `__getattr__` could give. A class's own attributes
   // come as they stand in it, unbound.
   Object Attribute(const char* name) const;
+  Object Attribute(LastingName& name) const;
   Object Item(const char* key) const;  // Looks in a dict.
   Object Item(int64_t index) const;    // Looks in a tuple or a list.
   int64_t Size() const;                // Returns 0 for anything but a tuple or a list.
@@ -163,6 +177,8 @@ class Object {
   Object Code() const;
   // Calls the method if it is written in C, and otherwise returns null.
   Object Call(const char* method, PyObject* argument = nullptr) const;
+  // Calls this object itself in the same way.
+  Object CallWith(PyObject* argument) const;
 
   // Returns null if the object's type allows no weak references.
   Object WeakReference() const;

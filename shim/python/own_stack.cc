@@ -160,6 +160,11 @@ STALLWATCH_COLD uint64_t LastingFunction::FindFrameByName(size_t depth) {
   return 0;
 }
 
+STALLWATCH_HOT uint64_t PositionOf(uint64_t frame) {
+  // The field is an index of four bytes or a pointer, whose low half is enough to tell instructions apart.
+  return *reinterpret_cast<const uint32_t*>(frame + python_runtime.layout.frame_instruction);
+}
+
 uint64_t FirstArgument(const PythonFrame& frame) { return Reader().FirstVariable(frame); }
 
 uint64_t SelfOf(uint64_t frame) {

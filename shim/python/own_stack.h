@@ -53,6 +53,8 @@ class LastingFunction {
   std::atomic<uint64_t> name_address_ = 0;  // Dynamo copies code, and may free the copies.
 };
 
+// Returns a number that is the same whenever one function's frame is at one instruction.
+uint64_t PositionOf(uint64_t frame);
 // Returns the address of the first argument of a function that takes only `*args`, or 0.
 uint64_t FirstStarArgument(uint64_t frame);
 // Returns the address of a function's first named argument, provided that no inner function captures it.

@@ -17,10 +17,11 @@ constinit std::atomic<bool> awaits_end_of_epoch{false};
 
 constinit std::atomic<uint64_t> next_loader_ns{0};
 // Where `__next__` was when it last gave a batch.
-constinit std::atomic<int32_t> usual_instruction{-1};
+constinit std::atomic<uint64_t> usual_position{UINT64_MAX};
+constexpr size_t kDepthOfNext = 4;
 
 std::optional<PythonFrame> FindCallOfNext() {
-  PythonFrame frames[4];
+  PythonFrame frames[kDepthOfNext];
   for (const PythonFrame& frame : WalkOwnStack(frames)) {
     if (FunctionIs(frame, "__next__")) return frame;
   }
@@ -57,16 +58,14 @@ std::optional<LoaderRecord> LookAtIterator(const PythonFrame& call) {
     next_loader_ns = 0;
     return std::nullopt;
   }
-  usual_instruction = call.instruction;
+  usual_position = PositionOf(call.address);
   return DescribeLoader(iterator);
 }
 
 STALLWATCH_COLD void LookAtLoader(uint64_t now_ns, bool is_due) {
   const std::optional<PythonFrame> call = FindCallOfNext();
   if (is_due) next_loader_ns = now_ns + kLoaderInterval;
-  // Taking the GIL for every batch would change how the job's threads take turns. An exception leaves the
-  // `with` by another instruction than a batch does, and that can be seen without it.
-  if (!call || (!is_due && call->instruction == usual_instruction)) return;
+  if (!call) return;
   const int gil = py.PyGILState_Ensure();
   std::optional<LoaderRecord> loader = LookAtIterator(*call);
   py.PyGILState_Release(gil);
@@ -76,11 +75,20 @@ STALLWATCH_COLD void LookAtLoader(uint64_t now_ns, bool is_due) {
   }
 }
 
+// Taking the GIL for every batch would change how the job's threads take turns. An exception leaves the
+// `with` by another instruction than a batch does, and that can be seen without it.
+STALLWATCH_HOT bool MayBeEndingEpoch() {
+  static constinit LastingFunction next("", "__next__");
+  const uint64_t frame = next.FindFrame(kDepthOfNext);
+  return frame != 0 && PositionOf(frame) != usual_position.load(std::memory_order_relaxed);
+}
+
 }  // namespace
 
-void DescribeLoaderNowAndThen(uint64_t now_ns) {
+STALLWATCH_HOT void DescribeLoaderNowAndThen(uint64_t now_ns) {
   const bool is_due = now_ns >= next_loader_ns.load(std::memory_order_relaxed);
-  if (is_due || awaits_end_of_epoch.load(std::memory_order_relaxed)) LookAtLoader(now_ns, is_due);
+  if (is_due || (awaits_end_of_epoch.load(std::memory_order_relaxed) && MayBeEndingEpoch()))
+    LookAtLoader(now_ns, is_due);
 }
 
 }  // namespace stallwatch::shim

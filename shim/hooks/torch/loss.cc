@@ -61,10 +61,12 @@ bool UsesGpu() {
 // Whether the tensor is no leaf of the autograd graph. For a view this asks its base, since a view's
 // `is_leaf` may rebuild its part of the graph, which under anomaly detection runs Python code.
 bool IsComputed(const Object& tensor) {
+  static constinit LastingName base_name("_base");
+  static constinit LastingName is_leaf("is_leaf");
   if (!IsPlainTensor(tensor)) return false;
-  const Object base = tensor.Attribute("_base");
-  if (!base) return tensor.Attribute("is_leaf").IsFalse();
-  return IsPlainTensor(base) && base.Attribute("is_leaf").IsFalse();
+  const Object base = tensor.Attribute(base_name);
+  if (!base) return tensor.Attribute(is_leaf).IsFalse();
+  return IsPlainTensor(base) && base.Attribute(is_leaf).IsFalse();
 }
 
 // `swap_tensors` refuses a tensor that has a weak reference, and PyTorch swaps weights when it loads or moves

@@ -5,6 +5,18 @@
 namespace stallwatch::shim {
 namespace {
 
+// A part of PyTorch that a job on a GPU needs in every step, and that is therefore looked up only once.
+struct LastingMember {
+  PyObject* get() {
+    if (found == nullptr) found = Object::Module(module).Attribute(name).Release();
+    return found;
+  }
+
+  const char* module;
+  const char* name;
+  PyObject* found = nullptr;
+};
+
 int64_t StorageBytes(const Object& tensor) {
   Object storage = tensor.Call("untyped_storage");
   if (!storage) storage = tensor.Call("_storage");  // its name before PyTorch 2.0
@@ -20,10 +32,11 @@ Object TensorBaseType() {
 }
 
 bool IsPlainTensor(const Object& tensor) {
-  const bool has_plain_type = tensor.HasType(Object::Module("torch").Attribute("Tensor").get()) ||
-                              tensor.HasType(Object::Module("torch.nn").Attribute("Parameter").get());
-  return has_plain_type &&
-         Object::Module("torch._C").Call("_has_torch_function_unary", tensor.get()).IsFalse();
+  static constinit LastingMember tensor_class{"torch", "Tensor"};
+  static constinit LastingMember parameter_class{"torch.nn", "Parameter"};
+  static constinit LastingMember has_torch_function{"torch._C", "_has_torch_function_unary"};
+  return (tensor.HasType(tensor_class.get()) || tensor.HasType(parameter_class.get())) &&
+         Object::Borrow(has_torch_function.get()).CallWith(tensor.get()).IsFalse();
 }
 
 std::optional<HostElements> HostElements::Of(const Object& tensor) {
