@@ -12,19 +12,18 @@ namespace stallwatch {
 
 namespace {
 
-double ShareOfRestarts(const Rank& rank) {
-  const uint64_t restarts_ns = rank.history.restarts_ns();
-  return Share(restarts_ns, restarts_ns + Total(rank.history.steady().phase_ns));
+// `ns` is time that the steady steps leave out.
+double ShareBesideSteps(const Rank& rank, uint64_t ns) {
+  return Share(ns, ns + Total(rank.history.steady().phase_ns));
 }
 
-double ShareOfIdling(const Rank& rank) {
-  return Share(rank.history.idle_ns(), rank.history.idle_ns() + Total(rank.history.steady().phase_ns));
-}
+double ShareOfRestarts(const Rank& rank) { return ShareBesideSteps(rank, rank.history.restarts_ns()); }
+
+double ShareOfIdling(const Rank& rank) { return ShareBesideSteps(rank, rank.history.idle_ns()); }
 
 // A thread with a few long steps has as much unseen as one with many short ones.
 double ShareOfOtherThreads(const Rank& rank) {
-  return std::max(Share(rank.untimed_steps, rank.AllSteps()),
-                  Share(rank.untimed_ns, rank.untimed_ns + Total(rank.history.steady().phase_ns)));
+  return std::max(Share(rank.untimed_steps, rank.AllSteps()), ShareBesideSteps(rank, rank.untimed_ns));
 }
 
 }  // namespace
@@ -88,7 +87,8 @@ std::string WhyUnseen(const RankView& view) {
     return "the job then waited for requests, or worked on them in a thread that had not called the model "
            "yet";
   if (ShareOfRestarts(rank) >= view.thresholds().warning_share / 2)
-    return "it lies between trainings with different optimizers";
+    return rank.history.runs_inference() ? "it lies between runs of different models"
+                                         : "it lies between trainings with different optimizers";
   if (rank.UsesGpu()) {
     return CurrentTimes(view).span_ns == 0
                ? "the GPU's work was not timed"

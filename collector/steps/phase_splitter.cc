@@ -137,8 +137,15 @@ void PhaseSplitter::NoteRepeatedCall() {
 void PhaseSplitter::NoteEndOfBatch() {
   if (!has_called_) return;
   spans_.back().completes_batch = true;
+  spans_.back().calls_new_model = std::exchange(has_called_new_model_, false);
   ++waiting_batches_;
   has_fetched_ = has_called_ = false;
+}
+
+// The batches that wait become part of the next.
+void PhaseSplitter::ForgetBatches() {
+  for (WaitingSpan& span : spans_) span.completes_batch = false;
+  waiting_batches_ = 0;
 }
 
 bool PhaseSplitter::is_crowded() const { return spans_.size() >= kMaxSpansOfSingleCalls; }
@@ -167,6 +174,8 @@ void PhaseSplitter::BeginBackward(uint32_t flags) {
 
 void PhaseSplitter::AddBoundary(uint64_t time_ns, const Boundary& boundary, bool update_due) {
   const Boundary::Event event = boundary.event();
+  has_called_new_model_ |= (boundary.flags() & Boundary::NEW_MODEL) != 0;
+  if ((boundary.flags() & Boundary::FIRST_MODEL) != 0) ForgetBatches();
   if (IsModuleCall(event) && event == last_event_ && is_crowded()) {
     open_.repeats = true;
     open_.grew_graph |= (boundary.flags() & Boundary::GRAPH_GREW) != 0;
@@ -280,6 +289,7 @@ std::vector<StepTotals> PhaseSplitter::TakeBatches(bool is_last) {
     totals_.end_ns = time_ns;
     totals_.forward_passes = 1;
     totals_.open_ended = is_last;
+    totals_.calls_new_model = span->calls_new_model;
     batches.push_back(std::exchange(totals_, {}));
   }
   spans_.erase(spans_.begin(), span);

@@ -92,6 +92,7 @@ class PhaseSplitter {
   void AddToTotals(const WaitingSpan& span);
   void PassOn(const WaitingSpan& span);
   void NoteEndOfBatch();
+  void ForgetBatches();
   void NoteRepeatedCall();
   void EndCallIfLeft(uint64_t time_ns, bool is_in_call);
 
@@ -128,6 +129,7 @@ class PhaseSplitter {
   size_t waiting_batches_ = 0;
   bool has_fetched_ = false;
   bool has_called_ = false;
+  bool has_called_new_model_ = false;
   Listener listener_;
   StepTotals totals_;
 };

@@ -105,7 +105,10 @@ void StepAssembler::ConfirmProvisionalSteps(bool is_last) {
     for (StepTotals& totals : splitter_.TakeBatches(is_last))
       candidates_.push_back({.totals = std::move(totals), .loader = std::exchange(unsettled_loader_, {})});
   }
-  while (!candidates_.empty()) Confirm(1);
+  while (!candidates_.empty()) {
+    next_starts_training_ |= candidates_.front().totals.calls_new_model;
+    Confirm(1);
+  }
 }
 
 void StepAssembler::AddOptimizer(uint64_t optimizer) {

@@ -130,7 +130,8 @@ class StepAssembler {
   bool has_seen_training_mode_ = false;
   bool eval_mode_since_candidate_ = false;
 
-  // The next step is not comparable with those before it, because the optimizer or the kind of update is new.
+  // The next step is not comparable with those before it, because the optimizer, the kind of update or, in
+  // inference, the model is new.
   bool next_starts_training_ = true;
   std::optional<uint64_t> earlier_threads_leader_;
   uint64_t steps_on_thread_ = 0;

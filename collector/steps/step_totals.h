@@ -34,6 +34,7 @@ struct StepTotals {
   uint32_t repeated_gradient_syncs = 0;
   bool skipped_update = false;
   bool open_ended = false;
+  bool calls_new_model = false;  // This is no field of pb.Step.
   std::vector<PhaseSpan> spans;  // With more than kMaxSpans, the list is incomplete and is not written.
 };
 

@@ -122,9 +122,8 @@ ForwardMark LastForwardMark() { return position.forward; }
 
 void ForgetForwardMark() { position.forward = ForwardMark::kNone; }
 
-void MarkForward(bool with_grad, bool is_same_module) {
-  MarkBoundary(with_grad ? wire::Event::kForward : wire::Event::kForwardNoGrad,
-               is_same_module ? wire::kSameModule : 0U);
+void MarkForward(bool with_grad, uint32_t flags) {
+  MarkBoundary(with_grad ? wire::Event::kForward : wire::Event::kForwardNoGrad, flags);
   position.forward = with_grad ? ForwardMark::kWithGrad : ForwardMark::kWithoutGrad;
 }
 

@@ -30,6 +30,6 @@ uint64_t LastBoundaryNs();
 enum class ForwardMark : uint8_t { kNone, kWithoutGrad, kWithGrad };
 ForwardMark LastForwardMark();
 void ForgetForwardMark();
-void MarkForward(bool with_grad, bool is_same_module);
+void MarkForward(bool with_grad, uint32_t flags);
 
 }  // namespace stallwatch::shim

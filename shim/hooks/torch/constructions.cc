@@ -1,6 +1,7 @@
 #include "shim/hooks/torch/constructions.h"
 
 #include "shim/core/handlers.h"
+#include "shim/hooks/torch/models.h"
 #include "shim/hooks/torch/tensors.h"
 #include "shim/python/builtin_swap.h"
 #include "shim/python/own_stack.h"
@@ -33,12 +34,16 @@ PyObject* LogApiUsage(void* a, void* b, void* c, void* d) {
   return real_log_api_usage(a, b, c, d);
 }
 
+void NoteParameter() {
+  ForgetModels();
+  if (NowNs() < next_parameter_ns) return;
+  next_parameter_ns = NowNs() + kParameterInterval;
+  RecordConstruction(/*optimizer=*/0);
+}
+
 // Every parameter comes from `Tensor._make_subclass`, also one that is copied or unpickled.
 PyObject* MakeSubclass(void* a, void* b, void* c, void* d) {
-  if (PythonFrame caller; FindCaller("/nn/parameter.py", "__new__", caller) && NowNs() >= next_parameter_ns) {
-    next_parameter_ns = NowNs() + kParameterInterval;
-    RecordConstruction(/*optimizer=*/0);
-  }
+  if (PythonFrame caller; FindCaller("/nn/parameter.py", "__new__", caller)) NoteParameter();
   return real_make_subclass(a, b, c, d);
 }
 

@@ -1,22 +1,18 @@
 #include "shim/hooks/torch/inference_threads.h"
 
-#include <algorithm>
-
 #include "shim/core/handlers.h"
 #include "shim/events/training_threads.h"
 #include "shim/hooks/torch/dispatch_keys.h"
+#include "shim/hooks/torch/models.h"
 #include "shim/hooks/torch/scopes.h"
 #include "shim/hooks/torch/step_profile.h"
 #include "shim/python/api.h"
-#include "shim/python/own_stack.h"
 
 namespace stallwatch::shim {
 namespace {
 
 // The stepping thread loses its claim once it has called no module for this long.
 constexpr uint64_t kPatienceNs = kSecond / 2;
-// The search for weights ends after this many modules, since a module may contain itself.
-constexpr int kMaxModulesSearched = 256;
 
 // The GIL guards these.
 struct Claim {
@@ -27,50 +23,8 @@ struct Claim {
 };
 constinit Claim claim;
 
-// The type is kept too, since a new module may get the address of one that has gone.
-struct KnownModule {
-  const PyObject* module = nullptr;
-  const PyObject* type = nullptr;
-  bool is_model = false;
-};
-constinit KnownModule known_modules[1021] = {};
-
 // A batch may pass through several models, and only this one's calls are counted.
 STALLWATCH_THREAD_LOCAL uint64_t counted_model = 0;
-
-bool HasWeights(const Object& module, int& searched) {
-  ++searched;
-  // Scripted and quantised modules keep their weights out of sight.
-  if (searched > kMaxModulesSearched || module.Attribute("_c") || module.Attribute("_packed_params"))
-    return true;
-  PyObject* value = nullptr;
-  const Object weights = module.Attribute("_parameters");
-  for (int64_t position = 0; weights && py.PyDict_Next(weights.get(), &position, nullptr, &value) != 0;) {
-    if (value != py._Py_NoneStruct) return true;
-  }
-  const Object parts = module.Attribute("_modules");
-  for (int64_t position = 0; parts && py.PyDict_Next(parts.get(), &position, nullptr, &value) != 0;) {
-    if (HasWeights(Object::Borrow(value), searched)) return true;
-  }
-  return false;
-}
-
-bool IsOutermostCall() {
-  const Recording recording;
-  const auto is_call = [](const PythonFrame& frame) { return FunctionIs(frame, "_call_impl"); };
-  return recording && std::ranges::count_if(WalkOwnStack(recording.scratch().frames), is_call) == 1;
-}
-
-// The module must be the one that is being called.
-bool IsModel(uint64_t address) {
-  auto* const module = reinterpret_cast<PyObject*>(address);
-  KnownModule& known = known_modules[address % std::size(known_modules)];
-  if (known.module != module || known.type != module->type) {
-    int searched = 0;
-    known = {module, module->type, HasWeights(Object::Borrow(module), searched) && IsOutermostCall()};
-  }
-  return known.is_model;
-}
 
 bool SteppingThreadHasClaim(uint64_t calls) {
   const SharedThread& stepping = shared_process->threads[shared_process->stepping_thread.load()];
@@ -104,9 +58,7 @@ STALLWATCH_ADD_HANDLER(after_fork, ResetClaim)
 
 }  // namespace
 
-void NoteClaimOfSteppingThread(uint64_t module) {
-  if (module == 0 || IsModel(module)) claim.tid = this_thread.shared->tid.load(std::memory_order_relaxed);
-}
+void NoteClaimOfSteppingThread() { claim.tid = this_thread.shared->tid.load(std::memory_order_relaxed); }
 
 bool TakeOverForInference(uint64_t module, uint64_t calls) {
   if (module == 0 || !IsModel(module)) return false;

@@ -1,8 +1,8 @@
 // Chooses the stepping thread in a process that has not trained, where no backward pass can show it.
 //
 // The role goes to a thread that calls a model, and stays there while that thread goes on. Other threads'
-// calls are then only counted. A model is a module that has weights and that no other module calls. That
-// leaves out transforms, which a thread that prepares batches may call.
+// calls are then only counted. Transforms, which a thread that prepares batches may call, are no models
+// (see models.h).
 #pragma once
 
 #include <cstdint>
@@ -17,8 +17,8 @@ inline bool HasTrained() {
 
 // Both of these need the GIL, and are for a process that has not trained.
 
-// The stepping thread calls this as a forward pass begins. `module` is 0 for compiled code.
-void NoteClaimOfSteppingThread(uint64_t module);
+// The stepping thread calls this as it calls a model or compiled code.
+void NoteClaimOfSteppingThread();
 
 // Any other thread calls this for each module call. It returns whether that thread has become the stepping
 // one. `calls` counts the module calls of stepping threads.
