@@ -173,6 +173,11 @@ Account AccountOfWait(int kind) {
   }
 }
 
+Account AccountOfSample(const SampleKey& key) {
+  return key.wait == pb::WAIT_NONE || key.wait == pb::WAIT_LAUNCH ? Account::kPython
+                                                                  : AccountOfWait(key.wait);
+}
+
 Ledger ChargeHost(const RankView& view, const StepAggregate& aggregate) {
   return HostCharger(view, aggregate).Run();
 }

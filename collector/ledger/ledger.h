@@ -36,8 +36,8 @@ struct Ledger {
   std::vector<LedgerEntry> entries;
 };
 
-// Returns the ledger of some of the rank's steady steps, on whatever sets their pace. Other time has no
-// kernel times, and so only the ledger that host_charges.h gives.
+// Returns the ledger of some of the rank's steady steps, on whatever sets their pace. Kernels are timed
+// only in steady steps, so for any other time, such as start-up, use ChargeHost in host_charges.h.
 Ledger SteadyLedger(const RankView& view, const StepAggregate& steps);
 
 }  // namespace stallwatch

@@ -5,9 +5,7 @@
 namespace stallwatch {
 namespace {
 
-// Under a profile, an operator or a node on a few numbers takes 2 to 8 us, and one that is made of others,
-// such as `cosine_similarity`, some 20 us. On a GPU, launches add to that.
-constexpr double kMaxTinyOperatorNs = 28 * kMicrosecond;
+// On a GPU, launches add to the time of a tiny operator.
 constexpr double kFactorOfLaunch = 3;
 // These compute nothing. They make a view for each part, as iterating over a tensor does.
 constexpr std::string_view kOperatorsThatSplit[] = {"aten::unbind", "aten::split", "aten::split_with_sizes",

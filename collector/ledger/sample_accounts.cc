@@ -23,7 +23,7 @@ SampleAccounts::SampleAccounts(const RankView& view, const StepAggregate& aggreg
     if (line == nullptr) continue;
     LineSamples& sum = samples_[line];
     (key.in_operator == pb::OPERATOR_OUTSIDE ? sum.outside_ns : sum.inside_ns) += weight.ns;
-    sum.is_in_every_step &= key.phase != pb::PHASE_EVAL && key.phase != pb::PHASE_ROLLOUT;
+    sum.runs_only_in_steps &= key.phase != pb::PHASE_EVAL && key.phase != pb::PHASE_ROLLOUT;
   }
 }
 
@@ -70,7 +70,7 @@ double SampleAccounts::ListReadingShare(const OperatorLine& line) const {
   const auto sampled = samples_.find(&line);
   if (!line.builds_tensor || sampled == samples_.end()) return 0;
   const uint64_t math_ns = line.ns - line.tiny_ns;
-  if (math_ns > 0 && (!sampled->second.is_in_every_step || passes_ == 0)) return 0;
+  if (math_ns > 0 && (!sampled->second.runs_only_in_steps || passes_ == 0)) return 0;
   return 1 - std::min(1.0, Share(kMaxFactorOfProfiledTime * math_ns * passes_, sampled->second.inside_ns));
 }
 

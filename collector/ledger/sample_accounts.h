@@ -35,8 +35,9 @@ class SampleAccounts {
   struct LineSamples {
     uint64_t inside_ns = 0;
     uint64_t outside_ns = 0;
-    bool is_in_every_step =
-        true;  // and not also in validation or rollouts, which call it any number of times
+    // This is false once a sample shows the line in validation or a rollout. Those run it any number of
+    // times, so a profiled step no longer says how much of its time is kernels.
+    bool runs_only_in_steps = true;
   };
 
   bool IsDispatching(uint64_t stack) const;

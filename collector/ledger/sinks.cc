@@ -125,6 +125,13 @@ std::pair<const LibraryWork*, Account> KindOfFix(const Stacks& stacks, const Led
   return {nullptr, times.Ranked().front()};
 }
 
+// A file that is written or read less often is also opened and closed less often.
+bool OpensFileFor(const pb::Frame* line, const pb::Frame* other, const Ledger& of_other) {
+  return line != nullptr && other != nullptr && absl::StrContains(line->source(), "open(") &&
+         line->file() == other->file() && line->function() == other->function() &&
+         of_other.ByAccount()[Account::kIo] > 0;
+}
+
 }  // namespace
 
 std::vector<Sink> FindSinks(const RankView& view, const Ledger& ledger,
@@ -213,7 +220,9 @@ std::pair<Sink, Sink> SplitByFix(const Stacks& stacks, const Sink& sink) {
       std::ranges::max_element(by_line, {}, [](const auto& each) { return each.second.TotalNs(); });
   const auto fix = KindOfFix(stacks, costliest->second);
   for (const auto& [frame, line] : by_line) {
-    Sink& part = KindOfFix(stacks, line) == fix ? parts.first : parts.second;
+    const bool is_mended_too =
+        KindOfFix(stacks, line) == fix || OpensFileFor(frame, costliest->first, costliest->second);
+    Sink& part = is_mended_too ? parts.first : parts.second;
     part.entries.insert(part.entries.end(), line.entries.begin(), line.entries.end());
   }
   Summarise(parts.first);
@@ -226,8 +235,7 @@ std::vector<LedgerEntry> EntriesOf(const StepAggregate& aggregate, SampleFilter 
   std::vector<LedgerEntry> entries;
   for (const auto& [key, weight] : aggregate.samples) {
     if (!keep(key)) continue;
-    const Account account = key.wait == pb::WAIT_NONE ? Account::kPython : AccountOfWait(key.wait);
-    entries.push_back({account, KnownPhase(key.phase), key.stack, weight.ns});
+    entries.push_back({AccountOfSample(key), KnownPhase(key.phase), key.stack, weight.ns});
   }
   std::ranges::sort(entries, {}, [](const LedgerEntry& entry) {
     return std::tuple(entry.stack, entry.phase, entry.account, entry.ns);

@@ -48,8 +48,8 @@ struct Sink {
   bool is_librarys_own = false;
   // For a loop of tiny operators, this is how often one step or call runs the most frequent.
   uint64_t loop_count = 0;
-  // Such a loop makes objects, and so causes collections. Those are a sink of their own, but go with the
-  // loop.
+  // This is the time of the garbage collections that such a loop has set off. It is not part of `ns`, but
+  // removing the loop would save it too.
   uint64_t garbage_ns = 0;
   std::vector<LedgerEntry> entries;
 };

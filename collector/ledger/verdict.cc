@@ -10,8 +10,6 @@
 namespace stallwatch {
 namespace {
 
-constexpr uint64_t kMinIdleTimeToJudge = 2 * kSecond;
-
 RunVerdict JudgeSums(const RankView& view) {
   const StepAggregate& steady = view.rank.history.steady();
   const Ledger ledger = SteadyLedger(view, steady);
@@ -47,7 +45,7 @@ RunVerdict ReachVerdict(const Timeline& timeline, const std::vector<const Rank*>
   const auto is_unfinished = [](const Rank* rank) { return !rank->exit; };
   const auto ran_long_enough = [](const Rank* rank) {
     // A server that is mostly idle would never have enough steady steps.
-    return IsLongEnough(rank->history.steady()) || rank->history.idle_ns() >= kMinIdleTimeToJudge;
+    return IsLongEnough(rank->history.steady()) || rank->history.idle_ns() >= kMinTimeToJudge;
   };
   const auto has_steps = [](const Rank* rank) { return rank->history.steps() > 0; };
 

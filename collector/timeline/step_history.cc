@@ -119,7 +119,8 @@ uint64_t StepHistory::SlowerAfterRestartsNs() const {
   return SaturatingSub(computing_after_restarts_ns_, ClampToU64(usual_ns * worker_restarts_.count));
 }
 
-// The first batches of inference arrive together, after the samples of them all.
+// Returns whether the job spent long waiting for requests in the step that ends at `until_ns`. Later samples
+// may be waiting too, since the first batches of inference arrive together, after the samples of them all.
 bool StepHistory::WasIdle(uint64_t until_ns) const {
   uint64_t awaited_ns = 0;
   for (const WaitingSample& waiting : waiting_samples_) {

@@ -8,7 +8,6 @@ namespace {
 
 // Over fewer steps or less time than these, one hiccup of the machine would decide the result.
 constexpr uint64_t kMinStepsToJudge = 5;
-constexpr uint64_t kMinTimeToJudge = 2 * kSecond;
 
 }  // namespace
 

@@ -12,6 +12,8 @@ namespace stallwatch {
 // Returns the rank's steady steps, or all of its steps if the run was too short to have a steady one.
 const StepAggregate& TypicalSteps(const Rank& rank);
 
+inline constexpr uint64_t kMinTimeToJudge = 2 * kSecond;
+
 // Returns whether the aggregate has enough steps and enough time to show what is usual for the job.
 bool IsLongEnough(const StepAggregate& aggregate);
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from scenario import Replay, Scenario, ServerReplay
 
+GAIN_TOLERANCE = 0.25
+
 
 def check_claims(scenario: Scenario, replay: Replay | ServerReplay):
     findings = replay.findings
@@ -23,6 +25,8 @@ def check_claims(scenario: Scenario, replay: Replay | ServerReplay):
     if scenario.culprit_lines:
         place = findings[0]["location"] or {"file": "", "line": 0}
         assert Path(place["file"]).name == "train.py" and place["line"] in scenario.culprit_lines, replay.text
+    for gain in scenario.claims("Gain"):
+        assert abs(findings[0]["speedup"] / float(gain) - 1) <= GAIN_TOLERANCE, replay.text
     text = replay.text
     assert [words for words in scenario.claims("Mentions") if words not in text] == [], text
     assert [words for words in scenario.claims("Never mentions") if words in text] == [], text

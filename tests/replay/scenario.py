@@ -22,7 +22,7 @@ FOLDER = Path(__file__).parent
 # Every script can import these.
 SHARED_CODE = sorted(FOLDER.glob("common*.py"))
 DIGEST_BYTES = hashlib.sha256().digest_size
-CLAIM = re.compile(r"^# (Expect|Mentions|Never mentions): (.*)\n", re.M)
+CLAIM = re.compile(r"^# (Expect|Gain|Mentions|Never mentions): (.*)\n", re.M)
 SERVER_ALERT = re.compile(r"^stallwatch: \S+: (?:warning|error)\[([a-z-]+)\]", re.M)
 
 

@@ -55,12 +55,12 @@ def main() -> int:
     if healthy:
         passed.append(score_healthy.score(watcher, healthy, options.runs or 3))
     if faulty:
-        passed.append(score_faulty.score(watcher, faulty, options.runs or 3))
+        passed.append(score_faulty.score(watcher.for_gains(), faulty, options.runs or 3))
     if options.draw or "planted" in chosen:
         numbers = options.draw or range(1, options.draws + 1)
         passed.append(score_planted.score(watcher, options.seed, numbers, options.runs or 1))
     if reports:
-        passed.append(score_reports.score(watcher, reports, options.runs or 3))
+        passed.append(score_reports.score(watcher.for_gains(), reports, options.runs or 3))
     return 0 if all(passed) else 1
 
 

@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Callable, Iterable, Iterator, TypeVar
 
@@ -73,6 +73,15 @@ class Watcher:
     build: Path
     jobs: int
     keep: Path | None
+    variables: dict[str, str] = field(default_factory=dict)
+
+    def for_gains(self) -> Watcher:
+        """Returns a watcher whose jobs keep the memory that they free.
+
+        By the chance of its heap's layout, one process hands that memory back to the kernel in every step and another
+        does not. The same small model then takes 5 ms in one run and 8 ms in the next, which hides any gain.
+        """
+        return replace(self, variables={"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)})
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         with ThreadPoolExecutor(self.jobs) as pool:
@@ -93,7 +102,7 @@ class Watcher:
         """Leaves the job's output in `log`, its trace in `runs` and the report in `report.json`."""
         runs, log = folder / "runs", folder / "log"
         variables = {"OMP_NUM_THREADS": "1", **os.environ, "CUDA_VISIBLE_DEVICES": "", "STALLWATCH_DIR": str(runs)}
-        variables.update(HF_HUB_OFFLINE="1", HF_HOME=str(folder / "hub"), TOKENIZERS_PARALLELISM="false")
+        variables.update(HF_HUB_OFFLINE="1", HF_HOME=str(folder / "hub"), TOKENIZERS_PARALLELISM="false", **self.variables)
         command = [str(self.build / "stallwatch"), "run", "--", sys.executable, str(script), *arguments]
         with log.open("w") as out:
             job = subprocess.Popen(command, cwd=folder, env=variables, stdout=out, stderr=out, start_new_session=True)

@@ -30,8 +30,8 @@ constexpr double kMinComputingShareOfFetching = 0.5;
 constexpr double kMinFetchingShareOfWorker = 0.4;
 // The estimate of the workers needed grows without bound as the model's share of the step shrinks.
 constexpr double kMaxWorkersToAdvise = 32;
-// Taking a batch from a worker costs the training process about this much, for the queue and the shared
-// memory.
+// Handing a batch over costs the worker and the training process about this much each, for the queue and the
+// shared memory.
 constexpr double kHandOverNs = 500 * kMicrosecond;
 // More workers are advised first if they win back this share of the lost time. Otherwise the work itself must
 // go.
@@ -73,9 +73,11 @@ uint64_t GainNs(const Rank& rank, const Cost& cost, double workers, double remai
   const double total_ns = cost.aggregate->TrainingNs();
   const double model_ns = total_ns - cost.lost_ns;
   const double fetching_ns = remaining_share * (Workers(rank) > 0 ? Workers(rank) * total_ns : cost.lost_ns);
+  const double hand_over_ns = kHandOverNs * cost.aggregate->batches;
+  // The time of present workers has their side of the hand-over in it already.
+  const double working_ns = fetching_ns + (Workers(rank) > 0 ? 0 : hand_over_ns);
   const double new_ns =
-      workers > 0 ? std::max(model_ns + kHandOverNs * cost.aggregate->batches, fetching_ns / workers)
-                  : model_ns + fetching_ns;
+      workers > 0 ? std::max(model_ns + hand_over_ns, working_ns / workers) : model_ns + fetching_ns;
   return ClampToU64(total_ns - new_ns);
 }
 

@@ -10,6 +10,7 @@
 
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/cost.h"
+#include "collector/ledger/host_charges.h"
 #include "collector/timeline/lines.h"
 #include "collector/timeline/step_time.h"
 
@@ -24,24 +25,26 @@ constexpr uint64_t kMinFrameworkOverheadNs = 20 * kMillisecond;
 constexpr double kMinShareThatNamesAll = 0.7;
 constexpr std::string_view kOtherWork = "work other than training";
 
-// Logging between the model and `backward()` falls in forward. These waits give it away, since computing a
-// loss needs none of them.
-constexpr pb::WaitKind kForeignWaits[] = {pb::WAIT_SLEEP, pb::WAIT_IO, pb::WAIT_NETWORK, pb::WAIT_CHILD};
-
 bool ShowsActivity(const Stacks& stacks, const SampleKey& key, uint32_t activity) {
   return (stacks.Activities(key.stack) & activity) != 0;
 }
 
+bool ClaimsLoopOverhead(const KindOfTime& time) {
+  if (time.account == Account::kGil || (time.activities & kTendingWeights) != 0) return false;
+  if (time.phase != pb::PHASE_FORWARD) return time.phase == pb::PHASE_OTHER;
+  // Logging between the model and `backward()` falls in forward. These waits give it away, since computing a
+  // loss needs none of them.
+  const bool waits = time.account == Account::kSleep || time.account == Account::kIo;
+  return (time.activities & kSaving) != 0 || (waits && (time.activities & kInModule) == 0);
+}
+
 bool IsOverhead(const Stacks& stacks, const SampleKey& key) {
-  if (IsSampleOf(key, pb::PHASE_FORWARD)) {
-    const bool waits =
-        std::ranges::count(kForeignWaits, key.wait) > 0 && !ShowsActivity(stacks, key, kInModule);
-    return waits || ShowsActivity(stacks, key, kSaving);
-  }
-  const bool has_own_finding = key.wait == pb::WAIT_GC || key.wait == pb::WAIT_GIL ||
-                               key.wait == pb::WAIT_GPU || key.wait == pb::WAIT_GPU_MEMORY ||
-                               key.wait == pb::WAIT_NCCL || key.wait == pb::WAIT_COLLECTIVE;
-  return IsSampleOf(key, pb::PHASE_OTHER) && !has_own_finding && !ShowsActivity(stacks, key, kTendingWeights);
+  const bool has_own_finding = key.wait == pb::WAIT_GC || key.wait == pb::WAIT_GPU ||
+                               key.wait == pb::WAIT_GPU_MEMORY || key.wait == pb::WAIT_NCCL ||
+                               key.wait == pb::WAIT_COLLECTIVE;
+  const bool is_sample = IsSampleOf(key, pb::PHASE_FORWARD) || IsSampleOf(key, pb::PHASE_OTHER);
+  return is_sample && !has_own_finding &&
+         ClaimsLoopOverhead({AccountOfSample(key), KnownPhase(key.phase), stacks.Activities(key.stack)});
 }
 
 LostTime MeasureOverhead(const RankView& view, const StepAggregate& aggregate) {
@@ -127,15 +130,8 @@ std::optional<Finding> DetectLoopOverhead(const RankView& view) {
     finding.location = PlaceOf(stacks, key.stack, Blame::kUserOnly);
   const bool has_own_advice = work != nullptr && !ShowsActivity(stacks, key, kSaving);
   Advise(finding, view, *cost, has_own_advice ? work->advice : OverheadFix(stacks, key),
-         ClampToU64(advised_share * cost->lost_ns));
+         GainOfRemovingNs(view, *cost, ClampToU64(advised_share * cost->lost_ns)));
   return finding;
-}
-
-bool ClaimsLoopOverhead(const KindOfTime& time) {
-  if (time.account == Account::kGil || (time.activities & kTendingWeights) != 0) return false;
-  if (time.phase != pb::PHASE_FORWARD) return time.phase == pb::PHASE_OTHER;
-  const bool waits = time.account == Account::kSleep || time.account == Account::kIo;
-  return (time.activities & kSaving) != 0 || (waits && (time.activities & kInModule) == 0);
 }
 
 }  // namespace

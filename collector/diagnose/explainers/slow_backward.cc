@@ -15,6 +15,7 @@
 #include "collector/diagnose/support/cost.h"
 #include "collector/diagnose/support/node_groups.h"
 #include "collector/knowledge/kernel_name.h"
+#include "collector/ledger/operator_lines.h"
 #include "collector/timeline/gpu_time.h"
 #include "collector/timeline/lines.h"
 #include "collector/timeline/step_time.h"
@@ -27,8 +28,6 @@ constexpr double kUsualBackwardFactor = 2;
 // Some operators are just slower in reverse. With no loop or hook to blame, the ratio must therefore exceed
 // the user's threshold by this further factor.
 constexpr double kExtraFactorWithoutCause = 2.3;
-// A slicing node that takes less than this is mostly dispatch, which `unbind` would not save.
-constexpr double kMinCostlySliceNs = 28 * kMicrosecond;
 // One kernel, or Python code, is the cause if it takes more of backward than all else together.
 constexpr double kMinCauseShareOfBackward = 0.5;
 // A GPU that idles less than this sets the pace, and the host's times then mean nothing.
@@ -144,9 +143,9 @@ std::optional<std::string> AddGpuEvidence(Finding& finding, const RankView& view
 }
 
 // Adds what the profile shows to the finding. Returns the fix, or nothing if there is nothing to fix.
-std::optional<std::string> AddEvidence(Finding& finding, const RankView& view, const Passes& passes) {
+std::optional<std::string> AddEvidence(Finding& finding, const RankView& view, const Passes& passes,
+                                       const std::vector<Nodes>& groups) {
   const pb::NodeProfile& profile = *view.rank.node_profile;
-  const std::vector<Nodes> groups = GroupNodes(view.stacks(), profile);
   const Nodes slicing = SlicingNodes(groups);
   const bool is_loop = IsLoopOfSlices(view, slicing);
   if (!is_loop && passes.on_gpu) return AddGpuEvidence(finding, view, passes);
@@ -201,16 +200,19 @@ std::optional<Cost> JudgeBackward(const RankView& view, const Nodes& slicing, co
                   outlier_ns});
   }
   // A slow forward pass hides the ratio, and the ledger takes the large gradients of slices for math.
-  if (!IsLoopOfSlices(view, slicing) || Share(slicing.ns, slicing.count) < kMinCostlySliceNs)
+  // Tiny ones are mostly dispatch, which `unbind` would not save.
+  if (!IsLoopOfSlices(view, slicing) || Share(slicing.ns, slicing.count) < kMaxTinyOperatorNs)
     return std::nullopt;
   return Judge(view, window, {SlicingNs(view, slicing, passes), outlier_ns});
 }
 
 std::optional<Finding> DetectSlowBackward(const RankView& view) {
   if (!view.rank.node_profile) return std::nullopt;
+  if (!SuspectsBackward(view) && !HasManySlices(*view.rank.node_profile)) return std::nullopt;
   const StepAggregate& window = view.window();
   const Passes passes = MeasurePasses(view);
-  const Nodes slicing = SlicingNodes(GroupNodes(view.stacks(), *view.rank.node_profile));
+  const std::vector<Nodes> groups = GroupNodes(view.stacks(), *view.rank.node_profile);
+  const Nodes slicing = SlicingNodes(groups);
   const std::optional<Cost> cost = JudgeBackward(view, slicing, passes);
   if (!cost) return std::nullopt;
 
@@ -219,7 +221,7 @@ std::optional<Finding> DetectSlowBackward(const RankView& view) {
   finding.message =
       absl::StrFormat("backward takes %s%s, %s forward", DescribeShareOfStep(window, passes.backward_ns),
                       passes.on_gpu ? " on the GPU" : "", FormatFactor(passes.Factor()));
-  std::optional<std::string> fix = AddEvidence(finding, view, passes);
+  std::optional<std::string> fix = AddEvidence(finding, view, passes, groups);
   if (!fix) return std::nullopt;
   const pb::NodeProfile::Group* const looping =
       IsLoopOfSlices(view, slicing) ? OperatorThatLoops(view, slicing) : nullptr;

@@ -109,7 +109,8 @@ Finding ReportOneSink(const RankView& view, const StepAggregate& steps,
       absl::StrFormat("%s %s takes %s", NameSink(view, sink),
                       MayAwaitRequests(view, sink) ? "between calls of the model" : WhereInStep(sink),
                       DescribeShareOfStep(steps, sink.ns));
-  Advise(finding, view, cost, DescribeSink(finding, view, sink), sink.ns + sink.garbage_ns);
+  Advise(finding, view, cost, DescribeSink(finding, view, sink),
+         GainOfRemovingNs(view, cost, sink.ns + sink.garbage_ns));
   if (MayAwaitRequests(view, sink)) {
     finding.severity = Severity::kNote;
     finding.speedup = 0;

@@ -16,6 +16,10 @@ constexpr uint64_t kMinProfiledSteps = 3;
 // phase's mean.
 constexpr uint64_t kMinLongPauseNs = 500 * kMillisecond;
 constexpr double kMinLongPauseFactor = 4;
+// After some milliseconds of sleep, Python or NumPy, steps of 1 to 5 ms were measured to take 11% to 32%
+// longer, or 0.1 to 0.9 ms. These are the medians.
+constexpr double kRefillingShare = 0.15;
+constexpr double kMaxRefillingNs = 300 * kMicrosecond;
 // What would be left of a step is known too roughly to promise a larger gain.
 constexpr double kMaxSpeedup = 1000;
 
@@ -75,6 +79,13 @@ std::string WithoutShareOfStep(std::string message) {
   const size_t close = message.find("%)", open);
   if (close != std::string::npos) message.replace(open, close + 2 - open, kBefore);
   return message;
+}
+
+uint64_t GainOfRemovingNs(const RankView& view, const Cost& cost, uint64_t removed_ns) {
+  if (view.rank.UsesGpu()) return removed_ns;
+  const double rest_ns = SaturatingSub(cost.aggregate->TrainingNs(), cost.lost_ns);
+  const double refilling_ns = std::min(kRefillingShare * rest_ns, kMaxRefillingNs * cost.aggregate->steps);
+  return removed_ns + ClampToU64(std::min(1.0, Share(removed_ns, cost.lost_ns)) * refilling_ns);
 }
 
 void Advise(Finding& finding, const RankView& view, const Cost& cost, std::string_view fix) {

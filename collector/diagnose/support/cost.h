@@ -53,6 +53,10 @@ std::string DescribeShareOfStep(const StepAggregate& aggregate, uint64_t part_ns
 // already.
 std::string WithoutShareOfStep(std::string message);
 
+// Returns what steps win if `removed_ns` of other work leaves the training thread. That is a little more than
+// the work itself, since the rest of the step then finds its code and data in the processor's caches.
+uint64_t GainOfRemovingNs(const RankView& view, const Cost& cost, uint64_t removed_ns);
+
 // Sets the finding's speed-up, and sets its help to `fix` followed by the gain for a step and for an epoch.
 void Advise(Finding& finding, const RankView& view, const Cost& cost, std::string_view fix);
 // Does the same for a fix that wins back only `gain_ns` of the lost time.

@@ -31,6 +31,13 @@ std::vector<Nodes> GroupNodes(const Stacks& stacks, const pb::NodeProfile& profi
   return groups;
 }
 
+bool HasManySlices(const pb::NodeProfile& profile) {
+  uint64_t count = 0;
+  for (const pb::NodeProfile::Group& group : profile.groups())
+    count += HasFullSizeGradient(group.name()) ? group.count() : 0;
+  return count >= kMinNodesOfLoop;
+}
+
 Nodes SlicingNodes(const std::vector<Nodes>& groups) {
   Nodes sum;
   for (const Nodes& group : groups) {

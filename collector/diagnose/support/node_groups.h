@@ -23,6 +23,9 @@ struct Nodes {
 // Returns the groups with the costliest first.
 std::vector<Nodes> GroupNodes(const Stacks& stacks, const pb::NodeProfile& profile);
 
+// Returns whether the profile has enough nodes that slice for a loop of them. This is quicker than grouping.
+bool HasManySlices(const pb::NodeProfile& profile);
+
 // Returns the costliest type and line among the nodes that slice, with the count and time of them all.
 Nodes SlicingNodes(const std::vector<Nodes>& groups);
 

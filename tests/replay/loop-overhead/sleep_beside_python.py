@@ -16,4 +16,5 @@ for _ in running(6):
         sum(range(10_000))
 
 # Expect: warning[loop-overhead]
-# Mentions: remove that wait, or move it to a background thread; steps would be up to 2.
+# Mentions: remove that wait, or move it to a background thread
+# Gain: 3
