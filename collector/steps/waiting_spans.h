@@ -56,7 +56,7 @@ struct WaitingSpan {
   bool starts_loader = false;
   bool gpu_drained = false;
   bool completes_batch = false;  // If the job runs inference, its step ends with this span.
-  bool calls_new_model = false;  // That step has called a model for the first time.
+  bool calls_new_model = false;  // In that step, another model has taken the lead.
   bool begins_with_call = false;
   // It began with a module call, and that module was called again before any batch or backward pass.
   bool repeats = false;

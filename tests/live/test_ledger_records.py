@@ -228,25 +228,27 @@ def test_transforms_on_another_thread_are_no_steps_of_inference(tmp_path, start)
     [
         ("for _ in range(5): transform(x)\ninfer(30)", 30, 1),
         ("for _ in range(5): transform(x)\nin_thread(infer, 30).join()", 30, 1),
-        ("for _ in range(30): transform(x), infer(1)", 30, 1),
+        ("for _ in range(30): [transform(x) for _ in range(16)], infer(1)", 30, 1),
         ("for _ in range(30): infer(1), other(x), other(x)", 30, 1),
-        ("for batch in DataLoader(range(30)): (model, other)[batch.item() % 2](x), time.sleep(0.04)", 30, 2),
+        ("with torch.enable_grad(): model(x)\ninfer(29)", 30, 1),
+        ("for batch in DataLoader(range(30)): (model, other)[batch.item() % 2](x), time.sleep(0.04)", 30, 1),
         ("for model in (model, other):\n    for _ in DataLoader(range(15)): infer(1)", 30, 2),
-        # Without a loader, nothing shows that the first model's last batch is not the start of the second's first.
+        ("for _ in range(3):\n    del model\n    model = build()\n    infer(10)", 30, 3),
+        ("for _ in range(30):\n    model = build()\n    infer(1)", 30, 29),
+        # Nothing shows that the second model's first call is not the end of the first model's last batch.
         ("for model in (model, other): infer(15)", 29, 2),
-        ("for _ in range(3):\n    del model\n    model = torch.nn.Linear(x.shape[1], 1)\n    infer(10)", None, 3),
     ],
 )
-def test_inference_starts_afresh_with_each_new_model_and_with_no_transform(tmp_path, loop, steps, starts):
+def test_inference_counts_the_batches_of_models_and_starts_afresh_with_another(tmp_path, loop, steps, starts):
     script = """
         from torch.utils.data import DataLoader
         torch.set_grad_enabled(False)
-        transform, other = torch.nn.Tanh(), torch.nn.Linear(x.shape[1], 1)
+        def build():
+            return torch.nn.Linear(x.shape[1], 1)
+        transform, other = torch.nn.Tanh(), build()
     """
     seen = Recorded(train(tmp_path, SMALL_JOB, THREADS_THAT_INFER, script, loop))
-    assert sum(step.starts_training for step in seen.steps) == starts
-    # A new model that gets the last one's address saves a batch.
-    assert len(seen.steps) == steps if steps else 28 <= len(seen.steps) <= 30
+    assert (len(seen.steps), sum(step.starts_training for step in seen.steps)) == (steps, starts)
 
 
 def test_a_few_calls_of_a_model_leave_no_trace(tmp_path):

@@ -1,7 +1,8 @@
 #include "shim/hooks/torch/constructions.h"
 
 #include "shim/core/handlers.h"
-#include "shim/hooks/torch/models.h"
+#include "shim/hooks/torch/inference_threads.h"
+#include "shim/hooks/torch/leading_model.h"
 #include "shim/hooks/torch/tensors.h"
 #include "shim/python/builtin_swap.h"
 #include "shim/python/own_stack.h"
@@ -35,7 +36,7 @@ PyObject* LogApiUsage(void* a, void* b, void* c, void* d) {
 }
 
 void NoteParameter() {
-  ForgetModels();
+  if (!HasTrained()) NoteNewParameter();
   if (NowNs() < next_parameter_ns) return;
   next_parameter_ns = NowNs() + kParameterInterval;
   RecordConstruction(/*optimizer=*/0);

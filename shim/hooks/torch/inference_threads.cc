@@ -61,7 +61,7 @@ STALLWATCH_ADD_HANDLER(after_fork, ResetClaim)
 void NoteClaimOfSteppingThread() { claim.tid = this_thread.shared->tid.load(std::memory_order_relaxed); }
 
 bool TakeOverForInference(uint64_t module, uint64_t calls) {
-  if (module == 0 || !IsModel(module)) return false;
+  if (module == 0 || !IsKnownAsModel(module)) return false;
   if (SteppingThreadHasClaim(calls)) {
     if (counted_model == 0) counted_model = module;
     if (counted_model == module) WriteUntimedBoundary({.event = wire::Event::kForwardNoGrad});

@@ -15,14 +15,10 @@ constexpr int kMaxModulesSearched = 256;
 struct KnownModule {
   const PyObject* module = nullptr;
   const PyObject* type = nullptr;
-  bool is_model = false;
+  bool has_weights = false;
+  bool was_outermost = false;
 };
 constinit KnownModule known_modules[1021] = {};
-
-// These are the models that the stepping thread has called last. They have a list of their own, since any
-// module can push another out of the table above.
-constinit uint64_t called_models[32] = {};
-constinit size_t called_model_count = 0;
 
 bool HasWeights(const Object& module, int& searched) {
   ++searched;
@@ -41,31 +37,27 @@ bool HasWeights(const Object& module, int& searched) {
   return false;
 }
 
-bool IsOutermostCall() {
-  const Recording recording;
-  const auto is_call = [](const PythonFrame& frame) { return FunctionIs(frame, "_call_impl"); };
-  return recording && std::ranges::count_if(WalkOwnStack(recording.scratch().frames), is_call) == 1;
-}
-
-}  // namespace
-
-bool IsModel(uint64_t module) {
+const KnownModule& Know(uint64_t module) {
   auto* const object = reinterpret_cast<PyObject*>(module);
   KnownModule& known = known_modules[module % std::size(known_modules)];
   if (known.module != object || known.type != object->type) {
     int searched = 0;
-    known = {object, object->type, HasWeights(Object::Borrow(object), searched) && IsOutermostCall()};
+    const bool has_weights = HasWeights(Object::Borrow(object), searched);
+    known = {object, object->type, has_weights, has_weights && CountOpenCalls() == 1};
   }
-  return known.is_model;
+  return known;
 }
 
-bool NoteModel(uint64_t module) {
-  if (std::ranges::find(called_models, module) != std::end(called_models)) return false;
-  called_models[called_model_count % std::size(called_models)] = module;
-  ++called_model_count;
-  return true;
-}
+}  // namespace
 
-void ForgetModels() { std::ranges::fill(called_models, 0); }
+bool IsModel(uint64_t module) { return CountOpenCalls() == 1 && Know(module).has_weights; }
+
+bool IsKnownAsModel(uint64_t module) { return Know(module).was_outermost; }
+
+int64_t CountOpenCalls() {
+  const Recording recording;
+  const auto is_call = [](const PythonFrame& frame) { return FunctionIs(frame, "_call_impl"); };
+  return recording ? std::ranges::count_if(WalkOwnStack(recording.scratch().frames), is_call) : 0;
+}
 
 }  // namespace stallwatch::shim

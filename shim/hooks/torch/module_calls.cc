@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <ranges>
-#include <utility>
 
 #include "shim/events/boundaries.h"
 #include "shim/hooks/torch/api.h"
 #include "shim/hooks/torch/inference_threads.h"
+#include "shim/hooks/torch/leading_model.h"
 #include "shim/hooks/torch/models.h"
 #include "shim/hooks/torch/scopes.h"
 #include "shim/hooks/torch/step_profile.h"
@@ -22,12 +22,12 @@ constexpr uint64_t kModuleSampleInterval = 250 * kMillisecond;
 constexpr uint64_t kCallsForEachClockReading = 31;
 constexpr size_t kMaxFrameAddresses = 16;
 constexpr uint32_t kFirstMaxOtherCalls = 8;
-// A model that has led this many passes is followed by a new one because the job has moved on. Earlier, the
-// new one is more likely the next part of the same pass, such as a head.
-constexpr uint32_t kRepeatsOfOwnRun = 2;
 // One line can reach the hook at slightly different depths, as when `sum` takes its first item by another
 // path. A nested call adds a whole turn of the interpreter, which takes more than this.
 constexpr uintptr_t kStackSlackBytes = 192;
+// After this long without a boundary, the job may be calling its model from deeper in the C stack than
+// before.
+constexpr uint64_t kMaxTimeAtOneDepth = 250 * kMillisecond;
 // A process that has called a model this often may run inference, and waits for its summary as it exits.
 constexpr uint64_t kCallsThatEarnSummary = 3;
 
@@ -37,7 +37,8 @@ constinit uint64_t next_module_sample_ns = 0;
 constinit uint64_t last_sequence_number = UINT64_MAX;
 
 // The module whose call began the pass. Another call of it is the next batch of a job without a loader, or
-// the next action of a policy.
+// the next action of a policy. Until the job trains, leading_model.h chooses among the modules that are
+// models.
 struct LeadingCall {
   uint64_t module = 0;
   // A module that it calls runs deeper in the C stack, and so at a lower address. Comparing with this address
@@ -45,16 +46,9 @@ struct LeadingCall {
   uintptr_t stack_address = 0;
   uint32_t other_calls = 0;
   uint32_t max_other_calls = 0;
-  uint32_t repeats = 0;
-  bool is_model = false;  // This is known only in a process that has not trained.
-  // A new model that has been called since this module last was. If it is called again first, it leads.
-  uint64_t successor = 0;
 };
 constinit LeadingCall leading_call;
 constinit uint64_t marked_calls = 0;
-// A model in the middle of a pass makes no boundary, so the next call that makes one says that it was new.
-constinit bool has_untold_model = false;
-constinit uint64_t calls_of_models = 0;
 
 // `len(tensor)` and others come through the same hook as a module call, but not from this function.
 constinit LastingFunction module_call("", "_call_impl");
@@ -74,64 +68,69 @@ STALLWATCH_COLD bool HasPythonCaller() {
 
 // The leading module may have run only once, as a step of set-up. It therefore gives way to another after
 // some calls. Their number doubles each time, so that a loop over any number of modules comes round at last.
-void NoteCallOfOtherModule(uint64_t module, bool is_model) {
+void NoteCallOfOtherModule(uint64_t module) {
   ++leading_call.other_calls;
   if (leading_call.other_calls < leading_call.max_other_calls) return;
-  leading_call = {.module = module,
-                  .stack_address = leading_call.stack_address,
-                  .max_other_calls = 2 * leading_call.max_other_calls,
-                  .is_model = is_model};
+  leading_call = {module, leading_call.stack_address, 0, 2 * leading_call.max_other_calls};
 }
 
-// Returns whether the module is a model.
-bool NoteCallBeforeTraining(uint64_t module) {
-  if (module != 0 && !IsModel(module)) return false;
+void MarkLeadingCall(bool with_grad, uint32_t flags) {
+  MarkForward(with_grad, flags);
+  ProfileAtModelCall();
+  ++marked_calls;
+  if (marked_calls == kCallsThatEarnSummary && shared_process->is_loader_worker.load() == 0) NoteTraining();
+}
+
+// Returns false if the call is left to MarkCall, since the job has yet to call any model.
+[[gnu::noinline]] bool MarkCallBeforeTraining(uintptr_t stack_address) {
+  const ForwardMark mark = LastForwardMark();
+  const bool with_grad = torch.grad_enabled();
+  const bool continues_pass = mark == (with_grad ? ForwardMark::kWithGrad : ForwardMark::kWithoutGrad);
+  const bool may_be_outermost = stack_address + kStackSlackBytes >= leading_call.stack_address;
+  if (HasLeadingModel() && continues_pass && !may_be_outermost && !HasBuiltModel()) return true;
+  const uint64_t frame = module_call.FindFrame(1);
+  if (frame == 0) return HasLeadingModel() && continues_pass;
+  const uint64_t module = SelfOf(frame);
+  if (module == 0) return false;
+  if (!IsModel(module)) {
+    // A transform begins a pass too, but cannot take the lead from a model.
+    if (HasLeadingModel() && !continues_pass && CountOpenCalls() == 1) MarkLeadingCall(with_grad, 0);
+    return HasLeadingModel();
+  }
   NoteClaimOfSteppingThread();
-  ++calls_of_models;
-  if (module == 0 || !NoteModel(module)) return true;
-  has_untold_model = true;
-  const bool may_succeed = !leading_call.is_model || leading_call.repeats >= kRepeatsOfOwnRun;
-  if (may_succeed && leading_call.successor == 0) leading_call.successor = module;
+  const uint32_t flags = NoteModelCall(module);
+  if (IsLeadingModel(module)) leading_call = {module, stack_address, 0, kFirstMaxOtherCalls};
+  if (flags != 0 || !continues_pass) MarkLeadingCall(with_grad, flags);
   return true;
 }
 
 STALLWATCH_HOT void MarkCall(uintptr_t stack_address) {
   const ForwardMark mark = LastForwardMark();
   const bool may_be_outermost = stack_address + kStackSlackBytes >= leading_call.stack_address;
-  if (mark == ForwardMark::kWithGrad && !may_be_outermost) return;
+  if (mark == ForwardMark::kWithGrad && !may_be_outermost && HasTrained()) return;
   // A module that a loader calls is a transform, and one that backward calls is being recomputed.
   if (IsInScope(wire::kInData) || IsInScope(wire::kInBackward)) return;
+  const bool is_compiled = IsInScope(wire::kInCompiled);
+  if (!HasTrained() && !is_compiled && MarkCallBeforeTraining(stack_address)) return;
   const bool with_grad = torch.grad_enabled();
   if (!with_grad && mark == ForwardMark::kWithGrad) return;
   const bool continues_pass = mark == (with_grad ? ForwardMark::kWithGrad : ForwardMark::kWithoutGrad);
-  const bool is_compiled = IsInScope(wire::kInCompiled);
   if (continues_pass && (!may_be_outermost || is_compiled)) return;
   const uint64_t frame = module_call.FindFrame(1);
   if (frame == 0 && (continues_pass || HasPythonCaller())) return;
   if (is_compiled) {
     if (with_grad || !IsGraphModuleCall()) MarkForward(with_grad, /*flags=*/0);
-    if (!HasTrained()) NoteCallBeforeTraining(0);
+    if (!HasTrained()) NoteClaimOfSteppingThread();
     return;
   }
 
   const uint64_t module = frame != 0 ? SelfOf(frame) : 0;
-  const bool succeeds = module != 0 && module == leading_call.successor;
-  const bool is_model = !HasTrained() && NoteCallBeforeTraining(module);
-  const bool leads = module != 0 && module == leading_call.module;
-  if (continues_pass && !leads && !succeeds) return NoteCallOfOtherModule(module, is_model);
-  uint32_t flags = leads || succeeds ? wire::kSameModule : 0U;
-  if (std::exchange(has_untold_model, false)) flags |= wire::kNewModel;
-  // A successor takes the lead at its second call.
-  if (is_model && calls_of_models == (succeeds ? 2 : 1)) flags |= wire::kFirstModel;
-  leading_call = {.module = module,
-                  .stack_address = stack_address,
-                  .max_other_calls = leads ? leading_call.max_other_calls : kFirstMaxOtherCalls,
-                  .repeats = leads ? leading_call.repeats + 1 : 0,
-                  .is_model = is_model};
-  MarkForward(with_grad, flags);
-  ProfileAtModelCall();
-  ++marked_calls;
-  if (marked_calls == kCallsThatEarnSummary && shared_process->is_loader_worker.load() == 0) NoteTraining();
+  if (module == 0 && !HasTrained()) NoteClaimOfSteppingThread();
+  const bool is_same_module = module != 0 && module == leading_call.module;
+  if (continues_pass && !is_same_module) return NoteCallOfOtherModule(module);
+  leading_call = {module, stack_address, 0,
+                  is_same_module ? leading_call.max_other_calls : kFirstMaxOtherCalls};
+  MarkLeadingCall(with_grad, is_same_module ? wire::kSameModule : 0U);
 }
 
 bool IsModuleCall(const PythonFrame& frame) {
@@ -183,6 +182,8 @@ STALLWATCH_HOT void NoteModuleCall() {
   MarkCall(reinterpret_cast<uintptr_t>(__builtin_frame_address(0)));
   ++module_calls;
   const uint64_t now_ns = module_calls % kCallsForEachClockReading == 0 ? NowNs() : LastBoundaryNs();
+  if (now_ns - LastBoundaryNs() > kMaxTimeAtOneDepth && !HasTrained() && HasLeadingModel())
+    leading_call.stack_address = 0;
   if (now_ns >= next_module_sample_ns) SampleModuleCall(now_ns);
 }
 

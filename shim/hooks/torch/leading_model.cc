@@ -1,0 +1,75 @@
+#include "shim/hooks/torch/leading_model.h"
+
+#include <utility>
+
+#include "proto/wire.h"
+#include "shim/hooks/torch/models.h"
+
+namespace stallwatch::shim {
+namespace {
+
+constexpr uint64_t kFirstPatience = 8;
+
+struct Lead {
+  uint64_t model = 0;
+  uint64_t former = 0;
+  // This is the first other model to be called since the leader ran alone.
+  uint64_t successor = 0;
+  uint64_t calls = 0;        // of the leader, since it took the lead
+  uint64_t lone_calls = 0;   // of the leader in a row, with no other model between them
+  uint64_t other_calls = 0;  // of other models, since the leader's last
+};
+
+constinit Lead lead;
+constinit bool has_built = false;
+// The leader gives way after this many calls of others, or to a successor if it has run alone this often.
+constinit uint64_t patience = kFirstPatience;
+constinit uint64_t min_lone_calls = 2;
+
+uint32_t GiveLeadTo(uint64_t model) {
+  lead = {.model = model, .former = lead.model};
+  return wire::kSameModule | wire::kNewModel;
+}
+
+uint32_t NoteCallOfOtherModel(uint64_t model) {
+  if (model == lead.former && lead.calls < patience) {
+    min_lone_calls *= 4;
+    lead.model = 0;  // The model that gives way has no claim to come back.
+    return GiveLeadTo(model);
+  }
+  if (model == lead.successor) return GiveLeadTo(model);
+  if (lead.other_calls == 0 && lead.lone_calls >= min_lone_calls) lead.successor = model;
+  ++lead.other_calls;
+  if (lead.other_calls < patience) return 0;
+  patience *= 2;
+  return GiveLeadTo(model);
+}
+
+}  // namespace
+
+bool HasLeadingModel() { return lead.model != 0; }
+
+bool IsLeadingModel(uint64_t module) { return module == lead.model; }
+
+uint32_t NoteModelCall(uint64_t model) {
+  const bool is_built = std::exchange(has_built, false);
+  if (lead.model == 0) {
+    lead.model = model;
+    return wire::kFirstModel;
+  }
+  // A new model may have the address of the one that it replaces.
+  if (is_built) return GiveLeadTo(model);
+  if (model != lead.model) return NoteCallOfOtherModel(model);
+  ++lead.calls;
+  lead.lone_calls = lead.other_calls == 0 ? lead.lone_calls + 1 : 0;
+  lead.other_calls = 0;
+  lead.successor = 0;
+  return wire::kSameModule;
+}
+
+// A lazy module makes its parameters as it is first called, and some models make one in every call.
+void NoteNewParameter() { has_built = has_built || CountOpenCalls() == 0; }
+
+bool HasBuiltModel() { return has_built; }
+
+}  // namespace stallwatch::shim
