@@ -9,6 +9,7 @@ constexpr std::string_view kShrinkImages =
     "resize the images once beforehand, or decode them smaller with `Image.draft`";
 constexpr std::string_view kConvertFiles = "convert the files once beforehand to arrays that can be mapped";
 constexpr std::string_view kTokenizeOnce = "tokenize the data once beforehand, with a fast tokenizer";
+constexpr std::string_view kBuildOnce = "build the model once, and keep it";
 constexpr std::string_view kLogLess = "log every N steps";
 constexpr std::string_view kSaveLess = "save less often, and only what changes";
 constexpr std::string_view kAugmentLess =
@@ -47,6 +48,8 @@ constexpr LibraryWork kLibraryWork[] = {
     {"/mlflow/", "", "logging to MLflow", kLogLess},
     {"/logging/__init__.py", "", "logging", kLogLess, true},
     {"/tqdm/", "display", "drawing a progress bar", "update the bar less often"},
+    {"/torch/nn/modules/", "reset_parameters", "building a model", kBuildOnce},
+    {"/transformers/", "_init_weights", "building a model", kBuildOnce},
     {"/torch/serialization.py", "save", "saving", kSaveLess},
     {"/torch/serialization.py", "load", "loading saved tensors", "load them once, or pass `mmap=True`"},
     {"/safetensors/", "save_file", "saving", kSaveLess},

@@ -13,6 +13,15 @@ constexpr double kMaxDispatchNs = 20 * kMicrosecond;
 // A line's operators may usually take this many times as long as in the step that was profiled.
 constexpr double kMaxFactorOfProfiledTime = 2;
 
+// Filling new layers with random numbers runs kernels, but is no work of the model's.
+bool InitialisesWeights(const Stacks& stacks, uint64_t stack) {
+  return std::ranges::any_of(stacks.FrameIndexes(stack), [&](uint32_t index) {
+    const std::string_view function = stacks.FrameAt(index).function();
+    return stacks.OwnerAt(index) != Owner::kUser &&
+           (function.ends_with("reset_parameters") || function == "_init_weights");
+  });
+}
+
 }  // namespace
 
 SampleAccounts::SampleAccounts(const RankView& view, const StepAggregate& aggregate)
@@ -98,6 +107,7 @@ void SampleAccounts::Charge(const SampleKey& key, uint64_t ns, std::vector<Ledge
   if (key.wait == pb::WAIT_LAUNCH) return all(Account::kOverhead);
 
   const Stacks& stacks = view_.stacks();
+  if (InitialisesWeights(stacks, key.stack)) return all(Account::kPython);
   const std::span<const uint32_t> frames = stacks.FrameIndexes(key.stack);
   const OperatorLine* const line = lines_.Find(key.stack);
   const bool is_known = key.in_operator == pb::OPERATOR_INSIDE || key.in_operator == pb::OPERATOR_OUTSIDE;

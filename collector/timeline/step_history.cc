@@ -149,6 +149,7 @@ void StepHistory::PrepareFor(const pb::Step& step) {
     StepHistory fresh;
     fresh.whole_ = fresh.start_up_ = whole_.AsValidation();
     fresh.waiting_samples_ = std::move(waiting_samples_);
+    fresh.was_provisional_ = true;
     fresh.waiting_usage_ = waiting_usage_;
     fresh.keeps_recent_only_ = keeps_recent_only_;
     *this = std::move(fresh);

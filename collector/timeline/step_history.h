@@ -62,6 +62,8 @@ class StepHistory {
   const StepAggregate& unsteady() const { return unsteady_; }
   // Whether the steps so far are provisional, as pb.Step defines that.
   bool is_provisional() const { return is_provisional_; }
+  // Whether start-up holds steps that were provisional until the job began to train.
+  bool was_provisional() const { return was_provisional_; }
   // Whether the steps are batches, with no backward pass.
   bool runs_inference() const { return is_provisional_ && whole_.phase_ns[pb::PHASE_BACKWARD] == 0; }
   // Counts the steps after the first that validated.
@@ -86,6 +88,8 @@ class StepHistory {
   // Counts the steps after the first that compiled.
   const Occasions& recompiles() const { return recompiles_; }
   uint64_t start_up_ns() const { return Total(start_up_.phase_ns); }
+  // Returns how often training has started, or inference has with a new model.
+  uint64_t starts() const { return starts_; }
   // Returns the time of the later steps that started training anew, and were not judged.
   uint64_t restarts_ns() const { return restarts_ns_; }
   // Returns the time of the batches of inference that were not judged, since they waited long for a request.
@@ -128,6 +132,7 @@ class StepHistory {
   Occasions recompiles_;
   Occasions validations_;
   bool is_provisional_ = false;
+  bool was_provisional_ = false;
   bool has_started_ = false;
   bool awaited_work_ = false;
   uint64_t idle_ns_ = 0;

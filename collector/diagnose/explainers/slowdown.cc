@@ -3,14 +3,18 @@
 // The signal is the rank's trend, which holds all steady steps in pieces of about equal length. Even the
 // fastest late piece must be slower than the slowest early one. The detector must not flag outlying steps, or
 // time spent waiting for other ranks or for a core. A shared or hot machine slows all phases alike, so the
-// finding is a warning only if the growth is in one phase or is too large for that.
+// finding is a warning only if the growth is in one phase or is too large for that. More math inside the
+// model may be meant, as with longer inputs or weights that were frozen, and is a note unless one phase of
+// training grows little by little.
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/cost.h"
+#include "collector/ledger/host_charges.h"
 #include "collector/timeline/lines.h"
 #include "collector/timeline/step_time.h"
 
@@ -27,6 +31,8 @@ constexpr uint64_t kLateSpanNs = 10 * kSecond;
 constexpr double kMaxFactorOfNoisyMachine = 2.2;
 // One phase must hold this share of the growth to be named as its place.
 constexpr double kMinPhaseShareOfGrowth = 0.6;
+// A sudden change falls into one piece, so this many between the early and the late time show a gradual one.
+constexpr int64_t kMinPiecesOnTheWay = 2;
 
 // Returns the mean step without its outliers, and without the waits for a core and for other ranks, which
 // other findings cover.
@@ -61,6 +67,18 @@ std::vector<Line> GrownLines(const Stacks& stacks, const StepAggregate& early, c
   }
   std::ranges::stable_sort(lines, std::ranges::greater(), [](const Line& line) { return line.weight.ns; });
   return lines;
+}
+
+// Returns the model's math in a mean step. A GPU's math shows only as the waits for it, wherever those are.
+double ModelMathNs(const RankView& view, const StepAggregate& steps) {
+  uint64_t ns = 0;
+  for (const LedgerEntry& entry : ChargeHost(view, steps).entries) {
+    const bool is_models = view.rank.UsesGpu() || entry.phase == pb::PHASE_BACKWARD ||
+                           entry.phase == pb::PHASE_OPTIMIZER ||
+                           (view.stacks().Activities(entry.stack) & kInModule) != 0;
+    if (entry.account == Account::kMath && IsTraining(entry.phase) && is_models) ns += entry.ns;
+  }
+  return steps.PerStep(ns);
 }
 
 std::optional<Finding> DetectSlowdown(const RankView& view) {
@@ -99,7 +117,15 @@ std::optional<Finding> DetectSlowdown(const RankView& view) {
   // Where that time is enough for a note of `cpu-contention`, the cores count as crowded.
   const bool is_crowded =
       Share(late.usage.run_queue_ns, late.usage.wall_ns) >= view.thresholds().warning_share / 2;
-  const bool is_clear = !is_crowded && (has_one_place || now_ns >= kMaxFactorOfNoisyMachine * before_ns);
+  const auto is_on_the_way = [&](const StepAggregate& piece) {
+    return std::abs(step_ns(piece) - (before_ns + now_ns) / 2) < (now_ns - before_ns) / 3;
+  };
+  const bool creeps = has_one_place && !rank.history.runs_inference() &&
+                      std::ranges::count_if(whole_pieces, is_on_the_way) >= kMinPiecesOnTheWay;
+  const bool may_be_meant =
+      !creeps && ModelMathNs(view, late) - ModelMathNs(view, early) >= kMinPhaseShareOfGrowth * growth_ns;
+  const bool is_clear =
+      !is_crowded && !may_be_meant && (has_one_place || now_ns >= kMaxFactorOfNoisyMachine * before_ns);
 
   auto since = whole_pieces.end() - late_pieces.size();
   while (since != whole_pieces.begin() && step_ns(*(since - 1)) > before_ns + (now_ns - before_ns) / 4)
@@ -117,10 +143,15 @@ std::optional<Finding> DetectSlowdown(const RankView& view) {
   if (const std::string shares = DescribeShares(view.timeline, lines); !shares.empty()) {
     finding.notes.push_back("the growth by line: " + shares);
   }
+  if (may_be_meant) {
+    finding.help =
+        "the model's own math takes longer: if its inputs have grown or more of it trains, this is as it "
+        "should be; else look for denormal numbers, or other load on the machine";
+    return finding;
+  }
   Advise(finding, view, cost,
          has_one_place ? "look there for something that grows with every step, or that began at that one"
-                       : "everything slowed alike: look for larger batches, denormal numbers, or other load "
-                         "on the machine");
+                       : "everything slowed alike: look for larger batches, or other load on the machine");
   return finding;
 }
 
@@ -132,7 +163,8 @@ constexpr FindingType catalog::kSlowdown = {
     .rule =
         "Every stretch of the last 10 s or more is a quarter slower than every one at the start. It is a "
         "warning if the growth is in one phase or steps have more than doubled, and otherwise a note, since "
-        "a shared machine can do that. On crowded cores it is always a note.",
+        "a shared machine can do that. On crowded cores it is always a note. So it is where the model's own "
+        "math grows, unless one phase of training does so little by little.",
     .fixes = "Look at the lines that grew for a list, a graph or a tensor that gets longer with every step.",
     .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectSlowdown, .order = 130}},
     .is_symptom = true,

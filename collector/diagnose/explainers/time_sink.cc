@@ -33,9 +33,10 @@ constexpr uint64_t kMaxStepsToAwaitProfile = 8;
 constexpr uint64_t kMaxWaitForProfileNs = 4 * kSecond;
 // One sink is named as the cause of a long rollout if it takes this share of it.
 constexpr double kMinSinkShareOfRollouts = 0.3;
-// Imports and set-up take some seconds in any job.
+// Imports, a library's set-up and the wait for other ranks take some seconds in any job.
 constexpr uint64_t kMinLongSetUpNs = 60 * kSecond;
-constexpr double kMinSetUpShareOfRun = 0.5;
+// The user's own code is worth a note much sooner.
+constexpr uint64_t kMinOwnSetUpNs = 3 * kSecond;
 
 bool IsPartOfUpdate(pb::Phase phase) { return IsTraining(phase) && phase != pb::PHASE_ROLLOUT; }
 
@@ -94,6 +95,9 @@ std::string DescribeBriefly(const RankView& view, const StepAggregate& steps, co
 
 // A server waits between its calls of the model, and so does a loop that follows a camera.
 bool MayAwaitRequests(const RankView& view, const Sink& sink) {
+  const bool reads_data_set = view.rank.loader && view.rank.loader->batches() > 0;
+  const LibraryWork* const work = MainLibraryWork(view.stacks(), sink.entries).work;
+  if (reads_data_set || (work != nullptr && !work->serves_others)) return false;
   return view.rank.history.runs_inference() && !sink.Computes() && sink.account != Account::kGil &&
          (view.stacks().Activities(sink.stack) & (kInModule | kSaving)) == 0;
 }
@@ -169,7 +173,9 @@ std::optional<Finding> DetectTimeSink(const RankView& view) {
   // A window may fall between two long pauses, or excuse them as outliers.
   const StepAggregate& steady = view.rank.history.steady();
   const auto pauses = [&](pb::Phase phase) { return IsPartOfUpdate(phase) && HasLongPauses(steady, phase); };
-  return std::ranges::any_of(kPhases, pauses) ? JudgeSinks(view, steady) : std::nullopt;
+  // Each new start empties the window, and a short stage is over before it can be reported.
+  const bool has_had_stages = view.rank.exit && view.rank.history.starts() > 1;
+  return has_had_stages || std::ranges::any_of(kPhases, pauses) ? JudgeSinks(view, steady) : std::nullopt;
 }
 
 std::optional<Finding> DetectLongRollouts(const RankView& view) {
@@ -198,38 +204,67 @@ std::optional<Finding> DetectLongRollouts(const RankView& view) {
   return finding;
 }
 
-// After training, a process may wait for its user or for requests, so only computing counts there.
-std::optional<Finding> DetectLongSetUp(const RankView& view) {
+bool IsImporting(const Stacks& stacks, uint64_t stack) {
+  return std::ranges::any_of(stacks.FrameIndexes(stack), [&](uint32_t index) {
+    return stacks.FrameAt(index).file().starts_with("<frozen importlib");
+  });
+}
+
+// Returns the largest sink in start-up, or in the other time outside the steady steps, if it is worth a note.
+std::optional<Sink> FindLongSetUp(const RankView& view, bool is_start_up) {
   const StepHistory& history = view.rank.history;
   const uint64_t run_ns = Total(history.whole().phase_ns);
-  if (!view.rank.exit || history.steps() == 0 || run_ns < kMinLongSetUpNs) return std::nullopt;
-  for (const StepAggregate* time : {&history.start_up(), &history.unsteady()}) {
-    const bool is_start_up = time == &history.start_up();
-    Ledger ledger = ChargeHost(view, *time);
-    std::erase_if(ledger.entries, [&](const LedgerEntry& entry) {
-      const uint32_t activities = view.stacks().Activities(entry.stack);
-      const bool rests = AwaitsUser({}, activities) || AwaitsRequest(activities);
-      return rests || entry.stack == 0 || (!is_start_up && entry.account != Account::kPython);
+  const auto find = [&](const Ledger& ledger, uint64_t min_ns) -> std::optional<Sink> {
+    // Later validation and rollouts are judged apart, and so are batches that were steps for a while.
+    std::vector<Sink> sinks = FindSinks(view, ledger, [&](const KindOfTime& each) {
+      return IsPartOfUpdate(each.phase) || (is_start_up && !history.was_provisional());
     });
-    const std::vector<Sink> sinks =
-        FindSinks(view, ledger, [](const KindOfTime& each) { return IsPartOfUpdate(each.phase); });
-    if (sinks.empty() || sinks.front().ns < kMinLongSetUpNs ||
-        Share(sinks.front().ns, run_ns) < kMinSetUpShareOfRun)
-      continue;
-    const Sink& sink = sinks.front();
+    const double limit = view.thresholds().warning_share;
+    if (sinks.empty() || sinks.front().ns < min_ns || Share(sinks.front().ns, run_ns) < limit)
+      return std::nullopt;
+    return std::move(sinks.front());
+  };
+  Ledger ledger = ChargeHost(view, is_start_up ? history.start_up() : history.unsteady());
+  // After training, a process may wait for its user or for requests, so only computing counts there.
+  std::erase_if(ledger.entries, [&](const LedgerEntry& entry) {
+    const uint32_t activities = view.stacks().Activities(entry.stack);
+    const bool rests = AwaitsUser({}, activities) || AwaitsRequest(activities);
+    return rests || entry.stack == 0 || (!is_start_up && entry.account != Account::kPython);
+  });
+  if (std::optional<Sink> sink = find(ledger, kMinLongSetUpNs)) return sink;
+  // Between calls of a model, as when features are extracted, a wait is no part of setting up.
+  std::erase_if(ledger.entries, [&](const LedgerEntry& entry) {
+    return IsImporting(view.stacks(), entry.stack) ||
+           (entry.account != Account::kPython && IsPartOfUpdate(entry.phase));
+  });
+  std::optional<Sink> sink = find(ledger, kMinOwnSetUpNs);
+  return sink && !sink->is_librarys_own ? sink : std::nullopt;
+}
+
+std::optional<Finding> DetectLongSetUp(const RankView& view) {
+  const StepHistory& history = view.rank.history;
+  if (!view.rank.exit || history.steps() == 0) return std::nullopt;
+  for (const bool is_start_up : {true, false}) {
+    const std::optional<Sink> found = FindLongSetUp(view, is_start_up);
+    if (!found) continue;
+    const Sink& sink = *found;
     const uint64_t step = is_start_up ? 1 : history.steps();
-    Finding finding{.id = catalog::kTimeSink.id,
-                    .kind = Finding::Kind::kOngoing,
-                    .severity = Severity::kNote,
-                    .subject = "outside the steps",
-                    .first_step = step,
-                    .last_step = step,
-                    .lost_s = Seconds(sink.ns),
-                    .message = absl::StrFormat("%s %s took %s", NameSink(view, sink),
-                                               is_start_up ? "before training" : "outside the steady steps",
-                                               FormatDuration(Seconds(sink.ns))),
-                    .help = "if every run does that, save its result and load it"};
-    DescribeSink(finding, view, sink);
+    Finding finding{
+        .id = catalog::kTimeSink.id,
+        .kind = Finding::Kind::kOngoing,
+        .severity = Severity::kNote,
+        .subject = "outside the steps",
+        .first_step = step,
+        .last_step = step,
+        .lost_s = Seconds(sink.ns),
+        .message = absl::StrFormat("%s %s took %s", NameSink(view, sink),
+                                   is_start_up ? "before training" : "outside the steady steps",
+                                   FormatDuration(Seconds(sink.ns))),
+    };
+    const std::string fix = DescribeSink(finding, view, sink);
+    finding.help = is_start_up && IsPartOfUpdate(sink.phase)
+                       ? "if every run does that, save its result and load it"
+                       : fix;
     return finding;
   }
   return std::nullopt;
@@ -268,8 +303,10 @@ constexpr FindingType catalog::kTimeSink = {
         "A fifth of the time is Python, a loop of tiny operators or a wait in one function, or a third of it "
         "is in three such places, the loader and the garbage collector included. Computing for under 1 ms a "
         "step, or under 20 ms in a library's own code, must take half of the step. It is a note where "
-        "inference waits between its calls, where rollouts take a fifth of the time, or where one function "
-        "takes a minute and half of the run before or after the steps.",
+        "inference waits between its calls with no data set, where rollouts take a fifth of the time, or "
+        "where one function "
+        "takes a fifth of the run outside the steps: for 3 s if it is your own Python, and else for a "
+        "minute.",
     .fixes =
         "The alert gives the line and the kind of time. Replace loops with operations on whole tensors, "
         "compute things once beforehand, and move waits to a background thread. Move a thread that holds the "

@@ -14,5 +14,5 @@ until = time.monotonic() + 5
 while time.monotonic() < until:
     sum(range(10**7))
 
-# Expect: nothing
+# Expect: note[time-sink]
 # Mentions: still working on
