@@ -115,7 +115,7 @@ void PhaseSplitter::CloseSpan(uint64_t time_ns, const Boundary& end) {
   if (end.event() == Boundary::BACKWARD_BEGIN) {
     forward_is_unmarked_ = span.kind == SpanKind::kGradForward && last_event_ != Boundary::FORWARD;
   }
-  has_fetched_ |= span.ends_batch;
+  has_fetched_ |= span.ends_batch && (end.flags() & Boundary::NO_BATCH) == 0;
   has_called_ |= span.kind == SpanKind::kGradForward || span.kind == SpanKind::kNoGradForward;
   const bool next_batch_begins =
       end.event() == Boundary::DATA_BEGIN || ((end.flags() & Boundary::SAME_MODULE) != 0 && !has_fetched_);
@@ -142,7 +142,7 @@ void PhaseSplitter::NoteEndOfBatch() {
   has_fetched_ = has_called_ = false;
 }
 
-// The batches that wait become part of the next.
+// What looked like batches were only calls of transforms, so their time becomes part of the first real one.
 void PhaseSplitter::ForgetBatches() {
   for (WaitingSpan& span : spans_) span.completes_batch = false;
   waiting_batches_ = 0;

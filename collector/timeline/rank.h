@@ -104,6 +104,7 @@ struct Rank {
   std::vector<pb::FailedImport> failed_imports;
   // The latest profile of a step with a backward pass, and that of a model's call without one.
   std::optional<pb::NodeProfile> node_profile;
+  uint64_t starts_at_node_profile = 0;  // how often training had started when that was taken
   std::optional<pb::NodeProfile> call_profile;
   uint64_t profiles = 0;
   uint64_t profile_calls = 0;  // of the callbacks of all profiles so far

@@ -55,8 +55,19 @@ void AddOwnSample(Rank& rank, uint64_t time_ns, const pb::Sample& sample, const 
 void AddProfile(Rank& rank, const pb::NodeProfile& profile) {
   const bool has_backward = profile.backward_ns() > 0 || !profile.groups().empty();
   (has_backward ? rank.node_profile : rank.call_profile) = profile;
+  if (has_backward) rank.starts_at_node_profile = rank.history.starts();
   ++rank.profiles;
   rank.profile_calls += profile.calls();
+}
+
+// A profile goes on serving a new training, such as the next fold, since another may not be due for minutes.
+// If backward has become much shorter, though, the profile would blame nodes that no longer run.
+void ForgetProfileOfOtherModel(Rank& rank, const pb::Step& step) {
+  constexpr uint64_t kMaxFactorOfProfiledPass = 2;
+  if (!rank.node_profile || rank.starts_at_node_profile == rank.history.starts()) return;
+  if (kMaxFactorOfProfiledPass * ToPhaseTimes(step.phase_ns())[pb::PHASE_BACKWARD] <
+      rank.node_profile->backward_ns())
+    rank.node_profile.reset();
 }
 
 void AddMemoryPoint(Rank& rank, const MemoryPoint& point) {
@@ -196,6 +207,7 @@ void Timeline::AddStep(Rank& rank, const Record& record) {
     rank.gpu.recent.clear();
   }
   const bool is_steady = rank.history.AddStep(record.time_ns(), step);
+  if (is_steady) ForgetProfileOfOtherModel(rank, step);
   if (is_steady && !rank.groups.empty()) AddPeerStep(rank, step);
 }
 

@@ -81,7 +81,8 @@ class Watcher:
         By the chance of its heap's layout, one process hands that memory back to the kernel in every step and another
         does not. The same small model then takes 5 ms in one run and 8 ms in the next, which hides any gain.
         """
-        return replace(self, variables={"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)})
+        limits = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
+        return replace(self, variables=limits)
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         with ThreadPoolExecutor(self.jobs) as pool:
@@ -102,7 +103,8 @@ class Watcher:
         """Leaves the job's output in `log`, its trace in `runs` and the report in `report.json`."""
         runs, log = folder / "runs", folder / "log"
         variables = {"OMP_NUM_THREADS": "1", **os.environ, "CUDA_VISIBLE_DEVICES": "", "STALLWATCH_DIR": str(runs)}
-        variables.update(HF_HUB_OFFLINE="1", HF_HOME=str(folder / "hub"), TOKENIZERS_PARALLELISM="false", **self.variables)
+        variables.update(HF_HUB_OFFLINE="1", HF_HOME=str(folder / "hub"), TOKENIZERS_PARALLELISM="false")
+        variables.update(self.variables)
         command = [str(self.build / "stallwatch"), "run", "--", sys.executable, str(script), *arguments]
         with log.open("w") as out:
             job = subprocess.Popen(command, cwd=folder, env=variables, stdout=out, stderr=out, start_new_session=True)

@@ -93,11 +93,24 @@ std::string DescribeBriefly(const RankView& view, const StepAggregate& steps, co
       DescribeShareOfStep(steps, sink.ns), place ? ", at " + DescribeLine(view.timeline, *place) : "");
 }
 
+// A server may use a loader too, for each request, but then waits outside the loop over it.
+bool IsInLoopOverDataSet(const RankView& view, const Sink& sink) {
+  if (!view.rank.loader || view.rank.loader->batches() == 0) return false;
+  const Stacks& stacks = view.stacks();
+  for (const uint32_t fetching : stacks.FrameIndexes(view.rank.loader->stack())) {
+    for (const uint32_t waiting : stacks.FrameIndexes(sink.stack)) {
+      if (stacks.FunctionAt(fetching) == stacks.FunctionAt(waiting) &&
+          std::ranges::count(stacks.FrameAt(waiting).loops(), stacks.FrameAt(fetching).line()) > 0)
+        return true;
+    }
+  }
+  return false;
+}
+
 // A server waits between its calls of the model, and so does a loop that follows a camera.
 bool MayAwaitRequests(const RankView& view, const Sink& sink) {
-  const bool reads_data_set = view.rank.loader && view.rank.loader->batches() > 0;
   const LibraryWork* const work = MainLibraryWork(view.stacks(), sink.entries).work;
-  if (reads_data_set || (work != nullptr && !work->serves_others)) return false;
+  if (IsInLoopOverDataSet(view, sink) || (work != nullptr && !work->serves_others)) return false;
   return view.rank.history.runs_inference() && !sink.Computes() && sink.account != Account::kGil &&
          (view.stacks().Activities(sink.stack) & (kInModule | kSaving)) == 0;
 }
@@ -248,6 +261,7 @@ std::optional<Finding> DetectLongSetUp(const RankView& view) {
     const std::optional<Sink> found = FindLongSetUp(view, is_start_up);
     if (!found) continue;
     const Sink& sink = *found;
+    const char* const before = history.runs_inference() ? "before the first batch" : "before training";
     const uint64_t step = is_start_up ? 1 : history.steps();
     Finding finding{
         .id = catalog::kTimeSink.id,
@@ -258,13 +272,16 @@ std::optional<Finding> DetectLongSetUp(const RankView& view) {
         .last_step = step,
         .lost_s = Seconds(sink.ns),
         .message = absl::StrFormat("%s %s took %s", NameSink(view, sink),
-                                   is_start_up ? "before training" : "outside the steady steps",
+                                   is_start_up ? before : "outside the steady steps",
                                    FormatDuration(Seconds(sink.ns))),
     };
-    const std::string fix = DescribeSink(finding, view, sink);
-    finding.help = is_start_up && IsPartOfUpdate(sink.phase)
-                       ? "if every run does that, save its result and load it"
-                       : fix;
+    finding.help = DescribeSink(finding, view, sink);
+    // The usual advice is for what a loop repeats.
+    if (IsPartOfUpdate(sink.phase)) {
+      finding.help = is_start_up
+                         ? "if every run does that, save its result and load it"
+                         : "if that is longer than you meant, make it cheaper, or leave it to another job";
+    }
     return finding;
   }
   return std::nullopt;
@@ -303,7 +320,8 @@ constexpr FindingType catalog::kTimeSink = {
         "A fifth of the time is Python, a loop of tiny operators or a wait in one function, or a third of it "
         "is in three such places, the loader and the garbage collector included. Computing for under 1 ms a "
         "step, or under 20 ms in a library's own code, must take half of the step. It is a note where "
-        "inference waits between its calls with no data set, where rollouts take a fifth of the time, or "
+        "inference waits between its calls outside a loop over a data set, where rollouts take a fifth of "
+        "the time, or "
         "where one function "
         "takes a fifth of the run outside the steps: for 3 s if it is your own Python, and else for a "
         "minute.",

@@ -182,7 +182,8 @@ uint64_t FrameThatSetsEvalFrame() {
 STALLWATCH_COLD void NoteEvalFrame(bool sets) {
   if (sets && compiled_entry_frame == 0 && (IsSteppingThread() || TrainsUntimed())) {
     compiled_entry_frame = FrameThatSetsEvalFrame();
-    if (compiled_entry_frame != 0) EnterScope(wire::kInCompiled, wire::Event::kCompiledBegin);
+    if (compiled_entry_frame != 0)
+      EnterScope(wire::kInCompiled, wire::Event::kCompiledBegin, NoteCompiledCall());
   } else if (!sets && compiled_entry_frame == FrameThatSetsEvalFrame()) {
     compiled_entry_frame = 0;
     LeaveScope(wire::kInCompiled, wire::Event::kCompiledEnd);

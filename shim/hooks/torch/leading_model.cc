@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "proto/clock.h"
 #include "proto/wire.h"
 #include "shim/hooks/torch/models.h"
 
@@ -12,6 +13,7 @@ constexpr uint64_t kFirstPatience = 8;
 
 struct Lead {
   uint64_t model = 0;
+  bool has_weights = true;
   uint64_t former = 0;
   // This is the first other model to be called since the leader ran alone.
   uint64_t successor = 0;
@@ -25,6 +27,11 @@ constinit bool has_built = false;
 // The leader gives way after this many calls of others, or to a successor if it has run alone this often.
 constinit uint64_t patience = kFirstPatience;
 constinit uint64_t min_lone_calls = 2;
+// These are the calls of modules without weights since the last call of a leader or a model, and when they
+// began.
+constinit uint64_t weightless_calls = 0;
+constinit uint64_t weightless_since_ns = 0;
+constinit uint64_t patience_ns = kSecond / 2;
 
 uint32_t GiveLeadTo(uint64_t model) {
   lead = {.model = model, .former = lead.model};
@@ -53,18 +60,36 @@ bool IsLeadingModel(uint64_t module) { return module == lead.model; }
 
 uint32_t NoteModelCall(uint64_t model) {
   const bool is_built = std::exchange(has_built, false);
+  weightless_calls = 0;
   if (lead.model == 0) {
     lead.model = model;
     return wire::kFirstModel;
   }
   // A new model may have the address of the one that it replaces.
-  if (is_built) return GiveLeadTo(model);
+  if (is_built || !lead.has_weights) return GiveLeadTo(model);
   if (model != lead.model) return NoteCallOfOtherModel(model);
   ++lead.calls;
   lead.lone_calls = lead.other_calls == 0 ? lead.lone_calls + 1 : 0;
   lead.other_calls = 0;
   lead.successor = 0;
   return wire::kSameModule;
+}
+
+uint32_t NoteCallWithoutWeights(uint64_t module) {
+  if (module == lead.model) {
+    weightless_calls = 0;
+    return wire::kSameModule;
+  }
+  const uint64_t now_ns = NowNs();
+  if (weightless_calls == 0) weightless_since_ns = now_ns;
+  ++weightless_calls;
+  if (weightless_calls < kFirstPatience || now_ns - weightless_since_ns < patience_ns) return 0;
+  // These may be the transforms of one long batch, which the next batch must then have time for.
+  patience_ns *= 4;
+  weightless_calls = 0;
+  const uint32_t flags = GiveLeadTo(module);
+  lead.has_weights = false;
+  return flags;
 }
 
 // A lazy module makes its parameters as it is first called, and some models make one in every call.

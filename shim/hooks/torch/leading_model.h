@@ -6,9 +6,10 @@
 //
 //   - at once, if it has been built since the last call of a model;
 //   - at its second call, if the leader had been running alone;
-//   - otherwise after some calls without the leader. Their number doubles each time, so that a loop over any
-//     number of models comes round at last.
+//   - otherwise after some calls without the leader. That number doubles each time, so in a loop over many
+//     models it soon exceeds theirs, and the lead stays put.
 //
+// A module without weights leads only once no model has been called for a while, and gives way to any model.
 // A leader that is called again soon after it gave way takes the lead back, and holds it longer next time.
 // All of these functions need the GIL.
 #pragma once
@@ -22,6 +23,9 @@ bool IsLeadingModel(uint64_t module);
 
 // The stepping thread calls this model. Returns the flags for a boundary, which is due if there are any.
 uint32_t NoteModelCall(uint64_t model);
+
+// Does the same for an outermost call of any other module, once a model has led.
+uint32_t NoteCallWithoutWeights(uint64_t module);
 
 // The calling thread has made a parameter.
 void NoteNewParameter();

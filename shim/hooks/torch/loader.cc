@@ -85,6 +85,10 @@ STALLWATCH_HOT bool MayBeEndingEpoch() {
 
 }  // namespace
 
+bool GivesNoBatch() {
+  return usual_position.load(std::memory_order_relaxed) != UINT64_MAX && MayBeEndingEpoch();
+}
+
 STALLWATCH_HOT void DescribeLoaderNowAndThen(uint64_t now_ns) {
   const bool is_due = now_ns >= next_loader_ns.load(std::memory_order_relaxed);
   if (is_due || (awaits_end_of_epoch.load(std::memory_order_relaxed) && MayBeEndingEpoch()))

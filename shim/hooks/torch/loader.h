@@ -9,4 +9,8 @@ namespace stallwatch::shim {
 // Records the length and workers of the DataLoader whose `__next__` is ending, a few times a second.
 void DescribeLoaderNowAndThen(uint64_t now_ns);
 
+// Whether the loader whose `__next__` is ending gives no batch. This is false until some loader has given
+// one.
+bool GivesNoBatch();
+
 }  // namespace stallwatch::shim

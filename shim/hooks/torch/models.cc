@@ -50,7 +50,7 @@ const KnownModule& Know(uint64_t module) {
 
 }  // namespace
 
-bool IsModel(uint64_t module) { return CountOpenCalls() == 1 && Know(module).has_weights; }
+bool IsModel(uint64_t module) { return Know(module).has_weights && CountOpenCalls() == 1; }
 
 bool IsKnownAsModel(uint64_t module) { return Know(module).was_outermost; }
 

@@ -74,14 +74,18 @@ void NoteCallOfOtherModule(uint64_t module) {
   leading_call = {module, leading_call.stack_address, 0, 2 * leading_call.max_other_calls};
 }
 
-void MarkLeadingCall(bool with_grad, uint32_t flags) {
-  MarkForward(with_grad, flags);
+void CountMarkedCall() {
   ProfileAtModelCall();
   ++marked_calls;
   if (marked_calls == kCallsThatEarnSummary && shared_process->is_loader_worker.load() == 0) NoteTraining();
 }
 
-// Returns false if the call is left to MarkCall, since the job has yet to call any model.
+void MarkLeadingCall(bool with_grad, uint32_t flags) {
+  MarkForward(with_grad, flags);
+  CountMarkedCall();
+}
+
+// Returns false if the call is left to MarkCall: the job has yet to call any model, or the module is unknown.
 [[gnu::noinline]] bool MarkCallBeforeTraining(uintptr_t stack_address) {
   const ForwardMark mark = LastForwardMark();
   const bool with_grad = torch.grad_enabled();
@@ -92,14 +96,11 @@ void MarkLeadingCall(bool with_grad, uint32_t flags) {
   if (frame == 0) return HasLeadingModel() && continues_pass;
   const uint64_t module = SelfOf(frame);
   if (module == 0) return false;
-  if (!IsModel(module)) {
-    // A transform begins a pass too, but cannot take the lead from a model.
-    if (HasLeadingModel() && !continues_pass && CountOpenCalls() == 1) MarkLeadingCall(with_grad, 0);
-    return HasLeadingModel();
-  }
-  NoteClaimOfSteppingThread();
-  const uint32_t flags = NoteModelCall(module);
-  if (IsLeadingModel(module)) leading_call = {module, stack_address, 0, kFirstMaxOtherCalls};
+  const bool is_model = IsModel(module);
+  if (!is_model && (!HasLeadingModel() || CountOpenCalls() != 1)) return HasLeadingModel();
+  if (is_model) NoteClaimOfSteppingThread();
+  const uint32_t flags = is_model ? NoteModelCall(module) : NoteCallWithoutWeights(module);
+  if (is_model && IsLeadingModel(module)) leading_call = {module, stack_address, 0, kFirstMaxOtherCalls};
   if (flags != 0 || !continues_pass) MarkLeadingCall(with_grad, flags);
   return true;
 }
@@ -176,6 +177,16 @@ STALLWATCH_COLD bool TakesOverAtCall() {
 }
 
 }  // namespace
+
+uint32_t NoteCompiledCall() {
+  // Nothing tells one compiled function from another here, so they all count as one model.
+  constexpr uint64_t kCompiledCode = 1;
+  if (HasTrained() || !IsSteppingThread() || IsInScope(wire::kInData) || CountOpenCalls() != 0) return 0;
+  NoteClaimOfSteppingThread();
+  const uint32_t flags = NoteModelCall(kCompiledCode);
+  if (flags != 0) CountMarkedCall();
+  return flags;
+}
 
 STALLWATCH_HOT void NoteModuleCall() {
   if (!IsSteppingThread() && (HasTrained() || !TakesOverAtCall())) return;

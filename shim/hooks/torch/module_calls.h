@@ -5,9 +5,15 @@
 // carry a count of calls.
 #pragma once
 
+#include <cstdint>
+
 namespace stallwatch::shim {
 
 // Runs for every module call on any thread, and so does little after a forward pass's first. Needs the GIL.
 void NoteModuleCall();
+
+// A compiled function is being entered. Where it stands for the model of a job that has not trained, this
+// returns the flags for its boundary. Needs the GIL.
+uint32_t NoteCompiledCall();
 
 }  // namespace stallwatch::shim

@@ -5,6 +5,7 @@
 
 #include "shim/events/boundaries.h"
 #include "shim/hooks/torch/api.h"
+#include "shim/hooks/torch/inference_threads.h"
 #include "shim/hooks/torch/loader.h"
 #include "shim/hooks/torch/weights.h"
 #include "shim/python/api.h"
@@ -82,7 +83,8 @@ STALLWATCH_HOT void OnScopeEnd(const RecordFunction& function, void*) {
   if (py.Py_IsInitialized() == 0) return;
   const Scope* const scope = Recognise(function);
   if (scope == nullptr || !IsInScope(scope->flag)) return;
-  LeaveScope(scope->flag, scope->end, 0, scope == &kUpdate ? IdentifyOptimizer() : 0);
+  const uint32_t flags = scope == &kData && !HasTrained() && GivesNoBatch() ? wire::kNoBatch : 0U;
+  LeaveScope(scope->flag, scope->end, flags, scope == &kUpdate ? IdentifyOptimizer() : 0);
   if (scope == &kUpdate) NoteUpdate();
   if (scope == &kData && !IsInScope(wire::kInData) && IsSteppingThread())
     DescribeLoaderNowAndThen(LastBoundaryNs());
