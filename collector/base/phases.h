@@ -71,6 +71,8 @@ inline uint64_t Total(const PhaseTimes& times) {
 // Validation and compiling are no part of a step's time.
 inline bool IsTraining(int phase) { return phase != pb::PHASE_EVAL && phase != pb::PHASE_COMPILE; }
 
+inline bool IsPartOfUpdate(pb::Phase phase) { return IsTraining(phase) && phase != pb::PHASE_ROLLOUT; }
+
 inline uint64_t TrainingTotal(const PhaseTimes& times) {
   return Total(times) - times[pb::PHASE_EVAL] - times[pb::PHASE_COMPILE];
 }
