@@ -236,7 +236,6 @@ def test_transforms_on_another_thread_are_no_steps_of_inference(tmp_path, start)
         ("for _ in range(3):\n    del model\n    model = build()\n    infer(10)", 30, 3),
         ("for _ in range(30):\n    model = build()\n    infer(1)", 30, 29),
         ("for _ in DataLoader(range(4)): infer(1)\ninfer(26)", 30, 1),
-        ("run = torch.compile(lambda: model(x), backend='eager')\nfor _ in range(30): run(), time.sleep(0.04)", 30, 1),
         # Nothing shows that the second model's first call is not the end of the first model's last batch.
         ("for model in (model, other): infer(15)", 29, 2),
     ],
@@ -251,6 +250,16 @@ def test_inference_counts_the_batches_of_models_and_starts_afresh_with_another(t
     """
     seen = Recorded(train(tmp_path, SMALL_JOB, THREADS_THAT_INFER, script, loop))
     assert (len(seen.steps), sum(step.starts_training for step in seen.steps)) == (steps, starts)
+
+
+def test_each_call_of_a_compiled_function_is_a_batch(tmp_path):
+    script = """
+        run = torch.compile(lambda: model(x), backend="eager")
+        with torch.no_grad():
+            for _ in range(30):
+                run(), time.sleep(0.04)
+    """
+    assert "30 steps of inference" in train(tmp_path, SMALL_JOB, script).stderr
 
 
 def test_a_module_without_weights_has_steps_once_the_model_has_rested(tmp_path):

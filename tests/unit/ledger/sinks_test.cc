@@ -98,7 +98,8 @@ TEST_CASE("a library's many functions are one sink at the user's line, and are n
   REQUIRE(findings.size() == 1);
   CHECK(findings[0].message == "drawing plots in forward takes 50 ms a step (50%)");
   CHECK(findings[0].location.value_or(pb::Frame()).line() == 33);
-  CHECK(findings[0].speedup == 2);
+  // Half of the step goes, and so do 0.3 ms in which the other half refilled the caches.
+  CHECK(findings[0].speedup == Approx(100 / 49.7));
 }
 
 TEST_CASE("the same Python, spread over a library's layers, is no sink and no all-clear") {
