@@ -25,7 +25,7 @@ listener = socket.socket(fileno=3)
 hello, descriptors, _, _ = listener.accept()[0].recvmsg(64, 64)
 again = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 again.connect(listener.getsockname())
-again.sendmsg([bytes([hello[0] + 1]) + hello[1:]], descriptors)
+again.sendmsg([bytes([hello[0] ^ 1]) + hello[1:]], descriptors)
 os.execl("{BUILD}/stallwatch-collector", "stallwatch-collector")
 """
 
