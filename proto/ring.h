@@ -42,6 +42,25 @@ struct Ring {
     return true;
   }
 
+  // Returns where an essential record of up to `size` bytes can be written in one piece, or null if it might
+  // wrap or not fit. Commit then publishes it.
+  char* Reserve(size_t size) {
+    const uint64_t end = written.load(std::memory_order_relaxed);
+    const uint64_t used = end - read.load(std::memory_order_acquire);  // Pairs with DrainRing's release.
+    const size_t last_start = kBytes - sizeof(Length) - size;
+    if (used > last_start || end % kBytes > last_start) [[unlikely]] {
+      return nullptr;
+    }
+    return bytes + end % kBytes + sizeof(Length);
+  }
+
+  void Commit(char* record, Length length) {
+    std::memcpy(record - sizeof(length), &length, sizeof(length));
+    // This release pairs with DrainRing's acquire.
+    written.store(written.load(std::memory_order_relaxed) + sizeof(length) + length,
+                  std::memory_order_release);
+  }
+
   void CountDrop() { dropped.store(dropped.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed); }
 
   void CopyIn(uint64_t cursor, const void* source, size_t size) {

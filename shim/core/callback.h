@@ -21,7 +21,9 @@ class Callback<Result(Arguments...)> {
 
   Result operator()(Arguments... arguments) const {
     Function* const function = function_.load(std::memory_order_acquire);
-    if (function == nullptr) return Result();
+    if (function == nullptr) [[unlikely]] {
+      return Result();
+    }
     return function(arguments...);
   }
 

@@ -1,6 +1,5 @@
 #include "shim/core/records.h"
 
-#include "shim/core/export.h"
 #include "shim/core/record_encoding.h"
 
 namespace stallwatch::shim {
@@ -11,7 +10,7 @@ constexpr size_t kRoomForFrame = 2200;
 
 }  // namespace
 
-STALLWATCH_HOT [[gnu::flatten]] void RecordWriter::Boundary(const BoundaryRecord& boundary) {
+[[gnu::flatten]] void RecordWriter::Boundary(const BoundaryRecord& boundary) {
   using namespace field::Boundary;
   Write(field::Record::kBoundary, Priority::kEssential, [&](Message& body) {
     body.AddEnum(kEvent, boundary.event);

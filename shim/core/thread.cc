@@ -9,6 +9,7 @@
 namespace stallwatch::shim {
 
 STALLWATCH_THREAD_LOCAL Thread this_thread;
+constinit std::atomic<bool> has_counted_launch{false};
 constinit std::atomic<bool> has_counted{false};
 constinit std::atomic<bool> follows_gpu{false};
 

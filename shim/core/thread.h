@@ -35,8 +35,9 @@ struct Thread {
 };
 
 extern STALLWATCH_THREAD_LOCAL Thread this_thread;
-// Whether any thread has counted something since the last boundary. Most boundaries then need not read the
-// counters, which are out of the cache.
+// Whether any thread has counted a launch since the last boundary, and whether any has counted something
+// else. Most boundaries then need not read the counters, which are out of the cache.
+extern constinit std::atomic<bool> has_counted_launch;
 extern constinit std::atomic<bool> has_counted;
 // This is set by the first CUDA call that is counted. Until then, boundaries skip all that is about the GPU.
 extern constinit std::atomic<bool> follows_gpu;
@@ -47,7 +48,8 @@ void ForgetThreadsAfterFork();
 
 // Returns false without a session, or when all slots are taken.
 inline bool ClaimSlot() {
-  return this_thread.shared != nullptr || (shared_process != nullptr && ClaimSlotSlowly());
+  return STALLWATCH_USUALLY(this_thread.shared != nullptr) ||
+         (shared_process != nullptr && ClaimSlotSlowly());
 }
 
 // The stepping thread is the one whose time is split into phases. events/training_threads.h says how it is
@@ -55,8 +57,9 @@ inline bool ClaimSlot() {
 bool BecomeSteppingThread(uint64_t python_thread);
 
 inline bool IsSteppingThread() {
-  return this_thread.shared != nullptr &&
-         shared_process->stepping_thread.load(std::memory_order_relaxed) == this_thread.index;
+  return STALLWATCH_USUALLY(this_thread.shared != nullptr) &&
+         STALLWATCH_USUALLY(shared_process->stepping_thread.load(std::memory_order_relaxed) ==
+                            this_thread.index);
 }
 
 // Adds to a counter in the thread's slot, which it must have. A slot has one writer, so this takes no locked
@@ -67,7 +70,8 @@ inline void Count(uint32_t counter, uint64_t amount) {
   total.store(total.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
   if (counter >= wire::kLaunches && counter <= wire::kSyncs)
     follows_gpu.store(true, std::memory_order_relaxed);
-  has_counted.store(true, std::memory_order_release);  // Pairs with the exchange in TakeCounts.
+  // This release pairs with the exchanges in events/boundaries.cc.
+  (counter == wire::kLaunches ? has_counted_launch : has_counted).store(true, std::memory_order_release);
 }
 
 // Whatever writes a record holds this guard, so that a signal handler or a nested hook cannot write in
@@ -75,7 +79,7 @@ inline void Count(uint32_t counter, uint64_t amount) {
 // that makes no system call.
 class BriefRecording {
  public:
-  BriefRecording() : active_(!this_thread.recording && ClaimSlot()) {
+  BriefRecording() : active_(STALLWATCH_USUALLY(!this_thread.recording) && ClaimSlot()) {
     if (active_) this_thread.recording = true;
     std::atomic_signal_fence(std::memory_order_seq_cst);
   }

@@ -1,9 +1,9 @@
 #include "shim/events/boundaries.h"
 
-#include <bit>
-#include <span>
+#include <utility>
 
 #include "shim/core/handlers.h"
+#include "shim/core/plain_boundary.h"
 #include "shim/core/thread.h"
 #include "shim/events/training_threads.h"
 
@@ -14,7 +14,6 @@ struct Position {
   uint64_t time_ns = 0;
   uint64_t sequence_number = 0;
   uint32_t scopes = 0;
-  uint16_t depths[5] = {};
   ForwardMark forward = ForwardMark::kNone;
 };
 
@@ -24,41 +23,39 @@ STALLWATCH_THREAD_LOCAL Position position;
 constinit uint64_t reported_waits[SharedProcess::kMaxThreads][wire::kFirstCallCounter] = {};
 constinit std::atomic<uint64_t> reported_gpu_calls[wire::kCounterEnd] = {};
 
-uint16_t& Depth(wire::Flag scope) { return position.depths[std::countr_zero<uint32_t>(scope)]; }
-
-std::span<const uint64_t> TakeCounts(std::span<uint64_t, wire::kCounterEnd> counts) {
-  has_counted.exchange(false, std::memory_order_acquire);
-  uint64_t any = 0;
-  for (uint32_t counter = 0; counter < wire::kFirstCallCounter; ++counter) {
-    const uint64_t total = this_thread.shared->counters[counter].load(std::memory_order_relaxed);
-    uint64_t& reported = reported_waits[this_thread.index][counter];
-    counts[counter] = total - reported;
-    reported = total;
-    any |= counts[counter];
-  }
-  // Calls are summed over all threads, because a backward pass launches from PyTorch's own.
-  const std::span<const SharedThread> threads = shared_process->UsedThreads();
-  for (uint32_t counter = wire::kFirstCallCounter; counter < wire::kCounterEnd; ++counter) {
-    uint64_t total = 0;
-    for (const SharedThread& thread : threads) {
-      total += thread.counters[counter].load(std::memory_order_relaxed);
-    }
-    counts[counter] = total - reported_gpu_calls[counter].load(std::memory_order_relaxed);
-    any |= counts[counter];
-    reported_gpu_calls[counter].store(total, std::memory_order_relaxed);
-  }
-  return any != 0 ? counts : std::span<const uint64_t>();
+// Calls are summed over all threads, because a backward pass launches from PyTorch's own.
+uint64_t TakeCalls(uint32_t counter) {
+  uint64_t total = 0;
+  for (const SharedThread& thread : shared_process->UsedThreads())
+    total += thread.counters[counter].load(std::memory_order_relaxed);
+  const uint64_t reported = reported_gpu_calls[counter].load(std::memory_order_relaxed);
+  reported_gpu_calls[counter].store(total, std::memory_order_relaxed);
+  return total - reported;
 }
 
-[[gnu::noinline]] void WriteWithCounts(wire::Event event, uint32_t flags, uint64_t optimizer) {
-  const Recording recording;
-  if (!recording) return;
-  if (follows_gpu.load(std::memory_order_relaxed)) flags |= on_gpu_boundary(recording, event, flags);
+STALLWATCH_HOT [[gnu::noinline]] uint64_t TakeLaunches() {
+  has_counted_launch.exchange(false, std::memory_order_acquire);
+  return TakeCalls(wire::kLaunches);
+}
+
+[[gnu::noinline]] void WriteWithCounts(const PlainBoundary& boundary) {
+  has_counted.exchange(false, std::memory_order_acquire);
   uint64_t counts[wire::kCounterEnd];
-  const bool has_counts = has_counted.load(std::memory_order_relaxed);
-  position.time_ns = NowNs();
-  recording.Write(position.time_ns)
-      .Boundary({event, flags, optimizer, has_counts ? TakeCounts(counts) : std::span<const uint64_t>()});
+  for (uint32_t counter = 0; counter < wire::kFirstCallCounter; ++counter) {
+    const uint64_t total = this_thread.shared->counters[counter].load(std::memory_order_relaxed);
+    counts[counter] = total - std::exchange(reported_waits[this_thread.index][counter], total);
+  }
+  for (uint32_t counter = wire::kFirstCallCounter; counter < wire::kCounterEnd; ++counter)
+    counts[counter] = TakeCalls(counter);
+  counts[wire::kLaunches] += boundary.launches;
+  RecordWriter(this_thread.shared->ring, this_thread.scratch->record, boundary.time_ns)
+      .Boundary({boundary.event, boundary.flags, boundary.optimizer, counts});
+}
+
+// Returns the flags that the hooks of the GPU add.
+STALLWATCH_HOT [[gnu::noinline]] uint32_t AskGpuHooks(wire::Event event, uint32_t flags) {
+  const Recording recording;
+  return recording ? on_gpu_boundary(recording, event, flags) : 0;
 }
 
 // A forked child starts with no scopes open and with counters at zero.
@@ -89,27 +86,33 @@ STALLWATCH_HOT [[gnu::noinline, gnu::flatten]] void MarkBoundary(wire::Event eve
   AnnounceSteppingThread();
   // A longjmp out of a wait leaves it shown, and no later wait would be timed.
   this_thread.shared->wait.store(wire::WaitKind::kNone, std::memory_order_relaxed);
-  if (has_counted.load(std::memory_order_relaxed) || follows_gpu.load(std::memory_order_relaxed))
-      [[unlikely]] {
-    WriteWithCounts(event, flags, optimizer);
-  } else if (const BriefRecording recording; recording) {
+  if (follows_gpu.load(std::memory_order_relaxed)) [[unlikely]] {
+    flags |= AskGpuHooks(event, flags);
+  }
+  if (const BriefRecording recording; recording) [[likely]] {
     position.time_ns = NowNs();
-    recording.Write(position.time_ns).Boundary({event, flags, optimizer, {}});
+    PlainBoundary boundary{position.time_ns, event, flags, optimizer};
+    if (has_counted_launch.load(std::memory_order_relaxed)) [[unlikely]] {
+      boundary.launches = TakeLaunches();
+    }
+    if (has_counted.load(std::memory_order_relaxed) ||
+        !WritePlainBoundary(this_thread.shared->ring, boundary)) [[unlikely]] {
+      WriteWithCounts(boundary);
+    }
   }
   NoteSteppingBoundary(event, flags, position.time_ns);
 }
 
 void EnterScope(wire::Flag scope, wire::Event event, uint32_t flags) {
-  ++Depth(scope);
-  if (Depth(scope) > 1) return;
   position.scopes |= scope;
   MarkBoundary(event, flags);
 }
 
 void LeaveScope(wire::Flag scope, wire::Event event, uint32_t flags, uint64_t optimizer) {
-  if (Depth(scope) == 0) return;
-  --Depth(scope);
-  if (Depth(scope) > 0) return;
+  // A process that was forked inside the scope has not entered it.
+  if (!IsInScope(scope)) [[unlikely]] {
+    return;
+  }
   position.scopes &= ~scope;
   MarkBoundary(event, flags, optimizer);
 }

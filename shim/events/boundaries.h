@@ -17,7 +17,7 @@ inline constinit Callback<uint64_t()> next_node_number;
 // Called on the stepping thread before it writes a boundary, once `follows_gpu` is set. Returns flags to add.
 inline constinit Callback<uint32_t(const Recording&, wire::Event, uint32_t flags)> on_gpu_boundary;
 
-// `scope` is one of the kIn flags. Only the outermost of nested scopes makes a record.
+// `scope` is one of the kIn flags. Scopes of one kind do not nest, so callers enter only the outermost.
 void EnterScope(wire::Flag scope, wire::Event event, uint32_t flags = 0);
 void LeaveScope(wire::Flag scope, wire::Event event, uint32_t flags = 0, uint64_t optimizer = 0);
 void MarkBoundary(wire::Event event, uint32_t flags = 0, uint64_t optimizer = 0);

@@ -54,6 +54,13 @@ STALLWATCH_COLD bool MayTakeOver() {
   return trainer.last_overlap_ns == 0 || now_ns - trainer.last_overlap_ns > patience_ns;
 }
 
+STALLWATCH_COLD void WriteTakeOver() {
+  if (const Recording recording; recording) {
+    announced_number.store(OwnNumber(), std::memory_order_relaxed);
+    recording.Write().Boundary({.event = wire::Event::kTakesOver, .thread = OwnNumber()});
+  }
+}
+
 void ResetTrainingThreads() {
   trainer = {};
   announced_number = 0;
@@ -76,21 +83,16 @@ STALLWATCH_HOT void ConsiderTakingOver() {
 }
 
 STALLWATCH_HOT void AnnounceSteppingThread() {
-  if (announced_number.load(std::memory_order_relaxed) == OwnNumber()) [[likely]] {
-    return;
-  }
-  if (const Recording recording; recording) {
-    announced_number.store(OwnNumber(), std::memory_order_relaxed);
-    recording.Write().Boundary({.event = wire::Event::kTakesOver, .thread = OwnNumber()});
-  }
+  if (announced_number.load(std::memory_order_relaxed) != OwnNumber()) WriteTakeOver();
 }
 
+// The operators that do not short-circuit spare this its jumps.
 STALLWATCH_HOT void NoteSteppingBoundary(wire::Event event, uint32_t flags, uint64_t time_ns) {
-  const bool update_due = event == wire::Event::kBackwardEnd && (flags & wire::kHasOptimizer) != 0;
-  Progress progress = kBetweenSteps;
-  if (update_due || event == wire::Event::kForward || (flags & (wire::kInData | wire::kInCompiled)) != 0)
-    progress = kWithinStep;
-  if ((flags & (wire::kInBackward | wire::kInOptimizer)) != 0) progress = kInBackwardOrUpdate;
+  const uint32_t of_update_due = event == wire::Event::kBackwardEnd ? wire::kHasOptimizer : 0U;
+  const bool is_within_step =
+      (event == wire::Event::kForward) | ((flags & (wire::kInData | wire::kInCompiled | of_update_due)) != 0);
+  const bool is_busy = (flags & (wire::kInBackward | wire::kInOptimizer)) != 0;
+  const uint64_t progress = std::max(is_within_step * kWithinStep, is_busy * kInBackwardOrUpdate);
   stepping_progress.store((time_ns & ~kProgressMask) | progress, std::memory_order_relaxed);
 }
 

@@ -2,9 +2,11 @@
 
 #include <dlfcn.h>
 
+#include "shim/core/export.h"
+
 namespace stallwatch::shim {
 
-constinit PythonApi py;
+STALLWATCH_HOT_TABLE constinit PythonApi py;
 
 namespace {
 
@@ -87,11 +89,6 @@ std::string_view TextOf(PyObject* object) {
   return "";
 }
 
-PyObject* LastingName::get() {
-  if (object_ == nullptr) object_ = Object::Own(py.PyUnicode_InternFromString(text_)).Release();
-  return object_;
-}
-
 Object Object::Own(PyObject* object) {
   if (object == nullptr) py.PyErr_Clear();
   Object owned;
@@ -118,10 +115,6 @@ Object::~Object() {
 
 Object Object::Attribute(const char* name) const {
   return object_ != nullptr ? AttributeOf(object_, Own(py.PyUnicode_InternFromString(name)).get()) : Object();
-}
-
-Object Object::Attribute(LastingName& name) const {
-  return object_ != nullptr ? AttributeOf(object_, name.get()) : Object();
 }
 
 Object Object::Item(const char* key) const {
@@ -154,6 +147,12 @@ Object Object::Call(const char* method, PyObject* argument) const {
 Object Object::CallWith(PyObject* argument) const {
   if (!HasType(py.PyCFunction_Type) && !HasType(py.PyMethodDescr_Type)) return {};
   return Own(py.PyObject_CallFunctionObjArgs(object_, argument, nullptr));
+}
+
+Object Object::ApplyTo(const Object& instance) const {
+  if (!instance) return {};
+  if (!HasType(py.PyGetSetDescr_Type)) return WithoutNone(CallWith(instance.get()));
+  return WithoutNone(Own(TypeOf(object_).descriptor_get(object_, instance.get(), instance.get()->type)));
 }
 
 Object Object::WeakReference() const {

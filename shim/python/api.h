@@ -131,19 +131,6 @@ bool HasGil();
 // GIL.
 [[gnu::noinline]] std::string_view TextOf(PyObject* object);
 
-// A name that is looked up in every step. Making its str costs more than the lookup, so it is made only once.
-class LastingName {
- public:
-  constexpr explicit LastingName(const char* text) : text_(text) {}
-
-  // Needs the GIL. Returns null if the str cannot be made.
-  PyObject* get();
-
- private:
-  const char* text_;
-  PyObject* object_ = nullptr;
-};
-
 // An owned reference, which may be null. All methods need the GIL. A failed lookup gives null and leaves no
 // exception set.
 class Object {
@@ -168,7 +155,6 @@ class Object {
   // Returns null for None, and for what only a property or `__getattr__` could give. A class's own attributes
   // come as they stand in it, unbound.
   Object Attribute(const char* name) const;
-  Object Attribute(LastingName& name) const;
   Object Item(const char* key) const;  // Looks in a dict.
   Object Item(int64_t index) const;    // Looks in a tuple or a list.
   int64_t Size() const;                // Returns 0 for anything but a tuple or a list.
@@ -179,6 +165,9 @@ class Object {
   Object Call(const char* method, PyObject* argument = nullptr) const;
   // Calls this object itself in the same way.
   Object CallWith(PyObject* argument) const;
+  // This object is a getter or a method of a class written in C. Returns what it gives for the instance, with
+  // null for None.
+  Object ApplyTo(const Object& instance) const;
 
   // Returns null if the object's type allows no weak references.
   Object WeakReference() const;
@@ -194,6 +183,25 @@ class Object {
 
  private:
   PyObject* object_ = nullptr;
+};
+
+// A module's attribute that is needed so often that it is looked up only once, and then kept for good.
+class LastingAttribute {
+ public:
+  constexpr LastingAttribute(const char* module, const char* name) : module_(module), name_(name) {}
+
+  // Needs the GIL. Returns null for as long as there is no such attribute.
+  PyObject* get() {
+    if (found_ == nullptr) [[unlikely]] {
+      found_ = Object::Module(module_).Attribute(name_).Release();
+    }
+    return found_;
+  }
+
+ private:
+  const char* module_;
+  const char* name_;
+  PyObject* found_ = nullptr;
 };
 
 }  // namespace stallwatch::shim

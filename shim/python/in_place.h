@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "proto/cpython/layout.h"
+#include "shim/core/export.h"
 #include "shim/python/api.h"
 
 namespace stallwatch::shim {
@@ -16,6 +17,11 @@ struct SizedObject {
   PyObject header;
   int64_t size;
 };
+
+inline bool IsEmptyTuple(const PyObject* object) {
+  return STALLWATCH_USUALLY(object != nullptr) && STALLWATCH_USUALLY(object->type == py.PyTuple_Type) &&
+         STALLWATCH_USUALLY(reinterpret_cast<const SizedObject*>(object)->size == 0);
+}
 
 // Returns a borrowed reference, or null unless `tuple` is a tuple with such an item.
 inline PyObject* TupleItem(PyObject* tuple, int64_t index) {

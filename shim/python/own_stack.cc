@@ -167,13 +167,13 @@ STALLWATCH_HOT uint64_t PositionOf(uint64_t frame) {
 
 uint64_t FirstArgument(const PythonFrame& frame) { return Reader().FirstVariable(frame); }
 
-uint64_t SelfOf(uint64_t frame) {
+STALLWATCH_HOT uint64_t SelfOf(uint64_t frame) {
   constexpr uint64_t kObjectType = 8;
   constexpr uint64_t kCellContent = 16;
   const uint64_t first = Word(frame + python_runtime.layout.frame_locals) & ~kReferenceTags;
   // Before 3.11, a captured argument moves to a later place, and leaves its own empty. The frame before this
   // one is then the wrapper that PyTorch has had since the same release as that capture.
-  if (first == 0) {
+  if (first == 0) [[unlikely]] {
     const uint64_t caller = Word(frame + python_runtime.layout.frame_previous);
     return caller != 0 ? Word(caller + python_runtime.layout.frame_locals) : 0;
   }

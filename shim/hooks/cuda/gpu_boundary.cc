@@ -20,24 +20,30 @@ void PublishPosition(wire::Event event, uint32_t flags) {
 }
 
 void CollectLentWait(wire::WaitKind kind, std::atomic<uint64_t>& lent) {
-  if (lent.load(std::memory_order_relaxed) == 0) return;
+  if (lent.load(std::memory_order_relaxed) == 0) [[likely]] {
+    return;
+  }
   Count(static_cast<uint32_t>(kind), lent.exchange(0, std::memory_order_relaxed));
 }
 
 }  // namespace
 
-uint32_t NoteGpuBoundary(const Recording& recording, wire::Event event, uint32_t flags) {
+STALLWATCH_HOT uint32_t NoteGpuBoundary(const Recording& recording, wire::Event event, uint32_t flags) {
   PublishPosition(event, flags);
   at_boundary(event, flags);
   CollectLentWait(wire::WaitKind::kGpu, lent_gpu_ns);
   CollectLentWait(wire::WaitKind::kGpuMemory, lent_memory_ns);
-  if (has_counted.load(std::memory_order_relaxed)) WriteHeldCalls(recording);
-  if (IsCapturing()) {
+  if (has_counted.load(std::memory_order_relaxed)) [[unlikely]] {
+    WriteHeldCalls(recording);
+  }
+  if (IsCapturing()) [[unlikely]] {
     NoteCapturedBoundary(event, flags);
     return wire::kCapturing;
   }
   const LastLaunches& launches = shared_process->cuda.last_launches;
-  if (launches.launched.load(std::memory_order_relaxed) == 0) return 0;
+  if (launches.launched.load(std::memory_order_relaxed) == 0) [[unlikely]] {
+    return 0;
+  }
   between_launches(recording);
   return launches.CountUnfinished() == 0 ? wire::kGpuDrained : 0U;
 }

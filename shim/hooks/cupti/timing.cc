@@ -248,9 +248,11 @@ void Switch(const Recording& recording) {
 
 }  // namespace
 
-void SwitchKernelTimes(const Recording& recording) {
+STALLWATCH_HOT void SwitchKernelTimes(const Recording& recording) {
   const State now = state.load(std::memory_order_relaxed);
-  if (now == State::kEnded || IsWanted() == (now == State::kOn)) return;
+  if (now == State::kEnded || IsWanted() == (now == State::kOn)) [[likely]] {
+    return;
+  }
   // If a flush holds the lock, the switch is left to the next boundary.
   if (const CuptiLock lock(0); lock) Switch(recording);
 }

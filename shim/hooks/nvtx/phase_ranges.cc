@@ -58,8 +58,10 @@ void ShowPhasesToNvtxTool() {
 }
 
 // Ranges are started and ended, not pushed and popped, because the stepping thread can change.
-void ShowPhaseInNsight(wire::Event event, uint32_t flags) {
-  if (!has_tool) return;
+STALLWATCH_HOT void ShowPhaseInNsight(wire::Event event, uint32_t flags) {
+  if (!has_tool) [[likely]] {
+    return;
+  }
   range_namer.AddBoundary(event, flags);
   const std::string_view name = range_namer.NameAfter(event, flags);
   if (name == shown_name) return;

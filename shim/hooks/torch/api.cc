@@ -9,7 +9,7 @@
 
 namespace stallwatch::shim {
 
-constinit TorchApi torch;
+STALLWATCH_HOT_TABLE constinit TorchApi torch;
 
 namespace {
 
@@ -74,14 +74,18 @@ bool IsInsideBackwardPass() {
 
 void ThreadCallback::Add(RecordScope scope, NoContext (*start)(const RecordFunction&),
                          void (*end)(const RecordFunction&, void*)) {
-  if (added() || !torch.has_callbacks) return;
+  if (added() || !torch.has_callbacks) [[unlikely]] {
+    return;
+  }
   RecordFunctionCallback callback{.start = start, .end = end};
   callback.scopes[static_cast<int>(scope)] = true;
   handle_ = torch.add_thread_local_callback(callback);
 }
 
 void ThreadCallback::Remove() {
-  if (!added()) return;
+  if (!added()) [[unlikely]] {
+    return;
+  }
   torch.remove_callback(handle_);
   handle_ = 0;
 }

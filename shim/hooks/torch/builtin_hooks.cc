@@ -55,8 +55,15 @@ bool CreatesGraph(PyObject* arguments) {
   return TupleItem(arguments, kCreateGraphPosition) == py._Py_TrueStruct;
 }
 
+// `autograd.grad` always names the tensors whose gradients it wants, and `backward` seldom does.
+bool NamesInputs(PyObject* arguments) {
+  constexpr int64_t kInputsPosition = 4;
+  PyObject* const inputs = TupleItem(arguments, kInputsPosition);
+  return !IsEmptyTuple(inputs);
+}
+
 // `autograd.grad` hands its gradients back, where `backward` adds them to `.grad`.
-bool ReturnsGradients(PyObject* keywords) {
+[[gnu::noinline]] bool ReturnsGradients(PyObject* keywords) {
   PyObject* name = nullptr;
   PyObject* value = nullptr;
   for (int64_t position = 0;
@@ -89,9 +96,13 @@ STALLWATCH_COLD void FinishSelfTest() {
 // Returns whether the pass that begins is the job's own, and not part of another pass or of making a batch.
 bool BeginBackward() {
   NoteTraining();
-  if (shared_process == nullptr || IsInScope(wire::kInData) || IsInScope(wire::kInBackward)) return false;
+  if (shared_process == nullptr || IsInScope(wire::kInData) || IsInScope(wire::kInBackward)) [[unlikely]] {
+    return false;
+  }
   if (!IsSteppingThread() && IsInsideBackwardPass()) return false;
-  if (torch.dispatch_modes != nullptr && torch.dispatch_modes() != 0 && IsCompilerTracing()) return false;
+  if (STALLWATCH_USUALLY(torch.dispatch_modes != nullptr) && torch.dispatch_modes() != 0 &&
+      IsCompilerTracing())
+    return false;
   ConsiderTakingOver();
   return true;
 }
@@ -102,7 +113,9 @@ STALLWATCH_HOT void CountLargeGraph() {
   static constinit uint64_t nodes_before = 0;
   const uint64_t numbered = torch.next_sequence_number();
   const uint64_t nodes = numbered - numbered_before;
-  if (nodes > kFactor * nodes_before && backward_passes > 1) Count(wire::kLargeGraphs, 1);
+  if (nodes > kFactor * nodes_before && backward_passes > 1) [[unlikely]] {
+    Count(wire::kLargeGraphs, 1);
+  }
   numbered_before = numbered;
   nodes_before = nodes;
 }
@@ -116,20 +129,26 @@ STALLWATCH_HOT uint32_t LookBeforeBackward(PyObject* root, uint32_t flags) {
   CountLargeGraph();
   const uint64_t now_ns = LastBoundaryNs();
   RecordStatusNowAndThen(now_ns);
-  if ((flags & wire::kCreatesGraph) != 0) return 0;
+  if ((flags & wire::kCreatesGraph) != 0) [[unlikely]] {
+    return 0;
+  }
   // Beside `backward`, `autograd.grad` is for an attack or a saliency map, and its root is no loss.
   const bool returns_gradients = (flags & wire::kReturnsGradients) != 0;
   has_accumulated_gradients |= !returns_gradients;
-  if (!returns_gradients || !has_accumulated_gradients) WatchLoss(root, now_ns);
-  return (flags & wire::kHasOptimizer) != 0 ? WatchWeights(root, now_ns) : 0;
+  if (STALLWATCH_USUALLY(!returns_gradients) || !has_accumulated_gradients) WatchLoss(root, now_ns);
+  return STALLWATCH_USUALLY((flags & wire::kHasOptimizer) != 0) ? WatchWeights(root, now_ns) : 0;
 }
 
-STALLWATCH_HOT PyObject* RunBackward(void* engine, void* arguments, void* keywords, void* unused) {
-  if (!BeginBackward()) return real_run_backward(engine, arguments, keywords, unused);
+STALLWATCH_HOT [[gnu::flatten]] PyObject* RunBackward(void* engine, void* arguments, void* keywords,
+                                                      void* unused) {
+  if (!BeginBackward()) [[unlikely]] {
+    return real_run_backward(engine, arguments, keywords, unused);
+  }
   uint32_t flags = 0;
   if (CreatesGraph(static_cast<PyObject*>(arguments))) flags |= wire::kCreatesGraph;
-  if (ReturnsGradients(static_cast<PyObject*>(keywords))) flags |= wire::kReturnsGradients;
-  if (torch.has_callbacks && HasOptimizer()) flags |= wire::kHasOptimizer;
+  if (NamesInputs(static_cast<PyObject*>(arguments)) && ReturnsGradients(static_cast<PyObject*>(keywords)))
+    flags |= wire::kReturnsGradients;
+  if (STALLWATCH_USUALLY(torch.has_callbacks) && HasOptimizer()) flags |= wire::kHasOptimizer;
   PyObject* const root = TupleItem(TupleItem(static_cast<PyObject*>(arguments), 0), 0);
   const uint32_t of_weights = IsSteppingThread() ? LookBeforeBackward(root, flags) : 0;
   EnterScope(wire::kInBackward, wire::Event::kBackwardBegin, flags | of_weights);
@@ -145,18 +164,18 @@ STALLWATCH_HOT PyObject* RunBackward(void* engine, void* arguments, void* keywor
 }
 
 // Every call of an nn.Module first calls one of these two builtins, depending on PyTorch's version.
-STALLWATCH_HOT PyObject* IsTracing(void* a, void* b, void* c, void* d) {
-  NoteModuleCall();
+STALLWATCH_HOT [[gnu::flatten]] PyObject* IsTracing(void* a, void* b, void* c, void* d) {
+  NoteModuleCall(reinterpret_cast<uintptr_t>(__builtin_frame_address(0)));
   return real_is_tracing(a, b, c, d);
 }
 
-STALLWATCH_HOT PyObject* GetTracingState(void* a, void* b, void* c, void* d) {
-  NoteModuleCall();
+STALLWATCH_HOT [[gnu::flatten]] PyObject* GetTracingState(void* a, void* b, void* c, void* d) {
+  NoteModuleCall(reinterpret_cast<uintptr_t>(__builtin_frame_address(0)));
   return real_get_tracing_state(a, b, c, d);
 }
 
 // An optimizer turns gradients off before it changes the weights.
-STALLWATCH_HOT PyObject* SetGradEnabled(void* a, void* b, void* c, void* d) {
+STALLWATCH_HOT [[gnu::flatten]] PyObject* SetGradEnabled(void* a, void* b, void* c, void* d) {
   WatchScopesIfUpdating();
   return real_set_grad_enabled(a, b, c, d);
 }

@@ -45,6 +45,15 @@ uint64_t FindBitOf(std::string_view name, LocalDispatchKeys& keys) {
   return 0;
 }
 
+STALLWATCH_COLD void PublishOwnKeys() {
+  if (in_operator_bit == 0) return;
+  if (own_excluded_keys == 0) own_excluded_keys = reinterpret_cast<uint64_t>(&FindOwnKeys()->excluded);
+  shared_process->in_operator_bit.store(in_operator_bit, std::memory_order_relaxed);
+  shared_process->inference_mode_bit.store(inference_mode_bit, std::memory_order_relaxed);
+  // This release pairs with the acquire in the collector's Sampler.
+  this_thread.shared->dispatch_keys.store(own_excluded_keys, std::memory_order_release);
+}
+
 }  // namespace
 
 bool FindDispatchKeyBits() {
@@ -56,16 +65,9 @@ bool FindDispatchKeyBits() {
 }
 
 STALLWATCH_HOT void PublishDispatchKeys() {
-  if (in_operator_bit == 0) return;
-  if (own_excluded_keys == 0) [[unlikely]] {
-    own_excluded_keys = reinterpret_cast<uint64_t>(&FindOwnKeys()->excluded);
-  }
   // The slot may have been another thread's, and a forked child's shared memory starts empty.
-  if (this_thread.shared->dispatch_keys.load(std::memory_order_relaxed) == own_excluded_keys) return;
-  shared_process->in_operator_bit.store(in_operator_bit, std::memory_order_relaxed);
-  shared_process->inference_mode_bit.store(inference_mode_bit, std::memory_order_relaxed);
-  // This release pairs with the acquire in the collector's Sampler.
-  this_thread.shared->dispatch_keys.store(own_excluded_keys, std::memory_order_release);
+  const uint64_t published = this_thread.shared->dispatch_keys.load(std::memory_order_relaxed);
+  if (published != own_excluded_keys || published == 0) PublishOwnKeys();
 }
 
 }  // namespace stallwatch::shim

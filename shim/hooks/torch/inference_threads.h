@@ -12,7 +12,8 @@
 namespace stallwatch::shim {
 
 inline bool HasTrained() {
-  return shared_process == nullptr || shared_process->training_tid.load(std::memory_order_relaxed) != 0;
+  return !STALLWATCH_USUALLY(shared_process != nullptr) ||
+         STALLWATCH_USUALLY(shared_process->training_tid.load(std::memory_order_relaxed) != 0);
 }
 
 // Both of these need the GIL, and are for a process that has not trained.

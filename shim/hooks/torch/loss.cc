@@ -15,17 +15,27 @@ namespace {
 
 using wire::LossKind;
 
-// The loss is looked at this often at most, because a look takes up to 20 us with cold caches.
-constexpr uint64_t kLossInterval = 25 * kMillisecond;
+// A look at the loss takes up to 30 us with cold caches. So passes that are at least this far apart each get
+// one, and quicker passes get one in each interval.
+constexpr uint64_t kSlowPassNs = 25 * kMillisecond;
+constexpr uint64_t kLossInterval = 100 * kMillisecond;
 
 struct Format {
-  const char* dtype;
   int bits;
   int fraction_bits;
 };
 
-constexpr Format kFormats[] = {
-    {"float32", 32, 23}, {"bfloat16", 16, 7}, {"float16", 16, 10}, {"float64", 64, 52}};
+constexpr Format kFloat64{64, 52};
+
+struct FloatType {
+  LastingAttribute dtype;
+  Format format;
+};
+
+constinit FloatType float_types[] = {{{"torch", "float32"}, {32, 23}},
+                                     {{"torch", "bfloat16"}, {16, 7}},
+                                     {{"torch", "float16"}, {16, 10}},
+                                     {{"torch", "float64"}, kFloat64}};
 
 constinit BuiltinFunction* real_item = nullptr;
 constinit BuiltinFunction* real_float = nullptr;
@@ -35,6 +45,7 @@ constinit PyObject* last_root = nullptr;
 constinit PyObject* last_read = nullptr;
 constinit LossKind last_read_kind = LossKind::kFinite;
 constinit std::optional<LossKind> written_loss;
+constinit uint64_t last_pass_ns = 0;
 constinit uint64_t next_loss_ns = 0;
 
 LossKind Classify(uint64_t bits, const Format& format) {
@@ -44,7 +55,7 @@ LossKind Classify(uint64_t bits, const Format& format) {
   return (bits & fraction) != 0 ? LossKind::kNotANumber : LossKind::kInfinite;
 }
 
-void RecordLoss(LossKind kind) {
+STALLWATCH_COLD void RecordLoss(LossKind kind) {
   if (written_loss == kind) return;
   if (const Recording recording; recording) {
     const uint64_t stack = CaptureStack(recording);
@@ -61,12 +72,12 @@ bool UsesGpu() {
 // Whether the tensor is no leaf of the autograd graph. For a view this asks its base, since a view's
 // `is_leaf` may rebuild its part of the graph, which under anomaly detection runs Python code.
 bool IsComputed(const Object& tensor) {
-  static constinit LastingName base_name("_base");
-  static constinit LastingName is_leaf("is_leaf");
+  static constinit TensorMember base_of("_base");
+  static constinit TensorMember is_leaf("is_leaf");
   if (!IsPlainTensor(tensor)) return false;
-  const Object base = tensor.Attribute(base_name);
-  if (!base) return tensor.Attribute(is_leaf).IsFalse();
-  return IsPlainTensor(base) && base.Attribute(is_leaf).IsFalse();
+  const Object base = base_of.Of(tensor);
+  if (!base) return is_leaf.Of(tensor).IsFalse();
+  return IsPlainTensor(base) && is_leaf.Of(base).IsFalse();
 }
 
 // `swap_tensors` refuses a tensor that has a weak reference, and PyTorch swaps weights when it loads or moves
@@ -95,13 +106,15 @@ std::optional<LossKind> ClassifyElements(const HostElements& elements, const For
   return LossKind::kNotANumber;
 }
 
-void ReadOnHost(const Object& loss) {
+STALLWATCH_COLD void ReadOnHost(const Object& loss) {
+  if (!IsPlainTensor(loss)) return;
   const std::optional<HostElements> elements = HostElements::Of(loss);
   if (!elements) return;
-  const Object dtype = loss.Attribute("dtype");
-  for (const Format& format : kFormats) {
-    if (dtype.get() != Object::Module("torch").Attribute(format.dtype).get()) continue;
-    if (const std::optional<LossKind> kind = ClassifyElements(*elements, format)) RecordLoss(*kind);
+  static constinit TensorMember dtype_of("dtype");
+  const Object dtype = dtype_of.Of(loss);
+  for (FloatType& type : float_types) {
+    if (dtype.get() != type.dtype.get()) continue;
+    if (const std::optional<LossKind> kind = ClassifyElements(*elements, type.format)) RecordLoss(*kind);
     return;
   }
 }
@@ -115,7 +128,7 @@ bool IsSameScalar(const Object& root, const Object& read) {
 PyObject* AfterScalarRead(void* self, PyObject* value) {
   if (value == nullptr || value->type != py.PyFloat_Type || !IsSteppingThread() || !UsesGpu()) return value;
   const Object tensor = Object::Borrow(static_cast<PyObject*>(self));
-  const LossKind kind = Classify(std::bit_cast<uint64_t>(py.PyFloat_AsDouble(value)), kFormats[3]);
+  const LossKind kind = Classify(std::bit_cast<uint64_t>(py.PyFloat_AsDouble(value)), kFloat64);
   if (kind == written_loss || !IsPlainTensor(tensor)) return value;
   // The loss is recognised by its memory, so that `loss.detach().item()` counts. While the loss lives, no
   // other tensor can be given that memory.
@@ -136,17 +149,13 @@ PyObject* Float(void* self, void* b, void* c, void* d) {
   return AfterScalarRead(self, real_float(self, b, c, d));
 }
 
-STALLWATCH_COLD void LookAtLoss(PyObject* root, uint64_t now_ns) {
-  if (root == nullptr) return;
-  const Object loss = Object::Borrow(root);
-  if (UsesGpu()) {
-    if (last_read != nullptr && Recall(last_read).get() == loss.get()) RecordLoss(last_read_kind);
-    Object::Own(std::exchange(last_read, nullptr));
-    RememberWeakly(last_root, loss);
+// The job may read a loss on a GPU before its backward pass or after it.
+STALLWATCH_HOT [[gnu::noinline, gnu::flatten]] void AwaitReadOfLoss(const Object& loss) {
+  if (last_read != nullptr) [[unlikely]] {
+    const Object read = Object::Own(std::exchange(last_read, nullptr));
+    if (read.Referent().get() == loss.get()) RecordLoss(last_read_kind);
   }
-  if (now_ns < next_loss_ns) return;
-  next_loss_ns = now_ns + kLossInterval;
-  if (IsPlainTensor(loss)) ReadOnHost(loss);
+  RememberWeakly(last_root, loss);
 }
 
 void ResetLoss() { written_loss.reset(); }
@@ -160,7 +169,18 @@ bool HookScalarReads() {
 }
 
 void WatchLoss(PyObject* root, uint64_t now_ns) {
-  if (now_ns >= next_loss_ns || UsesGpu()) LookAtLoss(root, now_ns);
+  if (root == nullptr) [[unlikely]] {
+    return;
+  }
+  if (UsesGpu()) [[unlikely]] {
+    AwaitReadOfLoss(Object::Borrow(root));
+  }
+  const uint64_t pass_ns = now_ns - std::exchange(last_pass_ns, now_ns);
+  if (pass_ns < kSlowPassNs && now_ns < next_loss_ns) [[likely]] {
+    return;
+  }
+  next_loss_ns = now_ns + kLossInterval;
+  ReadOnHost(Object::Borrow(root));
 }
 
 }  // namespace stallwatch::shim

@@ -85,13 +85,16 @@ void MarkLeadingCall(bool with_grad, uint32_t flags) {
   CountMarkedCall();
 }
 
+bool MayBeOutermost(uintptr_t stack_address) {
+  return stack_address + kStackSlackBytes >= leading_call.stack_address;
+}
+
 // Returns false if the call is left to MarkCall: the job has yet to call any model, or the module is unknown.
 [[gnu::noinline]] bool MarkCallBeforeTraining(uintptr_t stack_address) {
   const ForwardMark mark = LastForwardMark();
   const bool with_grad = torch.grad_enabled();
   const bool continues_pass = mark == (with_grad ? ForwardMark::kWithGrad : ForwardMark::kWithoutGrad);
-  const bool may_be_outermost = stack_address + kStackSlackBytes >= leading_call.stack_address;
-  if (HasLeadingModel() && continues_pass && !may_be_outermost && !HasBuiltModel()) return true;
+  if (HasLeadingModel() && continues_pass && !MayBeOutermost(stack_address) && !HasBuiltModel()) return true;
   const uint64_t frame = module_call.FindFrame(1);
   if (frame == 0) return HasLeadingModel() && continues_pass;
   const uint64_t module = SelfOf(frame);
@@ -105,21 +108,32 @@ void MarkLeadingCall(bool with_grad, uint32_t flags) {
   return true;
 }
 
-STALLWATCH_HOT void MarkCall(uintptr_t stack_address) {
+bool IsInsideTrainingPass(uintptr_t stack_address) {
+  return LastForwardMark() == ForwardMark::kWithGrad && !MayBeOutermost(stack_address) && HasTrained();
+}
+
+void MarkCall(uintptr_t stack_address) {
   const ForwardMark mark = LastForwardMark();
-  const bool may_be_outermost = stack_address + kStackSlackBytes >= leading_call.stack_address;
-  if (mark == ForwardMark::kWithGrad && !may_be_outermost && HasTrained()) return;
+  if (IsInsideTrainingPass(stack_address)) [[unlikely]] {
+    return;
+  }
   // A module that a loader calls is a transform, and one that backward calls is being recomputed.
-  if (IsInScope(wire::kInData) || IsInScope(wire::kInBackward)) return;
+  if (IsInScope(wire::kInData) || IsInScope(wire::kInBackward)) [[unlikely]] {
+    return;
+  }
   const bool is_compiled = IsInScope(wire::kInCompiled);
   if (!HasTrained() && !is_compiled && MarkCallBeforeTraining(stack_address)) return;
   const bool with_grad = torch.grad_enabled();
-  if (!with_grad && mark == ForwardMark::kWithGrad) return;
+  if (!with_grad && mark == ForwardMark::kWithGrad) [[unlikely]] {
+    return;
+  }
   const bool continues_pass = mark == (with_grad ? ForwardMark::kWithGrad : ForwardMark::kWithoutGrad);
-  if (continues_pass && (!may_be_outermost || is_compiled)) return;
+  if (continues_pass && (!MayBeOutermost(stack_address) || is_compiled)) [[unlikely]] {
+    return;
+  }
   const uint64_t frame = module_call.FindFrame(1);
   if (frame == 0 && (continues_pass || HasPythonCaller())) return;
-  if (is_compiled) {
+  if (is_compiled) [[unlikely]] {
     if (with_grad || !IsGraphModuleCall()) MarkForward(with_grad, /*flags=*/0);
     if (!HasTrained()) NoteClaimOfSteppingThread();
     return;
@@ -128,7 +142,9 @@ STALLWATCH_HOT void MarkCall(uintptr_t stack_address) {
   const uint64_t module = frame != 0 ? SelfOf(frame) : 0;
   if (module == 0 && !HasTrained()) NoteClaimOfSteppingThread();
   const bool is_same_module = module != 0 && module == leading_call.module;
-  if (continues_pass && !is_same_module) return NoteCallOfOtherModule(module);
+  if (continues_pass && !is_same_module) [[unlikely]] {
+    return NoteCallOfOtherModule(module);
+  }
   leading_call = {module, stack_address, 0,
                   is_same_module ? leading_call.max_other_calls : kFirstMaxOtherCalls};
   MarkLeadingCall(with_grad, is_same_module ? wire::kSameModule : 0U);
@@ -176,6 +192,19 @@ STALLWATCH_COLD bool TakesOverAtCall() {
   return true;
 }
 
+STALLWATCH_HOT [[gnu::noinline, gnu::flatten]] void LookAtCall(uintptr_t stack_address) {
+  if (!IsSteppingThread() && (HasTrained() || !TakesOverAtCall())) return;
+  MarkCall(stack_address);
+  ++module_calls;
+  uint64_t now_ns = LastBoundaryNs();
+  if (module_calls % kCallsForEachClockReading == 0) [[unlikely]] {
+    now_ns = NowNs();
+  }
+  if (!HasTrained() && now_ns - LastBoundaryNs() > kMaxTimeAtOneDepth && HasLeadingModel())
+    leading_call.stack_address = 0;
+  if (now_ns >= next_module_sample_ns) SampleModuleCall(now_ns);
+}
+
 }  // namespace
 
 uint32_t NoteCompiledCall() {
@@ -188,14 +217,14 @@ uint32_t NoteCompiledCall() {
   return flags;
 }
 
-STALLWATCH_HOT void NoteModuleCall() {
-  if (!IsSteppingThread() && (HasTrained() || !TakesOverAtCall())) return;
-  MarkCall(reinterpret_cast<uintptr_t>(__builtin_frame_address(0)));
-  ++module_calls;
-  const uint64_t now_ns = module_calls % kCallsForEachClockReading == 0 ? NowNs() : LastBoundaryNs();
-  if (now_ns - LastBoundaryNs() > kMaxTimeAtOneDepth && !HasTrained() && HasLeadingModel())
-    leading_call.stack_address = 0;
-  if (now_ns >= next_module_sample_ns) SampleModuleCall(now_ns);
+STALLWATCH_HOT void NoteModuleCall(uintptr_t stack_address) {
+  // This is nearly every call of a large model.
+  if (IsSteppingThread() && STALLWATCH_USUALLY(IsInsideTrainingPass(stack_address)) &&
+      (module_calls + 1) % kCallsForEachClockReading != 0) [[likely]] {
+    ++module_calls;
+    return;
+  }
+  LookAtCall(stack_address);
 }
 
 }  // namespace stallwatch::shim

@@ -9,8 +9,9 @@
 
 namespace stallwatch::shim {
 
-// Runs for every module call on any thread, and so does little after a forward pass's first. Needs the GIL.
-void NoteModuleCall();
+// Runs for every module call on any thread, and so does little after a forward pass's first. Takes the
+// address of the hook's own frame. Needs the GIL.
+void NoteModuleCall(uintptr_t stack_address);
 
 // A compiled function is being entered. Where it stands for the model of a job that has not trained, this
 // returns the flags for its boundary. Needs the GIL.

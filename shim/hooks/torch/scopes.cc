@@ -3,6 +3,7 @@
 #include <bit>
 #include <string_view>
 
+#include "shim/core/handlers.h"
 #include "shim/events/boundaries.h"
 #include "shim/hooks/torch/api.h"
 #include "shim/hooks/torch/inference_threads.h"
@@ -14,16 +15,15 @@
 namespace stallwatch::shim {
 namespace {
 
-struct Scope {
-  wire::Flag flag;
-  wire::Event begin;
-  wire::Event end;
+// The outermost open scope of each kind. Its address tells its end from that of a scope inside it, and costs
+// less than asking for its name again.
+struct OpenScopes {
+  const RecordFunction* data = nullptr;
+  const RecordFunction* update = nullptr;
+  const RecordFunction* zero_grad = nullptr;
 };
 
-constexpr Scope kData{wire::kInData, wire::Event::kDataBegin, wire::Event::kDataEnd};
-constexpr Scope kUpdate{wire::kInOptimizer, wire::Event::kOptimizerBegin, wire::Event::kOptimizerEnd};
-constexpr Scope kZeroGrad{wire::kInZeroGrad, wire::Event::kZeroGradBegin, wire::Event::kZeroGradEnd};
-
+STALLWATCH_THREAD_LOCAL OpenScopes open_scopes;
 STALLWATCH_THREAD_LOCAL ThreadCallback scope_callback;
 
 // The prefix has a constant size, so this compiles to a few comparisons and no call.
@@ -56,39 +56,71 @@ STALLWATCH_COLD bool SearchOptimizers() {
   return HasInstantiatedSubclass(Object::Module("torch.optim").Attribute("Optimizer"));
 }
 
-// Returns null for any other scope than the three above.
-STALLWATCH_HOT const Scope* Recognise(const RecordFunction& function) {
-  const char* const text = torch.name(&function);
-  if (text == nullptr) return nullptr;
-  const std::string_view name = text;
-  if (BeginsWith(name, "enumerate(DataLoader)#")) return &kData;
-  if (BeginsWith(name, "Optimizer.step#")) return &kUpdate;
-  return BeginsWith(name, "Optimizer.zero_grad#") ? &kZeroGrad : nullptr;
-}
-
-STALLWATCH_HOT bool ConcernsThisThread(const Scope& scope) {
+[[gnu::always_inline]] inline void BeginScope(const RecordFunction& function, const RecordFunction*& open,
+                                              wire::Flag flag, wire::Event event) {
   // A prefetching thread's batches are not the training loop's wait for data.
-  return IsSteppingThread() || (&scope != &kData && shared_process != nullptr && !IsInsideBackwardPass());
+  const bool concerns_thread =
+      IsSteppingThread() || (flag != wire::kInData && shared_process != nullptr && !IsInsideBackwardPass());
+  if (!concerns_thread || IsInScope(flag)) [[unlikely]] {
+    return;
+  }
+  open = &function;
+  EnterScope(flag, event);
 }
 
 STALLWATCH_HOT NoContext OnScopeBegin(const RecordFunction& function) {
-  const Scope* const scope = Recognise(function);
-  if (scope != nullptr && ConcernsThisThread(*scope)) EnterScope(scope->flag, scope->begin);
+  const char* const text = torch.name(&function);
+  const std::string_view name = STALLWATCH_USUALLY(text != nullptr) ? text : "";
+  if (BeginsWith(name, "Optimizer.step#")) {
+    BeginScope(function, open_scopes.update, wire::kInOptimizer, wire::Event::kOptimizerBegin);
+  } else if (BeginsWith(name, "Optimizer.zero_grad#")) {
+    BeginScope(function, open_scopes.zero_grad, wire::kInZeroGrad, wire::Event::kZeroGradBegin);
+  } else if (BeginsWith(name, "enumerate(DataLoader)#")) {
+    BeginScope(function, open_scopes.data, wire::kInData, wire::Event::kDataBegin);
+  }
   return {};
 }
 
-// PyTorch also calls this for a scope that was open when the callback was removed.
-STALLWATCH_HOT void OnScopeEnd(const RecordFunction& function, void*) {
-  // The callback may run without the GIL, and finalisation frees the frames of daemon threads.
-  if (py.Py_IsInitialized() == 0) return;
-  const Scope* const scope = Recognise(function);
-  if (scope == nullptr || !IsInScope(scope->flag)) return;
-  const uint32_t flags = scope == &kData && !HasTrained() && GivesNoBatch() ? wire::kNoBatch : 0U;
-  LeaveScope(scope->flag, scope->end, flags, scope == &kUpdate ? IdentifyOptimizer() : 0);
-  if (scope == &kUpdate) NoteUpdate();
-  if (scope == &kData && !IsInScope(wire::kInData) && IsSteppingThread())
-    DescribeLoaderNowAndThen(LastBoundaryNs());
+// A scope may end without the GIL, and finalisation frees the frames of daemon threads.
+bool MayReadFrames() { return STALLWATCH_USUALLY(py.Py_IsInitialized() != 0); }
+
+void EndUpdate(uint64_t optimizer) {
+  LeaveScope(wire::kInOptimizer, wire::Event::kOptimizerEnd, /*flags=*/0, optimizer);
+  NoteUpdate();
 }
+
+void EndBatch() {
+  LeaveScope(wire::kInData, wire::Event::kDataEnd, !HasTrained() && GivesNoBatch() ? wire::kNoBatch : 0U);
+  if (IsSteppingThread()) DescribeLoaderNowAndThen(LastBoundaryNs());
+}
+
+// PyTorch also calls this for a scope that was open when the callback was removed.
+STALLWATCH_HOT [[gnu::flatten]] void OnScopeEnd(const RecordFunction& function, void*) {
+  if (&function == open_scopes.update) {
+    open_scopes.update = nullptr;
+    if (MayReadFrames()) EndUpdate(IdentifyOptimizer());
+  } else if (&function == open_scopes.zero_grad) {
+    open_scopes.zero_grad = nullptr;
+    LeaveScope(wire::kInZeroGrad, wire::Event::kZeroGradEnd);
+  } else if (&function == open_scopes.data) {
+    open_scopes.data = nullptr;
+    if (MayReadFrames()) EndBatch();
+  }
+}
+
+// The thread has no callback yet, so it has missed the start of any update that it is in.
+STALLWATCH_COLD void CatchUpWithUpdate() {
+  if (!torch.has_callbacks || shared_process == nullptr) return;
+  if (IsInScope(wire::kInBackward) || IsInsideBackwardPass()) return;
+  const uint64_t optimizer = IdentifyOptimizer();
+  if (optimizer == 0) return;
+  WatchScopes();
+  EnterScope(wire::kInOptimizer, wire::Event::kOptimizerBegin);
+  EndUpdate(optimizer);
+}
+
+void ResetScopes() { open_scopes = {}; }
+STALLWATCH_ADD_HANDLER(after_fork, ResetScopes)
 
 }  // namespace
 
@@ -97,20 +129,15 @@ STALLWATCH_HOT void WatchScopes() { scope_callback.Add(RecordScope::kUser, OnSco
 STALLWATCH_HOT void PauseScopes() { scope_callback.Remove(); }
 
 STALLWATCH_HOT void WatchScopesIfUpdating() {
-  if (scope_callback.added() || !torch.has_callbacks || shared_process == nullptr) return;
-  if (IsInScope(wire::kInBackward) || IsInsideBackwardPass()) return;
-  const uint64_t optimizer = IdentifyOptimizer();
-  if (optimizer == 0) return;
-  WatchScopes();
-  EnterScope(kUpdate.flag, kUpdate.begin);
-  LeaveScope(kUpdate.flag, kUpdate.end, 0, optimizer);
-  NoteUpdate();
+  if (!scope_callback.added()) CatchUpWithUpdate();
 }
 
 bool HasOptimizer() {
   static constinit bool found = false;
   static constinit uint64_t calls = 0;
-  if (found) return true;
+  if (found) [[likely]] {
+    return true;
+  }
   ++calls;
   // The search is repeated ever more rarely, for the sake of loops that have no optimizer.
   if (std::has_single_bit(calls)) found = SearchOptimizers();

@@ -282,13 +282,18 @@ STALLWATCH_ADD_HANDLER(after_fork, ResetProfile)
 }  // namespace
 
 void ProfileBeforeBackward() {
-  if (!on_thread.nodes.added()) return;
+  if (!on_thread.nodes.added()) [[likely]] {
+    return;
+  }
   if (profile.awaits_backward && OwnsProfile()) return BeginPass();
   FinishProfile();
 }
 
 void ProfileAfterBackward() {
-  if (shared_process == nullptr) return;  // The process forked during this pass, and is not watched.
+  // The process may have forked during this pass, and the child is not watched.
+  if (shared_process == nullptr) [[unlikely]] {
+    return;
+  }
   const uint32_t wanted = shared_process->profiled_passes_wanted.load(std::memory_order_relaxed);
   if (on_thread.nodes.added()) {
     EndPass(wanted);
@@ -302,9 +307,13 @@ void FinishProfileOfCall() {
 }
 
 void ProfileAtModelCall() {
-  if (on_thread.nodes.added()) return FinishProfileOfCall();
+  if (on_thread.nodes.added()) [[unlikely]] {
+    return FinishProfileOfCall();
+  }
   const uint32_t wanted = shared_process->profiled_calls_wanted.load(std::memory_order_relaxed);
-  if (calls_taken >= wanted || !MayStartProfile()) return;
+  if (calls_taken >= wanted || !MayStartProfile()) [[likely]] {
+    return;
+  }
   calls_taken = wanted;
   StartProfile(/*awaits_backward=*/false);
 }

@@ -5,22 +5,21 @@
 namespace stallwatch::shim {
 namespace {
 
-// A part of PyTorch that a job on a GPU needs in every step, and that is therefore looked up only once.
-struct LastingMember {
-  PyObject* get() {
-    if (found == nullptr) found = Object::Module(module).Attribute(name).Release();
-    return found;
-  }
-
-  const char* module;
-  const char* name;
-  PyObject* found = nullptr;
-};
-
 int64_t StorageBytes(const Object& tensor) {
-  Object storage = tensor.Call("untyped_storage");
+  static constinit TensorMember untyped_storage("untyped_storage");
+  Object storage = untyped_storage.Of(tensor);
   if (!storage) storage = tensor.Call("_storage");  // its name before PyTorch 2.0
   return storage.Call("nbytes").Integer();
+}
+
+bool IsDenseOnHost(const Object& tensor) {
+  static constinit LastingAttribute strided("torch", "strided");
+  static constinit TensorMember layout("layout");
+  static constinit TensorMember is_nested("is_nested");
+  static constinit TensorMember is_cpu("is_cpu");
+  static constinit TensorMember is_contiguous("is_contiguous");
+  return is_cpu.Of(tensor).IsTrue() && layout.Of(tensor).get() == strided.get() &&
+         !is_nested.Of(tensor).IsTrue() && is_contiguous.Of(tensor).IsTrue();
 }
 
 }  // namespace
@@ -31,26 +30,33 @@ Object TensorBaseType() {
   return type;
 }
 
+Object TensorMember::Of(const Object& tensor) {
+  if (found_ == nullptr) [[unlikely]] {
+    found_ = TensorBaseType().Attribute(name_).Release();
+  }
+  return Object::Borrow(found_).ApplyTo(tensor);
+}
+
 bool IsPlainTensor(const Object& tensor) {
-  static constinit LastingMember tensor_class{"torch", "Tensor"};
-  static constinit LastingMember parameter_class{"torch.nn", "Parameter"};
-  static constinit LastingMember has_torch_function{"torch._C", "_has_torch_function_unary"};
+  static constinit LastingAttribute tensor_class("torch", "Tensor");
+  static constinit LastingAttribute parameter_class("torch.nn", "Parameter");
+  static constinit LastingAttribute has_torch_function("torch._C", "_has_torch_function_unary");
   return (tensor.HasType(tensor_class.get()) || tensor.HasType(parameter_class.get())) &&
          Object::Borrow(has_torch_function.get()).CallWith(tensor.get()).IsFalse();
 }
 
 std::optional<HostElements> HostElements::Of(const Object& tensor) {
-  const Object layout = tensor.Attribute("layout");
-  const bool is_dense = layout && layout.get() == Object::Module("torch").Attribute("strided").get() &&
-                        !tensor.Attribute("is_nested").IsTrue();
-  if (!is_dense || !tensor.Attribute("is_cpu").IsTrue() || !tensor.Call("is_contiguous").IsTrue())
-    return std::nullopt;
-  const int64_t count = tensor.Call("numel").Integer();
-  const int64_t size = tensor.Call("element_size").Integer();
+  static constinit TensorMember numel("numel");
+  static constinit TensorMember element_size("element_size");
+  static constinit TensorMember storage_offset("storage_offset");
+  static constinit TensorMember data_ptr("data_ptr");
+  if (!IsDenseOnHost(tensor)) return std::nullopt;
+  const int64_t count = numel.Of(tensor).Integer();
+  const int64_t size = element_size.Of(tensor).Integer();
   if (count < 1 || size < 1 || size > static_cast<int64_t>(sizeof(uint64_t))) return std::nullopt;
-  if (tensor.Call("storage_offset").Integer() + count > StorageBytes(tensor) / size) return std::nullopt;
+  if (storage_offset.Of(tensor).Integer() + count > StorageBytes(tensor) / size) return std::nullopt;
   HostElements elements;
-  elements.address_ = tensor.Call("data_ptr").Integer();
+  elements.address_ = data_ptr.Of(tensor).Integer();
   elements.count_ = count;
   elements.element_size_ = size;
   return elements;

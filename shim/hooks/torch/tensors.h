@@ -12,6 +12,20 @@ namespace stallwatch::shim {
 // The class in torch._C that has a tensor's builtins.
 Object TensorBaseType();
 
+// A getter of that class, or a method without arguments. Finding one by name costs more than calling it, so
+// it is looked up only once.
+class TensorMember {
+ public:
+  constexpr explicit TensorMember(const char* name) : name_(name) {}
+
+  // The tensor must be plain. Returns null for None, and if this PyTorch has no such member.
+  Object Of(const Object& tensor);
+
+ private:
+  const char* name_;
+  PyObject* found_ = nullptr;
+};
+
 // Only a tensor that passes this may be asked anything. For a subclass, or under a function mode, each
 // question would go to the job's own `__torch_function__`.
 bool IsPlainTensor(const Object& tensor);

@@ -145,17 +145,19 @@ void HookTensorData() {
 }
 
 STALLWATCH_HOT uint32_t WatchWeights(PyObject* root, uint64_t now_ns) {
-  if (has_updated.load(std::memory_order_relaxed)) {
+  if (has_updated.load(std::memory_order_relaxed)) [[likely]] {
     has_updated.store(false, std::memory_order_relaxed);
     // The first update shows how far the job accumulates. After it, one long validation must not make a like
     // number of hand-written updates seem usual.
-    const uint64_t max_passes = knows_usual_passes ? 2 * usual_passes + 8 : UINT64_MAX;
+    const uint64_t max_passes = STALLWATCH_USUALLY(knows_usual_passes) ? 2 * usual_passes + 8 : UINT64_MAX;
     usual_passes = std::clamp(passes_without_update, usual_passes, max_passes);
     knows_usual_passes = true;
     passes_without_update = 0;
   }
   ++passes_without_update;
-  if (passes_without_update <= usual_passes) return 0;
+  if (passes_without_update <= usual_passes) [[likely]] {
+    return 0;
+  }
   const uint64_t excess = passes_without_update - usual_passes;
   if (!std::has_single_bit(excess) && now_ns < next_look_ns) return 0;
   next_look_ns = now_ns + kWeightsInterval;
