@@ -71,6 +71,7 @@ inline uint64_t Total(const PhaseTimes& times) {
 // Validation and compiling are no part of a step's time.
 inline bool IsTraining(int phase) { return phase != pb::PHASE_EVAL && phase != pb::PHASE_COMPILE; }
 
+// Rollouts are training too, but what an update costs is judged without them.
 inline bool IsPartOfUpdate(pb::Phase phase) { return IsTraining(phase) && phase != pb::PHASE_ROLLOUT; }
 
 inline uint64_t TrainingTotal(const PhaseTimes& times) {

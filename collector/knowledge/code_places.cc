@@ -190,6 +190,8 @@ bool IsGeneratedFile(std::string_view file) {
   return Contains(file, "/torchinductor_") || IsNamedByHash(file);
 }
 
+bool IsImportSystem(std::string_view file) { return file.starts_with("<frozen importlib"); }
+
 Owner OwnerOfFile(std::string_view file, std::string_view torch_folder) {
   if (IsBelow(file, torch_folder) || IsGeneratedFile(file)) return Owner::kTorch;
   if (const auto installed = InstalledPath(file))

@@ -78,6 +78,9 @@ uint32_t AddOuterFrame(uint32_t inner_activities, uint32_t frame_activities);
 // Returns whether `torch.compile` wrote the file. Its lines run kernels, and nobody can edit them.
 bool IsGeneratedFile(std::string_view file);
 
+// Returns whether the file is part of Python's import system.
+bool IsImportSystem(std::string_view file);
+
 enum class Owner { kUser, kLibrary, kTorch, kPython };
 
 // Files that PyTorch generates are PyTorch's, wherever they are kept.

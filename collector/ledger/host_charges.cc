@@ -174,8 +174,7 @@ Account AccountOfWait(int kind) {
 }
 
 Account AccountOfSample(const SampleKey& key) {
-  return key.wait == pb::WAIT_NONE || key.wait == pb::WAIT_LAUNCH ? Account::kPython
-                                                                  : AccountOfWait(key.wait);
+  return key.IsInWait() ? AccountOfWait(key.wait) : Account::kPython;
 }
 
 Ledger ChargeHost(const RankView& view, const StepAggregate& aggregate) {

@@ -66,7 +66,7 @@ bool SampleAccounts::IsDispatching(uint64_t stack) const {
   for (const uint32_t index : stacks.FrameIndexes(stack)) {
     if (stacks.OwnerAt(index) <= Owner::kLibrary) break;
     const std::string& file = stacks.FrameAt(index).file();
-    if (file.starts_with("<frozen importlib") || file.ends_with("/serialization.py") ||
+    if (IsImportSystem(file) || file.ends_with("/serialization.py") ||
         absl::StrContains(file, "/tensorboard/"))
       return false;
     in_torch |= stacks.OwnerAt(index) == Owner::kTorch;

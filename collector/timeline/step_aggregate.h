@@ -16,10 +16,10 @@ struct SampleKey {
   // kGilHolder is the stack of the thread that ran while the stepping thread waited for the GIL.
   enum Source : uint8_t { kSample, kWorkerSample, kWait, kGpuCall, kGilHolder };
 
+  // A launch is marked as a wait, since it may become one, but mostly it is the host's own work.
+  bool IsInWait() const { return wait != pb::WAIT_NONE && wait != pb::WAIT_LAUNCH; }
   // Returns whether the sampled thread was neither blocked nor spinning in a wait.
-  bool Computes() const {
-    return state == pb::THREAD_RUNNING && (wait == pb::WAIT_NONE || wait == pb::WAIT_LAUNCH);
-  }
+  bool Computes() const { return state == pb::THREAD_RUNNING && !IsInWait(); }
   bool operator==(const SampleKey&) const = default;
   template <typename Hash>
   friend Hash AbslHashValue(Hash hash, const SampleKey& key) {

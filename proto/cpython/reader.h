@@ -69,15 +69,15 @@ class PythonReader {
     return static_cast<int>(count);
   }
 
+  // Returns whether the frame is a generator's or a coroutine's, which forgets its caller whenever it yields.
+  bool CanYield(const PythonFrame& frame) {
+    return (CodeFlags(frame) & (kGeneratorFlag | kCoroutineFlag | kAsyncGeneratorFlag)) != 0;
+  }
+
   // Reads the frame that was once seen at `address`, if a coroutine that is suspended has it now. The memory
   // may have been freed since, but a coroutine is marked as ended before that.
   bool ReadSuspendedCoroutine(uint64_t address, PythonFrame& frame) {
-    constexpr int32_t kCoroutineFlag = 0x80;
-    uint64_t code = 0;
-    int32_t flags = 0;
-    if (!ReadFrame(address, frame) || !Load(address + layout_.frame_code, code)) return false;
-    if (!Load((code & ~kReferenceTags) + layout_.code_flags, flags) || (flags & kCoroutineFlag) == 0)
-      return false;
+    if (!ReadFrame(address, frame) || (CodeFlags(frame) & kCoroutineFlag) == 0) return false;
     if (layout_.frame_stack_top != kNoField) {
       uint64_t stack_top = 0;
       return Load(address + layout_.frame_stack_top, stack_top) && stack_top != 0;
@@ -136,6 +136,18 @@ class PythonReader {
   static constexpr uint64_t kObjectType = 8;
   static constexpr uint64_t kObjectSize = 16;
   static constexpr int64_t kLongestCode = 1 << 24;
+  static constexpr int32_t kGeneratorFlag = 0x20;
+  static constexpr int32_t kCoroutineFlag = 0x80;
+  static constexpr int32_t kAsyncGeneratorFlag = 0x200;
+
+  // Returns 0 if they cannot be read.
+  int32_t CodeFlags(const PythonFrame& frame) {
+    uint64_t code = 0;
+    int32_t flags = 0;
+    const bool is_read = Load(frame.address + layout_.frame_code, code) &&
+                         Load((code & ~kReferenceTags) + layout_.code_flags, flags);
+    return is_read ? flags : 0;
+  }
 
   bool ReadFrame(uint64_t address, PythonFrame& frame) {
     uint64_t code = 0;

@@ -4,7 +4,7 @@ import pytest
 from harness import Run, need, train
 from recorded import SMALL_JOB, Recorded, enum_name, wait_for_records
 
-# The shim looks at the loss only if some tens of milliseconds have passed since its last look.
+# The shim looks at the loss of every pass only if the passes are slow.
 BACKWARD = """
 def backward(root):
     time.sleep(0.1)
@@ -31,6 +31,17 @@ def test_the_loss_is_classified_in_each_type_and_masked_logits_are_finite(tmp_pa
     kinds = [enum_name(loss, "kind") for loss in seen.all("loss")]
     assert kinds == ["FINITE", "NOT_A_NUMBER", "INFINITE"] * 4 + ["FINITE", "NOT_A_NUMBER"]
     assert {seen.line(loss.stack) for loss in seen.all("loss")} == {"root.backward(torch.zeros_like(root))"}
+
+
+def test_one_bad_batch_among_quick_passes_ends_with_the_next_pass(tmp_path):
+    script = """
+        backward(model(x).mean())
+        time.sleep(0.1)
+        for factor in [nan, 1]:
+            (model(x).mean() * factor).backward()
+    """
+    seen = Recorded(train(tmp_path, SMALL_JOB, BACKWARD, script))
+    assert [enum_name(loss, "kind") for loss in seen.all("loss")] == ["FINITE", "NOT_A_NUMBER", "FINITE"]
 
 
 @pytest.mark.versions

@@ -31,6 +31,25 @@ def test_a_sample_says_whether_the_thread_is_in_an_operator(tmp_path):
 
 
 @pytest.mark.versions
+def test_a_sample_in_a_quick_generator_has_its_caller(tmp_path):
+    script = """
+        step(), step()
+        for _ in wanted("samples"):
+            for _ in range(1000):
+                sum(number * number for number in range(300))
+    """
+
+    def stacks_in_generator(seen):
+        stacks = [[frame.function for frame in seen.stacks[sample.stack]] for sample in seen.all("sample")]
+        return [stack for stack in stacks if stack[:1] == [b"<genexpr>"]]
+
+    with Run(tmp_path, SMALL_JOB, script) as run:
+        wait_for_records(run, "samples", lambda seen: len(stacks_in_generator(seen)) >= 40)
+        seen = Recorded(run.finish())
+    assert {tuple(stack) for stack in stacks_in_generator(seen)} == {(b"<genexpr>", b"<module>")}
+
+
+@pytest.mark.versions
 def test_a_profile_has_the_operators_of_forward_a_hook_and_the_optimizer(tmp_path):
     script = """
         def hook(gradient):
@@ -238,6 +257,8 @@ def test_transforms_on_another_thread_are_no_steps_of_inference(tmp_path, start)
         ("for _ in DataLoader(range(4)): infer(1)\ninfer(26)", 30, 1),
         # Nothing shows that the second model's first call is not the end of the first model's last batch.
         ("for model in (model, other): infer(15)", 29, 2),
+        # The first head that is built may be the job's next model, until the backbone is called again.
+        ("for _ in range(30): infer(1), build()(x)", 31, 3),
     ],
 )
 def test_inference_counts_the_batches_of_models_and_starts_afresh_with_another(tmp_path, loop, steps, starts):

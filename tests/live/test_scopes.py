@@ -38,6 +38,16 @@ with contextlib.ExitStack() as scopes:
         scopes.enter_context(torch.profiler.record_function(name))
     loop(6)
 """,
+    "an optimizer inside another": """
+class Wrapping(torch.optim.SGD):
+    def step(self):
+        inner.step()
+    def zero_grad(self):
+        with torch.profiler.record_function("Optimizer.zero_grad#Wrapping.zero_grad"):
+            inner.zero_grad()
+inner, optimizer = optimizer, Wrapping(model.parameters(), lr=0)
+loop(6)
+""",
     "a function mode": """
 class Plain(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, function, types, args=(), kwargs=None):

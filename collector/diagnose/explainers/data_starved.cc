@@ -30,9 +30,11 @@ constexpr double kMinComputingShareOfFetching = 0.5;
 constexpr double kMinFetchingShareOfWorker = 0.4;
 // The estimate of the workers needed grows without bound as the model's share of the step shrinks.
 constexpr double kMaxWorkersToAdvise = 32;
-// Handing a batch over costs the worker and the training process about this much each, for the queue and the
-// shared memory.
-constexpr double kHandOverNs = 500 * kMicrosecond;
+// A batch of two tensors costs the training process about this much to receive. It costs a busy worker more,
+// since the threads that pass each tensor's shared memory on take turns with the fetching for the GIL. That
+// figure is the median of fifteen loaders, which lay between 1 and 7 ms.
+constexpr double kReceivingNs = 500 * kMicrosecond;
+constexpr double kSendingNs = 2 * kMillisecond;
 // More workers are advised first if they win back this share of the lost time. Otherwise the work itself must
 // go.
 constexpr double kMinShareWonByWorkers = 0.25;
@@ -59,11 +61,18 @@ double CoresForWorkers(const RankView& view) {
   return std::floor(view.rank.info.cores() / std::max(neighbours, 1.0)) - 1;
 }
 
+// Returns how long workers would be busy, in all, with that share of today's fetching.
+double WorkingNs(const Rank& rank, const Cost& cost, double remaining_share) {
+  const double sending_ns = kSendingNs * cost.aggregate->batches;
+  if (Workers(rank) == 0) return remaining_share * cost.lost_ns + sending_ns;
+  // The time of present workers has the sending in it already.
+  return remaining_share * Workers(rank) * cost.aggregate->TrainingNs();
+}
+
 // Returns how many workers would keep up with the model, if each were as fast as the present ones.
 double WorkersNeeded(const Rank& rank, const Cost& cost) {
   const uint64_t total_ns = cost.aggregate->TrainingNs();
-  const double fetching_ns = Workers(rank) > 0 ? 1.0 * Workers(rank) * total_ns : cost.lost_ns;
-  const double needed = std::ceil(fetching_ns / std::max<uint64_t>(total_ns - cost.lost_ns, 1));
+  const double needed = std::ceil(WorkingNs(rank, cost, 1) / std::max<uint64_t>(total_ns - cost.lost_ns, 1));
   return std::max(Workers(rank) + 1.0, std::min(needed, kMaxWorkersToAdvise));
 }
 
@@ -72,12 +81,10 @@ double WorkersNeeded(const Rank& rank, const Cost& cost) {
 uint64_t GainNs(const Rank& rank, const Cost& cost, double workers, double remaining_share) {
   const double total_ns = cost.aggregate->TrainingNs();
   const double model_ns = total_ns - cost.lost_ns;
-  const double fetching_ns = remaining_share * (Workers(rank) > 0 ? Workers(rank) * total_ns : cost.lost_ns);
-  const double hand_over_ns = kHandOverNs * cost.aggregate->batches;
-  // The time of present workers has their side of the hand-over in it already.
-  const double working_ns = fetching_ns + (Workers(rank) > 0 ? 0 : hand_over_ns);
+  const double receiving_ns = kReceivingNs * cost.aggregate->batches;
   const double new_ns =
-      workers > 0 ? std::max(model_ns + hand_over_ns, working_ns / workers) : model_ns + fetching_ns;
+      workers > 0 ? std::max(model_ns + receiving_ns, WorkingNs(rank, cost, remaining_share) / workers)
+                  : model_ns + remaining_share * cost.lost_ns;
   return ClampToU64(total_ns - new_ns);
 }
 

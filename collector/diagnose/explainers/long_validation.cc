@@ -41,7 +41,10 @@ std::optional<Finding> DetectLongValidation(const RankView& view) {
   const double recurring_share =
       Share(SaturatingSub(validation_ns, longest_ns), SaturatingSub(run_ns, longest_ns));
   const double limit = view.thresholds().warning_share;
-  if (history.steady().steps == 0 || run_ns < kMinRunToJudgeValidation ||
+  // A job may take one step, as a trial, and then only run its model.
+  const bool has_trained = history.steady().steps > 0;
+  const bool is_judged = has_trained || (view.rank.HasFinished() && history.steps() > 0);
+  if (!is_judged || run_ns < kMinRunToJudgeValidation ||
       (view.rank.HasFinished() ? share : recurring_share) < limit)
     return std::nullopt;
 
@@ -49,6 +52,7 @@ std::optional<Finding> DetectLongValidation(const RankView& view) {
   std::ranges::copy(ChargeHost(view, history.unsteady()).entries, std::back_inserter(ledger.entries));
   const std::vector<Sink> sinks = FindSinks(view, ledger, pb::PHASE_EVAL);
   const double sink_share = sinks.empty() ? 0 : Share(sinks.front().ns, validation_ns);
+  if (!has_trained && sink_share < kMinSinkShareOfValidation) return std::nullopt;
   // A GPU may hide the host's time, and nothing times its kernels during validation.
   const bool has_costly_sink = sink_share * recurring_share >= limit && !view.rank.UsesGpu();
   const double ratio = Share(validation_ns, run_ns - validation_ns);
@@ -66,6 +70,11 @@ std::optional<Finding> DetectLongValidation(const RankView& view) {
                                  ratio < 1 ? FormatPercent(ratio) : FormatFactor(ratio)),
       .notes = {absl::StrFormat("it has run %s, for %s each", FormatCount(validations.count, "time"),
                                 FormatDuration(Seconds(Share(validations.ns, validations.count))))}};
+  if (!has_trained) {
+    finding.first_step = finding.last_step = history.steps();
+    finding.message = "running the model after training takes " + FormatDuration(Seconds(validation_ns));
+    finding.notes.clear();
+  }
   if (sink_share >= kMinSinkShareOfValidation) {
     const Sink sink = SplitByFix(view.stacks(), sinks.front()).first;
     finding.notes.push_back(absl::StrFormat("%s of it is %s", FormatPercent(Share(sink.ns, validation_ns)),

@@ -144,9 +144,8 @@ std::optional<std::string> AddGpuEvidence(Finding& finding, const RankView& view
 
 // Adds what the profile shows to the finding. Returns the fix, or nothing if there is nothing to fix.
 std::optional<std::string> AddEvidence(Finding& finding, const RankView& view, const Passes& passes,
-                                       const std::vector<Nodes>& groups) {
+                                       const std::vector<Nodes>& groups, const Nodes& slicing) {
   const pb::NodeProfile& profile = *view.rank.node_profile;
-  const Nodes slicing = SlicingNodes(groups);
   const bool is_loop = IsLoopOfSlices(view, slicing);
   if (!is_loop && passes.on_gpu) return AddGpuEvidence(finding, view, passes);
   // Without kernel times, a slow node cannot be told from one that waits in a full launch queue.
@@ -221,7 +220,7 @@ std::optional<Finding> DetectSlowBackward(const RankView& view) {
   finding.message =
       absl::StrFormat("backward takes %s%s, %s forward", DescribeShareOfStep(window, passes.backward_ns),
                       passes.on_gpu ? " on the GPU" : "", FormatFactor(passes.Factor()));
-  std::optional<std::string> fix = AddEvidence(finding, view, passes, groups);
+  std::optional<std::string> fix = AddEvidence(finding, view, passes, groups, slicing);
   if (!fix) return std::nullopt;
   const pb::NodeProfile::Group* const looping =
       IsLoopOfSlices(view, slicing) ? OperatorThatLoops(view, slicing) : nullptr;

@@ -16,8 +16,9 @@ constexpr uint64_t kMinProfiledSteps = 3;
 // phase's mean.
 constexpr uint64_t kMinLongPauseNs = 500 * kMillisecond;
 constexpr double kMinLongPauseFactor = 4;
-// After some milliseconds of sleep, Python or NumPy, steps of 1 to 5 ms were measured to take 11% to 32%
-// longer, or 0.1 to 0.9 ms. These are the medians.
+// Other work empties the processor's caches, and the model then takes this much longer to fill them again.
+// The figures are rounded medians from one machine, where steps of 1 to 5 ms took 11% to 32% longer, or 0.1
+// to 0.9 ms, after some milliseconds of sleep, Python or NumPy.
 constexpr double kRefillingShare = 0.15;
 constexpr double kMaxRefillingNs = 300 * kMicrosecond;
 // What would be left of a step is known too roughly to promise a larger gain.

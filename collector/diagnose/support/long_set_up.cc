@@ -18,9 +18,8 @@ constexpr uint64_t kMinLongSetUpNs = 60 * kSecond;
 constexpr uint64_t kMinOwnSetUpNs = 3 * kSecond;
 
 bool IsImporting(const Stacks& stacks, uint64_t stack) {
-  return std::ranges::any_of(stacks.FrameIndexes(stack), [&](uint32_t index) {
-    return stacks.FrameAt(index).file().starts_with("<frozen importlib");
-  });
+  return std::ranges::any_of(stacks.FrameIndexes(stack),
+                             [&](uint32_t index) { return IsImportSystem(stacks.FrameAt(index).file()); });
 }
 
 // Returns the largest sink in start-up, or in the other time outside the steady steps, if it is worth a note.

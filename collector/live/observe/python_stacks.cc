@@ -3,7 +3,7 @@
 namespace stallwatch {
 namespace {
 
-constexpr int kAttempts = 4;
+constexpr int kAttempts = 8;
 constexpr size_t kMaxFrames = 128;
 constexpr size_t kMaxThreads = 256;
 constexpr size_t kMaxKnownHashes = 1 << 13;
@@ -16,7 +16,10 @@ std::optional<uint64_t> PythonStacks::ReadOnce(uint64_t thread_state, StackTable
   PythonFrame storage[kMaxFrames];
   const int depth = reader.Walk(thread_state, storage);
   if (depth == reader.kTorn) return std::nullopt;
-  return Intern(std::span(storage, depth), need);
+  // A generator that has yielded since the thread's top frame was read seems to have no caller.
+  const std::span frames(storage, depth);
+  if (!frames.empty() && frames.size() < kMaxFrames && reader.CanYield(frames.back())) return std::nullopt;
+  return Intern(frames, need);
 }
 
 uint64_t PythonStacks::ReadSuspended(std::span<const uint64_t> frame_addresses) {

@@ -24,8 +24,7 @@ bool IsWrapperFrame(const pb::Frame& frame) {
   const std::string& function = frame.function();
   return (frame.file().ends_with("/torch/nn/modules/module.py") &&
           (function.ends_with("_call_impl") || function == "inner")) ||
-         frame.file().ends_with("/torch/utils/_contextlib.py") ||
-         frame.file().starts_with("<frozen importlib");
+         frame.file().ends_with("/torch/utils/_contextlib.py") || IsImportSystem(frame.file());
 }
 
 // A zoom shows boxes that whole percents would all round to 0.

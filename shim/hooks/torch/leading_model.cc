@@ -14,6 +14,10 @@ constexpr uint64_t kFirstPatience = 8;
 struct Lead {
   uint64_t model = 0;
   bool has_weights = true;
+  bool was_just_built = false;
+  // The leader has taken the lead back from a model that was just built, so such models are parts of its
+  // batches.
+  bool outlasts_built_models = false;
   uint64_t former = 0;
   // This is the first other model to be called since the leader ran alone.
   uint64_t successor = 0;
@@ -41,8 +45,11 @@ uint32_t GiveLeadTo(uint64_t model) {
 uint32_t NoteCallOfOtherModel(uint64_t model) {
   if (model == lead.former && lead.calls < patience) {
     min_lone_calls *= 4;
+    const bool outlasts_built_models = lead.was_just_built;
     lead.model = 0;  // The model that gives way has no claim to come back.
-    return GiveLeadTo(model);
+    const uint32_t flags = GiveLeadTo(model);
+    lead.outlasts_built_models = outlasts_built_models;
+    return flags;
   }
   if (model == lead.successor) return GiveLeadTo(model);
   if (lead.other_calls == 0 && lead.lone_calls >= min_lone_calls) lead.successor = model;
@@ -66,7 +73,11 @@ uint32_t NoteModelCall(uint64_t model) {
     return wire::kFirstModel;
   }
   // A new model may have the address of the one that it replaces.
-  if (is_built || !lead.has_weights) return GiveLeadTo(model);
+  if ((is_built && !lead.outlasts_built_models) || !lead.has_weights) {
+    const uint32_t flags = GiveLeadTo(model);
+    lead.was_just_built = is_built;
+    return flags;
+  }
   if (model != lead.model) return NoteCallOfOtherModel(model);
   ++lead.calls;
   lead.lone_calls = lead.other_calls == 0 ? lead.lone_calls + 1 : 0;

@@ -4,7 +4,8 @@
 // decoder, the members of an ensemble. The hazard is that the job moves on to another model, whose batches
 // must then be counted, and must not be compared with the first one's. So another model takes the lead:
 //
-//   - at once, if it has been built since the last call of a model;
+//   - at once, if it has been built since the last call of a model, unless the leader has come back after
+//   such a one;
 //   - at its second call, if the leader had been running alone;
 //   - otherwise after some calls without the leader. That number doubles each time, so in a loop over many
 //     models it soon exceeds theirs, and the lead stays put.

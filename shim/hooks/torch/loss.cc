@@ -176,7 +176,9 @@ void WatchLoss(PyObject* root, uint64_t now_ns) {
     AwaitReadOfLoss(Object::Borrow(root));
   }
   const uint64_t pass_ns = now_ns - std::exchange(last_pass_ns, now_ns);
-  if (pass_ns < kSlowPassNs && now_ns < next_loss_ns) [[likely]] {
+  // One bad batch must not seem to last until the next interval.
+  const bool was_finite = written_loss.value_or(LossKind::kFinite) == LossKind::kFinite;
+  if (pass_ns < kSlowPassNs && now_ns < next_loss_ns && was_finite) [[likely]] {
     return;
   }
   next_loss_ns = now_ns + kLossInterval;
