@@ -68,13 +68,15 @@ class Sites {
     }
   }
 
-  // Returns the frame outside PyTorch that called an operator. There is none if a module or an optimizer lies
-  // in between: those repeat an operator for each layer or weight, which is no loop that the caller wrote.
+  // Returns the frame outside PyTorch that called an operator. There is none if a module, an optimizer or a
+  // loader lies in between: those repeat an operator for each layer, weight or sample, which is no loop that
+  // the caller wrote.
   std::optional<uint32_t> DirectCaller(uint64_t stack) const {
     for (const uint32_t index : stacks_.FrameIndexes(stack)) {
       if (IsEditable(index)) return index;
+      const std::string& file = stacks_.FrameAt(index).file();
       if ((stacks_.ActivitiesAt(index) & (kInModule | kTendingWeights)) != 0 ||
-          absl::StrContains(stacks_.FrameAt(index).file(), "/torch/optim/"))
+          absl::StrContains(file, "/torch/optim/") || absl::StrContains(file, "/torch/utils/data/"))
         break;
     }
     return std::nullopt;

@@ -31,7 +31,12 @@ RunVerdict JudgeSums(const RankView& view) {
   // Python that is spread thin is the glue between operators.
   if (!has_sink) times[Account::kOverhead] += std::exchange(times[Account::kPython], 0);
   times[Account::kMath] = times[Account::kUnknown] = 0;
-  return {RunVerdict::kSpreadThin, share, times.Ranked().front(), &view.rank};
+  RunVerdict verdict{RunVerdict::kSpreadThin, share, times.Ranked().front(), &view.rank};
+  if (has_sink && sinks.front().account == verdict.account) {
+    const std::vector<SinkLine> lines = UsersLines(view.stacks(), sinks.front().entries);
+    if (!lines.empty()) verdict.line = lines.front().frame;
+  }
+  return verdict;
 }
 
 }  // namespace

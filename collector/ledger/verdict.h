@@ -32,6 +32,7 @@ struct RunVerdict {
   double share = 0;
   Account account = Account::kUnknown;
   const Rank* rank = nullptr;
+  const pb::Frame* line = nullptr;  // of a large sink in `account` that has no finding
 };
 
 struct FindingCounts {

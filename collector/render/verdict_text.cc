@@ -42,7 +42,9 @@ std::string VerdictText(const Timeline& timeline, const std::vector<const Rank*>
                              FormatPercent(verdict.share), WhyUnseen({timeline, *verdict.rank}));
     case RunVerdict::kSpreadThin:
       if (verdict.account == Account::kOverhead) return "no line stands out; overhead sets the pace";
-      return absl::StrFormat("no finding, but much of the time is %s", DescribeAccount(verdict.account));
+      return absl::StrFormat(
+          "no finding, but much of the time is %s%s", DescribeAccount(verdict.account),
+          verdict.line != nullptr ? " (" + Printable(timeline.Place(*verdict.line)) + ")" : "");
     case RunVerdict::kAllClear:
       return "nothing is wrong";
   }

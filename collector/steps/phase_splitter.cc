@@ -59,7 +59,8 @@ WaitingSpan PhaseSplitter::Classify(const Boundary& end) const {
 // Tells a forward pass from an update and from the loop's own code.
 WaitingSpan PhaseSplitter::ClassifyComputation(const Boundary& end) const {
   const bool grew_graph = (end.flags() & Boundary::GRAPH_GREW) != 0;
-  const bool follows_module_call = IsModuleCall(last_event_);
+  const bool follows_module_call =
+      IsModuleCall(last_event_) || (open_.may_continue_call && end.event() != Boundary::EVENT_NONE);
   if (IsIn(Boundary::IN_OPTIMIZER)) {
     const bool is_closure = follows_module_call || grew_graph;
     return KnownSpan(is_closure ? pb::PHASE_FORWARD : pb::PHASE_OPTIMIZER);
@@ -83,13 +84,18 @@ WaitingSpan PhaseSplitter::ClassifyComputation(const Boundary& end) const {
   // A compiled optimizer opens no scope of its own.
   if (is_compiled && update_due_ && !follows_module_call) return KnownSpan(pb::PHASE_OPTIMIZER);
   if (!is_compiled && !follows_module_call) return KnownSpan(pb::PHASE_OTHER);
-  const bool likely_trains = is_compiled || settler_.expects_no_grad_forward();
+  return NoGradSpan();
+}
+
+WaitingSpan PhaseSplitter::NoGradSpan() const {
+  const bool likely_trains = IsIn(Boundary::IN_COMPILED) || settler_.expects_no_grad_forward();
   return {.kind = SpanKind::kNoGradForward, .phase = likely_trains ? pb::PHASE_FORWARD : pb::PHASE_EVAL};
 }
 
 // Whether the open span builds the graph shows only at its end, so the last pass stands in for that.
 WaitingSpan PhaseSplitter::ClassifyOpenSpan() const {
   WaitingSpan span = Classify({});
+  if (span.phase == pb::PHASE_OTHER && open_.may_continue_call && calls_have_continued_) return NoGradSpan();
   if (span.phase == pb::PHASE_OTHER && forward_is_unmarked_ && !update_due_) span.phase = pb::PHASE_FORWARD;
   return span;
 }
@@ -100,6 +106,8 @@ void PhaseSplitter::CloseSpan(uint64_t time_ns, const Boundary& end) {
   span.gpu_drained = (flags_ & Boundary::GPU_DRAINED) != 0;
   last_ns_ += span.duration_ns;
   span.begins_with_call = IsModuleCall(last_event_);
+  span.may_continue_call = open_.may_continue_call;
+  calls_have_continued_ |= span.may_continue_call && end.event() != Boundary::EVENT_NONE;
   span.repeats = open_.repeats;
   span.grew_graph |= open_.grew_graph;
   span.validates = open_.validates;
@@ -128,9 +136,8 @@ void PhaseSplitter::CloseSpan(uint64_t time_ns, const Boundary& end) {
 void PhaseSplitter::NoteRepeatedCall() {
   for (WaitingSpan& span : std::views::reverse(spans_)) {
     if (span.kind == SpanKind::kData) return;
-    if (!span.begins_with_call) continue;
-    span.repeats = true;
-    return;
+    span.repeats |= span.begins_with_call || span.may_continue_call;
+    if (span.begins_with_call) return;
   }
 }
 
@@ -201,16 +208,17 @@ void PhaseSplitter::AddBoundary(uint64_t time_ns, const Boundary& boundary, bool
   update_due_ = update_due;
 }
 
-// No boundary marks a module's return. Without a loader, whose last call would end the validation, the span
-// of its last call would take in all that follows: plots, a checkpoint, and the interpreter's exit.
+// No boundary marks a module's return, so the span of validation's last call would take in all that follows:
+// plots, a checkpoint, and the interpreter's exit. In a loop over a loader, what follows may also be a slow
+// metric, and it stays with the call if any boundary comes after it. That loop may never ask its loader for
+// more, as when it counts the batches or has fetched them ahead.
 void PhaseSplitter::EndCallIfLeft(uint64_t time_ns, bool is_in_call) {
   if (is_in_call) seen_in_call_ns_ = time_ns;
   const uint64_t left_ns = std::max(seen_in_call_ns_, last_ns_);
-  if (last_event_ != Boundary::FORWARD_NO_GRAD || has_fetched_ ||
-      SaturatingSub(time_ns, left_ns) < kMinTimeAfterCall)
-    return;
+  if (last_event_ != Boundary::FORWARD_NO_GRAD || SaturatingSub(time_ns, left_ns) < kMinTimeAfterCall) return;
   CloseSpan(left_ns, {});
   last_event_ = Boundary::EVENT_NONE;
+  open_.may_continue_call = has_fetched_;
 }
 
 void PhaseSplitter::AddSample(uint64_t time_ns, uint32_t activities, uint64_t weight_ns,

@@ -84,6 +84,7 @@ class PhaseSplitter {
   bool IsIn(pb::Boundary::Flag scope) const { return (flags_ & scope) != 0; }
   WaitingSpan Classify(const pb::Boundary& end) const;
   WaitingSpan ClassifyComputation(const pb::Boundary& end) const;
+  WaitingSpan NoGradSpan() const;
   WaitingSpan ClassifyOpenSpan() const;
   void CloseSpan(uint64_t time_ns, const pb::Boundary& end);
   void CountGradientSyncs(const pb::Boundary& boundary);
@@ -112,6 +113,8 @@ class PhaseSplitter {
   // A function that is named for validation holds the training too, so such names say nothing.
   bool trains_in_validation_ = false;
   bool settled_eval_ = false;
+  // Long work after a call has been followed by a boundary before, so the next such work probably will be.
+  bool calls_have_continued_ = false;
   // A span that builds the graph has closed since the last backward pass.
   bool forward_since_backward_ = false;
   // No module call led into the last backward pass, so this job's plain code is likely to be its forward

@@ -58,6 +58,8 @@ struct WaitingSpan {
   bool completes_batch = false;  // If the job runs inference, its step ends with this span.
   bool calls_new_model = false;  // In that step, another model has taken the lead.
   bool begins_with_call = false;
+  // It began where samples showed that a call without gradients on a loader's batch had returned.
+  bool may_continue_call = false;
   // It began with a module call, and that module was called again before any batch or backward pass.
   bool repeats = false;
   // It built the graph after an update, and before any batch or module call.

@@ -43,8 +43,9 @@ struct Membership {
 struct LossHistory {
   bool seen = false;
   pb::Loss latest;
-  uint64_t since_step = 0;  // when the loss last changed between finite and not
-  bool was_both = false;    // it has been both NaN and infinite since then
+  uint64_t since_step = 0;     // when the loss last changed between finite and not
+  uint64_t unseen_passes = 0;  // just before that step, in any of which the change may have come
+  bool was_both = false;       // it has been both NaN and infinite since then
 };
 
 // These signals come from Ctrl-C, a scheduler or a closed terminal, and are ordinary ways to end a job.

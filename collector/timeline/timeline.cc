@@ -109,6 +109,7 @@ void AddLoss(Rank& rank, const Record& record) {
   const bool is_finite = record.loss().kind() == pb::Loss::FINITE;
   if (was_finite != is_finite) {
     loss.since_step = rank.current_step();
+    loss.unseen_passes = record.loss().unseen_passes();
     loss.was_both = false;
   } else if (record.loss().kind() != loss.latest.kind()) {
     loss.was_both = true;

@@ -34,11 +34,12 @@ void WriteGuardFailure(RecordWriter writer, std::string_view reason, const Frame
   });
 }
 
-void WriteLoss(RecordWriter writer, wire::LossKind kind, uint64_t stack) {
+void WriteLoss(RecordWriter writer, wire::LossKind kind, uint64_t stack, uint64_t unseen_passes) {
   using namespace field::Loss;
   writer.Write(field::Record::kLoss, Priority::kEssential, [&](Message& body) {
     body.AddEnum(kKind, kind);
     body.add_uint64(kStack, stack);
+    body.add_uint64(kUnseenPasses, unseen_passes);
   });
 }
 

@@ -20,7 +20,7 @@ struct StatusRecord {
 
 void WriteStatus(RecordWriter writer, const StatusRecord& status);
 void WriteGuardFailure(RecordWriter writer, std::string_view reason, const FrameText& function);
-void WriteLoss(RecordWriter writer, wire::LossKind kind, uint64_t stack);
+void WriteLoss(RecordWriter writer, wire::LossKind kind, uint64_t stack, uint64_t unseen_passes);
 void WriteException(RecordWriter writer, std::string_view type, std::string_view message, uint64_t stack);
 
 }  // namespace stallwatch::shim

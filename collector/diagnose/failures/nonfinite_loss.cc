@@ -5,6 +5,9 @@
 // scale.
 #include <absl/strings/str_format.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/timeline/lines.h"
@@ -16,6 +19,13 @@ namespace {
 constexpr uint64_t kMinNonfiniteSteps = 3;
 // A new scaler halves its scale from 65,536 until it fits, which can take 16 skipped steps and more.
 constexpr uint64_t kMinSkippedUpdates = 30;
+
+// The shim does not look at the loss of every quick pass.
+uint64_t EarliestBadStep(const Rank& rank) {
+  const StepAggregate& whole = rank.history.whole();
+  const double unseen_steps = rank.loss.unseen_passes / std::max(1.0, whole.PerStep(whole.backward_passes));
+  return std::max<uint64_t>(SaturatingSub(rank.loss.since_step, ClampToU64(std::ceil(unseen_steps))), 1);
+}
 
 std::optional<Finding> DetectNonfiniteLoss(const RankView& view) {
   const Rank& rank = view.rank;
@@ -39,11 +49,16 @@ std::optional<Finding> DetectNonfiniteLoss(const RankView& view) {
   if (is_nonfinite) {
     const char* value = loss.latest.kind() == pb::Loss::INFINITE ? "infinite" : "NaN";
     if (loss.was_both) value = "infinite or NaN";
-    finding.message = absl::StrFormat("the loss has been %s since step %s, so nothing is being learned",
-                                      value, FormatCount(loss.since_step));
-    finding.help =
-        "stop, and go back to a checkpoint from before that step; check its batch for NaN or inf, and try a "
-        "lower learning rate or gradient clipping";
+    const uint64_t earliest = EarliestBadStep(rank);
+    const bool is_exact = earliest == loss.since_step;
+    finding.message = absl::StrFormat("the loss has been %s since %s, so nothing is being learned", value,
+                                      is_exact ? "step " + FormatCount(earliest)
+                                               : absl::StrFormat("one of steps %s-%s", FormatCount(earliest),
+                                                                 FormatCount(loss.since_step)));
+    finding.help = absl::StrFormat(
+        "stop, and go back to a checkpoint from before %s for NaN or inf, and try a lower learning rate or "
+        "gradient clipping",
+        is_exact ? "that step; check its batch" : "those steps; check their batches");
   } else {
     finding.message = absl::StrFormat("the GradScaler has skipped %s in a row, so nothing is being learned",
                                       FormatCount(skipped, "update"));

@@ -75,23 +75,23 @@ STALLWATCH_COLD void LookAtLoader(uint64_t now_ns, bool is_due) {
   }
 }
 
-// Taking the GIL for every batch would change how the job's threads take turns. An exception leaves the
-// `with` by another instruction than a batch does, and that can be seen without it.
-STALLWATCH_HOT bool MayBeEndingEpoch() {
-  static constinit LastingFunction next("", "__next__");
-  const uint64_t frame = next.FindFrame(kDepthOfNext);
-  return frame != 0 && PositionOf(frame) != usual_position.load(std::memory_order_relaxed);
-}
-
 }  // namespace
 
-bool GivesNoBatch() {
-  return usual_position.load(std::memory_order_relaxed) != UINT64_MAX && MayBeEndingEpoch();
+// Taking the GIL for every batch would change how the job's threads take turns. An exception leaves the
+// `with` by another instruction than a batch does, and that can be seen without it.
+STALLWATCH_HOT bool GivesNoBatch() {
+  static constinit LastingFunction next("", "__next__");
+  const uint64_t usual = usual_position.load(std::memory_order_relaxed);
+  if (usual == UINT64_MAX) [[unlikely]] {
+    return false;
+  }
+  const uint64_t frame = next.FindFrame(kDepthOfNext);
+  return STALLWATCH_USUALLY(frame != 0) && PositionOf(frame) != usual;
 }
 
-STALLWATCH_HOT void DescribeLoaderNowAndThen(uint64_t now_ns) {
+STALLWATCH_HOT void DescribeLoaderNowAndThen(uint64_t now_ns, bool gives_no_batch) {
   const bool is_due = now_ns >= next_loader_ns.load(std::memory_order_relaxed);
-  if (is_due || (awaits_end_of_epoch.load(std::memory_order_relaxed) && MayBeEndingEpoch()))
+  if (is_due || (gives_no_batch && awaits_end_of_epoch.load(std::memory_order_relaxed)))
     LookAtLoader(now_ns, is_due);
 }
 

@@ -7,7 +7,7 @@
 namespace stallwatch::shim {
 
 // Records the length and workers of the DataLoader whose `__next__` is ending, a few times a second.
-void DescribeLoaderNowAndThen(uint64_t now_ns);
+void DescribeLoaderNowAndThen(uint64_t now_ns, bool gives_no_batch);
 
 // Whether the loader whose `__next__` is ending gives no batch. This is false until some loader has given
 // one.

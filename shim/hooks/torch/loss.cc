@@ -47,6 +47,7 @@ constinit LossKind last_read_kind = LossKind::kFinite;
 constinit std::optional<LossKind> written_loss;
 constinit uint64_t last_pass_ns = 0;
 constinit uint64_t next_loss_ns = 0;
+constinit uint64_t passes_since_look = 0;
 
 LossKind Classify(uint64_t bits, const Format& format) {
   const uint64_t fraction = (uint64_t{1} << format.fraction_bits) - 1;
@@ -55,12 +56,12 @@ LossKind Classify(uint64_t bits, const Format& format) {
   return (bits & fraction) != 0 ? LossKind::kNotANumber : LossKind::kInfinite;
 }
 
-STALLWATCH_COLD void RecordLoss(LossKind kind) {
+STALLWATCH_COLD void RecordLoss(LossKind kind, uint64_t unseen_passes = 0) {
   if (written_loss == kind) return;
   if (const Recording recording; recording) {
     const uint64_t stack = CaptureStack(recording);
     written_loss = kind;
-    WriteLoss(recording.Write(), kind, stack);
+    WriteLoss(recording.Write(), kind, stack, unseen_passes);
   }
 }
 
@@ -106,7 +107,7 @@ std::optional<LossKind> ClassifyElements(const HostElements& elements, const For
   return LossKind::kNotANumber;
 }
 
-STALLWATCH_COLD void ReadOnHost(const Object& loss) {
+STALLWATCH_COLD void ReadOnHost(const Object& loss, uint64_t unseen_passes) {
   if (!IsPlainTensor(loss)) return;
   const std::optional<HostElements> elements = HostElements::Of(loss);
   if (!elements) return;
@@ -114,7 +115,8 @@ STALLWATCH_COLD void ReadOnHost(const Object& loss) {
   const Object dtype = dtype_of.Of(loss);
   for (FloatType& type : float_types) {
     if (dtype.get() != type.dtype.get()) continue;
-    if (const std::optional<LossKind> kind = ClassifyElements(*elements, type.format)) RecordLoss(*kind);
+    if (const std::optional<LossKind> kind = ClassifyElements(*elements, type.format))
+      RecordLoss(*kind, unseen_passes);
     return;
   }
 }
@@ -179,10 +181,11 @@ void WatchLoss(PyObject* root, uint64_t now_ns) {
   // One bad batch must not seem to last until the next interval.
   const bool was_finite = written_loss.value_or(LossKind::kFinite) == LossKind::kFinite;
   if (pass_ns < kSlowPassNs && now_ns < next_loss_ns && was_finite) [[likely]] {
+    ++passes_since_look;
     return;
   }
   next_loss_ns = now_ns + kLossInterval;
-  ReadOnHost(Object::Borrow(root));
+  ReadOnHost(Object::Borrow(root), std::exchange(passes_since_look, 0));
 }
 
 }  // namespace stallwatch::shim

@@ -6,7 +6,6 @@
 #include "shim/core/handlers.h"
 #include "shim/events/boundaries.h"
 #include "shim/hooks/torch/api.h"
-#include "shim/hooks/torch/inference_threads.h"
 #include "shim/hooks/torch/loader.h"
 #include "shim/hooks/torch/weights.h"
 #include "shim/python/api.h"
@@ -90,8 +89,9 @@ void EndUpdate(uint64_t optimizer) {
 }
 
 void EndBatch() {
-  LeaveScope(wire::kInData, wire::Event::kDataEnd, !HasTrained() && GivesNoBatch() ? wire::kNoBatch : 0U);
-  if (IsSteppingThread()) DescribeLoaderNowAndThen(LastBoundaryNs());
+  const bool gives_no_batch = GivesNoBatch();
+  LeaveScope(wire::kInData, wire::Event::kDataEnd, gives_no_batch ? wire::kNoBatch : 0U);
+  if (IsSteppingThread()) DescribeLoaderNowAndThen(LastBoundaryNs(), gives_no_batch);
 }
 
 // PyTorch also calls this for a scope that was open when the callback was removed.

@@ -114,9 +114,9 @@ TEST_CASE("the records of the training loop follow the schema") {
   CHECK(Text(group.name(), group.stack(), group.count(), group.duration_ns(), profile.backward_ns()) ==
         Text("MulBackward0", kBig, kBig + 1, kBig + 2, kBig + 3));
 
-  WriteLoss(written.Writer(), wire::LossKind::kInfinite, kBig);
+  WriteLoss(written.Writer(), wire::LossKind::kInfinite, kBig, kBig + 1);
   const pb::Loss loss = written.Take().loss();
-  CHECK(Text(loss.kind(), loss.stack()) == Text(pb::Loss::INFINITE, kBig));
+  CHECK(Text(loss.kind(), loss.stack(), loss.unseen_passes()) == Text(pb::Loss::INFINITE, kBig, kBig + 1));
 }
 
 TEST_CASE("the records of the job's state follow the schema") {
