@@ -99,7 +99,8 @@ constexpr FindingType catalog::kLongValidation = {
     .rule =
         "It is a note from a fifth of the time that training and validation take together. It is a warning "
         "above half, or if one function's waits or Python within it take a fifth. The longest validation "
-        "does not count towards a warning.",
+        "does not count towards a warning. After a single step of training, only such a function gets a "
+        "note.",
     .fixes =
         "Validate less often, or on a part of the data. Compute costly metrics once, after the last batch. "
         "Give the validation's DataLoader workers and a larger batch.",
