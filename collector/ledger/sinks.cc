@@ -1,6 +1,7 @@
 #include "collector/ledger/sinks.h"
 
 #include <absl/container/btree_map.h>
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/match.h>
 
@@ -22,12 +23,13 @@ constexpr double kMinShareOfBriefSink = 0.5;
 // A framework such as Lightning has more bookkeeping, and its code is not the user's to change.
 constexpr double kMinLibraryComputingNs = 20 * kMillisecond;
 constexpr double kMinShareOfLibraryWork = 0.3;
+// A sample's stack and its state are read moments apart, so a few samples in an operator prove nothing.
+constexpr double kMinShareInOperators = 0.25;
 
 class Sites {
  public:
   Sites(const RankView& view, const Ledger& ledger) : stacks_(view.stacks()) {
-    for (const LedgerEntry& entry : ledger.entries)
-      NoteCallers(entry.stack, entry.account == Account::kMath || entry.account == Account::kOverhead);
+    NoteSamples(ledger);
     if (view.rank.node_profile) NoteProfile(view, *view.rank.node_profile, PassesToProfile(view.window()));
     if (view.rank.call_profile) NoteProfile(view, *view.rank.call_profile, 1);
   }
@@ -65,6 +67,27 @@ class Sites {
     for (const uint32_t index : stacks_.FrameIndexes(stack)) {
       in_torch |= stacks_.OwnerAt(index) == Owner::kTorch;
       if (in_torch && IsEditable(index)) calls_torch_.insert(stacks_.FunctionAt(index));
+    }
+  }
+
+  void NoteSamples(const Ledger& ledger) {
+    struct Times {
+      uint64_t all_ns = 0;
+      uint64_t in_operators_ns = 0;
+    };
+    absl::flat_hash_map<uint32_t, Times> by_function;
+    for (const LedgerEntry& entry : ledger.entries) {
+      NoteCallers(entry.stack, /*in_torch=*/false);
+      const bool in_operator = entry.account == Account::kMath || entry.account == Account::kOverhead;
+      for (const uint32_t index : stacks_.FrameIndexes(entry.stack)) {
+        if (!IsEditable(index)) continue;
+        Times& times = by_function[stacks_.FunctionAt(index)];
+        times.all_ns += entry.ns;
+        times.in_operators_ns += in_operator ? entry.ns : 0;
+      }
+    }
+    for (const auto& [function, times] : by_function) {
+      if (Share(times.in_operators_ns, times.all_ns) >= kMinShareInOperators) calls_torch_.insert(function);
     }
   }
 

@@ -44,8 +44,10 @@ WaitingSpan PhaseSplitter::Classify(const Boundary& end) const {
   if ((activities_ & kCompiling) != 0) return KnownSpan(pb::PHASE_COMPILE);
   if ((activities_ & kNotebookKernel) != 0) return KnownSpan(pb::PHASE_OTHER);
   if (IsIn(Boundary::IN_DATA)) {
-    return {
-        .kind = SpanKind::kData, .phase = pb::PHASE_DATA, .ends_batch = end.event() == Boundary::DATA_END};
+    return {.kind = SpanKind::kData,
+            .phase = pb::PHASE_DATA,
+            .ends_batch = end.event() == Boundary::DATA_END,
+            .ends_loader = (end.flags() & Boundary::NO_BATCH) != 0};
   }
   if (IsIn(Boundary::IN_BACKWARD)) return KnownSpan(pb::PHASE_BACKWARD);
   if ((activities_ & kStartingLoader) != 0) {
@@ -106,6 +108,7 @@ void PhaseSplitter::CloseSpan(uint64_t time_ns, const Boundary& end) {
   span.gpu_drained = (flags_ & Boundary::GPU_DRAINED) != 0;
   last_ns_ += span.duration_ns;
   span.begins_with_call = IsModuleCall(last_event_);
+  span.in_eval_mode = IsIn(Boundary::EVAL_MODE);
   span.may_continue_call = open_.may_continue_call;
   calls_have_continued_ |= span.may_continue_call && end.event() != Boundary::EVENT_NONE;
   span.repeats = open_.repeats;
@@ -123,7 +126,7 @@ void PhaseSplitter::CloseSpan(uint64_t time_ns, const Boundary& end) {
   if (end.event() == Boundary::BACKWARD_BEGIN) {
     forward_is_unmarked_ = span.kind == SpanKind::kGradForward && last_event_ != Boundary::FORWARD;
   }
-  has_fetched_ |= span.ends_batch && (end.flags() & Boundary::NO_BATCH) == 0;
+  has_fetched_ |= span.ends_batch && !span.ends_loader;
   has_called_ |= span.kind == SpanKind::kGradForward || span.kind == SpanKind::kNoGradForward;
   const bool next_batch_begins =
       end.event() == Boundary::DATA_BEGIN || ((end.flags() & Boundary::SAME_MODULE) != 0 && !has_fetched_);
@@ -183,7 +186,8 @@ void PhaseSplitter::AddBoundary(uint64_t time_ns, const Boundary& boundary, bool
   const Boundary::Event event = boundary.event();
   has_called_new_model_ |= (boundary.flags() & Boundary::NEW_MODEL) != 0;
   if ((boundary.flags() & Boundary::FIRST_MODEL) != 0) ForgetBatches();
-  if (IsModuleCall(event) && event == last_event_ && is_crowded()) {
+  const bool changes_mode = ((boundary.flags() ^ flags_) & Boundary::EVAL_MODE) != 0;
+  if (IsModuleCall(event) && event == last_event_ && !changes_mode && is_crowded()) {
     open_.repeats = true;
     open_.grew_graph |= (boundary.flags() & Boundary::GRAPH_GREW) != 0;
     return AddCounts(open_, boundary);
@@ -213,12 +217,20 @@ void PhaseSplitter::AddBoundary(uint64_t time_ns, const Boundary& boundary, bool
 // metric, and it stays with the call if any boundary comes after it. That loop may never ask its loader for
 // more, as when it counts the batches or has fetched them ahead.
 void PhaseSplitter::EndCallIfLeft(uint64_t time_ns, bool is_in_call) {
+  last_sample_ns_ = time_ns;
   if (is_in_call) seen_in_call_ns_ = time_ns;
-  const uint64_t left_ns = std::max(seen_in_call_ns_, last_ns_);
-  if (last_event_ != Boundary::FORWARD_NO_GRAD || SaturatingSub(time_ns, left_ns) < kMinTimeAfterCall) return;
-  CloseSpan(left_ns, {});
-  last_event_ = Boundary::EVENT_NONE;
+  if (last_event_ != Boundary::FORWARD_NO_GRAD || !HasLeftCall(time_ns)) return;
+  EndCall();
   open_.may_continue_call = has_fetched_;
+}
+
+bool PhaseSplitter::HasLeftCall(uint64_t time_ns) const {
+  return SaturatingSub(time_ns, std::max(seen_in_call_ns_, last_ns_)) >= kMinTimeAfterCall;
+}
+
+void PhaseSplitter::EndCall() {
+  CloseSpan(seen_in_call_ns_, {});
+  last_event_ = Boundary::EVENT_NONE;
 }
 
 void PhaseSplitter::AddSample(uint64_t time_ns, uint32_t activities, uint64_t weight_ns,
@@ -254,7 +266,11 @@ void PhaseSplitter::AddSample(uint64_t time_ns, uint32_t activities, uint64_t we
   activities_ = activities;
 }
 
-void PhaseSplitter::Finish(uint64_t time_ns, const Boundary& end) { CloseSpan(time_ns, end); }
+void PhaseSplitter::Finish(uint64_t time_ns, const Boundary& end) {
+  // Only now is it known that what followed a last call with gradients was not the making of a loss.
+  if (last_event_ == Boundary::FORWARD && HasLeftCall(last_sample_ns_)) EndCall();
+  CloseSpan(time_ns, end);
+}
 
 void PhaseSplitter::AddToTotals(const WaitingSpan& span) {
   totals_.phase_ns[span.phase] += span.duration_ns;
@@ -274,7 +290,7 @@ void PhaseSplitter::PassOn(const WaitingSpan& span) {
 
 void PhaseSplitter::Settle(bool backward_follows) {
   settler_.Settle(spans_, backward_follows);
-  sampled_.Correct(spans_);
+  sampled_.Correct(spans_, backward_follows);
   if (backward_follows) settled_eval_ = std::ranges::count(spans_, pb::PHASE_EVAL, &WaitingSpan::phase) > 0;
   for (const WaitingSpan& span : spans_) PassOn(span);
   spans_.clear();
@@ -316,11 +332,12 @@ pb::Phase PhaseSplitter::CurrentPhase() const { return ClassifyOpenSpan().phase;
 PhaseGuesses PhaseSplitter::GuessPhases() const {
   std::vector<WaitingSpan> spans = spans_;
   WaitingSpan& open = spans.emplace_back(ClassifyOpenSpan());
+  open.in_eval_mode = IsIn(Boundary::EVAL_MODE);
   open.repeats = open_.repeats;
   open.validates = open_.validates;
   open.samples = open_.samples;
   settler_.Guess(spans);
-  SampledPhases(sampled_).Correct(spans);
+  SampledPhases(sampled_).Correct(spans, /*backward_follows=*/false);
   PhaseGuesses guesses{.first_span = settled_spans_};
   for (const WaitingSpan& span : spans) guesses.phases.push_back(span.phase);
   return guesses;

@@ -96,6 +96,8 @@ class PhaseSplitter {
   void ForgetBatches();
   void NoteRepeatedCall();
   void EndCallIfLeft(uint64_t time_ns, bool is_in_call);
+  bool HasLeftCall(uint64_t time_ns) const;
+  void EndCall();
 
   // The open span began at `last_ns_`, after a boundary with this event and these flags.
   uint64_t last_ns_;
@@ -103,6 +105,7 @@ class PhaseSplitter {
   uint32_t flags_ = 0;
   uint32_t activities_ = 0;  // The last sample showed these in the open span.
   bool update_due_ = false;
+  uint64_t last_sample_ns_ = 0;
   uint64_t seen_in_call_ns_ = 0;  // The latest sample that showed the model or its validation.
   // The samples of the open span are gathered here, with the counts of any boundaries that did not close it.
   WaitingSpan open_;

@@ -1,6 +1,7 @@
 #include "collector/steps/sampled_phases.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace stallwatch {
 namespace {
@@ -55,6 +56,19 @@ void ForEachPossibleAction(std::span<WaitingSpan> spans, Visit visit) {
   }
 }
 
+// A backward pass follows the spans. It is fed by the last call in training mode and all after it, or by all
+// since a loader's last batch, which may be labelled in eval mode.
+std::span<WaitingSpan> BeforeCallsThatFeedPass(std::span<WaitingSpan> spans) {
+  const auto backwards = std::views::reverse(spans);
+  auto first = std::ranges::find(backwards, WaitingSpan::Kind::kData, &WaitingSpan::kind);
+  if (first == backwards.end()) {
+    first = std::ranges::find_if(backwards, [](const WaitingSpan& span) {
+      return span.kind == WaitingSpan::Kind::kGradForward && !span.in_eval_mode;
+    });
+  }
+  return spans.first(backwards.end() - first);
+}
+
 }  // namespace
 
 bool LookLikeRollouts(const SpanSamples& samples) {
@@ -62,9 +76,10 @@ bool LookLikeRollouts(const SpanSamples& samples) {
          IsMostlyWithoutTensors(samples, kMinSimulatingShare);
 }
 
-void SampledPhases::Correct(std::span<WaitingSpan> spans) {
+void SampledPhases::Correct(std::span<WaitingSpan> spans, bool backward_follows) {
   FindValidation(spans);
   FindRollouts(spans);
+  FindCallsInEvalMode(spans, backward_follows);
   FindLogging(spans);
 }
 
@@ -107,6 +122,23 @@ void SampledPhases::FindRollouts(std::span<WaitingSpan> spans) {
     Learn(after_single_call_, span.samples);
     if (after_single_call_.acting > kMinActingShareOfSingleCall * after_single_call_.all)
       span.phase = pb::PHASE_ROLLOUT;
+  }
+}
+
+void SampledPhases::FindCallsInEvalMode(std::span<WaitingSpan> spans, bool backward_follows) {
+  // An agent acts in eval mode too.
+  if (acted_before_training_) return;
+  if (backward_follows) spans = BeforeCallsThatFeedPass(spans);
+  const auto may_validate = [](const WaitingSpan& span) {
+    return span.in_eval_mode && IsCall(span) && span.phase == pb::PHASE_FORWARD;
+  };
+  for (const WaitingSpan& span : spans) {
+    if (may_validate(span)) Learn(in_eval_mode_, span.samples);
+  }
+  if (in_eval_mode_.all < kMinSpanSamples || in_eval_mode_.acting > 0 || LookLikeRollouts(in_eval_mode_))
+    return;
+  for (WaitingSpan& span : spans) {
+    if (may_validate(span)) span.phase = pb::PHASE_EVAL;
   }
 }
 

@@ -67,11 +67,13 @@ bool SpanSettler::SettleEarlierCalls(std::span<WaitingSpan> earlier, bool pass_f
   const bool in_loss =
       pass_follows && std::ranges::count_if(earlier, &WaitingSpan::ends_batch) < kMaxBatchesInOneLoss;
   bool has_own_batch = false;
+  bool is_between_epochs = false;
   bool has_metric = false;
   for (WaitingSpan& span : earlier) {
     has_own_batch |= span.ends_batch;
+    if (span.ends_batch) is_between_epochs = span.ends_loader;
     if (span.kind == SpanKind::kGradForward && has_own_batch) {
-      span.phase = in_loss && span.grew_graph ? pb::PHASE_FORWARD : pb::PHASE_EVAL;
+      span.phase = in_loss && span.grew_graph && !is_between_epochs ? pb::PHASE_FORWARD : pb::PHASE_EVAL;
     } else if (span.kind == SpanKind::kGradForward) {
       span.phase = pb::PHASE_OTHER;
     } else if (span.kind == SpanKind::kNoGradForward && has_own_batch) {

@@ -53,11 +53,13 @@ struct WaitingSpan {
   uint64_t duration_ns = 0;
   bool grew_graph = false;
   bool ends_batch = false;
+  bool ends_loader = false;  // The loader gave no batch.
   bool starts_loader = false;
   bool gpu_drained = false;
   bool completes_batch = false;  // If the job runs inference, its step ends with this span.
   bool calls_new_model = false;  // In that step, another model has taken the lead.
   bool begins_with_call = false;
+  bool in_eval_mode = false;  // That call was of a module that trains, and was then in eval mode.
   // It began where samples showed that a call without gradients on a loader's batch had returned.
   bool may_continue_call = false;
   // It began with a module call, and that module was called again before any batch or backward pass.

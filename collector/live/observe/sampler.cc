@@ -58,6 +58,7 @@ pb::WaitKind Sampler::SteppingWait() const {
 pb::InOperator Sampler::ReadInOperator() {
   const uint64_t address = stepping_thread().dispatch_keys.load(std::memory_order_acquire);
   uint64_t excluded = 0;
+  memory_.Forget();
   if (address == 0 || !memory_.Read(address, &excluded, sizeof(excluded))) return pb::OPERATOR_UNKNOWN;
   if ((excluded & shared_.in_operator_bit.load()) != 0) return pb::OPERATOR_INSIDE;
   return (excluded & shared_.inference_mode_bit.load()) != 0 ? pb::OPERATOR_UNKNOWN : pb::OPERATOR_OUTSIDE;
@@ -91,12 +92,13 @@ std::optional<Sampler::Reading> Sampler::Read() {
   const uint64_t state = thread.python_thread.load();
   Reading reading{.time_ns = NowNs(), .wait = SteppingWait()};
   if (Python() != nullptr && state != 0) {
+    // This comes first, since a new stack takes long to read, and the thread has then left its top frame.
+    reading.in_operator = ReadInOperator();
     const std::optional<uint64_t> stack = Python()->Read(state, StackTable::Need::kWithinBudget);
     failures_in_a_row_ = stack ? 0 : failures_in_a_row_ + 1;
     has_read_stack_ |= stack.has_value();
     if (!stack && !IsDenied()) return std::nullopt;
     reading.stack = stack.value_or(0);
-    reading.in_operator = ReadInOperator();
     if (reading.wait == pb::WAIT_GIL) reading.gil_holder = ReadGilHolder();
   }
   const std::optional<ProcStat> stat = thread_stat_.Read();

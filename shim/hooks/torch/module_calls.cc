@@ -49,6 +49,10 @@ struct LeadingCall {
 };
 constinit LeadingCall leading_call;
 constinit uint64_t marked_calls = 0;
+// This address is only compared, since the module may have gone.
+constinit uint64_t module_in_training = 0;
+// A loop that only calls its model once for each backward pass is spared a look at the model's mode.
+constinit bool has_other_calls = false;
 
 // `len(tensor)` and others come through the same hook as a module call, but not from this function.
 constinit LastingFunction module_call("", "_call_impl");
@@ -78,6 +82,14 @@ void CountMarkedCall() {
   ProfileAtModelCall();
   ++marked_calls;
   if (marked_calls == kCallsThatEarnSummary && shared_process->is_loader_worker.load() == 0) NoteTraining();
+}
+
+// Returns a flag if the module that was last called in training mode is now in eval mode.
+STALLWATCH_COLD uint32_t LookAtMode(uint64_t module, bool with_grad) {
+  if (module == 0) return 0;
+  const Object training = Object::Borrow(reinterpret_cast<PyObject*>(module)).Attribute("training");
+  if (training.IsTrue() && with_grad) module_in_training = module;
+  return training.IsFalse() && module == module_in_training ? wire::kEvalMode : 0U;
 }
 
 void MarkLeadingCall(bool with_grad, uint32_t flags) {
@@ -147,7 +159,10 @@ void MarkCall(uintptr_t stack_address) {
   }
   leading_call = {module, stack_address, 0,
                   is_same_module ? leading_call.max_other_calls : kFirstMaxOtherCalls};
-  MarkLeadingCall(with_grad, is_same_module ? wire::kSameModule : 0U);
+  has_other_calls |= continues_pass || !with_grad;
+  const bool looks_at_mode = has_other_calls || module_in_training == 0;
+  MarkLeadingCall(with_grad, (is_same_module ? wire::kSameModule : 0U) |
+                                 (looks_at_mode ? LookAtMode(module, with_grad) : 0U));
 }
 
 bool IsModuleCall(const PythonFrame& frame) {

@@ -102,6 +102,21 @@ TEST_CASE("a library's many functions are one sink at the user's line, and are n
   CHECK(findings[0].speedup == Approx(100 / 49.7));
 }
 
+TEST_CASE("a stray sample in an operator does not split a library's sink among its functions") {
+  SampledRun run;
+  run.Spend(200, pb::PHASE_FORWARD, pb::OPERATOR_INSIDE, {kLoop});
+  for (int part = 0; part < 20; ++part) {
+    const std::vector<Code> frames = {
+        {"/env/site-packages/sklearn/metrics.py", "part" + std::to_string(part)},
+        {"/job/train.py", "main", 33}};
+    run.Spend(10, pb::PHASE_FORWARD, pb::OPERATOR_OUTSIDE, frames);
+    run.Spend(1, pb::PHASE_FORWARD, pb::OPERATOR_INSIDE, frames);
+  }
+  const std::vector<Finding> findings = run.Finish();
+  REQUIRE(findings.size() == 1);
+  CHECK(findings[0].location.value_or(pb::Frame()).line() == 33);
+}
+
 TEST_CASE("the same Python, spread over a library's layers, is no sink and no all-clear") {
   SampledRun run;
   for (int part = 0; part < 25; ++part) {
