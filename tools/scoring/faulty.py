@@ -115,7 +115,7 @@ def one_long_step() -> None:
 
 
 def worker_deadlock() -> None:
-    threading.Timer(14, os._exit, [0]).start()
+    threading.Timer(20, os._exit, [0]).start()
     load(lambda index: index == 30 and threading.Event().wait(), workers=1)
 
 
