@@ -258,7 +258,7 @@ def test_transforms_on_another_thread_are_no_steps_of_inference(tmp_path, start)
         # Nothing shows that the second model's first call is not the end of the first model's last batch.
         ("for model in (model, other): infer(15)", 29, 2),
         # The first head that is built may be the job's next model, until the backbone is called again.
-        ("for _ in range(30): infer(1), build()(x)", 31, 2),
+        ("for _ in range(30): model(x), time.sleep(0.04), build()(x)", 31, 2),
     ],
 )
 def test_inference_counts_the_batches_of_models_and_starts_afresh_with_another(tmp_path, loop, steps, starts):
