@@ -126,7 +126,8 @@ void SampledPhases::FindRollouts(std::span<WaitingSpan> spans) {
 }
 
 void SampledPhases::FindCallsInEvalMode(std::span<WaitingSpan> spans, bool backward_follows) {
-  // An agent acts in eval mode too.
+  // An agent in reinforcement learning also calls its model in eval mode, to choose actions, and begins to do
+  // so before its first update.
   if (acted_before_training_) return;
   if (backward_follows) spans = BeforeCallsThatFeedPass(spans);
   const auto may_validate = [](const WaitingSpan& span) {

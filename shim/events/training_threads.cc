@@ -86,7 +86,7 @@ STALLWATCH_HOT void AnnounceSteppingThread() {
   if (announced_number.load(std::memory_order_relaxed) != OwnNumber()) WriteTakeOver();
 }
 
-// The operators that do not short-circuit spare this its jumps.
+// This uses `|` and multiplication in place of `||` and `if`, since jumps are costly (see STALLWATCH_HOT).
 STALLWATCH_HOT void NoteSteppingBoundary(wire::Event event, uint32_t flags, uint64_t time_ns) {
   const uint32_t of_update_due = event == wire::Event::kBackwardEnd ? wire::kHasOptimizer : 0U;
   const bool is_within_step =

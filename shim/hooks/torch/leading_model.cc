@@ -14,7 +14,7 @@ constexpr uint64_t kFirstPatience = 8;
 struct Lead {
   uint64_t model = 0;
   bool has_weights = true;
-  bool was_just_built = false;
+  bool was_just_built = false;  // The leader got the lead because it was newly built.
   // The leader has taken the lead back from a model that was just built, so such models are parts of its
   // batches.
   bool outlasts_built_models = false;
