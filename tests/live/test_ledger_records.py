@@ -40,8 +40,10 @@ def test_a_sample_in_a_quick_generator_has_its_caller(tmp_path):
     """
 
     def stacks_in_generator(seen):
-        stacks = [[frame.function for frame in seen.stacks[sample.stack]] for sample in seen.all("sample")]
-        return [stack for stack in stacks if stack[:1] == [b"<genexpr>"]]
+        # PyTorch runs generators too, as it is imported.
+        stacks = [seen.stacks[sample.stack] for sample in seen.all("sample")]
+        own = [stack for stack in stacks if stack and b"number * number" in stack[0].source]
+        return [[frame.function for frame in stack] for stack in own if stack[0].function == b"<genexpr>"]
 
     with Run(tmp_path, SMALL_JOB, script) as run:
         wait_for_records(run, "samples", lambda seen: len(stacks_in_generator(seen)) >= 40)
