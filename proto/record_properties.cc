@@ -171,6 +171,7 @@ RecordProperties PropertiesOf(const Record& record) {
     // These are raw records only. The pipeline uses them up, so no trace holds them.
     case Record::kBoundary:
     case Record::kGpuTiming:
+    case Record::kGpuMarks:
       return {kFromShim};
     case Record::kModuleCall:
       return {kFromShim, ChangeItsStack<&Record::mutable_module_call>};
@@ -253,11 +254,14 @@ RecordProperties PropertiesOf(const Record& record) {
     case Record::kGpuCall:
       return {kFromShim | kDetail, ChangeItsStack<&Record::mutable_gpu_call>};
     case Record::kGpuWork:
-      return {kFromShim | kDetail,
-              [](Record& of, Ids ids) { ChangeKernelOfEach(of.mutable_gpu_work()->mutable_items(), ids); }};
+      return {kFromShim | kDetail, [](Record& of, Ids ids) {
+                ChangeKernelOfEach(of.mutable_gpu_work()->mutable_items(), ids);
+                ChangeStackOfEach(of.mutable_gpu_work()->mutable_items(), ids);
+              }};
     case Record::kGpuStep:
       return {kForServer, [](Record& of, Ids ids) {
                 ChangeKernelOfEach(of.mutable_gpu_step()->mutable_top_kernels(), ids);
+                ChangeStackOfEach(of.mutable_gpu_step()->mutable_lines(), ids);
               }};
     case Record::kRange:
       return {kFromShim | kDetail, nullptr,

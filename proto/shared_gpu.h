@@ -74,20 +74,24 @@ struct LastLaunches {
   std::atomic<uint32_t> kernels[kKept];
 };
 
-// Says whether the shim should take kernel times.
+// Says whether the shim should take kernel times. The two values in the middle leave it room to refuse, which
+// it does once a CUDA graph has been made, since attaching CUPTI after that has crashed jobs.
 enum class KernelTimes : uint32_t {
   kNo,
-  kUnlessGraphs,  // Attaching CUPTI after a graph was made has crashed jobs.
+  kEarlyWindow,  // This is the first window, and the job has little to lose.
+  kLaterWindow,  // The shim refuses this on a CUPTI that may deadlock as a window closes.
   kYes,
 };
 
 template <uint32_t threads>
 struct SharedGpu {
-  // The collector writes this.
+  // The collector writes these two.
   std::atomic<KernelTimes> times_wanted;
+  std::atomic<uint32_t> marks_wanted;
 
   // The process writes the rest.
-  std::atomic<uint32_t> has_captured;  // The process has begun to capture a CUDA graph.
+  std::atomic<uint32_t> has_captured;     // The process has begun to capture a CUDA graph.
+  std::atomic<uint32_t> loading_threads;  // This many threads are in their first call about some kernel.
   alignas(64) LastLaunches last_launches;
   LaunchTable launches[threads];  // The index is the thread's slot.
 };

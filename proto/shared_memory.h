@@ -65,6 +65,8 @@ struct SharedThread {
   std::atomic<int32_t> tid;  // This is 0 for a free slot.
   std::atomic<wire::WaitKind> wait;
   std::atomic<int32_t> wait_descriptor;
+  std::atomic<uint32_t>
+      runs_backward;  // This is one of the threads on which PyTorch runs backward for a GPU.
   std::atomic<uint64_t> python_thread;   // The address of the thread's PyThreadState.
   std::atomic<uint64_t> dispatch_keys;   // The address of its set of excluded dispatch keys, or 0.
   std::atomic<uint64_t> bytes_received;  // This counts reads of files, pipes and sockets.

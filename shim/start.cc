@@ -11,6 +11,8 @@
 #include "shim/events/boundaries.h"
 #include "shim/hooks/cuda/callbacks.h"
 #include "shim/hooks/cuda/gpu_boundary.h"
+#include "shim/hooks/cuda/gpu_marks.h"
+#include "shim/hooks/cuda/inductor.h"
 #include "shim/hooks/cupti/launch_times.h"
 #include "shim/hooks/cupti/timing.h"
 #include "shim/hooks/libc/waits.h"
@@ -18,11 +20,13 @@
 #include "shim/hooks/nvtx/injection.h"
 #include "shim/hooks/nvtx/phase_ranges.h"
 #include "shim/hooks/torch/api.h"
+#include "shim/hooks/torch/autograd_thread.h"
 #include "shim/hooks/torch/builtin_hooks.h"
 #include "shim/hooks/torch/dispatch_keys.h"
 #include "shim/hooks/torch/epoch_length.h"
 #include "shim/hooks/torch/missing_hooks.h"
 #include "shim/hooks/torch/scopes.h"
+#include "shim/hooks/torch/step_profile.h"
 #include "shim/python/api.h"
 #include "shim/python/audit_hook.h"
 #include "shim/python/own_stack.h"
@@ -56,6 +60,9 @@ void ConnectHooks() {
   after_event_record.Set(NoteEventRecord);
   after_event_query.Set(NoteEventState);
   at_boundary.Set(ShowPhaseInNsight);
+  at_new_kernel.Set(NoteAutogradThread);
+  mark_gpu.Set(MarkGpu);
+  stack_of_launch.Set(StackOfLaunch);
 }
 
 // Starts the session and sets the hooks, once. Needs the GIL, and torch._C imported.
@@ -87,6 +94,7 @@ void StartWatchingTorch() {
   ExpectHook(FindDispatchKeyBits(), "the dispatcher's state (only profiled steps tell math from Python)");
   if (IsSteppingThread()) PublishDispatchKeys();
   HookOtherBuiltins();
+  HookInductorLaunchers();
   WatchScopes();
   WatchNvtx();
 }
@@ -95,6 +103,8 @@ void OnImport(std::string_view module) {
   // This starts the shim under a PyTorch that does not call `libshm_init`. By now torch._C is built.
   if (module.starts_with("torch.optim")) StartWatchingTorch();
   if (module.starts_with("torch.")) WatchLengthOfLoaders();
+  // These clients of CUPTI find it through `ctypes` or `dlsym`, so no wrapper sees them begin.
+  if (module.starts_with("torch.profiler._cuspy") || module == "cupti") GiveUpCupti();
 }
 
 [[gnu::constructor]] void ListenForImports() { on_import.Set(OnImport); }

@@ -46,6 +46,8 @@ bool ParseGpu(const std::string& value, Settings& settings) {
     settings.gpu = GpuTimingMode::kAlways;
   } else if (value == "off") {
     settings.gpu = GpuTimingMode::kOff;
+  } else if (value == "passive") {
+    settings.gpu = GpuTimingMode::kPassive;
   } else {
     return false;
   }
@@ -91,8 +93,9 @@ constexpr SettingDefinition kDefinitions[] = {
      "The trace's size for each rank, above which old detail gives way (default: 256)",
      "a whole number of MiB, 1 or more", ParseInteger<&Settings::trace_mib, 1>},
     {"STALLWATCH_GPU", "--gpu", "MODE",
-     "When to take kernel times with CUPTI: auto, always or off (default: auto)", "auto, always or off",
-     ParseGpu},
+     "When to take kernel times with CUPTI: auto, always or off; passive also records no CUDA events "
+     "(default: auto)",
+     "auto, always, off or passive", ParseGpu},
     {"STALLWATCH_IGNORE", "--ignore", "ID,...", "Findings to keep quiet about",
      "a list of the ids that `stallwatch explain` shows", ParseIgnored},
     {"STALLWATCH_ALERTS", "--alerts", "FILE", "Append each alert to this file as a line of JSON", "a file",

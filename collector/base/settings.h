@@ -12,7 +12,7 @@
 
 namespace stallwatch {
 
-enum class GpuTimingMode { kAuto, kAlways, kOff };
+enum class GpuTimingMode { kAuto, kAlways, kOff, kPassive };
 
 struct Settings {
   std::string folder = "stallwatch-runs";

@@ -63,12 +63,15 @@ absl::flat_hash_map<uint64_t, GpuActivity::Launch> GpuActivity::LaunchesByCorrel
   return launches;
 }
 
-void GpuActivity::WriteWork(Definitions& definitions, const RecordSink& sink) const {
+void GpuActivity::WriteWork(Definitions& definitions, const Track<uint32_t>& stacks,
+                            const RecordSink& sink) const {
   absl::flat_hash_map<uint64_t, Launch> launches = LaunchesByCorrelation();
   pb::Record record;
   for (const DeviceEvent& event : events_.device_events) {
     pb::GpuWork::Item& item = *record.mutable_gpu_work()->add_items();
-    item.set_kind(event.kind);
+    const bool is_host_copy =
+        event.kind == pb::GpuWork::COPY && (HasInName(&event, "HtoD") || HasInName(&event, "DtoH"));
+    item.set_kind(is_host_copy ? pb::GpuWork::HOST_COPY : event.kind);
     item.set_kernel(definitions.Kernel(events_.texts[event.name]));
     item.set_start_ns(event.start_ns);
     item.set_duration_ns(event.duration_ns());
@@ -77,6 +80,7 @@ void GpuActivity::WriteWork(Definitions& definitions, const RecordSink& sink) co
     if (const auto found = launches.find(event.correlation); found != launches.end()) {
       Launch& launch = found->second;
       item.set_launch_ns(launch.time_ns);
+      item.set_stack(stacks.At(launch.time_ns));
       item.set_follows_sync(launch.follows_sync);
       launch.follows_sync = false;  // A graph's launch has many items, and only the first follows the sync.
     } else if (event.correlation < events_.first_correlation && !events_.api_calls.empty()) {

@@ -25,8 +25,9 @@ class GpuActivity {
   // Says when the GPU had work.
   const Track<bool>& busy() const { return busy_; }
 
-  // Writes all the trace's kernels, copies and memsets as GpuWork records.
-  void WriteWork(Definitions& definitions, const RecordSink& sink) const;
+  // Writes all the trace's kernels, copies and memsets as GpuWork records. `stacks` gives the stack of a
+  // launch.
+  void WriteWork(Definitions& definitions, const Track<uint32_t>& stacks, const RecordSink& sink) const;
   // Writes the calls made during `step` as GpuCall records, and counts them in `totals`.
   void WriteCalls(const Interval& step, const Track<pb::Phase>& phases, const Track<uint32_t>& stacks,
                   StepTotals& totals, const RecordSink& sink) const;

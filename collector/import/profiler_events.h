@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <deque>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -59,6 +60,7 @@ struct DeviceEvent : Interval {
   uint32_t stream = 0;
   uint32_t device = 0;
   pb::GpuWork::Kind kind = pb::GpuWork::KERNEL;
+  TextId thread_before = 0;  // This is the thread of the host's event that came last before it in the file.
 };
 
 struct GpuMemoryEvent {
@@ -86,6 +88,10 @@ struct ProfilerEvents {
   std::optional<uint32_t> rank;
   uint32_t world_size = 0;
   uint32_t pid = 0;
+  // A file may be several ranks' traces merged. These are their pids, and for the threads of all but the
+  // first, the index of each one's process.
+  std::vector<uint32_t> pids;
+  std::map<TextId, uint32_t> process_of_thread;
   std::string backend;
   std::string host;
   std::vector<pb::GpuDevice> devices;

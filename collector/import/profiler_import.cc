@@ -8,6 +8,7 @@
 
 #include "collector/base/phases.h"
 #include "collector/base/record_secrets.h"
+#include "collector/import/merged_ranks.h"
 #include "collector/import/rank_records.h"
 
 namespace stallwatch {
@@ -54,6 +55,7 @@ class Importer {
 
  private:
   void WriteRun(const ProfilerEvents& events);
+  void AddRank(const fs::path& path, const ProfilerEvents& events);
   void WriteProcess(uint32_t process, const ImportedRank& rank);
   uint32_t RankOf(const ProfilerEvents& events, const std::string& file) const;
 
@@ -96,19 +98,24 @@ uint32_t Importer::RankOf(const ProfilerEvents& events, const std::string& file)
 }
 
 absl::Status Importer::AddFile(const fs::path& path, const ProgressSink& progress) {
-  const absl::StatusOr<ProfilerEvents> events = ParseProfilerTrace(path, progress);
+  absl::StatusOr<ProfilerEvents> events = ParseProfilerTrace(path, progress);
   if (!events.ok()) return events.status();
   if (ranks_.empty()) WriteRun(*events);
+  for (const ProfilerEvents& of_rank : SplitMergedRanks(*std::move(events))) AddRank(path, of_rank);
+  return absl::OkStatus();
+}
+
+void Importer::AddRank(const fs::path& path, const ProfilerEvents& events) {
   ImportedRank rank{.file = path.filename(),
-                    .unix_start_ns = events->unix_start_ns,
-                    .is_nccl = events->backend.find("nccl") != std::string::npos,
-                    .devices = events->devices,
-                    .steps = RecordsByStep(*events, definitions_, options_.with_detail)};
-  for (const std::string& problem : events->read_problems) read_problems.push_back(rank.file + " " + problem);
-  rank.info.set_rank(RankOf(*events, rank.file));
-  rank.info.set_pid(events->pid);
-  rank.info.set_host(events->host);
-  rank.info.set_world_size(events->world_size);
+                    .unix_start_ns = events.unix_start_ns,
+                    .is_nccl = events.backend.find("nccl") != std::string::npos,
+                    .devices = events.devices,
+                    .steps = RecordsByStep(events, definitions_, options_.with_detail)};
+  for (const std::string& problem : events.read_problems) read_problems.push_back(rank.file + " " + problem);
+  rank.info.set_rank(RankOf(events, rank.file));
+  rank.info.set_pid(events.pid);
+  rank.info.set_host(events.host);
+  rank.info.set_world_size(events.world_size);
 
   ImportedRank& kept = ranks_[rank.info.rank()];
   if (rank.unix_start_ns >= kept.unix_start_ns) std::swap(kept, rank);
@@ -117,7 +124,6 @@ absl::Status Importer::AddFile(const fs::path& path, const ProgressSink& progres
         absl::StrFormat("%s is left out, since %s is a later trace of rank %d; name it to see it", rank.file,
                         kept.file, kept.info.rank()));
   }
-  return absl::OkStatus();
 }
 
 void Importer::WriteProcess(uint32_t process, const ImportedRank& rank) {

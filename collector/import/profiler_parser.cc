@@ -89,6 +89,7 @@ class Parser {
   void ReadDevice(json::Value& value);
   // Returns false for an event that matters but lacks its time.
   bool Keep(const Fields& fields);
+  TextId ThreadOf(const Fields& fields, bool is_operator);
   TextId Intern(std::string_view text);
   void MoveAndSort();
 
@@ -100,6 +101,8 @@ class Parser {
   std::string repaired_;
   ProfilerEvents events_;
   absl::flat_hash_map<std::string_view, TextId> text_ids_ = {{"", 0}};
+  std::vector<std::string> pids_;
+  TextId last_thread_ = 0;
   uint64_t count_ = 0;
   uint64_t unreadable_ = 0;
   uint64_t base_ns_ = 0;
@@ -236,9 +239,11 @@ bool Parser::Keep(const Fields& fields) {
   if (fields.name == "[memory]" && fields.device_type == 1 && fields.start_ns && fields.allocated) {
     events_.gpu_memory.push_back({start_ns, static_cast<uint32_t>(*fields.allocated >> 20)});
   }
+  // torch.autograd.profiler has no categories, and puts arrows between its operators.
+  const bool is_of_autograd_profiler = is_bare_array_ && fields.pid == "CPU functions" && fields.type == "X";
   const bool is_annotation = category == "user_annotation";
-  const bool is_operator = is_annotation || category == "cpu_op" || category == "Operator" ||
-                           (is_bare_array_ && fields.pid == "CPU functions");  // torch.autograd.profiler
+  const bool is_operator =
+      is_annotation || category == "cpu_op" || category == "Operator" || is_of_autograd_profiler;
   const bool is_call = category == "cuda_runtime" || category == "cuda_driver" || category == "Runtime";
   const std::optional<pb::GpuWork::Kind> work = KindOfWork(category);
   if (!is_operator && !is_call && !work && category != "python_function") return true;
@@ -250,14 +255,15 @@ bool Parser::Keep(const Fields& fields) {
   if (work) {
     events_.device_events.push_back({interval, fields.correlation, fields.bytes, Intern(fields.name),
                                      static_cast<uint32_t>(fields.stream),
-                                     static_cast<uint32_t>(fields.device), *work});
+                                     static_cast<uint32_t>(fields.device), *work, last_thread_});
     return true;
   }
   if (events_.pid == 0) events_.pid = json::ToUnsigned(fields.pid).value_or(0);
+  last_thread_ = ThreadOf(fields, is_operator);
   if (is_call) {
     events_.first_correlation = std::min(events_.first_correlation, fields.correlation);
     if (const std::optional<ApiCall::Kind> kind = KindOfCall(fields.name)) {
-      events_.api_calls.push_back({interval, fields.correlation, Intern(fields.tid), *kind});
+      events_.api_calls.push_back({interval, fields.correlation, last_thread_, *kind});
     }
     return true;
   }
@@ -265,10 +271,24 @@ bool Parser::Keep(const Fields& fields) {
                        fields.name == "torch::autograd::AccumulateGrad" ||
                        (fields.forward_thread > 0 && fields.sequence);
   std::vector<HostEvent>& list = is_operator ? events_.operators : events_.python_calls;
-  list.push_back({interval, Intern(fields.name), Intern(fields.tid), Intern(fields.call_stack),
+  list.push_back({interval, Intern(fields.name), last_thread_, Intern(fields.call_stack),
                   static_cast<uint32_t>(fields.sequence.value_or(HostEvent::kNoSequence)), is_node,
                   is_annotation});
   return true;
+}
+
+// Only a process that runs operators is one of its own, since some releases give their calls of CUDA another
+// pid.
+TextId Parser::ThreadOf(const Fields& fields, bool is_operator) {
+  auto process = std::ranges::find(pids_, fields.pid);
+  if (process == pids_.end() && is_operator && pids_.size() < kMaxDevices) {
+    process = pids_.emplace(pids_.end(), fields.pid);
+    events_.pids.push_back(json::ToUnsigned(fields.pid).value_or(0));
+  }
+  if (process == pids_.end() || process == pids_.begin()) return Intern(fields.tid);
+  const TextId thread = Intern(*process + " " + std::string(fields.tid));
+  events_.process_of_thread[thread] = process - pids_.begin();
+  return thread;
 }
 
 TextId Parser::Intern(std::string_view text) {

@@ -36,6 +36,8 @@ class Converter {
  private:
   pb::Record& NewRecord(uint64_t time_ns);
   RecordSink ChunkSink();
+  uint32_t MakerOf(const HostEvent& node) const;
+  Track<uint32_t> StacksOfLaunches() const;
   void AddGpuWork();
   void AddStep(const Interval& step, bool starts_training, bool unfinished);
   StepTotals SumHostTime(const Interval& step) const;
@@ -68,12 +70,33 @@ RecordSink Converter::ChunkSink() {
   return [this](const pb::Record& record) { *chunk_.add_records() = record; };
 }
 
+uint32_t Converter::MakerOf(const HostEvent& node) const {
+  // Operators inside the one that made the node have the numbers after its own.
+  const auto later = makers_.upper_bound(node.sequence);
+  return node.HasSequence() && later != makers_.begin() ? std::prev(later)->second : 0;
+}
+
+// What a node launches belongs to the line that made the node.
+Track<uint32_t> Converter::StacksOfLaunches() const {
+  Track<uint32_t> stacks;
+  auto event = marks_.outermost.begin();
+  const HostEvent* node = nullptr;
+  for (const ApiCall& call : events_.api_calls) {
+    for (; event != marks_.outermost.end() && event->start_ns <= call.start_ns; ++event) {
+      if (event->is_node) node = &*event;
+    }
+    const bool is_in_node = node != nullptr && call.start_ns < node->end_ns;
+    stacks.Set(call.start_ns, is_in_node ? MakerOf(*node) : stacks_.At(call.start_ns));
+  }
+  return stacks;
+}
+
 // The profiler has timed all the GPU's work, so timing is on from the start and all of it is delivered.
 void Converter::AddGpuWork() {
   pb::Record timing;
   timing.mutable_gpu_timing()->set_state(pb::GpuTiming::ON);
   gpu_steps_.Add(timing);
-  gpu_.WriteWork(definitions_, [&](const pb::Record& record) {
+  gpu_.WriteWork(definitions_, StacksOfLaunches(), [&](const pb::Record& record) {
     gpu_steps_.Add(record);
     if (with_detail_) *chunk_.add_records() = record;
   });
@@ -123,14 +146,7 @@ void Converter::AddOperators(const Interval& step, uint64_t backward_ns) {
       sum = {sum.first + event.duration_ns(), sum.second + 1};
     };
     add(operators[{event.name, 0}]);
-    if (event.is_node) {
-      // Operators inside the one that made the node have the numbers after its own.
-      const auto later = makers_.upper_bound(event.sequence);
-      const bool is_known = event.HasSequence() && later != makers_.begin();
-      add(nodes[{event.name, is_known ? std::prev(later)->second : 0}]);
-    } else if (event.HasSequence() && event.thread == marks_.stepping_thread) {
-      makers_[event.sequence] = stacks_.At(event.start_ns);
-    }
+    if (event.is_node) add(nodes[{event.name, MakerOf(event)}]);
   }
   if (!operators.empty()) AddGroups(operators, *NewRecord(step.end_ns).mutable_operators());
   if (nodes.empty()) return;
@@ -210,6 +226,10 @@ void Converter::AddStep(const Interval& step, bool starts_training, bool unfinis
 }
 
 std::vector<std::string> Converter::Convert() {
+  for (const HostEvent& event : marks_.outermost) {
+    if (!event.is_node && event.HasSequence() && event.thread == marks_.stepping_thread)
+      makers_[event.sequence] = stacks_.At(event.start_ns);
+  }
   AddGpuWork();
   if (marks_.loads_without_workers) NewRecord(ProfilerEvents::kStartNs).mutable_loader()->set_workers(0);
   std::vector<std::string> chunks;

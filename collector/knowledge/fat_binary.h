@@ -41,6 +41,7 @@ struct Coverage {
   size_t missing = 0;
 
   size_t total() const { return native + from_ptx + missing; }
+  bool LacksMuch() const { return 4 * missing > total(); }
 };
 
 Coverage CoverageOn(const FatBinary& binary, int capability);

@@ -46,6 +46,14 @@ std::string ShortKernelName(std::string_view name) {
                  kLongestShortName);
 }
 
+bool IsCommunicationKernel(std::string_view name) {
+  // After NCCL and its relatives come NVSHMEM, DeepEP, vLLM, PyTorch's symmetric memory and Transformer
+  // Engine.
+  const std::string lower = absl::AsciiStrToLower({name.data(), name.size()});
+  return ContainsAny(lower, {"nccl", "rccl", "msccl", "nvshmem", "deep_ep::", "::internode", "::intranode",
+                             "cross_device_reduce", "shot_all_reduce", "multimem_all_", "userbuffers_"});
+}
+
 bool IsMatrixKernel(std::string_view name) {
   constexpr const char* kParts[] = {"gemm",   "gemv",  "nvjet", "xmma",  "cutlass", "cudnn",
                                     "convol", "conv_", "dgrad", "wgrad", "flash",   "fmha"};

@@ -15,4 +15,7 @@ std::string ShortKernelName(std::string_view name);
 // libraries and PyTorch give those.
 bool IsMatrixKernel(std::string_view name);
 
+// Returns whether the kernel moves data between GPUs, and so also waits for other ranks.
+bool IsCommunicationKernel(std::string_view name);
+
 }  // namespace stallwatch

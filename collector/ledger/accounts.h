@@ -18,6 +18,7 @@ enum class Account : uint8_t {
   kGc,
   kCore,
   kData,
+  kCopy,
   kPeer,
   kLink,
   kCompile,
@@ -28,9 +29,9 @@ inline constexpr size_t kAccountCount = static_cast<size_t>(Account::kUnknown) +
 
 // Users' scripts read these names in the JSON report.
 inline std::string_view AccountName(Account account) {
-  constexpr std::string_view kNames[kAccountCount] = {"math", "overhead", "python",  "sleep",  "io",
-                                                      "lock", "gil",      "gc",      "core",   "data",
-                                                      "peer", "link",     "compile", "unknown"};
+  constexpr std::string_view kNames[kAccountCount] = {"math", "overhead", "python", "sleep",   "io",
+                                                      "lock", "gil",      "gc",     "core",    "data",
+                                                      "copy", "peer",     "link",   "compile", "unknown"};
   return kNames[static_cast<size_t>(account)];
 }
 
@@ -46,6 +47,7 @@ inline std::string_view DescribeAccount(Account account) {
                                                       "collecting garbage",
                                                       "waiting for a free core",
                                                       "waiting for batches",
+                                                      "copying between the host and the GPU",
                                                       "waiting for other ranks",
                                                       "communication",
                                                       "compiling",

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "collector/base/text.h"
-#include "collector/timeline/gpu_time.h"
+#include "collector/timeline/gpu_load.h"
 #include "collector/timeline/lines.h"
 
 namespace stallwatch {
@@ -90,9 +90,10 @@ std::string WhyUnseen(const RankView& view) {
     return rank.history.runs_inference() ? "it lies between runs of different models"
                                          : "it lies between trainings with different optimizers";
   if (rank.UsesGpu()) {
-    return CurrentTimes(view).span_ns == 0
-               ? "the GPU's work was not timed"
-               : "the GPU idled while the host was inside PyTorch, or in a hook of backward";
+    const GpuLoad load = MeasureGpuLoad(rank, steady);
+    if (Total(load.shared_ns) > 0)
+      return "only kernel times tell the GPU's math from its waits for other ranks";
+    if (Total(load.unsure_ns) > 0) return "the GPU's work was not timed";
   }
   const auto has_stack = [](const SampleKey& key) {
     return key.source == SampleKey::kSample && key.stack != 0;

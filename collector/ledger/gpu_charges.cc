@@ -1,5 +1,7 @@
 #include "collector/ledger/gpu_charges.h"
 
+#include <absl/container/btree_map.h>
+
 #include <algorithm>
 
 #include "collector/timeline/gpu_time.h"
@@ -7,40 +9,66 @@
 namespace stallwatch {
 namespace {
 
-// Appends what the host did in `phase`, scaled to the time for which the GPU idled there.
-void AddIdleTime(const Ledger& host, pb::Phase phase, uint64_t idle_ns, Ledger& shares) {
+// Returns what the host did in `phase` while it did not wait for the GPU.
+std::vector<LedgerEntry> CausesOfIdling(const RankView& view, const Ledger& host, pb::Phase phase) {
   std::vector<LedgerEntry> causes;
   for (LedgerEntry entry : host.entries) {
     if (entry.phase != phase || entry.waits_for_gpu) continue;
-    // This is too long for launching. It may be an operator on the CPU, or a hook on autograd's own thread.
-    if (entry.account == Account::kMath) entry.account = Account::kUnknown;
+    // A profiler's trace may have no stacks, but it has every operator and every wait.
+    if (entry.account == Account::kUnknown && view.timeline.source().sees_every_operator())
+      entry.account = phase == pb::PHASE_OTHER ? Account::kPython : Account::kOverhead;
+    // Whatever an operator does on the host, the GPU gains nothing by it.
+    if (entry.account == Account::kMath) entry.account = Account::kOverhead;
     causes.push_back(entry);
   }
-  shares.Spread(idle_ns, causes, {Account::kOverhead, phase});
+  return causes;
+}
+
+std::vector<LedgerEntry> LaunchingLines(const Rank& rank, pb::Phase phase) {
+  std::vector<LedgerEntry> lines;
+  for (const pb::GpuStep::Line& line : rank.gpu.lines[phase])
+    lines.push_back({Account::kMath, phase, static_cast<uint32_t>(line.stack()), line.duration_ns()});
+  return lines;
+}
+
+// The lines are weighed by their bytes.
+std::vector<LedgerEntry> CopyingLines(const StepAggregate& steps, pb::Phase phase) {
+  absl::btree_map<uint32_t, uint64_t> bytes;
+  for (const auto& [key, weight] : steps.samples) {
+    const bool copies = key.call == pb::GpuCall::COPY_TO_DEVICE || key.call == pb::GpuCall::COPY_TO_HOST;
+    if (key.source == SampleKey::kGpuCall && key.phase == phase && copies) bytes[key.stack] += weight.bytes;
+  }
+  std::vector<LedgerEntry> lines;
+  for (const auto& [stack, count] : bytes) lines.push_back({Account::kCopy, phase, stack, count});
+  return lines;
 }
 
 }  // namespace
 
-Ledger ChargeTimedGpu(const Ledger& host, const GpuTotals& gpu) {
-  Ledger ledger;
-  Ledger shares;
-  uint64_t training_ns = 0;
-  for (const LedgerEntry& entry : host.entries) {
-    if (IsTraining(entry.phase)) {
-      training_ns += entry.ns;
-    } else {
-      ledger.entries.push_back(entry);
-    }
+Ledger ChargeGpuLoad(const RankView& view, const StepAggregate& steps, const Ledger& host,
+                     const GpuLoad& load) {
+  Ledger training;
+  Ledger validation;
+  for (const pb::Phase phase : kPhases) {
+    if (phase == pb::PHASE_COMPILE) continue;
+    Ledger& shares = IsTraining(phase) ? training : validation;
+    shares.Spread(load.math_ns[phase], LaunchingLines(view.rank, phase), {Account::kMath, phase});
+    shares.Spread(load.copy_ns[phase], CopyingLines(steps, phase), {Account::kCopy, phase});
+    shares.Spread(load.comm_ns[phase], {}, {Account::kPeer, phase});
+    shares.Spread(load.shared_ns[phase] + load.unsure_ns[phase], {}, {Account::kUnknown, phase});
+    shares.Spread(load.idle_ns[phase], CausesOfIdling(view, host, phase), {Account::kOverhead, phase});
   }
-  // Kernels on several streams overlap, so the phases' times give only the shares of the busy time.
-  std::vector<LedgerEntry> kernels;
-  kernels.reserve(kPhases.size());
-  for (const pb::Phase phase : kPhases) kernels.push_back({Account::kMath, phase, 0, gpu.phase_ns[phase]});
-  shares.Spread(SaturatingSub(gpu.busy_ns, gpu.exposed_comm_ns), kernels, {Account::kMath});
-  shares.Spread(gpu.exposed_comm_ns, {}, {Account::kPeer, pb::PHASE_BACKWARD});
-  for (const pb::Phase phase : kPhases) AddIdleTime(host, phase, gpu.idle_ns[phase], shares);
-  std::erase_if(shares.entries, [](const LedgerEntry& entry) { return !IsTraining(entry.phase); });
-  ledger.Spread(training_ns, shares.entries, {});
+
+  // Validation is rare, and may not have been among the steps that were timed.
+  const bool has_validation =
+      validation.TotalNs() >= steps.phase_ns[pb::PHASE_EVAL] / 2 && !validation.entries.empty();
+  Ledger ledger;
+  for (const LedgerEntry& entry : host.entries) {
+    if (entry.phase == pb::PHASE_COMPILE || (entry.phase == pb::PHASE_EVAL && !has_validation))
+      ledger.entries.push_back(entry);
+  }
+  ledger.Spread(steps.TrainingNs(), training.entries, {});
+  if (has_validation) ledger.Spread(steps.phase_ns[pb::PHASE_EVAL], validation.entries, {});
   return ledger;
 }
 

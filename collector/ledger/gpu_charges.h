@@ -5,14 +5,16 @@
 #pragma once
 
 #include "collector/ledger/ledger.h"
+#include "collector/timeline/gpu_load.h"
 
 namespace stallwatch {
 
-// Kernel times say how long the GPU worked for each phase, and in which of the host's phases it idled.
-Ledger ChargeTimedGpu(const Ledger& host, const GpuTotals& gpu);
+// The load says how long the GPU worked for each phase, and in which of the host's phases it idled.
+Ledger ChargeGpuLoad(const RankView& view, const StepAggregate& steps, const Ledger& host,
+                     const GpuLoad& load);
 
-// Without them, the GPU is known to work only while the host waits for it. What such a wait may have hidden
-// is unknown, and so is a long stay in an operator, which may be a wait in a full queue.
+// With no better source, the GPU is known to work only while the host waits for it. What such a wait may have
+// hidden is unknown, and so is a long stay in an operator, which may be a wait in a full queue.
 Ledger ChargeUntimedGpu(const Ledger& host, const StepAggregate& steps);
 
 }  // namespace stallwatch

@@ -83,7 +83,7 @@ std::vector<HotSpot> HotValidationLines(const Timeline& timeline, const Rank& ra
 std::vector<HotSpot> HotOperators(const Timeline& timeline, const Rank& rank,
                                   const OperatorTotals& operators) {
   const uint64_t steps = timeline.source().sees_every_operator()
-                             ? std::max<uint64_t>(rank.history.whole().steps, 1)
+                             ? std::max<uint64_t>(TypicalSteps(rank).steps, 1)
                              : operators.profiles;
   std::vector<HotSpot> spots;
   for (const auto& [name, weight] : operators.by_name) {

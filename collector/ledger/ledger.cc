@@ -4,7 +4,7 @@
 
 #include "collector/ledger/gpu_charges.h"
 #include "collector/ledger/host_charges.h"
-#include "collector/timeline/gpu_time.h"
+#include "collector/timeline/gpu_load.h"
 
 namespace stallwatch {
 
@@ -59,8 +59,9 @@ Ledger SteadyLedger(const RankView& view, const StepAggregate& steps) {
     host = ChargeHost(view, steps);
   }
   if (!view.rank.UsesGpu()) return host;
-  const GpuTotals gpu = CurrentTimes(view);
-  return gpu.span_ns > 0 ? ChargeTimedGpu(host, gpu) : ChargeUntimedGpu(host, steps);
+  const GpuLoad load = MeasureGpuLoad(view.rank, steps);
+  return load.source == GpuLoad::kWaits ? ChargeUntimedGpu(host, steps)
+                                        : ChargeGpuLoad(view, steps, host, load);
 }
 
 }  // namespace stallwatch

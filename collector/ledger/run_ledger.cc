@@ -6,7 +6,6 @@
 #include <tuple>
 
 #include "collector/ledger/host_charges.h"
-#include "collector/timeline/gpu_time.h"
 
 namespace stallwatch {
 namespace {
@@ -26,6 +25,13 @@ Ledger WithLink(const Ledger& ledger, const Rank& rank, const std::optional<Peer
   return divided;
 }
 
+AccountTimes TrainingAccounts(const Ledger& ledger) {
+  AccountTimes times;
+  for (const LedgerEntry& entry : ledger.entries)
+    times[entry.account] += IsTraining(entry.phase) ? entry.ns : 0;
+  return times;
+}
+
 }  // namespace
 
 std::string_view PaceName(PaceSetter pace) {
@@ -33,11 +39,62 @@ std::string_view PaceName(PaceSetter pace) {
   return kNames[static_cast<int>(pace)];
 }
 
+std::optional<PaceSetter> PaceOf(const Rank& rank, const Ledger& ledger, const GpuLoad& load) {
+  const AccountTimes times = TrainingAccounts(ledger);
+  const bool on_gpu = rank.UsesGpu();
+  const uint64_t total_ns = TrainingTotal(ledger.ByPhase());
+  // The GPU's collectives are the GPU's time too, where they cannot be told from its math.
+  const uint64_t shared_ns =
+      std::min(times[Account::kUnknown], ClampToU64(load.ShareOf(TrainingTotal(load.shared_ns)) * total_ns));
+  const uint64_t gpu_ns = on_gpu ? times[Account::kMath] + times[Account::kCopy] + shared_ns : 0;
+  // On a GPU, time that was not seen may be either side's.
+  const uint64_t unknown_ns = on_gpu ? times[Account::kUnknown] - shared_ns : 0;
+  const uint64_t data_ns = times[Account::kData];
+  const uint64_t host_ns =
+      total_ns - gpu_ns - unknown_ns - data_ns - times[Account::kPeer] - times[Account::kLink];
+  const std::array by_setter = {gpu_ns, host_ns, data_ns, times[Account::kPeer], times[Account::kLink]};
+  const auto* const most = std::ranges::max_element(by_setter);
+  if (*most <= unknown_ns) return std::nullopt;
+  return static_cast<PaceSetter>(most - by_setter.begin());
+}
+
 RunLedger::RunLedger(const RankView& view, const std::optional<PeerWindow>& peers)
     : view_(view),
       start_up_(ChargeHost(view, view.rank.history.start_up())),
       steady_(WithLink(SteadyLedger(view, view.rank.history.steady()), view.rank, peers)),
-      unsteady_(ChargeHost(view, view.rank.history.unsteady())) {}
+      unsteady_(ChargeHost(view, view.rank.history.unsteady())) {
+  if (view.rank.UsesGpu()) load_ = MeasureGpuLoad(view.rank, view.rank.history.steady());
+  ChargeLateWaitsToSteps();
+}
+
+// A host that has run ahead pays for its last steps later: as it validates, or after the loop.
+void RunLedger::ChargeLateWaitsToSteps() {
+  const StepAggregate& steps = view_.rank.history.steady();
+  const uint64_t unpaid_ns = SaturatingSub(steps.PacedNs(), steps.TrainingNs());
+  if (unpaid_ns == 0) return;
+  Ledger training;
+  Ledger rest;
+  for (const LedgerEntry& entry : steady_.entries)
+    (IsTraining(entry.phase) ? training : rest).entries.push_back(entry);
+  uint64_t left_ns = unpaid_ns;
+  const auto take = [&](LedgerEntry& entry) {
+    const uint64_t taken_ns = std::min(left_ns, entry.ns);
+    entry.ns -= taken_ns;
+    left_ns -= taken_ns;
+  };
+  for (LedgerEntry& entry : unsteady_.entries) {
+    if (entry.waits_for_gpu) take(entry);
+  }
+  for (LedgerEntry& entry : rest.entries) {
+    if (entry.account == Account::kMath) take(entry);
+  }
+  // A profiler waits for the GPU itself as it stops, outside the job's code.
+  for (LedgerEntry& entry : unsteady_.entries) {
+    if (entry.account == Account::kUnknown) take(entry);
+  }
+  rest.Spread(training.TotalNs() + unpaid_ns - left_ns, training.entries, {});
+  steady_ = std::move(rest);
+}
 
 std::vector<LedgerRow> RunLedger::Rows() const {
   // All frames lie in one array, so the order of their addresses is the same in every run.
@@ -56,32 +113,14 @@ std::vector<LedgerRow> RunLedger::Rows() const {
   return rows;
 }
 
-AccountTimes RunLedger::StepAccounts() const {
-  AccountTimes times;
-  for (const LedgerEntry& entry : steady_.entries)
-    times[entry.account] += IsTraining(entry.phase) ? entry.ns : 0;
-  return times;
-}
+AccountTimes RunLedger::StepAccounts() const { return TrainingAccounts(steady_); }
 
-std::optional<PaceSetter> RunLedger::Pace() const {
-  const AccountTimes times = StepAccounts();
-  const bool on_gpu = view_.rank.UsesGpu();
-  const uint64_t gpu_ns = on_gpu ? times[Account::kMath] : 0;
-  // On a GPU, time that was not seen may be either side's.
-  const uint64_t unknown_ns = on_gpu ? times[Account::kUnknown] : 0;
-  const uint64_t data_ns = times[Account::kData];
-  const uint64_t host_ns = view_.rank.history.steady().TrainingNs() - gpu_ns - unknown_ns - data_ns -
-                           times[Account::kPeer] - times[Account::kLink];
-  const std::array by_setter = {gpu_ns, host_ns, data_ns, times[Account::kPeer], times[Account::kLink]};
-  const auto* const most = std::ranges::max_element(by_setter);
-  if (*most <= unknown_ns) return std::nullopt;
-  return static_cast<PaceSetter>(most - by_setter.begin());
-}
+std::optional<PaceSetter> RunLedger::Pace() const { return PaceOf(view_.rank, steady_, load_); }
 
 std::optional<PhaseTimes> RunLedger::Split() const {
   const std::optional<PaceSetter> pace = Pace();
-  // Without kernel times, the GPU's work shows only in the phase that waits for it.
-  if (!pace || (pace == PaceSetter::kGpu && CurrentTimes(view_).span_ns == 0)) return std::nullopt;
+  // Without marks or kernel times, the GPU's work shows only in the phase that waits for it.
+  if (!load_.HasPhases() && (!pace || pace == PaceSetter::kGpu)) return std::nullopt;
   return steady_.ByPhase();
 }
 

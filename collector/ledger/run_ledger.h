@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "collector/ledger/ledger.h"
+#include "collector/timeline/gpu_load.h"
 #include "collector/timeline/peer_window.h"
 
 namespace stallwatch {
@@ -13,6 +14,10 @@ namespace stallwatch {
 // What a steady step waits for most. Users' scripts read the names in the JSON report.
 enum class PaceSetter { kGpu, kHost, kData, kPeer, kLink };
 std::string_view PaceName(PaceSetter pace);
+
+// The ledger and the load are of the same steady steps. Returns nothing if too much of their time was not
+// seen.
+std::optional<PaceSetter> PaceOf(const Rank& rank, const Ledger& ledger, const GpuLoad& load);
 
 // A row sums the entries of one account, phase and line.
 struct LedgerRow {
@@ -29,6 +34,10 @@ class RunLedger {
   RunLedger(const RankView& view, const std::optional<PeerWindow>& peers);
 
   const Ledger& steady() const { return steady_; }
+  const Ledger& start_up() const { return start_up_; }
+  const Ledger& unsteady() const { return unsteady_; }
+  // This is of the steady steps, and is empty without a GPU.
+  const GpuLoad& gpu_load() const { return load_; }
   // This is the rank's wall time, from its import of PyTorch on.
   uint64_t TotalNs() const { return start_up_.TotalNs() + steady_.TotalNs() + unsteady_.TotalNs(); }
   // The rows add up to TotalNs, and those with the most time come first.
@@ -40,7 +49,10 @@ class RunLedger {
   AccountTimes StepAccounts() const;
 
  private:
+  void ChargeLateWaitsToSteps();
+
   RankView view_;
+  GpuLoad load_;
   Ledger start_up_;
   Ledger steady_;
   Ledger unsteady_;

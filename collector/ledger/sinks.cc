@@ -121,7 +121,8 @@ class Sites {
 
 bool IsAvoidableAtLine(Account account) {
   return account == Account::kOverhead || account == Account::kPython || account == Account::kSleep ||
-         account == Account::kIo || account == Account::kLock || account == Account::kGil;
+         account == Account::kIo || account == Account::kLock || account == Account::kGil ||
+         account == Account::kCopy;
 }
 
 bool RunsUsersCodeInside(const Stacks& stacks, uint64_t stack, const pb::Frame* site) {

@@ -55,7 +55,7 @@ void Collector::AddRaw(const pb::Record& raw) {
 void Collector::AddToTrace(const pb::Record& record) {
   recorder_.Add(record);
   if (server_) server_->Add(record);
-  if (!record.has_step()) return;
+  if (!record.has_step() && !record.has_gpu_step()) return;
   if (WatchedProcess* const rank = job_.Find(record.process())) rank->gpu().AddStep(record);
 }
 

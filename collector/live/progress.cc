@@ -37,8 +37,12 @@ std::string Progress::AddToSplit(const Timeline& timeline, const Rank& rank, con
     ++steps_in_split_;
   }
   if (rank.history.steps() % split_every_steps_ != 0) return "";
-  std::string lines = absl::StrFormat("stallwatch: step %s: a step takes %s\n",
-                                      FormatCount(rank.history.steps()), SplitText(split_, steps_in_split_));
+  // A GPU is behind its host, so it is the latest steps that it has finished that are given.
+  const StepAggregate& window = rank.history.window();
+  const bool is_on_gpu = rank.UsesGpu() && MeasureGpuLoad(rank, window).HasPhases();
+  std::string lines = absl::StrFormat(
+      "stallwatch: step %s: a step takes %s\n", FormatCount(rank.history.steps()),
+      is_on_gpu ? SplitText(PacedPhases(rank, window), window.steps) : SplitText(split_, steps_in_split_));
   split_ = {};
   steps_in_split_ = 0;
   if (const std::string communication = CommunicationText(timeline, rank); !communication.empty())

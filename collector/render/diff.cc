@@ -178,8 +178,8 @@ std::vector<Section> DiffSections(const RunData& before, const RunData& after) {
   // nodes.
   if (before.timeline().source().sees_every_operator() == after.timeline().source().sees_every_operator()) {
     sections.push_back(
-        HotSpotChangesSection("Operators", HotOperators(before.timeline(), a, before.ExtrasOf(a).operators),
-                              HotOperators(after.timeline(), b, after.ExtrasOf(b).operators), min_change_s));
+        HotSpotChangesSection("Operators", HotOperators(before.timeline(), a, before.OperatorsOf(a)),
+                              HotOperators(after.timeline(), b, after.OperatorsOf(b)), min_change_s));
   }
   // Kernel times are exact, and the host's noise is not in them.
   sections.push_back(HotSpotChangesSection("Kernels", HotKernels(before.timeline(), a),

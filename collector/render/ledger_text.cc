@@ -33,8 +33,10 @@ std::string SplitText(const PhaseTimes& times, uint64_t steps) {
                          absl::StrJoin(parts, ", "));
 }
 
-std::string PaceSetterText(const RunLedger& ledger) {
-  switch (ledger.Pace().value_or(PaceSetter::kHost)) {
+std::string PaceSetterText(const Rank& rank, const RunLedger& ledger) {
+  const std::optional<PaceSetter> pace = ledger.Pace();
+  if (!pace) return "";
+  switch (*pace) {
     case PaceSetter::kGpu:
       return "the GPU sets the pace";
     case PaceSetter::kData:
@@ -46,21 +48,22 @@ std::string PaceSetterText(const RunLedger& ledger) {
     case PaceSetter::kHost:
       break;
   }
-  return "";
+  return rank.UsesGpu() ? "the host sets the pace" : "";
 }
 
-LedgerLine RunLine(const Rank& rank) {
+LedgerLine RunLine(const Rank& rank, const RunLedger& ledger) {
   const StepHistory& history = rank.history;
-  const PhaseTimes& whole = history.whole().phase_ns;
-  const uint64_t run_ns = Total(whole);
+  const uint64_t run_ns = ledger.TotalNs();
   if (run_ns == 0) return {};
+  const PhaseTimes steady = ledger.steady().ByPhase();
+  const PhaseTimes start_up = ledger.start_up().ByPhase();
+  const PhaseTimes unsteady = ledger.unsteady().ByPhase();
   std::vector<std::string> parts;
-  AddShare(parts, "steps", Share(history.steady().TrainingNs(), run_ns));
-  AddShare(parts, "validation", Share(ValidationNs(rank), run_ns));
-  AddShare(parts, "compiling", Share(whole[pb::PHASE_COMPILE], run_ns));
-  const StepAggregate& start_up = history.start_up();
-  AddShare(parts, "start-up", Share(start_up.TrainingNs() + start_up.phase_ns[pb::PHASE_EVAL], run_ns));
-  AddShare(parts, "the rest", Share(history.unsteady().TrainingNs(), run_ns));
+  AddShare(parts, "steps", Share(TrainingTotal(steady), run_ns));
+  AddShare(parts, "validation", Share(steady[pb::PHASE_EVAL] + unsteady[pb::PHASE_EVAL], run_ns));
+  AddShare(parts, "compiling", Share(history.whole().phase_ns[pb::PHASE_COMPILE], run_ns));
+  AddShare(parts, "start-up", Share(TrainingTotal(start_up) + start_up[pb::PHASE_EVAL], run_ns));
+  AddShare(parts, "the rest", Share(TrainingTotal(unsteady), run_ns));
   const std::optional<double> epoch_s = EpochSeconds(rank, history.steady());
   return {"run",
           absl::StrJoin(parts, ", ") + (epoch_s ? "; an epoch takes " + FormatDuration(*epoch_s) : "")};
@@ -70,8 +73,14 @@ LedgerLine StepLine(const Rank& rank, const RunLedger& ledger) {
   const StepAggregate& steady = rank.history.steady();
   if (steady.steps == 0) return {};
   const std::optional<PhaseTimes> split = ledger.Split();
-  std::string line = SplitText(split.value_or(steady.phase_ns), steady.steps);
+  const GpuLoad& load = ledger.gpu_load();
+  std::string line =
+      SplitText(load.HasPhases() ? PacedPhases(rank, steady) : split.value_or(steady.phase_ns), steady.steps);
   if (!split && rank.UsesGpu()) line += ", on the host";
+  if (load.source != GpuLoad::kWaits) {
+    const bool is_unsure = load.ShareOf(TrainingTotal(load.unsure_ns)) >= kMinShareToPrint;
+    absl::StrAppend(&line, "; GPU busy ", FormatPercent(load.BusyShare()), is_unsure ? " or more" : "");
+  }
   if (steady.recompute_ns > 0) {
     const double share = std::min(1.0, Share(steady.recompute_ns, steady.phase_ns[pb::PHASE_BACKWARD]));
     absl::StrAppendFormat(&line, "; %s of backward is recomputation", FormatPercent(share));

@@ -12,7 +12,7 @@ namespace stallwatch {
 std::string SplitText(const PhaseTimes& times, uint64_t steps);
 
 // Returns text such as "the GPU sets the pace", or "" if that is unknown or is simply the host.
-std::string PaceSetterText(const RunLedger& ledger);
+std::string PaceSetterText(const Rank& rank, const RunLedger& ledger);
 
 struct LedgerLine {
   std::string label;
@@ -20,7 +20,7 @@ struct LedgerLine {
 };
 
 // "run": "steps 88%, validation 9%, start-up 3%; an epoch takes 12 min"
-LedgerLine RunLine(const Rank& rank);
+LedgerLine RunLine(const Rank& rank, const RunLedger& ledger);
 // "step": "402 ms: data 0%, forward 31%, ..."
 LedgerLine StepLine(const Rank& rank, const RunLedger& ledger);
 // "time": "math 91%, overhead 5%, python 2%"

@@ -27,7 +27,41 @@ absl::Status RunData::Read(const Input& input, const ReadOptions& options,
   return Select();
 }
 
+// The steps between two that the GPU has timed are given their mean.
+void RunData::AddGpuStep(const Rank& rank, const pb::GpuStep& step) {
+  const uint64_t first = SaturatingSub(step.step() + 1, step.paced_steps());
+  const bool gives_pace = step.from_marks() || !timeline().source().sees_whole_run();
+  if (!gives_pace || step.paced_steps() == 0 || !rank.history.AreSteady(first, step.step())) return;
+  PhaseTimes times = ToPhaseTimes(step.phase_ns());
+  AddTimes(times, ToPhaseTimes(step.idle_ns()));
+  if (TrainingTotal(times) == 0) times[pb::PHASE_OTHER] = 1;
+  const double scale = Share(Share(step.paced_ns(), step.paced_steps()), TrainingTotal(times));
+  pb::Step paced;
+  for (int phase = 0; phase < kPhaseCount; ++phase)
+    paced.add_phase_ns(IsTraining(phase) ? ClampToU64(times[phase] * scale)
+                                         : times[phase] / step.paced_steps());
+  StepSeries& series = extras_[rank.process].gpu_series;
+  constexpr uint64_t kMaxStepsBetweenMarks = 1 << 16;
+  for (uint64_t number =
+           std::max({first, series.last_step() + 1, SaturatingSub(step.step(), kMaxStepsBetweenMarks)});
+       number <= step.step(); ++number)
+    series.Add(number, paced, /*is_steady=*/true, /*has_peers=*/false);
+}
+
+const StepSeries& RunData::PacedSeries(const Rank& rank) const {
+  return rank.history.steady().HostRanAhead() ? ExtrasOf(rank).gpu_series : ExtrasOf(rank).series;
+}
+
+const OperatorTotals& RunData::OperatorsOf(const Rank& rank) const {
+  const RankExtras& extras = ExtrasOf(rank);
+  return timeline().source().sees_every_operator() && rank.history.steady().steps > 0
+             ? extras.steady_operators
+             : extras.operators;
+}
+
 void RunData::Add(const pb::Record& record) {
+  if (const Rank* rank = record.has_gpu_step() ? timeline().FindRank(record.process()) : nullptr)
+    AddGpuStep(*rank, record.gpu_step());
   const bool has_operators =
       timeline().source().sees_every_operator() ? record.has_operators() : record.has_node_profile();
   const Rank* rank = record.has_step() || has_operators ? timeline().FindRank(record.process()) : nullptr;
@@ -45,10 +79,15 @@ void RunData::Add(const pb::Record& record) {
   if (has_operators && record.has_node_profile() && record.node_profile().groups().empty() &&
       !rank->history.runs_inference())
     return;
+  const bool is_steady = rank->history.steady().steps > steady_before;
+  if (record.has_operators()) extras.last_operators = record.operators();
+  if (record.has_step()) {
+    if (is_steady) extras.steady_operators.Add(extras.last_operators);
+    extras.last_operators.Clear();
+  }
   if (has_operators)
     return extras.operators.Add(record.has_operators() ? record.operators() : record.node_profile());
-  extras.series.Add(rank->history.steps(), record.step(), rank->history.steady().steps > steady_before,
-                    !rank->groups.empty());
+  extras.series.Add(rank->history.steps(), record.step(), is_steady, !rank->groups.empty());
 }
 
 absl::Status RunData::Select() {

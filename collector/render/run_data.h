@@ -25,7 +25,12 @@ struct Selection {
 
 struct RankExtras {
   StepSeries series;
+  StepSeries gpu_series;  // of the steady steps, on the GPU's clock
   OperatorTotals operators;
+  // A profiler's trace has the operators of each step just before that step, which may turn out not to be
+  // steady.
+  pb::NodeProfile last_operators;
+  OperatorTotals steady_operators;
 };
 
 class RunData {
@@ -49,10 +54,14 @@ class RunData {
   const std::vector<std::string>& read_problems() const { return read_problems_; }
 
   // Returns a text such as "3" or "3, restart 1".
+  // Returns the rank's steps on the clock of whatever sets their pace.
+  const StepSeries& PacedSeries(const Rank& rank) const;
+  const OperatorTotals& OperatorsOf(const Rank& rank) const;
   std::string RankLabel(const Rank& rank) const;
 
  private:
   void Add(const pb::Record& record);
+  void AddGpuStep(const Rank& rank, const pb::GpuStep& step);
   absl::Status Select();
 
   Selection selection_;

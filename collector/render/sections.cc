@@ -116,8 +116,11 @@ Section PhasesSection(const RunData& run, const Rank& rank) {
   const GpuTotals& gpu = rank.gpu.whole;
   Section section{Titled(run, "Phases")};
   if (steps.TrainingNs() == 0) return section;
-  section.table.columns = {{"phase", Table::kWords}, {steps.steps > 0 ? "a step" : "time"}, {"share"}};
-  if (gpu.kernels > 0)
+  section.table.columns = {{"phase", Table::kWords},
+                           {steps.steps > 0 ? (rank.UsesGpu() ? "on the host" : "a step") : "time"},
+                           {"share"}};
+  const GpuLoad load = rank.UsesGpu() ? MeasureGpuLoad(rank, steps) : GpuLoad();
+  if (load.HasPhases())
     section.table.columns.insert(section.table.columns.end(), {{"GPU work"}, {"GPU idle"}});
   bool has_waits = false;
   for (const pb::Phase phase : PhasesToShow(run)) {
@@ -125,9 +128,10 @@ Section PhasesSection(const RunData& run, const Rank& rank) {
     row = {std::string(PhaseName(phase)),
            FormatNs(1.0 * steps.phase_ns[phase] / std::max<uint64_t>(steps.steps, 1)),
            FormatPercent(Share(steps.phase_ns[phase], steps.TrainingNs()))};
-    if (gpu.kernels > 0) {
-      row.push_back(FormatPercent(Share(gpu.phase_ns[phase], gpu.span_ns)));
-      row.push_back(FormatPercent(Share(gpu.idle_ns[phase], gpu.span_ns)));
+    if (load.HasPhases()) {
+      row.push_back(
+          FormatPercent(load.ShareOf(load.math_ns[phase] + load.copy_ns[phase] + load.shared_ns[phase])));
+      row.push_back(FormatPercent(load.ShareOf(load.idle_ns[phase])));
     }
     row.push_back(DescribeWaits(rank, steps, phase));
     if (!row.back().empty()) has_waits = true;
@@ -145,8 +149,9 @@ Section PhasesSection(const RunData& run, const Rank& rank) {
 }
 
 Section StepTimeSection(const RunData& run, const Rank& rank) {
-  const StepSeries& series = run.ExtrasOf(rank).series;
+  const StepSeries& series = run.PacedSeries(rank);
   const StepAggregate& steady = rank.history.steady();
+  const PhaseTimes usual_ns = steady.HostRanAhead() ? PacedPhases(rank, steady) : steady.phase_ns;
   if (series.slowest().empty()) return {};
   const auto at = [&](double share) { return FormatNs(series.PercentileNs(share)); };
   Section section{Titled(run, "Step time"),
@@ -155,7 +160,7 @@ Section StepTimeSection(const RunData& run, const Rank& rank) {
                   {{{"slowest steps"}, {"time"}, {"of the median"}, {"most above its mean", Table::kWords}}}};
   for (const StepSeries::SlowStep& step : series.slowest() | std::views::take(steady.steps / 2)) {
     const auto excess_ns = [&](pb::Phase phase) {
-      return step.phase_ns[phase] - steady.PerStep(steady.phase_ns[phase]);
+      return step.phase_ns[phase] - steady.PerStep(usual_ns[phase]);
     };
     const pb::Phase worst = std::ranges::max(kTrainingPhases, {}, excess_ns);
     section.table.rows.push_back(
@@ -187,7 +192,7 @@ Section OperatorsSection(const RunData& run, const Rank& rank) {
   Section section{
       Titled(run, has_all ? "Top operators, on the host" : "Top operators of profiled steps, on the host")};
   section.table.columns = {{"a step"}, {"calls"}, {"operator", Table::kCode}};
-  const std::vector<HotSpot> operators = HotOperators(run.timeline(), rank, run.ExtrasOf(rank).operators);
+  const std::vector<HotSpot> operators = HotOperators(run.timeline(), rank, run.OperatorsOf(rank));
   for (const HotSpot& each : operators | std::views::take(kMaxHotSpots)) {
     section.table.rows.push_back(
         {FormatFineDuration(each.seconds), FormatRate(each.count), Shorten(each.name, kLongestName)});
@@ -232,14 +237,15 @@ Section RanksSection(const RunData& run) {
       {{has_gpu ? "waits for GPU" : "waits for peers"}, {has_gpu ? "GPU busy" : ""}, {"on", Table::kWords}});
   for (const Rank* rank : ranks) {
     const StepAggregate& steps = TypicalSteps(*rank);
-    const GpuTotals& gpu = rank->gpu.whole;
+    const GpuLoad load = rank->UsesGpu() ? MeasureGpuLoad(*rank, steps) : GpuLoad();
+    const PhaseTimes times = PacedPhases(*rank, steps);
     std::vector<std::string>& row = section.table.rows.emplace_back();
     row = {run.RankLabel(*rank), FormatCount(StepsToReport(*rank)), FormatFineDuration(steps.StepSeconds())};
-    for (const pb::Phase phase : phases) row.push_back(FormatNs(steps.PerStep(steps.phase_ns[phase])));
+    for (const pb::Phase phase : phases) row.push_back(FormatNs(steps.PerStep(times[phase])));
     const std::string& host = rank->info.host().empty() ? run.timeline().run().host() : rank->info.host();
     row.insert(
         row.end(),
-        {FormatNs(peer_wait_ns(rank)), gpu.kernels > 0 ? FormatPercent(Share(gpu.busy_ns, gpu.span_ns)) : "",
+        {FormatNs(peer_wait_ns(rank)), load.source != GpuLoad::kWaits ? FormatPercent(load.BusyShare()) : "",
          absl::StrFormat(
              "%s%s%s", host, host.empty() ? "" : " ",
              rank->UsesGpu() ? absl::StrFormat("cuda:%d", rank->gpu.device.value_or(0)) : "cpu")});
@@ -273,7 +279,7 @@ Section OverviewSection(const RunData& run) {
   const RunLedger ledger({run.timeline(), *run.focus()}, PeerWindow::OfCommunication(run.timeline()));
   section.table.columns = {{"", Table::kWords}, {"", Table::kWords}};
   for (const LedgerLine& line :
-       {RunLine(*run.focus()), StepLine(*run.focus(), ledger), AccountsLine(ledger)}) {
+       {RunLine(*run.focus(), ledger), StepLine(*run.focus(), ledger), AccountsLine(ledger)}) {
     if (!line.text.empty()) section.table.rows.push_back({line.label, line.text});
   }
   const size_t lines_before_endings = section.lines.size();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "collector/timeline/gpu_load.h"
 #include "collector/timeline/step_time.h"
 
 namespace stallwatch {
@@ -19,18 +20,22 @@ constexpr double kMaxValidationMargin = 0.25;
 // Estimates the mean time of one phase in a step or, without a phase, of the whole step.
 Estimate Measure(const RunData& run, std::optional<pb::Phase> phase = {}) {
   const StepAggregate& steps = TypicalSteps(*run.focus());
-  Estimate estimate{Seconds(steps.PerStep(phase ? steps.phase_ns[*phase] : steps.TrainingNs()))};
-  const std::vector<StepSeries::Bucket>& buckets = run.ExtrasOf(*run.focus()).series.buckets();
+  Estimate estimate{
+      Seconds(steps.PerStep(phase ? PacedPhases(*run.focus(), steps)[*phase] : steps.PacedNs()))};
+  const std::vector<StepSeries::Bucket>& buckets = run.PacedSeries(*run.focus()).buckets();
   std::vector<StepSeries::Bucket> batches(kBatches);
   for (size_t index = 0; index < buckets.size(); ++index)
     batches[index * kBatches / buckets.size()].Add(buckets[index]);
   std::erase_if(batches, [](const StepSeries::Bucket& batch) { return batch.steady_steps == 0; });
   if (batches.size() < 2) return estimate;
+  // A GPU's phases are not those of a host's series, so the spread is taken about the series' own mean.
+  StepSeries::Bucket all;
+  for (const StepSeries::Bucket& batch : batches) all.Add(batch);
+  const auto mean_s = [&](const StepSeries::Bucket& batch) {
+    return Seconds(Share(phase ? batch.steady_ns[*phase] : Total(batch.steady_ns), batch.steady_steps));
+  };
   double squares = 0;
-  for (const StepSeries::Bucket& batch : batches) {
-    const uint64_t sum_ns = phase ? batch.steady_ns[*phase] : Total(batch.steady_ns);
-    squares += std::pow(Seconds(Share(sum_ns, batch.steady_steps)) - estimate.mean_s, 2);
-  }
+  for (const StepSeries::Bucket& batch : batches) squares += std::pow(mean_s(batch) - mean_s(all), 2);
   estimate.margin_s =
       kStudent[batches.size() - 2] * std::sqrt(squares / (batches.size() - 1) / batches.size());
   return estimate;

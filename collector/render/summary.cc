@@ -44,10 +44,10 @@ void AddLine(std::string& text, const LedgerLine& line, const std::string& who =
 // The parts of the run are given for the first rank only, since the others keep step with it.
 void AddRankLines(std::string& text, const Timeline& timeline, const std::vector<const Rank*>& ranks) {
   const std::optional<PeerWindow> peers = PeerWindow::OfCommunication(timeline);
-  AddLine(text, RunLine(*ranks.front()));
   for (const Rank* rank : std::span(ranks).first(std::min(ranks.size(), kMaxRanksInSummary))) {
     const std::string who = ranks.size() > 1 ? absl::StrFormat("rank %d: ", rank->number()) : "";
     const RunLedger ledger({timeline, *rank}, peers);
+    if (rank == ranks.front()) AddLine(text, RunLine(*rank, ledger));
     AddLine(text, StepLine(*rank, ledger), who);
     AddLine(text, AccountsLine(ledger), who);
     for (const std::string& line : EndingLines(timeline, *rank)) AddLine(text, line, who);
@@ -83,10 +83,11 @@ std::string CountSteps(const Rank& rank, uint64_t steps) {
 std::string VerdictAndPace(const Timeline& timeline, const std::vector<const Rank*>& ranks,
                            const std::vector<Finding>& findings) {
   std::string text = VerdictText(timeline, ranks, findings);
-  // Where there are findings, they say what sets the pace.
-  if (!findings.empty() || ranks.empty() || text.ends_with("sets the pace")) return text;
-  const std::string pace =
-      PaceSetterText(RunLedger({timeline, *ranks.back()}, PeerWindow::OfCommunication(timeline)));
+  if (ranks.empty() || text.ends_with("sets the pace")) return text;
+  // Without a GPU, the findings say what sets the pace.
+  if (!findings.empty() && !ranks.back()->UsesGpu()) return text;
+  const std::string pace = PaceSetterText(
+      *ranks.back(), RunLedger({timeline, *ranks.back()}, PeerWindow::OfCommunication(timeline)));
   return pace.empty() ? text : text + "; " + pace;
 }
 
@@ -135,7 +136,7 @@ std::string PaceText(const Rank& rank) {
   const std::optional<double> epoch_s = EpochSeconds(rank, steady);
   return absl::StrFormat("stallwatch: %s runs; a step takes %s%s\n",
                          rank.history.runs_inference() ? "inference" : "training",
-                         SplitText(steady.phase_ns, steady.steps),
+                         SplitText(PacedPhases(rank, steady), steady.steps),
                          epoch_s ? "; an epoch will take " + FormatDuration(*epoch_s) : "");
 }
 

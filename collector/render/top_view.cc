@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "collector/base/text.h"
+#include "collector/ledger/run_ledger.h"
 #include "collector/render/sections.h"
 #include "collector/render/summary.h"
 
@@ -39,16 +40,23 @@ bool HasRollouts(const Timeline& timeline) {
 }
 
 std::vector<std::string> RankRow(const Timeline& timeline, const Rank& rank,
-                                 const std::vector<pb::Phase>& phases) {
+                                 const std::vector<pb::Phase>& phases, bool has_gpus) {
   const StepAggregate& window = rank.history.window();
+  const PhaseTimes times = PacedPhases(rank, window);
   const auto share = [&](pb::Phase phase) {
-    return window.steps > 0 ? FormatPercent(Share(window.phase_ns[phase], window.TrainingNs())) : "-";
+    return window.steps > 0 ? FormatPercent(Share(times[phase], TrainingTotal(times))) : "-";
   };
   const pb::Frame* line = rank.exit ? nullptr : timeline.stacks().LineToBlame(rank.pulse.stack());
   std::vector<std::string> row = {std::to_string(rank.number()),
                                   FormatCount(rank.AllSteps() + (rank.exit ? 0 : 1)),
                                   window.steps > 0 ? FormatFineDuration(window.StepSeconds()) : "-"};
   for (const pb::Phase phase : phases) row.push_back(share(phase));
+  if (has_gpus) {
+    const GpuLoad load = rank.UsesGpu() ? MeasureGpuLoad(rank, window) : GpuLoad();
+    const std::optional<PaceSetter> pace = PaceOf(rank, SteadyLedger({timeline, rank}, window), load);
+    row.insert(row.end(), {load.source != GpuLoad::kWaits ? FormatPercent(load.BusyShare()) : "-",
+                           std::string(pace ? PaceName(*pace) : "-")});
+  }
   row.insert(row.end(), {Doing(rank), line != nullptr ? timeline.Place(*line) : ""});
   return row;
 }
@@ -93,12 +101,17 @@ std::string TopView::Text() const {
     phases.push_back(phase);
     columns.push_back({title});
   }
+  const bool has_gpus = std::ranges::any_of(hosts_, [](const Host& host) {
+    return std::ranges::any_of(host.analysis.timeline().CurrentRanks(), &Rank::UsesGpu);
+  });
+  if (has_gpus) columns.insert(columns.end(), {{"GPU busy"}, {"pace", Table::kWords}});
   columns.insert(columns.end(), {{"now in", Table::kWords}, {"line", Table::kCode}});
   std::string open;
   for (const Host& host : hosts_) {
     const Timeline& timeline = host.analysis.timeline();
     for (const Rank* rank : timeline.CurrentRanks()) {
-      if (rank->TrainsOrInfers() || !rank->exit) ranks.table.rows.push_back(RankRow(timeline, *rank, phases));
+      if (rank->TrainsOrInfers() || !rank->exit)
+        ranks.table.rows.push_back(RankRow(timeline, *rank, phases, has_gpus));
     }
     for (const Finding& finding : host.analysis.Findings()) {
       if (!finding.open) continue;

@@ -5,6 +5,7 @@
 #include <prometheus/text_serializer.h>
 
 #include "collector/base/text.h"
+#include "collector/timeline/gpu_load.h"
 
 namespace stallwatch {
 namespace {
@@ -31,10 +32,11 @@ struct Families {
     const StepAggregate& window = rank.history.window();
     if (window.steps == 0) return;
     Add(step_time, labels, window.StepSeconds());
+    const PhaseTimes times = PacedPhases(rank, window);
     labels.push_back({"phase", ""});
     for (const pb::Phase phase : kPhases) {
       labels.back().value = PhaseName(phase);
-      Add(shares, labels, Share(window.phase_ns[phase], Total(window.phase_ns)));
+      Add(shares, labels, Share(times[phase], Total(times)));
     }
   }
 

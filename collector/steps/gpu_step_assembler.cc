@@ -1,11 +1,13 @@
 #include "collector/steps/gpu_step_assembler.h"
 
 #include <absl/container/btree_map.h>
-#include <absl/strings/ascii.h>
 
 #include <algorithm>
 #include <ranges>
 #include <string>
+#include <utility>
+
+#include "collector/knowledge/kernel_name.h"
 
 namespace stallwatch {
 namespace {
@@ -13,6 +15,7 @@ namespace {
 constexpr uint64_t kStillOn = UINT64_MAX;
 // This many kernels are enough to name what a step spends its GPU time on, in a record of under 200 bytes.
 constexpr size_t kTopKernels = 12;
+constexpr size_t kTopLines = 48;
 // A waiting step, with its spans, takes about as much memory as this many items.
 constexpr size_t kItemsForStep = 16;
 
@@ -30,12 +33,21 @@ class Union {
   uint64_t end_ns_ = 0;
 };
 
-}  // namespace
+// The key is the stack and the phase of a launch.
+using LineTimes = absl::btree_map<std::pair<uint32_t, pb::Phase>, uint64_t>;
 
-bool IsCommunicationKernel(std::string_view name) {
-  const std::string lower = absl::AsciiStrToLower({name.data(), name.size()});
-  return lower.find("nccl") != std::string::npos || lower.find("rccl") != std::string::npos;
+void AddLongestLines(const LineTimes& lines, pb::GpuStep& sum) {
+  std::vector<std::pair<LineTimes::key_type, uint64_t>> longest(lines.begin(), lines.end());
+  std::ranges::stable_sort(longest, std::greater(), [](const auto& each) { return each.second; });
+  for (const auto& [key, duration_ns] : longest | std::views::take(kTopLines)) {
+    pb::GpuStep::Line& line = *sum.add_lines();
+    line.set_stack(key.first);
+    line.set_phase(key.second);
+    line.set_duration_ns(duration_ns);
+  }
 }
+
+}  // namespace
 
 void GpuStepAssembler::Add(const pb::Record& record) {
   if (gone_) return;
@@ -49,7 +61,10 @@ void GpuStepAssembler::AddStep(uint64_t end_ns, const pb::Step& step) {
   uint64_t time_ns = SaturatingSub(end_ns, Total(times));
   if (was_provisional_ && !step.provisional()) finished_steps_ = 0;
   was_provisional_ = step.provisional();
-  steps_.push_back({finished_steps_ + 1, time_ns, end_ns, step.unfinished()});
+  // A profiler that starts while the GPU is behind also records work that no step of its trace launched.
+  if (!std::exchange(has_had_step_, true) && !by_launch_.empty() && by_launch_.top().launch_ns < time_ns)
+    steps_.push_back({.number = 0, .begin_ns = 0, .end_ns = time_ns});
+  steps_.push_back({finished_steps_ + 1, time_ns, end_ns, step.unfinished(), TrainingTotal(times)});
   if (!step.unfinished()) ++finished_steps_;
   for (const uint64_t packed : step.spans()) {
     const PhaseSpan span = PhaseSpan::Unpack(packed);
@@ -67,6 +82,7 @@ void GpuStepAssembler::AddStep(uint64_t end_ns, const pb::Step& step) {
 }
 
 GpuStepAssembler::Kind GpuStepAssembler::KindOf(const pb::GpuWork::Item& item) {
+  if (item.kind() == pb::GpuWork::HOST_COPY) return Kind::kHostCopy;
   if (item.kind() != pb::GpuWork::KERNEL) return Kind::kMemory;
   const auto [known, is_new] = kernel_kinds_.try_emplace(item.kernel(), Kind::kCompute);
   if (is_new && IsCommunicationKernel(namer_(item.kernel()))) known->second = Kind::kCommunication;
@@ -78,6 +94,7 @@ void GpuStepAssembler::AddItem(const pb::GpuWork::Item& work) {
                   .start_ns = work.start_ns(),
                   .end_ns = work.start_ns() + work.duration_ns(),
                   .kernel = work.kernel(),
+                  .stack = static_cast<uint32_t>(work.stack()),
                   .kind = KindOf(work),
                   .follows_sync = work.follows_sync()};
   if (item.launch_ns < lost_until_ns_ || item.end_ns < item.start_ns) return;
@@ -105,6 +122,12 @@ void GpuStepAssembler::AddTiming(uint64_t time_ns, const pb::GpuTiming& timing) 
     case pb::GpuTiming::DELIVERED:
       delivered_ns_ = std::max(delivered_ns_, timing.until_ns());
       return SettleReadySteps();
+    case pb::GpuTiming::LOST:
+      if (losses_.size() < max_waiting_ / kItemsForStep)
+        return losses_.push_back({timing.from_ns(), timing.until_ns()});
+      losses_.back() = {std::min(losses_.back().on_ns, timing.from_ns()),
+                        std::max(losses_.back().off_ns, timing.until_ns())};
+      return;
     case pb::GpuTiming::GONE:
       gone_ = true;
       steps_.clear();
@@ -144,18 +167,33 @@ void GpuStepAssembler::SettleFirstStep(bool delivered) {
   const Window* window = WindowOf(step);
   const bool end_is_timed =
       delivered && window != nullptr && (window->off_ns >= step.end_ns || step.unfinished);
-  const bool is_complete = end_is_timed && std::max(window->on_ns, lost_until_ns_) <= step.begin_ns;
+  const uint64_t loss_end_ns = EndOfLossIn(step);
+  const bool is_complete = end_is_timed && std::max(window->on_ns, lost_until_ns_) <= step.begin_ns &&
+                           loss_end_ns == 0 && !has_lost_frontier_;
+  const uint64_t lag_before_ns = SaturatingSub(frontier_ns_.value_or(0), step.begin_ns);
 
   pb::Record record = NewRecord(process_, step.end_ns);
   pb::GpuStep& sum = *record.mutable_gpu_step();
   sum.set_step(step.number);
-  const std::optional<uint64_t> last_end_ns = SumLaunches(step.unfinished ? UINT64_MAX : step.end_ns, sum);
-  if (last_end_ns) SumGpuTime(*last_end_ns, sum);
-  if (is_complete && (last_end_ns || !step.unfinished)) sink_(record);
+  const std::optional<Item> last = SumLaunches(step.unfinished ? UINT64_MAX : step.end_ns, sum);
+  if (last) SumGpuTime(last->end_ns, sum);
+  if (step.number == 0) {
+    sum.clear_phase_ns();
+    sum.clear_idle_ns();
+    sum.clear_top_kernels();
+  } else if (is_complete) {
+    AddPace(step, lag_before_ns, sum);
+  } else {
+    ++steps_since_lag_;
+    training_since_lag_ns_ += step.training_ns;
+  }
+  if (is_complete && (last || !step.unfinished)) sink_(record);
 
   // If only the start of this step went untimed, the end of its work still serves as the next frontier.
   if (!is_complete) lost_until_ns_ = std::max(lost_until_ns_, step.end_ns);
-  if (!end_is_timed || (!is_complete && !last_end_ns)) frontier_ns_.reset();
+  const bool knows_end = end_is_timed && (last ? last->launch_ns >= loss_end_ns : is_complete);
+  if (!knows_end) frontier_ns_.reset();
+  has_lost_frontier_ = end_is_timed && !knows_end && (loss_end_ns != 0 || has_lost_frontier_);
   while (!windows_.empty() && windows_.front().off_ns <= step.end_ns) windows_.pop_front();
   // Idle time since the frontier is still to be split by phase.
   const uint64_t needed_ns = std::min(step.end_ns, frontier_ns_.value_or(step.end_ns));
@@ -164,16 +202,47 @@ void GpuStepAssembler::SettleFirstStep(bool delivered) {
   }
 }
 
-std::optional<uint64_t> GpuStepAssembler::SumLaunches(uint64_t launched_until_ns, pb::GpuStep& sum) {
-  std::optional<uint64_t> last_end_ns;
+uint64_t GpuStepAssembler::EndOfLossIn(const HostStep& step) {
+  std::erase_if(losses_, [&](const Window& loss) { return loss.off_ns <= step.begin_ns; });
+  uint64_t end_ns = 0;
+  for (const Window& loss : losses_) {
+    if (loss.on_ns < step.end_ns) end_ns = std::max(end_ns, loss.off_ns);
+  }
+  return end_ns;
+}
+
+// The GPU's lag is known only where a step is timed. Between two such steps, it has gained what the host has
+// not yet paid for.
+void GpuStepAssembler::AddPace(const HostStep& step, uint64_t lag_before_ns, pb::GpuStep& sum) {
+  if (!lag_ns_) steps_since_lag_ = training_since_lag_ns_ = 0;
+  sum.set_lag_ns(SaturatingSub(frontier_ns_.value_or(0), step.end_ns));
+  PhaseTimes times = ToPhaseTimes(sum.phase_ns());
+  AddTimes(times, ToPhaseTimes(sum.idle_ns()));
+  const uint64_t host_ns = std::exchange(training_since_lag_ns_, 0) + step.end_ns - step.begin_ns;
+  sum.set_paced_ns(SaturatingSub(host_ns + sum.lag_ns(),
+                                 lag_ns_.value_or(lag_before_ns) + Total(times) - TrainingTotal(times)));
+  sum.set_paced_steps(std::exchange(steps_since_lag_, 0) + 1);
+  lag_ns_ = sum.lag_ns();
+}
+
+std::optional<GpuStepAssembler::Item> GpuStepAssembler::SumLaunches(uint64_t launched_until_ns,
+                                                                    pb::GpuStep& sum) {
+  std::optional<Item> last;
   PhaseTimes phase_ns{};
+  PhaseTimes host_copy_ns{};
   absl::btree_map<std::pair<uint32_t, pb::Phase>, pb::KernelTotal> totals;
+  LineTimes lines;
   for (; !by_launch_.empty() && by_launch_.top().launch_ns < launched_until_ns; by_launch_.pop()) {
     const Item& item = by_launch_.top();
     const pb::Phase phase = PhaseAt(item.launch_ns);
     const uint64_t duration_ns = item.end_ns - item.start_ns;
-    last_end_ns = std::max(last_end_ns.value_or(0), item.end_ns);
+    if (!last || item.end_ns >= last->end_ns) last = item;
     if (item.kind != Kind::kCommunication) phase_ns[phase] += duration_ns;
+    if (item.kind == Kind::kHostCopy) {
+      host_copy_ns[phase] += duration_ns;
+      continue;
+    }
+    if (item.kind != Kind::kCommunication && item.stack != 0) lines[{item.stack, phase}] += duration_ns;
     if (item.kind == Kind::kMemory) continue;
     sum.set_kernels(sum.kernels() + 1);
     pb::KernelTotal& total = totals[{item.kernel, phase}];
@@ -183,18 +252,20 @@ std::optional<uint64_t> GpuStepAssembler::SumLaunches(uint64_t launched_until_ns
     total.set_duration_ns(total.duration_ns() + duration_ns);
   }
   sum.mutable_phase_ns()->Add(phase_ns.begin(), phase_ns.end());
+  if (Total(host_copy_ns) > 0) sum.mutable_host_copy_ns()->Add(host_copy_ns.begin(), host_copy_ns.end());
+  AddLongestLines(lines, sum);
   std::vector<const pb::KernelTotal*> longest;
   for (const auto& [key, total] : totals) longest.push_back(&total);
   std::ranges::stable_sort(longest, std::greater(), &pb::KernelTotal::duration_ns);
   for (const pb::KernelTotal* total : longest | std::views::take(kTopKernels))
     *sum.add_top_kernels() = *total;
-  return last_end_ns;
+  return last;
 }
 
 void GpuStepAssembler::SumGpuTime(uint64_t until_ns, pb::GpuStep& sum) {
   const uint64_t from_ns = frontier_ns_.value_or(by_start_.empty() ? until_ns : by_start_.top().start_ns);
   until_ns = std::max(until_ns, from_ns);
-  Union busy, kernels, compute, communication;
+  Union busy, on_device, kernels, compute, communication;
   PhaseTimes idle_ns{};
   std::vector<Item> still_running;  // Later steps launched these, on other streams.
   uint64_t busy_until_ns = from_ns;
@@ -213,6 +284,8 @@ void GpuStepAssembler::SumGpuTime(uint64_t until_ns, pb::GpuStep& sum) {
     const uint64_t end_ns = std::min(item.end_ns, until_ns);
     busy_until_ns = std::max(busy_until_ns, end_ns);
     busy.Add(start_ns, end_ns);
+    if (item.kind == Kind::kHostCopy) continue;
+    on_device.Add(start_ns, end_ns);
     if (item.kind == Kind::kMemory) continue;
     kernels.Add(start_ns, end_ns);
     if (item.kind == Kind::kCompute) compute.Add(start_ns, end_ns);
@@ -222,6 +295,7 @@ void GpuStepAssembler::SumGpuTime(uint64_t until_ns, pb::GpuStep& sum) {
   frontier_ns_ = until_ns;
   sum.set_span_ns(until_ns - from_ns);
   sum.set_busy_ns(busy.length_ns());
+  sum.set_exposed_copy_ns(busy.length_ns() - on_device.length_ns());
   sum.set_comm_ns(communication.length_ns());
   sum.set_exposed_comm_ns(kernels.length_ns() - compute.length_ns());
   sum.mutable_idle_ns()->Add(idle_ns.begin(), idle_ns.end());

@@ -7,13 +7,12 @@
 //
 //   - By launch. An item belongs to the step and the phase in which the host launched it. This gives the
 //     kernels and the time of each phase.
-//   - By the GPU's clock. That clock is cut at the *frontier*, where the last work of a step ends. Between
-//   two
-//     frontiers, the union of all items is busy time, and each gap goes to the phase that the host was in.
+//   - By the GPU's clock. That clock is cut at the *frontier*, where the last work of a step ends. From one
+//     frontier to the next, the union of all items is busy time, and each gap goes to the host's phase.
 //     Busy and idle time thus add up over steps, although streams overlap.
 //
 // The hazard is a step of which only some work is known, because timing began or ended within it, or items
-// were dropped. Such a step would look idle, so it gets no GpuStep. A process's devices count as one.
+// were lost. Such a step would look idle, so it gets no GpuStep. A process's devices count as one.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -30,9 +29,6 @@
 #include "collector/base/record_sink.h"
 
 namespace stallwatch {
-
-// Whether the kernel is one of NCCL's or RCCL's.
-bool IsCommunicationKernel(std::string_view name);
 
 class GpuStepAssembler {
  public:
@@ -54,7 +50,7 @@ class GpuStepAssembler {
   void Finish();
 
  private:
-  // Kernel times were taken for the launches between these two times.
+  // Kernel times were taken, or were lost, for the launches between these two times.
   struct Window {
     uint64_t on_ns;
     uint64_t off_ns;
@@ -64,18 +60,20 @@ class GpuStepAssembler {
     uint64_t begin_ns;
     uint64_t end_ns;
     bool unfinished;
+    uint64_t training_ns;
   };
   struct HostSpan {
     uint64_t begin_ns;
     uint64_t end_ns;
     pb::Phase phase;
   };
-  enum class Kind : uint8_t { kCompute, kCommunication, kMemory };
+  enum class Kind : uint8_t { kCompute, kCommunication, kMemory, kHostCopy };
   struct Item {
     uint64_t launch_ns;
     uint64_t start_ns;
     uint64_t end_ns;
     uint32_t kernel;
+    uint32_t stack;
     Kind kind;
     bool follows_sync;
   };
@@ -94,8 +92,11 @@ class GpuStepAssembler {
   void SettleReadySteps();
   // `delivered` is false for a step that can wait no longer for its work.
   void SettleFirstStep(bool delivered);
-  // Returns when the last of the work ends, or nothing if there is none.
-  std::optional<uint64_t> SumLaunches(uint64_t launched_until_ns, pb::GpuStep& sum);
+  // Returns the item that ends last, or nothing if there is none.
+  std::optional<Item> SumLaunches(uint64_t launched_until_ns, pb::GpuStep& sum);
+  // Returns the end of the last loss that overlaps the step, or 0.
+  uint64_t EndOfLossIn(const HostStep& step);
+  void AddPace(const HostStep& step, uint64_t lag_before_ns, pb::GpuStep& sum);
   void SumGpuTime(uint64_t until_ns, pb::GpuStep& sum);
   // Divides the gap from `begin_ns` to the start of `next` among the phases of the host.
   PhaseTimes SplitIdle(uint64_t begin_ns, const Item& next) const;
@@ -109,6 +110,7 @@ class GpuStepAssembler {
   size_t max_waiting_;
   absl::flat_hash_map<uint32_t, Kind> kernel_kinds_;
   std::deque<Window> windows_;
+  std::deque<Window> losses_;
   std::deque<HostStep> steps_;
   std::deque<HostSpan> spans_;
   // Each item is in both queues, one for each way of summing.
@@ -122,6 +124,13 @@ class GpuStepAssembler {
   uint64_t lost_until_ns_ = 0;
   // The work of the settled steps ended at this time. It is unknown after a step whose end was not timed.
   std::optional<uint64_t> frontier_ns_;
+  // The frontier is unknown because work was lost, so the time before the next step's first work is too.
+  bool has_lost_frontier_ = false;
+  // The lag of the last step that got a GpuStep, and the number and the host's time of the steps since.
+  std::optional<uint64_t> lag_ns_;
+  uint64_t steps_since_lag_ = 0;
+  uint64_t training_since_lag_ns_ = 0;
+  bool has_had_step_ = false;
   // The shim has given kernel times up for good.
   bool gone_ = false;
 };

@@ -1,5 +1,7 @@
 #include "collector/steps/job_steps.h"
 
+#include "collector/knowledge/kernel_name.h"
+
 namespace stallwatch {
 
 std::shared_ptr<const ProcessSteps> JobSteps::Find(uint32_t process) const {

@@ -21,6 +21,7 @@ ProcessSteps::ProcessSteps(uint32_t number, uint64_t start_ns, const ProcessStep
                  [this](const pb::Record& record) {
                    held_.push_back(record);
                    gpu_steps_.Add(record);
+                   marked_steps_.Add(record);
                  }),
       span_records_(assembler_.splitter(), Holder()),
       gpu_steps_(
@@ -30,6 +31,7 @@ ProcessSteps::ProcessSteps(uint32_t number, uint64_t start_ns, const ProcessStep
             return found != definitions.communication_kernels.end() ? std::string_view(found->second) : "";
           },
           Holder()),
+      marked_steps_(number, Holder()),
       groups_(number, Holder()),
       parents_facts_(parent != nullptr ? parent->facts_ : nullptr) {
   assembler_.splitter().set_listener([this](uint64_t span, pb::Phase phase) {
@@ -74,6 +76,8 @@ void ProcessSteps::Add(const pb::Record& raw) {
       return held_.push_back(raw);
     case pb::Record::kGpuTiming:
       return gpu_steps_.Add(raw);
+    case pb::Record::kGpuMarks:
+      return marked_steps_.Add(raw);
     case pb::Record::kFreeze:
       last_freeze_ = raw;
       return;

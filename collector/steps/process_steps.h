@@ -18,6 +18,7 @@
 #include "collector/steps/gpu_step_assembler.h"
 #include "collector/steps/group_watcher.h"
 #include "collector/steps/launch_phases.h"
+#include "collector/steps/marked_steps.h"
 #include "collector/steps/setup_watch.h"
 #include "collector/steps/span_records.h"
 #include "collector/steps/step_assembler.h"
@@ -89,6 +90,7 @@ class ProcessSteps {
   SpanRecords span_records_;
   LaunchPhases launch_phases_{assembler_.splitter()};
   GpuStepAssembler gpu_steps_;
+  MarkedSteps marked_steps_;
   GroupWatcher groups_;
   UpdateWatch updates_;
   SetupWatch setups_;

@@ -11,6 +11,28 @@ constexpr size_t kMaxRecentStates = 10;
 constexpr size_t kMaxXids = 8;
 constexpr size_t kMaxErrors = 512;
 
+constexpr size_t kMaxAllocatorPoints = 64;
+
+// A profile begins and ends within a step, so only the phases that it mostly covers are taken.
+void KeepLines(const pb::GpuStep& step, std::array<std::vector<pb::GpuStep::Line>, kPhaseCount>& kept) {
+  if (step.lines().empty()) return;
+  const PhaseTimes work_ns = ToPhaseTimes(step.phase_ns());
+  const PhaseTimes copy_ns = ToPhaseTimes(step.host_copy_ns());
+  for (const pb::Phase phase : kPhases) {
+    const uint64_t math_ns = SaturatingSub(work_ns[phase], copy_ns[phase]);
+    std::vector<pb::GpuStep::Line> lines;
+    uint64_t rest_ns = math_ns;
+    for (const pb::GpuStep::Line& line : step.lines()) {
+      if (line.phase() != phase) continue;
+      lines.push_back(line);
+      rest_ns = SaturatingSub(rest_ns, line.duration_ns());
+    }
+    if (lines.empty() || (rest_ns > math_ns / 2 && !kept[phase].empty())) continue;
+    lines.emplace_back().set_duration_ns(rest_ns);
+    kept[phase] = std::move(lines);
+  }
+}
+
 }  // namespace
 
 void AddKernel(KernelWeights& weights, const pb::KernelTotal& total) {
@@ -19,13 +41,16 @@ void AddKernel(KernelWeights& weights, const pb::KernelTotal& total) {
 }
 
 void GpuTotals::Add(const pb::GpuStep& step) {
-  ++steps;
+  if (step.step() > 0) ++steps;
   kernels += step.kernels();
   span_ns += step.span_ns();
   busy_ns += step.busy_ns();
   comm_ns += step.comm_ns();
   exposed_comm_ns += step.exposed_comm_ns();
   idle_after_sync_ns += step.idle_after_sync_ns();
+  exposed_copy_ns += step.exposed_copy_ns();
+  lag_ns += step.lag_ns();
+  AddTimes(host_copy_ns, ToPhaseTimes(step.host_copy_ns()));
   AddTimes(phase_ns, ToPhaseTimes(step.phase_ns()));
   AddTimes(idle_ns, ToPhaseTimes(step.idle_ns()));
   for (const pb::KernelTotal& total : step.top_kernels()) AddKernel(top_kernels, total);
@@ -34,6 +59,7 @@ void GpuTotals::Add(const pb::GpuStep& step) {
 void GpuHistory::AddStep(const pb::GpuStep& step, bool is_steady) {
   whole.Add(step);
   if (!is_steady) return;
+  KeepLines(step, lines);
   // Kernel times come a few steps at a time, and the job may have changed in between.
   if (!recent.empty() && step.step() != recent.back().step() + 1) recent.clear();
   recent.push_back(step);
@@ -48,12 +74,22 @@ void GpuHistory::AddState(const pb::GpuState& state) {
   if (states.size() > kMaxRecentStates) states.pop_front();
 }
 
-void GpuHistory::AddError(const pb::CudaError& error, uint64_t step) {
+void GpuHistory::AddError(const pb::CudaError& error, uint64_t step, uint64_t time_ns) {
   // A job that is short of memory fails to allocate again and again, and only the last time can be fatal.
   if (error.bytes() != 0 && !errors.empty() && errors.back().error.bytes() != 0) errors.pop_back();
   // The first errors show how CUDA started and the latest why the job ended, so one between them gives way.
   if (errors.size() == kMaxErrors) errors.erase(errors.begin() + kMaxErrors / 2);
-  errors.push_back({error, step});
+  errors.push_back({error, step, time_ns});
+}
+
+void GpuHistory::AddAllocatorPoint(const AllocatorPoint& point) {
+  allocator.push_back(point);
+  if (allocator.size() > kMaxAllocatorPoints) allocator.pop_front();
+}
+
+std::optional<uint32_t> GpuHistory::UtilisationPercent() const {
+  if (states.empty() || !states.back().has_utilisation_percent()) return std::nullopt;
+  return states.back().utilisation_percent();
 }
 
 GpuTotals GpuHistory::Window() const {

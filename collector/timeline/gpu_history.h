@@ -31,28 +31,47 @@ struct GpuTotals {
   uint64_t comm_ns = 0;
   uint64_t exposed_comm_ns = 0;
   uint64_t idle_after_sync_ns = 0;
+  uint64_t exposed_copy_ns = 0;
+  uint64_t lag_ns = 0;
+  PhaseTimes host_copy_ns{};
   PhaseTimes phase_ns{};
   PhaseTimes idle_ns{};
   KernelWeights top_kernels;
 };
 
+inline constexpr int kInvalidDeviceFunction = 98;
 inline constexpr int kNoKernelImage = 209;
 inline constexpr int kPtxTooNew = 222;
+inline constexpr int kSymbolNotFound = 500;
 
 // Returns whether a launch failed because its library has no code that the GPU can run.
 inline bool LacksCode(const pb::CudaError& error) {
-  return !error.is_nccl() && (error.code() == kNoKernelImage || error.code() == kPtxTooNew);
+  // These two have other causes too.
+  const bool is_vague = error.code() == kInvalidDeviceFunction || error.code() == kSymbolNotFound;
+  return !error.is_nccl() && (error.code() == kNoKernelImage || error.code() == kPtxTooNew ||
+                              (is_vague && error.library_lacks_code()));
 }
 
 struct TimedCudaError {
   pb::CudaError error;
   uint64_t step;
+  uint64_t time_ns;
+};
+
+// The totals of PyTorch's allocator, as they were in one step.
+struct AllocatorPoint {
+  uint64_t step;
+  uint64_t frees;
+  uint64_t retries;
 };
 
 struct GpuHistory {
   void AddStep(const pb::GpuStep& step, bool is_steady);
   void AddState(const pb::GpuState& state);
-  void AddError(const pb::CudaError& error, uint64_t step);
+  void AddError(const pb::CudaError& error, uint64_t step, uint64_t time_ns);
+  void AddAllocatorPoint(const AllocatorPoint& point);
+  // Returns NVML's latest figure for the time in which any kernel runs.
+  std::optional<uint32_t> UtilisationPercent() const;
   // Sums the latest steady steps in a row that have kernel times.
   GpuTotals Window() const;
 
@@ -60,6 +79,13 @@ struct GpuHistory {
   absl::btree_map<uint32_t, pb::GpuDevice> devices;
   GpuTotals whole;
   std::deque<pb::GpuStep> recent;
+  // For each phase, how the lines shared the GPU's time when that was last seen. Stack 0 has what is left.
+  std::array<std::vector<pb::GpuStep::Line>, kPhaseCount> lines;
+  // The GPU is known to have finished the first of these steps, and the host synchronised in the second.
+  uint64_t last_marked_step = 0;
+  uint64_t last_synced_step = 0;
+  bool changes_device = false;  // in steady steps
+  std::deque<AllocatorPoint> allocator;
   KernelWeights launches;
   std::deque<pb::GpuState> states;
   std::vector<uint32_t> xids;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "collector/timeline/lines.h"
-
 namespace stallwatch {
 namespace {
 
@@ -15,14 +13,30 @@ constexpr double kMaxPaceChange = 1.5;
 // This floor keeps the slowness finite for a thread that hardly ever gets a core.
 constexpr double kMinShareOfCore = 0.1;
 
+// A stream's queue is known to hold about half as many launches as this.
+constexpr double kMaxQueuedLaunches = 2048;
+
+PhaseTimes WaitsInLaunches(const StepAggregate& window) {
+  PhaseTimes times{};
+  for (const auto& [key, weight] : window.samples) {
+    if (key.source == SampleKey::kSample && key.wait == pb::WAIT_LAUNCH)
+      times[KnownPhase(key.phase)] += weight.ns;
+  }
+  for (const pb::Phase phase : kPhases) {
+    const double launching_ns = window.Count(pb::COUNTER_LAUNCHES, phase) * kLaunchNs * HostSlowness(window);
+    times[phase] = SaturatingSub(times[phase], ClampToU64(launching_ns));
+  }
+  return times;
+}
+
 }  // namespace
 
-GpuTotals CurrentTimes(const RankView& view) {
-  const StepAggregate& window = view.window();
-  const GpuTotals gpu = view.rank.gpu.Window();
+GpuTotals CurrentTimes(const Rank& rank) {
+  const StepAggregate& window = rank.history.window();
+  const GpuTotals gpu = rank.gpu.Window();
   if (gpu.steps == 0) return {};
-  const double change = Share(Share(gpu.span_ns, gpu.steps), window.PerStep(window.TrainingNs()));
-  const bool is_recent = view.rank.gpu.recent.back().step() >= window.first_step;
+  const double change = Share(Share(gpu.span_ns, gpu.steps), window.PerStep(window.PacedNs()));
+  const bool is_recent = rank.gpu.recent.back().step() >= window.first_step;
   return is_recent || (change < kMaxPaceChange && change > 1 / kMaxPaceChange) ? gpu : GpuTotals();
 }
 
@@ -34,25 +48,33 @@ uint64_t RoundTripsNs(const StepAggregate& window, uint64_t calls) {
   return ClampToU64(calls * kRoundTripNs * HostSlowness(window));
 }
 
-uint64_t WaitedInLaunchesNs(const StepAggregate& window) {
-  const uint64_t in_launches_ns = Sum(window, [](const SampleKey& key) {
-                                    return IsTrainingSample(key) && key.wait == pb::WAIT_LAUNCH;
-                                  }).ns;
-  return SaturatingSub(in_launches_ns,
-                       ClampToU64(window.Count(pb::COUNTER_LAUNCHES) * kLaunchNs * HostSlowness(window)));
+PhaseTimes WaitsForGpu(const StepAggregate& window) {
+  PhaseTimes times = WaitsInLaunches(window);
+  for (const pb::Phase phase : kPhases) {
+    times[phase] += SaturatingSub(window.Count(pb::WAIT_GPU, phase),
+                                  RoundTripsNs(window, window.Count(pb::COUNTER_SYNCS, phase)));
+    times[phase] = std::min(times[phase], window.phase_ns[phase]);
+  }
+  return times;
 }
 
-uint64_t WaitedForGpuNs(const StepAggregate& window) {
-  return SaturatingSub(window.Count(pb::WAIT_GPU), RoundTripsNs(window, window.Count(pb::COUNTER_SYNCS))) +
-         WaitedInLaunchesNs(window);
-}
+uint64_t WaitedForGpuNs(const StepAggregate& window) { return TrainingTotal(WaitsForGpu(window)); }
 
-uint64_t BusyNs(const RankView& view) {
-  const StepAggregate& window = view.window();
-  const GpuTotals gpu = CurrentTimes(view);
-  // A collective that waits for a peer is no work.
-  const double share = Share(SaturatingSub(gpu.busy_ns, gpu.exposed_comm_ns), gpu.span_ns);
-  return gpu.steps > 0 ? ClampToU64(share * window.TrainingNs()) : WaitedForGpuNs(window);
+uint64_t WaitedInLaunchesNs(const StepAggregate& window) { return TrainingTotal(WaitsInLaunches(window)); }
+
+std::optional<uint64_t> QueuedStepsNs(const Rank& rank) {
+  const StepAggregate& steady = rank.history.steady();
+  const double fit_in_queue =
+      kMaxQueuedLaunches / std::max(1.0, steady.PerStep(steady.Count(pb::COUNTER_LAUNCHES)));
+  const auto queued_since = [&](uint64_t step) {
+    return std::min<double>(SaturatingSub(rank.history.steps(), step), fit_in_queue + 1);
+  };
+  // Until the host has waited for most of its steps, their mean is only the time to queue them.
+  const double unsynced = queued_since(rank.gpu.last_synced_step);
+  if (steady.gpu.paced_steps == 0 && unsynced > std::max(1.0, steady.steps / 2.0)) return std::nullopt;
+  // A synchronisation may have been with another stream, so marks are the better evidence.
+  const double queued = rank.gpu.last_marked_step > 0 ? queued_since(rank.gpu.last_marked_step) : unsynced;
+  return ClampToU64(queued * std::max(steady.StepSeconds(), rank.history.window().StepSeconds()) * kSecond);
 }
 
 }  // namespace stallwatch

@@ -1,18 +1,17 @@
-// Estimates how busy a rank's GPU is.
-//
-// Kernel times give the answer, but they are taken only now and then. Without them, the time that the host
-// waits for the GPU is a lower bound, once the cost that those calls have even on an idle GPU is taken off.
+// Answers questions about a rank's GPU that need only its latest kernel times, or only the waits of its host.
+// gpu_load.h combines these with the other sources.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
-#include "collector/timeline/rank_view.h"
+#include "collector/timeline/rank.h"
 
 namespace stallwatch {
 
 // Returns the latest kernel times. The result has no steps if there are none, or if the job's pace has
 // changed since they were taken.
-GpuTotals CurrentTimes(const RankView& view);
+GpuTotals CurrentTimes(const Rank& rank);
 
 // Returns how many times longer everything on the host takes because its thread waits for a core.
 double HostSlowness(const StepAggregate& window);
@@ -20,13 +19,18 @@ double HostSlowness(const StepAggregate& window);
 // Returns the most that `calls` synchronisations take on an idle GPU.
 uint64_t RoundTripsNs(const StepAggregate& window, uint64_t calls);
 
-// Returns the time for which the host waited for the GPU's work, in synchronisations and in launches.
+// Returns the time for which the host waited for the GPU's work in each phase, in synchronisations and in
+// launches. What those calls cost even on an idle GPU is taken off.
+PhaseTimes WaitsForGpu(const StepAggregate& window);
+
+// Returns the sum of those waits over the phases that train.
 uint64_t WaitedForGpuNs(const StepAggregate& window);
+
 // Returns the time for which the host waited in launches, which block when the GPU's queue is full.
 uint64_t WaitedInLaunchesNs(const StepAggregate& window);
 
-// Returns the part of the window in which the GPU worked. Without kernel times, it returns the part that is
-// certain.
-uint64_t BusyNs(const RankView& view);
+// Returns how long the GPU may need for the steps that the host has queued, or nothing if no step has been
+// timed yet.
+std::optional<uint64_t> QueuedStepsNs(const Rank& rank);
 
 }  // namespace stallwatch

@@ -95,7 +95,7 @@ std::optional<PeerWindow> PeerWindow::OfKernels(const Timeline& timeline) {
   std::vector<Rows> all;
   for (const Rank* rank : timeline.CurrentRanks()) {
     if (rank->gpu.whole.comm_ns == 0 || rank->host_is_silent) continue;
-    if (CurrentTimes({timeline, *rank}).comm_ns == 0) continue;
+    if (CurrentTimes(*rank).comm_ns == 0) continue;
     window.ranks.push_back(rank);
     Rows& rows = all.emplace_back();
     for (const pb::GpuStep& step : rank->gpu.recent)

@@ -75,6 +75,15 @@ struct Rank {
   bool TrainsOrInfers() const { return Trains() || history.steps() > 0; }
   // Returns whether the rank ended of its own accord, and with no exception.
   bool HasFinished() const { return exit && exit->clean() && !exception; }
+  // Returns whether the rank is in a launch for which no kernel can be to blame, since the GPU is idle. Where
+  // that is unknown, only a kernel's first launch counts, since that is when the driver compiles it.
+  bool MayCompileInLaunch() const {
+    constexpr uint32_t kMinUtilisationOfHungKernel = 50;
+    const std::optional<uint32_t> utilisation = gpu.UtilisationPercent();
+    if (!utilisation) return pulse.loads_gpu_code();
+    return (pulse.loads_gpu_code() || pulse.wait() == pb::WAIT_LAUNCH) &&
+           *utilisation < kMinUtilisationOfHungKernel;
+  }
   // Returns the rank's GPU, or null until the job or NVML has described it.
   const pb::GpuDevice* Device() const {
     const auto found = gpu.devices.find(gpu.device.value_or(0));

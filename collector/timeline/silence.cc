@@ -83,7 +83,8 @@ void Silence::AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& 
   awaits_peers_ = awaits_peers;
   const bool spins = wait == pb::WAIT_GPU || wait == pb::WAIT_NCCL || wait == pb::WAIT_GPU_MEMORY ||
                      wait == pb::WAIT_LAUNCH || wait == pb::WAIT_COLLECTIVE;
-  latest_busy_cores_ = spins ? 0 : Share(pulse.cpu_ns() + pulse.run_queue_ns(), interval_ns);
+  latest_busy_cores_ =
+      spins && !context.may_compile_in_launch ? 0 : Share(pulse.cpu_ns() + pulse.run_queue_ns(), interval_ns);
   busy_cores_ += kWeightOfLatestPulse * (latest_busy_cores_ - busy_cores_);
 }
 

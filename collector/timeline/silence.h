@@ -27,6 +27,7 @@ class Silence {
     bool has_stepped = false;
     bool has_peers = false;
     bool is_idle = false;
+    bool may_compile_in_launch = false;
   };
 
   void AddPulse(uint64_t time_ns, uint64_t interval_ns, const pb::Pulse& pulse, const Context& context);

@@ -17,6 +17,38 @@ void Usage::Add(const Usage& more) {
   run_queue_ns += more.run_queue_ns;
   throttled_ns += more.throttled_ns;
   major_faults += more.major_faults;
+  gpu_readings += more.gpu_readings;
+  gpu_percent_sum += more.gpu_percent_sum;
+}
+
+void GpuClock::Add(const pb::GpuStep& step) {
+  GpuClock one{step.paced_steps(), step.paced_ns(), step.lag_ns()};
+  if (step.from_marks()) {
+    one.marked_steps = 1;
+    one.busy_ns = ToPhaseTimes(step.phase_ns());
+    one.idle_ns = ToPhaseTimes(step.idle_ns());
+  }
+  Add(one);
+}
+
+void GpuClock::Add(const GpuClock& more) {
+  paced_steps += more.paced_steps;
+  paced_ns += more.paced_ns;
+  longest_lag_ns = std::max(longest_lag_ns, more.longest_lag_ns);
+  marked_steps += more.marked_steps;
+  AddTimes(busy_ns, more.busy_ns);
+  AddTimes(idle_ns, more.idle_ns);
+}
+
+// The host's sum is off by at most the lag. Where that is small, it is the better figure, since it has every
+// step.
+bool StepAggregate::HostRanAhead() const {
+  constexpr double kNegligibleLag = 0.005;
+  return gpu.paced_steps > 0 && Share(gpu.longest_lag_ns, TrainingNs()) > kNegligibleLag;
+}
+
+uint64_t StepAggregate::PacedNs() const {
+  return HostRanAhead() ? ClampToU64(Share(gpu.paced_ns, gpu.paced_steps) * steps) : TrainingNs();
 }
 
 void Peaks::Add(uint64_t value) {
@@ -77,6 +109,7 @@ void StepAggregate::Add(const StepAggregate& later) {
   drained_data_ns += later.drained_data_ns;
   repeated_gradient_syncs += later.repeated_gradient_syncs;
   usage.Add(later.usage);
+  gpu.Add(later.gpu);
   for (const auto& [key, weight] : later.samples) AddSample(key, weight);
 }
 

@@ -57,6 +57,23 @@ struct Usage {
   uint64_t run_queue_ns = 0;
   uint64_t throttled_ns = 0;
   uint64_t major_faults = 0;
+  // NVML's readings of the time in which the rank's own kernels ran.
+  uint64_t gpu_readings = 0;
+  uint64_t gpu_percent_sum = 0;
+};
+
+// GpuClock sums what is known of some steps from the GPU's side. See the same names in pb.GpuStep.
+struct GpuClock {
+  void Add(const pb::GpuStep& step);
+  void Add(const GpuClock& more);
+
+  uint64_t paced_steps = 0;
+  uint64_t paced_ns = 0;
+  uint64_t longest_lag_ns = 0;
+  // These three are of the steps that have marks.
+  uint64_t marked_steps = 0;
+  PhaseTimes busy_ns{};
+  PhaseTimes idle_ns{};
 };
 
 // Peaks keeps the two largest values that single steps had, so that outliers can be left out of a mean.
@@ -80,7 +97,12 @@ struct StepAggregate {
   uint64_t TrainingNs() const { return TrainingTotal(phase_ns); }
   // One rollout may feed hundreds of updates, and falls in the first of them.
   uint64_t NsWithoutRollouts() const { return TrainingNs() - phase_ns[pb::PHASE_ROLLOUT]; }
-  double StepSeconds() const { return Seconds(PerStep(TrainingNs())); }
+  // Returns whether the host was so far ahead of its GPU that its own times are not those of these steps.
+  bool HostRanAhead() const;
+  // This is the training time on whatever sets the pace. Unlike TrainingNs, it is never the time to queue
+  // steps.
+  uint64_t PacedNs() const;
+  double StepSeconds() const { return Seconds(PerStep(PacedNs())); }
   double PerStep(double total) const { return Share(total, steps); }
 
   // `counter` is a pb::Counter, or a pb::WaitKind for the nanoseconds in that wait. Without a phase, the
@@ -104,6 +126,7 @@ struct StepAggregate {
   uint64_t drained_data_ns = 0;
   uint64_t repeated_gradient_syncs = 0;
   Usage usage;
+  GpuClock gpu;
   absl::flat_hash_map<SampleKey, Weight> samples;
 };
 

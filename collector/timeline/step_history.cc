@@ -21,6 +21,8 @@ constexpr size_t kMaxTrendPieces = 32;
 constexpr uint64_t kMinStepsInPiece = 3;
 // During a very long step, samples with equal keys are merged once there are this many.
 constexpr size_t kMaxWaitingSamples = 16384;
+// The GPU's side of a step comes at most a queue's length after it.
+constexpr size_t kMaxUnsteadySteps = 1024;
 // A server that waits this long for a request is idle, and the length of that step says nothing.
 constexpr uint64_t kMinIdleNs = 100 * kMillisecond;
 
@@ -169,6 +171,8 @@ bool StepHistory::AddStep(uint64_t time_ns, const pb::Step& step) {
   }
   const bool is_steady = !step.unfinished() && (!step.starts_training() || BeginsRound(step)) &&
                          times[pb::PHASE_COMPILE] == 0 && !suspended_;
+  if (!is_steady && !step.unfinished()) unsteady_steps_.push_back(steps_);
+  if (unsteady_steps_.size() > kMaxUnsteadySteps) unsteady_steps_.pop_front();
   starts_ += step.starts_training() ? 1 : 0;
   since_start_ns_ = step.starts_training() ? 0 : since_start_ns_ + Total(times);
   if (times[pb::PHASE_EVAL] > 0 && has_started_) validations_.Add(steps_, times[pb::PHASE_EVAL]);
@@ -200,6 +204,34 @@ bool StepHistory::AddStep(uint64_t time_ns, const pb::Step& step) {
   return is_steady;
 }
 
+bool StepHistory::AreSteady(uint64_t first, uint64_t last) const {
+  const auto next_unsteady = std::ranges::lower_bound(unsteady_steps_, first);
+  return first > 0 && first >= steady_.first_step && last <= steady_.last_step &&
+         (next_unsteady == unsteady_steps_.end() || *next_unsteady > last);
+}
+
+bool StepHistory::AddGpuStep(const pb::GpuStep& step) {
+  const uint64_t number = step.step();
+  if (!AreSteady(number, number)) return false;
+  pb::GpuStep counted = step;
+  if (!AreSteady(SaturatingSub(number + 1, step.paced_steps()), number)) {
+    counted.clear_paced_steps();
+    counted.clear_paced_ns();
+  }
+  const auto holder = [&](auto& aggregates) {
+    const auto found = std::ranges::lower_bound(aggregates, number, {}, &StepAggregate::last_step);
+    return found != aggregates.end() && found->first_step <= number ? &*found : nullptr;
+  };
+  steady_.gpu.Add(counted);
+  if (StepAggregate* const piece = holder(trend_)) piece->gpu.Add(counted);
+  if (Slice* const slice = holder(recent_)) {
+    slice->gpu.Add(counted);
+    if (slice->last_step == number) slice->lag_ns = step.lag_ns();
+    window_is_stale_ = true;
+  }
+  return counted.paced_steps() > 0;
+}
+
 void StepHistory::SkipStep(uint64_t time_ns, const pb::Step& step) {
   if (!step.unfinished()) ++steps_;
   while (!waiting_samples_.empty() && waiting_samples_.front().time_ns <= time_ns)
@@ -209,7 +241,8 @@ void StepHistory::SkipStep(uint64_t time_ns, const pb::Step& step) {
 }
 
 void StepHistory::RefreshWindow() {
-  if (!recent_.empty() && window_.last_step == recent_.back().last_step) return;
+  if (!recent_.empty() && window_.last_step == recent_.back().last_step && !window_is_stale_) return;
+  window_is_stale_ = false;
   uint64_t training_ns = 0;
   uint64_t steps = 0;
   auto first = recent_.end();

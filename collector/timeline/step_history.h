@@ -28,6 +28,7 @@ class StepHistory {
  public:
   // A slice is one steady step, or several brief ones.
   struct Slice : StepAggregate {
+    uint64_t lag_ns = 0;         // of its last step, or 0 if that is unknown
     bool is_epoch_edge = false;  // one of its steps validates or starts a loader
   };
 
@@ -42,6 +43,10 @@ class StepHistory {
   void PrepareFor(const pb::Step& step);
   // Returns whether the step is steady.
   bool AddStep(uint64_t time_ns, const pb::Step& step);
+  // Takes the GPU's side of a step that has been added. Returns whether it counts as steady.
+  bool AddGpuStep(const pb::GpuStep& step);
+  // Returns whether the steps from `first` to `last` have been added, and were all steady.
+  bool AreSteady(uint64_t first, uint64_t last) const;
   // Counts a step without looking at it.
   void SkipStep(uint64_t time_ns, const pb::Step& step);
   void SkipTo(uint64_t steps) { steps_ = std::max(steps_, steps); }
@@ -124,6 +129,8 @@ class StepHistory {
   uint64_t trend_piece_ns_ = kSecond;
   std::deque<WaitingSample> waiting_samples_;
   Usage waiting_usage_;
+  std::deque<uint64_t> unsteady_steps_;  // the latest
+  bool window_is_stale_ = false;
   bool keeps_recent_only_ = false;
   bool suspended_ = false;
   bool started_workers_ = false;

@@ -16,7 +16,7 @@ const StepAggregate& TypicalSteps(const Rank& rank) {
 }
 
 bool IsLongEnough(const StepAggregate& aggregate) {
-  return aggregate.steps >= kMinStepsToJudge && aggregate.TrainingNs() >= kMinTimeToJudge;
+  return aggregate.steps >= kMinStepsToJudge && aggregate.PacedNs() >= kMinTimeToJudge;
 }
 
 uint64_t OwnNs(const StepAggregate& aggregate, pb::Phase phase) {
@@ -31,21 +31,6 @@ uint64_t OwnNs(const StepAggregate& aggregate, pb::Phase phase) {
 uint64_t PeerWaitNs(const Rank& rank, const StepAggregate& aggregate) {
   return aggregate.Count(pb::WAIT_COLLECTIVE) + aggregate.Count(pb::WAIT_NCCL) +
          (rank.groups.empty() ? 0 : aggregate.Count(pb::WAIT_GPU));
-}
-
-uint64_t ExposedNs(const Rank& rank, const StepAggregate& aggregate, pb::Phase phase, uint64_t host_ns) {
-  if (!rank.UsesGpu()) return host_ns;
-  // A host that later waits for the GPU had that much time to spare, unless the GPU had already run dry.
-  const uint64_t drained_ns = phase == pb::PHASE_DATA ? std::min(host_ns, aggregate.drained_data_ns) : 0;
-  const uint64_t at_least_ns =
-      drained_ns + SaturatingSub(host_ns - drained_ns, aggregate.Count(pb::WAIT_GPU));
-  if (rank.gpu.recent.empty()) return at_least_ns;
-  const GpuTotals gpu = rank.gpu.Window();
-  const uint64_t idle_ns =
-      std::min<uint64_t>(host_ns, ClampToU64(Share(gpu.idle_ns[phase], gpu.steps) * aggregate.steps));
-  // Kernel times are taken now and then, and may be older than the trouble.
-  const bool is_current = rank.gpu.recent.front().step() >= aggregate.first_step;
-  return is_current ? idle_ns : std::max(idle_ns, at_least_ns);
 }
 
 uint64_t OutlierNs(const StepAggregate& aggregate, uint64_t total_ns, const Peaks& peaks) {

@@ -25,9 +25,6 @@ uint64_t OwnNs(const StepAggregate& aggregate, pb::Phase phase);
 // group cannot tell that from waiting for its GPU, so those waits are included.
 uint64_t PeerWaitNs(const Rank& rank, const StepAggregate& aggregate);
 
-// Returns the part of `host_ns`, spent in `phase`, that is not hidden behind work on the GPU.
-uint64_t ExposedNs(const Rank& rank, const StepAggregate& aggregate, pb::Phase phase, uint64_t host_ns);
-
 // Returns by how much the two worst steps (the worst one, of fewer than ten) exceed the mean of the others.
 // Detectors discount this time, so that a single checkpoint or bad batch is not taken for a lasting slowness.
 uint64_t OutlierNs(const StepAggregate& aggregate, uint64_t total_ns, const Peaks& peaks);

@@ -103,6 +103,25 @@ void AddPeerStep(Rank& rank, const pb::Step& step) {
   }
 }
 
+// A watched job's pace comes from its marks, which cover far more steps than its kernel times do.
+void AddGpuStep(Rank& rank, const pb::GpuStep& step, bool has_marks) {
+  if (step.from_marks() || !has_marks) rank.history.AddGpuStep(step);
+  if (step.from_marks()) {
+    rank.gpu.last_marked_step = step.step();
+  } else {
+    rank.gpu.AddStep(step, step.step() > 1 && step.step() <= rank.history.steps());
+  }
+}
+
+void AddGpuState(Rank& rank, const pb::GpuState& state) {
+  rank.gpu.AddState(state);
+  // A reading covers up to a second, so an earlier one would hold some of the start-up.
+  if (!state.has_utilisation_percent() || Total(rank.history.steady().phase_ns) < kSecond) return;
+  if (state.other_processes() > 0 && !state.has_other_utilisation_percent()) return;
+  const uint64_t own = SaturatingSub(state.utilisation_percent(), state.other_utilisation_percent());
+  rank.history.AddUsage({.gpu_readings = 1, .gpu_percent_sum = std::min<uint64_t>(own, 100)});
+}
+
 void AddLoss(Rank& rank, const Record& record) {
   LossHistory& loss = rank.loss;
   const bool was_finite = loss.latest.kind() == pb::Loss::FINITE;
@@ -208,6 +227,8 @@ void Timeline::AddStep(Rank& rank, const Record& record) {
     rank.gpu.recent.clear();
   }
   const bool is_steady = rank.history.AddStep(record.time_ns(), step);
+  if (std::ranges::count(step.counts(), pb::COUNTER_SYNCS, &pb::Count::counter) > 0)
+    rank.gpu.last_synced_step = rank.history.steps();
   if (is_steady) ForgetProfileOfOtherModel(rank, step);
   if (is_steady && !rank.groups.empty()) AddPeerStep(rank, step);
 }
@@ -221,7 +242,11 @@ void Timeline::AddPulse(Rank& rank, const Record& record) {
   rank.dropped_records = pulse.dropped_records();
   rank.peak_memory_mib = std::max(rank.peak_memory_mib, pulse.memory_mib() + pulse.worker_memory_mib());
   rank.collector_cpu_ns += pulse.collector_cpu_ns();
-  if (pulse.has_gpu()) rank.gpu.device = pulse.gpu();
+  if (pulse.has_gpu()) {
+    rank.gpu.changes_device |=
+        rank.history.steady().steps > 0 && rank.gpu.device.value_or(pulse.gpu()) != pulse.gpu();
+    rank.gpu.device = pulse.gpu();
+  }
   const bool has_peers = !rank.groups.empty();
   const bool other_rank_has_work =
       (activities & kReadingQueue) != 0 && std::ranges::any_of(ranks_, [&](const Rank* other) {
@@ -229,8 +254,9 @@ void Timeline::AddPulse(Rank& rank, const Record& record) {
                (stacks_.Activities(other->pulse.stack()) & kReadingQueue) == 0;
       });
   const bool is_idle = IsIdle(pulse, stacks_, {has_peers, other_rank_has_work});
-  rank.silence.AddPulse(record.time_ns(), interval_ns, pulse,
-                        {activities, rank.history.steps() > 0, has_peers, is_idle});
+  rank.silence.AddPulse(
+      record.time_ns(), interval_ns, pulse,
+      {activities, rank.history.steps() > 0, has_peers, is_idle, rank.MayCompileInLaunch()});
   // A loop that reads its batches from a queue rests in every step, and that is its own time.
   const bool has_rested = is_idle && rank.silence.duration_ns() > 0;
   if (AwaitsUser(pulse, activities) || has_rested) rank.history.NoteSuspended();
@@ -296,10 +322,11 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
     case Record::kCudaQuery:
       return Keep(rank.cuda_queries, record.cuda_query());
     case Record::kCudaError:
-      return rank.gpu.AddError(record.cuda_error(), rank.current_step());
+      return rank.gpu.AddError(record.cuda_error(), rank.current_step(), time_ns);
     case Record::kStatus:
       rank.status = record.status();
-      return;
+      return rank.gpu.AddAllocatorPoint(
+          {rank.current_step(), rank.status.allocator_frees(), rank.status.allocator_retries()});
     case Record::kGuardFailure:
       rank.guard_failure = record.guard_failure();
       return;
@@ -309,17 +336,15 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
       if (!range_.Contains(rank.current_step())) return;
       for (const pb::KernelTotal& total : record.launches().kernels()) AddKernel(rank.gpu.launches, total);
       return;
-    case Record::kGpuStep: {
-      const uint64_t step = record.gpu_step().step();
-      if (range_.Contains(step))
-        rank.gpu.AddStep(record.gpu_step(), step > 1 && step <= rank.history.steps());
+    case Record::kGpuStep:
+      if (range_.Contains(record.gpu_step().step()))
+        AddGpuStep(rank, record.gpu_step(), source_.sees_whole_run());
       return;
-    }
     case Record::kGpuDevice:
       rank.gpu.devices[record.gpu_device().index()] = record.gpu_device();
       return;
     case Record::kGpuState:
-      return rank.gpu.AddState(record.gpu_state());
+      return AddGpuState(rank, record.gpu_state());
     case Record::kGroup:
       rank.groups[record.group().id()].group = record.group();
       return;

@@ -23,6 +23,8 @@ void WriteStatus(RecordWriter writer, const StatusRecord& status) {
     body.add_uint32(kGpuAllocatedMib, status.gpu_allocated_mib);
     body.add_uint64(kAllocatorRetries, status.allocator_retries);
     body.add_bool(kGcDisabled, status.gc_disabled);
+    body.add_uint64(kAllocatorFrees, status.allocator_frees);
+    body.add_bool(kCudnnBenchmark, status.cudnn_benchmark);
   });
 }
 

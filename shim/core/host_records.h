@@ -16,6 +16,8 @@ struct StatusRecord {
   uint32_t gpu_allocated_mib = 0;
   uint64_t allocator_retries = 0;
   bool gc_disabled = false;
+  uint64_t allocator_frees = 0;
+  bool cudnn_benchmark = false;
 };
 
 void WriteStatus(RecordWriter writer, const StatusRecord& status);

@@ -31,7 +31,7 @@ bool MayBeRouted(const char* name) {
     return name[0] == prefix[0] && std::strncmp(name, prefix, sizeof(prefix) - 1) == 0;
   };
   return starts_with("cuda") || starts_with("__cuda") || starts_with("cupti") || starts_with("nccl") ||
-         starts_with("_ZN4c10d") || starts_with("_ZN4gloo");
+         starts_with("cublas") || starts_with("cudnn") || starts_with("_ZN4c10d") || starts_with("_ZN4gloo");
 }
 
 std::optional<LoadedLibrary> FindDependency(const char* name) {

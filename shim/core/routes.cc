@@ -23,7 +23,7 @@ STALLWATCH_THREAD_LOCAL void* routed_target = nullptr;
 
 namespace {
 
-// The first target of each wrapper, by its index among the shim's symbols, of which there are about 450.
+// The first target of each wrapper, by its index among the shim's symbols, of which there are about 500.
 constinit std::atomic<void*> first_targets[1024] = {};
 
 // Returns the first target, which is `target` unless there was one already.

@@ -28,6 +28,7 @@ void ReleaseSlot(void*) {
   this_thread = {};
   slot->wait.store(wire::WaitKind::kNone);  // The thread may have been cancelled in a wait.
   slot->python_thread.store(0);
+  slot->runs_backward.store(0);
   slot->tid.store(0, std::memory_order_release);  // Pairs with the acquire in ClaimSlotSlowly.
 }
 

@@ -100,6 +100,9 @@ STALLWATCH_HOT [[gnu::noinline, gnu::flatten]] void MarkBoundary(wire::Event eve
       WriteWithCounts(boundary);
     }
   }
+  if (position.time_ns >= next_gpu_mark_ns.load(std::memory_order_relaxed)) [[unlikely]] {
+    mark_gpu(event, position.time_ns);
+  }
   NoteSteppingBoundary(event, flags, position.time_ns);
 }
 

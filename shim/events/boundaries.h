@@ -17,6 +17,11 @@ inline constinit Callback<uint64_t()> next_node_number;
 // Called on the stepping thread before it writes a boundary, once `follows_gpu` is set. Returns flags to add.
 inline constinit Callback<uint32_t(const Recording&, wire::Event, uint32_t flags)> on_gpu_boundary;
 
+// Called on the stepping thread after it has written a boundary, if the boundary's time has reached
+// `next_gpu_mark_ns`. That is never, until the job has launched a kernel.
+inline constinit Callback<void(wire::Event, uint64_t time_ns)> mark_gpu;
+inline constinit std::atomic<uint64_t> next_gpu_mark_ns{UINT64_MAX};
+
 // `scope` is one of the kIn flags. Scopes of one kind do not nest, so callers enter only the outermost.
 void EnterScope(wire::Flag scope, wire::Event event, uint32_t flags = 0);
 void LeaveScope(wire::Flag scope, wire::Event event, uint32_t flags = 0, uint64_t optimizer = 0);

@@ -42,7 +42,8 @@ void RecordFailure(Library library, const char* call, int code, const FailedWork
   if (work.kernel != 0 && !last_kernels.empty() && last_kernels.back() == work.kernel) {
     last_kernels = last_kernels.first(last_kernels.size() - 1);
   }
-  const uint64_t stack = CaptureStack(recording);
+  uint64_t stack = CaptureStack(recording);
+  if (stack == 0 && this_thread.shared->runs_backward.load() != 0) stack = CaptureSteppingStack(recording);
   WriteCudaError(recording.Write(),
                  {call, code, stack, is_nccl, last_kernels, work.kernel, work.bytes, current_device});
 }

@@ -1,4 +1,4 @@
-// Records the failures of CUDA's and NCCL's calls. The shim makes no such call of its own.
+// Records the failures of CUDA's and NCCL's calls that the job makes.
 #pragma once
 
 #include <cstdint>

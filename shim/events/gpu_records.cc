@@ -59,15 +59,30 @@ bool WriteGpuWork(RecordWriter writer, std::span<const GpuWorkItem> items) {
       entry.add_uint32(Entry::kDevice, item.device);
       entry.add_uint32(Entry::kStream, item.stream);
       entry.add_bool(Entry::kFollowsSync, item.follows_sync);
+      if (item.stack != 0) entry.add_uint64(Entry::kStack, item.stack);
     }
   });
 }
 
-void WriteGpuTiming(RecordWriter writer, wire::GpuTimingState state, uint64_t until_ns) {
+bool WriteGpuTiming(RecordWriter writer, wire::GpuTimingState state, uint64_t until_ns, uint64_t from_ns) {
   using namespace field::GpuTiming;
-  writer.Write(field::Record::kGpuTiming, Priority::kEssential, [&](Message& body) {
+  return writer.Write(field::Record::kGpuTiming, Priority::kEssential, [&](Message& body) {
     body.AddEnum(kState, state);
     body.add_uint64(kUntilNs, until_ns);
+    body.add_uint64(kFromNs, from_ns);
+  });
+}
+
+bool WriteGpuMarks(RecordWriter writer, std::span<const GpuMarkRecord> marks) {
+  return writer.Write(field::Record::kGpuMarks, Priority::kDetail, [&](Message& body) {
+    for (const GpuMarkRecord& mark : marks) {
+      namespace Entry = field::GpuMarksMark;
+      Message entry(body, field::GpuMarks::kMarks);
+      entry.add_uint64(Entry::kBoundaryNs, mark.boundary_ns);
+      entry.add_uint64(Entry::kUnreachedNs, mark.unreached_ns);
+      if (mark.elapsed_ns) entry.add_uint64(Entry::kElapsedNs, *mark.elapsed_ns);
+      entry.add_bool(Entry::kFollowsGap, mark.follows_gap);
+    }
   });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -36,6 +37,14 @@ struct GpuWorkItem {
   uint32_t device = 0;
   uint32_t stream = 0;
   bool follows_sync = false;
+  uint64_t stack = 0;
+};
+
+struct GpuMarkRecord {
+  uint64_t boundary_ns = 0;
+  uint64_t unreached_ns = 0;
+  std::optional<uint64_t> elapsed_ns;
+  bool follows_gap = false;
 };
 
 struct GpuDeviceRecord {
@@ -50,7 +59,9 @@ void WriteCudaError(RecordWriter writer, const CudaErrorRecord& error);
 bool WriteKernelName(RecordWriter writer, uint32_t id, std::string_view name, std::string_view library);
 void WriteGpuCall(RecordWriter writer, const GpuCallRecord& call);
 bool WriteGpuWork(RecordWriter writer, std::span<const GpuWorkItem> items);
-void WriteGpuTiming(RecordWriter writer, wire::GpuTimingState state, uint64_t until_ns = 0);
+bool WriteGpuTiming(RecordWriter writer, wire::GpuTimingState state, uint64_t until_ns = 0,
+                    uint64_t from_ns = 0);
+bool WriteGpuMarks(RecordWriter writer, std::span<const GpuMarkRecord> marks);
 void WriteGpuDevice(RecordWriter writer, const GpuDeviceRecord& device);
 void WriteRange(RecordWriter writer, std::string_view name, uint64_t duration_ns, uint32_t tid);
 

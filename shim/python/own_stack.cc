@@ -45,10 +45,10 @@ OwnMemory& TrustedMemory() { return own_memory; }
 CheckedMemory& ScratchMemory() { return this_thread.scratch->checked_memory; }
 
 template <auto memory>
-std::span<PythonFrame> Walk(std::span<PythonFrame> frames) {
+std::span<PythonFrame> Walk(std::span<PythonFrame> frames, uint64_t other_thread = 0) {
   // Finalisation frees the frames of daemon threads, but clears this flag first.
   if (python_runtime.layout.minor_version == 0 || py.Py_IsInitialized() == 0) return {};
-  const uint64_t thread_state = OwnThreadState();
+  const uint64_t thread_state = other_thread != 0 ? other_thread : OwnThreadState();
   const int depth = thread_state != 0 ? PythonReader(python_runtime, memory()).Walk(thread_state, frames) : 0;
   return frames.first(depth > 0 ? depth : 0);
 }
@@ -113,6 +113,14 @@ uint64_t CaptureStackFromAnywhere(const Recording& recording) {
   if (!HasGil()) return CaptureStack(recording);
   ScratchMemory() = {};
   return DefineStack<ScratchMemory>(recording, Walk<ScratchMemory>(recording.scratch().frames).size());
+}
+
+uint64_t CaptureSteppingStack(const Recording& recording) {
+  const KeptErrno kept;
+  const uint64_t thread_state = shared_process->threads[shared_process->stepping_thread].python_thread.load();
+  ScratchMemory() = {};
+  return DefineStack<ScratchMemory>(recording,
+                                    Walk<ScratchMemory>(recording.scratch().frames, thread_state).size());
 }
 
 bool FunctionIs(const PythonFrame& frame, std::string_view name) {

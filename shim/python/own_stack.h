@@ -25,6 +25,10 @@ uint64_t CaptureOuterStack(const Recording& recording, std::span<const PythonFra
 // pushed or popped a frame, so each address is checked before it is read.
 uint64_t CaptureStackFromAnywhere(const Recording& recording);
 
+// Does the same for the stepping thread, from a thread that it waits for. Each address is checked here too,
+// in case it does not wait after all.
+uint64_t CaptureSteppingStack(const Recording& recording);
+
 // Returns as many of the innermost frames as fit, or none if stacks are not enabled.
 std::span<PythonFrame> WalkOwnStack(std::span<PythonFrame> frames);
 

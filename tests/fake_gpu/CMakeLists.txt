@@ -80,7 +80,7 @@ target_link_options(fake_gpu_core PRIVATE LINKER:-Bsymbolic)
 fake_gpu_library(cudart ${cuda_major} VERSIONED HEADER cuda_runtime_api.h PREFIX "cuda[A-Z]|__cuda" FAILURE 801
   SOURCES cudart/device.cc cudart/graph.cc cudart/launch.cc cudart/memory.cc cudart/stream.cc)
 fake_gpu_library(cuda 1 HEADER cuda.h PREFIX "cu[A-Z]" FAILURE 801
-  SOURCES driver/device.cc driver/launch.cc driver/memory.cc)
+  SOURCES driver/device.cc driver/event.cc driver/launch.cc driver/memory.cc)
 fake_gpu_library(cublas ${cuda_major} VERSIONED HEADER cublas_v2.h PREFIX "cublas[A-KM-Z]|cublasLo" FAILURE 15
   SOURCES libraries/cublas.cc)
 fake_gpu_library(cublasLt ${cuda_major} VERSIONED HEADER cublasLt.h PREFIX "cublasLt" FAILURE 15

@@ -14,7 +14,7 @@ namespace {
 std::string Choices(const CLI::Option& option) {
   const std::string value = option.get_positional() ? option.get_name() : option.get_type_name();
   if (value == "SHELL") return "bash zsh";
-  if (option.get_name() == "--gpu") return "auto always off";
+  if (option.get_name() == "--gpu") return "auto always off passive";
   std::string words;
   if (value == "ID" || value == "ID,...") {
     for (const auto& finding : FindingIds()) words.append(words.empty() ? "" : " ").append(finding);

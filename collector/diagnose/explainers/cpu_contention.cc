@@ -16,6 +16,7 @@
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/bound_workers.h"
 #include "collector/diagnose/support/cost.h"
+#include "collector/timeline/gpu_load.h"
 #include "collector/timeline/lines.h"
 #include "collector/timeline/step_time.h"
 
@@ -76,8 +77,7 @@ std::optional<Finding> DetectWaitForCore(const RankView& view) {
   const Usage& usage = window.usage;
   const pb::Process& info = view.rank.info;
   const double waiting = std::min(1.0, Share(usage.run_queue_ns, usage.wall_ns));
-  const uint64_t waiting_ns =
-      ExposedNs(view.rank, window, pb::PHASE_FORWARD, ClampToU64(waiting * window.TrainingNs()));
+  const uint64_t waiting_ns = ExposedNs(view.rank, window, ClampToU64(waiting * window.TrainingNs()));
   const std::optional<Cost> cost = Judge(view, window, {waiting_ns});
   if (!cost || info.cores() <= 0) return std::nullopt;
 

@@ -12,6 +12,7 @@
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/cost.h"
+#include "collector/timeline/gpu_load.h"
 #include "collector/timeline/lines.h"
 #include "collector/timeline/step_time.h"
 

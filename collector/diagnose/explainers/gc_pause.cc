@@ -15,6 +15,7 @@
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/cost.h"
+#include "collector/timeline/gpu_load.h"
 #include "collector/timeline/lines.h"
 #include "collector/timeline/peer_window.h"
 #include "collector/timeline/step_time.h"
@@ -54,10 +55,8 @@ bool AddCauseOfCollections(Finding& finding, const RankView& view, const StepAgg
 std::optional<Finding> FindOwnPauses(const RankView& view) {
   const StepAggregate& window = view.window();
   const uint64_t paused_ns = window.Count(pb::WAIT_GC);
-  // A GPU works on through a pause for as long as the host would otherwise have waited for it. In a process
-  // group, that wait may be for other ranks instead, so it excuses nothing.
-  const uint64_t lost_ns =
-      SaturatingSub(paused_ns, view.rank.groups.empty() ? window.Count(pb::WAIT_GPU) : 0);
+  // In a process group, the GPU may seem busy only because it waits for the rank that pauses.
+  const uint64_t lost_ns = view.rank.groups.empty() ? ExposedNs(view.rank, window, paused_ns) : paused_ns;
   const std::optional<Cost> cost =
       Judge(view, window, {lost_ns, OutlierNs(window, paused_ns, window.gc_peaks)});
   if (!cost) return std::nullopt;

@@ -12,7 +12,7 @@
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/cost.h"
 #include "collector/knowledge/throttling.h"
-#include "collector/timeline/gpu_time.h"
+#include "collector/timeline/gpu_load.h"
 
 namespace stallwatch {
 namespace {
@@ -21,8 +21,6 @@ namespace {
 constexpr size_t kMinReadings = 3;
 // A busy GPU runs somewhat below its top clock by design.
 constexpr double kUsualShareOfTopClock = 0.85;
-// Small cards, such as the T4, are built to run far below their top clock at their default power limit.
-constexpr double kUsualShareAtDefaultLimit = 0.6;
 // Two busy processes take turns on a GPU, so another process (a tenant) costs at most half of the time.
 constexpr double kMaxShareOfTenant = 0.5;
 // Where the driver gives only memory, a tenant must hold more than a display or an idle context does.
@@ -44,9 +42,10 @@ bool HasLoweredLimit(const pb::GpuState& state) {
 
 double ShareLostToClock(const pb::GpuState& state) {
   if (DescribeThrottling(state.throttle_reasons()).empty() || state.clock_mhz() == 0) return 0;
-  const bool by_design = IsOnlyPowerCap(state.throttle_reasons()) && !HasLoweredLimit(state);
-  const double usual_mhz =
-      (by_design ? kUsualShareAtDefaultLimit : kUsualShareOfTopClock) * state.top_clock_mhz();
+  // Small cards, such as the T4, are built to run at under half of their top clock at their default power
+  // limit.
+  if (IsOnlyPowerCap(state.throttle_reasons()) && !HasLoweredLimit(state)) return 0;
+  const double usual_mhz = kUsualShareOfTopClock * state.top_clock_mhz();
   return state.clock_mhz() < usual_mhz ? 1 - state.clock_mhz() / usual_mhz : 0;
 }
 
@@ -57,7 +56,7 @@ double ShareLostToTenant(const pb::GpuState& state) {
 }
 
 std::optional<Cost> JudgeShare(const RankView& view, double (*share)(const pb::GpuState&)) {
-  return Judge(view, view.window(), {ClampToU64(BusyNs(view) * MinOfLatestReadings(view, share))});
+  return Judge(view, view.window(), {ClampToU64(BusyNs(view.rank) * MinOfLatestReadings(view, share))});
 }
 
 Finding DescribeClock(const RankView& view, const Cost& cost, const pb::GpuState& state) {
@@ -108,8 +107,8 @@ constexpr FindingType catalog::kGpuThrottled = {
     .meaning = "The GPU runs slower than it can.",
     .rule =
         "The GPU sets the pace, and three readings of NVML in a row show another process that computes on "
-        "it, or a clock held under 85% of its top by heat or power. At the card's own power limit that is "
-        "60%.",
+        "it, or a clock held under 85% of its top by heat or power. The card's own default power limit does "
+        "not count.",
     .fixes = "Check cooling and power with `nvidia-smi -q -d PERFORMANCE`, or choose another GPU.",
     .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectGpuThrottled, .order = 260}},
     .can_make_rank_late = true,

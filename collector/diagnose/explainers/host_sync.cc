@@ -12,6 +12,7 @@
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/cost.h"
+#include "collector/timeline/gpu_load.h"
 #include "collector/timeline/gpu_time.h"
 #include "collector/timeline/lines.h"
 
@@ -51,13 +52,14 @@ std::optional<Finding> DetectHostSync(const RankView& view) {
   // A synchronisation that takes more than a round trip waits for a GPU that works, which is no loss.
   uint64_t lost_ns = std::min<uint64_t>(SaturatingSub(at_lines_ns, SaturatingSub(waiting_ns, round_trips_ns)),
                                         ClampToU64(kMaxRoundTripsForSync * round_trips_ns));
-  if (const GpuTotals gpu = CurrentTimes(view); gpu.steps > 0) {
+  if (const GpuTotals gpu = CurrentTimes(view.rank); gpu.steps > 0) {
     // Idle time outside the four phases belongs to `loop-overhead`, even if it follows a synchronisation.
     const double after_syncs =
         Share(SaturatingSub(gpu.idle_after_sync_ns, gpu.idle_ns[pb::PHASE_OTHER]), gpu.span_ns);
-    lost_ns = ClampToU64(std::min<double>(std::max<double>(lost_ns, after_syncs * window.TrainingNs()),
-                                          gpu.IdleShare() * window.TrainingNs()));
+    lost_ns = std::max(lost_ns, ClampToU64(after_syncs * window.TrainingNs()));
   }
+  if (const GpuLoad load = MeasureGpuLoad(view.rank, window); load.source != GpuLoad::kWaits)
+    lost_ns = std::min(lost_ns, load.IdleNs() + TrainingTotal(load.unsure_ns));
   const std::optional<Cost> cost = Judge(view, window, {lost_ns});
   if (!cost) return std::nullopt;
 

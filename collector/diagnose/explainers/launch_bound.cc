@@ -1,9 +1,10 @@
-// launch-bound: a step launches so many tiny kernels that the GPU waits for the host.
+// launch-bound: the GPU waits for the host to launch its work.
 //
-// With kernel times, the signals are the mean length of a kernel and the GPU's idle time in the phases that
-// launch. Without them, the detector infers the same from a host that launches quickly and hardly ever waits
-// for the GPU. It must not flag a small model with few launches, a job with many launches whose GPU is busy,
-// or a host that is slow for another reason.
+// The signal is the time in which the GPU idles while the host dispatches operators or runs Python between
+// them. Any large share of that is said, with the host's lines. It is only a note, since a small model or a
+// small batch may be meant, unless a step launches a great many tiny kernels. The detector must not claim
+// idleness that it has no evidence of, nor time in one function of Python, which is a `time-sink`.
+#include <absl/container/btree_map.h>
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
@@ -11,9 +12,10 @@
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/cost.h"
+#include "collector/diagnose/support/missing_kernel.h"
+#include "collector/ledger/sinks.h"
+#include "collector/timeline/gpu_load.h"
 #include "collector/timeline/gpu_time.h"
-#include "collector/timeline/lines.h"
-#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
@@ -24,62 +26,122 @@ constexpr double kMinLaunchesInStep = 1000;
 constexpr double kMaxHostNsForLaunch = 40 * kMicrosecond;
 // A kernel that is shorter than this ends before the host can launch the next.
 constexpr double kMaxNsOfTinyKernel = 10 * kMicrosecond;
-// The GPU must idle for this share of the time in which the host launches, or the host is not what mostly
-// sets the pace. Without kernel times, this least share is also the estimate of the loss.
-constexpr double kMinIdleShareOfLaunching = 0.5;
-// Without kernel times, either of these shows that the GPU has enough to do: the host waits for it for this
-// share of the step, or NVML gives it this utilisation.
-constexpr double kMaxWaitShareOfStep = 0.1;
-constexpr uint32_t kMinUtilisationOfBusyGpu = 80;
+// With this share of the step busy, the GPU would gain much if the host could run ahead of it.
+constexpr double kMinBusyShareToOverlap = 0.2;
+constexpr double kMinShareOfPythonToName = 0.3;
 
-constexpr pb::Phase kLaunchingPhases[] = {pb::PHASE_FORWARD, pb::PHASE_BACKWARD, pb::PHASE_OPTIMIZER};
+struct Launching {
+  Ledger idle;            // what the host did while the GPU waited
+  uint64_t sinks_ns = 0;  // the part of that in functions that have a finding of their own
+  bool has_loop = false;
+  double launches = 0;  // in a step
+  double gpu_ns = 0;    // for each launch
+  double host_ns = 0;   // likewise
+};
 
-std::optional<Finding> DetectLaunchBound(const RankView& view) {
+Launching MeasureLaunching(const RankView& view, const GpuLoad& load) {
   const StepAggregate& window = view.window();
-  const GpuTotals gpu = CurrentTimes(view);
-  const double launches =
+  const Ledger ledger = SteadyLedger(view, window);
+  const auto is_launching = [](pb::Phase phase, Account account) {
+    return IsTraining(phase) && IsComputing(account);
+  };
+  Launching launching;
+  for (const LedgerEntry& entry : ledger.entries) {
+    if (is_launching(entry.phase, entry.account)) launching.idle.entries.push_back(entry);
+  }
+  for (const Sink& sink : FindSinks(
+           view, ledger, [&](const KindOfTime& time) { return is_launching(time.phase, time.account); })) {
+    const double share = Share(sink.ns, window.TrainingNs());
+    launching.has_loop |= sink.loop_count > 0;
+    if (share >= view.thresholds().warning_share && StandsOut(sink, share, window))
+      launching.sinks_ns += sink.ns;
+  }
+  const GpuTotals gpu = CurrentTimes(view.rank);
+  launching.launches =
       gpu.steps > 0 ? Share(gpu.kernels, gpu.steps) : window.PerStep(window.Count(pb::COUNTER_LAUNCHES));
-  if (launches < kMinLaunchesInStep) return std::nullopt;
-  uint64_t host_ns = 0;
-  uint64_t idle_ns = 0;
-  for (const pb::Phase phase : kLaunchingPhases) {
-    host_ns += OwnNs(window, phase);
-    idle_ns += ClampToU64(Share(gpu.idle_ns[phase], gpu.steps) * window.steps);
-  }
-  const double kernel_ns = Share(SaturatingSub(gpu.busy_ns, gpu.exposed_comm_ns), gpu.kernels);
-  if (gpu.steps > 0) {
-    if (kernel_ns > kMaxNsOfTinyKernel || Share(idle_ns, host_ns) < kMinIdleShareOfLaunching)
-      return std::nullopt;
-  } else {
-    const auto& states = view.rank.gpu.states;
-    if (window.PerStep(host_ns) / launches > kMaxHostNsForLaunch * HostSlowness(window)) return std::nullopt;
-    if (Share(WaitedForGpuNs(window), window.TrainingNs()) > kMaxWaitShareOfStep) return std::nullopt;
-    if (!states.empty() && states.back().utilisation_percent() >= kMinUtilisationOfBusyGpu)
-      return std::nullopt;
-    idle_ns = ClampToU64(host_ns * kMinIdleShareOfLaunching);
-  }
-  const std::optional<Cost> cost = Judge(view, window, {idle_ns});
-  if (!cost) return std::nullopt;
+  launching.gpu_ns = Share(window.PerStep(load.BusyNs()), launching.launches);
+  launching.host_ns = Share(window.PerStep(launching.idle.TotalNs()), launching.launches);
+  return launching;
+}
 
-  Finding finding = LastingFinding(catalog::kLaunchBound, *cost);
-  finding.message = absl::StrFormat("the GPU waits for the host, which launches %s kernels a step",
-                                    FormatCount(ClampToU64(launches)));
-  const std::vector<Line> lines = TopLines(
-      view.stacks(), window,
-      [](const SampleKey& key) {
-        return IsSampleOf(key, pb::PHASE_FORWARD) || IsSampleOf(key, pb::PHASE_OPTIMIZER);
-      },
-      Blame::kInnermost);
+std::vector<Line> HostLines(const Stacks& stacks, const Ledger& idle) {
+  // All frames lie in one array, so the order of their addresses is the same in every run.
+  absl::btree_map<const pb::Frame*, uint64_t> times;
+  for (const LedgerEntry& entry : idle.entries)
+    times[stacks.LineToBlame(entry.stack, Blame::kInnermost)] += entry.ns;
+  std::vector<Line> lines;
+  for (const auto& [frame, ns] : times) lines.push_back({.frame = frame, .weight = {.ns = ns}});
+  std::ranges::stable_sort(lines, std::greater(), [](const Line& line) { return line.weight.ns; });
+  return lines;
+}
+
+// Returns whether the host keeps waiting for the GPU, and so cannot queue work ahead of it.
+bool AddSynchronisations(Finding& finding, const RankView& view, const GpuLoad& load) {
+  const StepAggregate& window = view.window();
+  const double syncs = window.PerStep(window.Count(pb::COUNTER_SYNCS));
+  if (std::round(syncs) == 0 || load.ShareOf(load.BusyNs()) < kMinBusyShareToOverlap) return false;
+  const std::optional<pb::Frame> place = FirstPlace(TopLines(view.stacks(), window, [](const SampleKey& key) {
+    return key.source == SampleKey::kWait && key.wait == pb::WAIT_GPU && IsTraining(key.phase);
+  }));
+  if (!place) return false;
+  finding.notes.push_back(absl::StrFormat("the host lets the GPU run dry %s a step, mostly at %s",
+                                          FormatCount(ClampToU64(std::round(syncs)), "time"),
+                                          DescribeLine(view.timeline, *place)));
+  return true;
+}
+
+// Returns the fix.
+std::string AddCauses(Finding& finding, const RankView& view, const GpuLoad& load,
+                      const Launching& launching) {
+  const std::vector<Line> lines = HostLines(view.stacks(), launching.idle);
   finding.location = FirstPlace(lines);
   if (const std::string shares = DescribeShares(view.timeline, lines); !shares.empty())
-    finding.notes.push_back("launching: " + shares);
-  finding.help =
-      "replace loops with batched operators, raise the batch size, or use `torch.compile` or CUDA graphs";
-  if (gpu.steps == 0) return finding;
-  finding.notes.push_back(
-      absl::StrFormat("a kernel takes %.1f us on average, and the GPU is idle %s of the time",
-                      kernel_ns / kMicrosecond, FormatPercent(gpu.IdleShare())));
-  Advise(finding, view, *cost, std::string(finding.help));
+    finding.notes.push_back("it waits for: " + shares);
+  if (launching.launches >= 1) {
+    finding.notes.push_back(absl::StrFormat("for each launch, the GPU works for %s and waits for %s",
+                                            FormatFineDuration(Seconds(launching.gpu_ns)),
+                                            FormatFineDuration(Seconds(launching.host_ns))));
+  }
+  const double python = Share(launching.idle.ByAccount()[Account::kPython], launching.idle.TotalNs());
+  if (python >= kMinShareOfPythonToName)
+    finding.notes.push_back(
+        absl::StrFormat("%s of that is Python between the launches", FormatPercent(python)));
+
+  std::string fix = "raise the batch size, or use `torch.compile` or CUDA graphs";
+  if (AddSynchronisations(finding, view, load)) fix = "read values from the GPU only every N steps, " + fix;
+  return launching.has_loop
+             ? WithMissingKernel(finding, view, "replace the loop with batched operators, " + fix)
+             : fix;
+}
+
+std::optional<Finding> DetectLaunchBound(const RankView& view) {
+  if (!view.rank.UsesGpu()) return std::nullopt;
+  const StepAggregate& window = view.window();
+  const GpuLoad load = MeasureGpuLoad(view.rank, window);
+  const double limit = view.thresholds().warning_share;
+  if (load.source == GpuLoad::kWaits || load.ShareOf(load.IdleNs()) < limit) return std::nullopt;
+
+  const Launching launching = MeasureLaunching(view, load);
+  const bool has_tiny_kernels =
+      launching.launches >= kMinLaunchesInStep && launching.gpu_ns <= kMaxNsOfTinyKernel &&
+      launching.host_ns >= launching.gpu_ns &&
+      (launching.has_loop || launching.host_ns <= kMaxHostNsForLaunch * HostSlowness(window));
+  const uint64_t lost_ns = SaturatingSub(launching.idle.TotalNs(), has_tiny_kernels ? 0 : launching.sinks_ns);
+  const std::optional<Cost> cost = Judge(view, window, {lost_ns});
+  if (!cost || cost->severity == Severity::kNote) return std::nullopt;
+
+  Finding finding = LastingFinding(catalog::kLaunchBound, *cost);
+  finding.message =
+      absl::StrFormat("the GPU idles %s of the time, and waits for the host to launch %s a step",
+                      FormatPercent(load.ShareOf(load.IdleNs())),
+                      FormatCount(ClampToU64(std::round(launching.launches)), "kernel"));
+  const std::string fix = AddCauses(finding, view, load, launching);
+  if (has_tiny_kernels) {
+    Advise(finding, view, *cost, fix);
+  } else {
+    finding.severity = Severity::kNote;
+    finding.help = "if the model and the batch are meant to be this small, that is normal; else " + fix;
+  }
   return finding;
 }
 
@@ -92,12 +154,16 @@ bool ClaimsLaunching(const KindOfTime& time) {
 
 constexpr FindingType catalog::kLaunchBound = {
     .id = "launch-bound",
-    .meaning = "The GPU waits for the host to launch a great many tiny kernels.",
+    .meaning = "The GPU waits for the host to launch its work.",
     .rule =
-        "A step has 1,000 launches or more, and the GPU is idle for half the time that they take. Without "
-        "kernel times: the host spends under 40 us on each, and hardly waits for the GPU.",
+        "For a fifth of the time, the GPU idles while the host dispatches operators or runs Python between "
+        "them. That "
+        "is a note, and a warning if a step has 1,000 launches or more that each give the GPU under 10 us of "
+        "work.",
     .fixes =
-        "Replace loops with batched operators, raise the batch size, or use `torch.compile` or CUDA graphs.",
+        "Replace loops with batched operators, raise the batch size, or use `torch.compile` or CUDA graphs. "
+        "Read "
+        "values from the GPU less often, so that the host can run ahead.",
     .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectLaunchBound, .order = 220}},
     .claims = ClaimsLaunching,
     .explained_by = {{&kCpuFallback, Reach::kSameRank},

@@ -11,6 +11,7 @@
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/cost.h"
 #include "collector/ledger/host_charges.h"
+#include "collector/timeline/gpu_load.h"
 #include "collector/timeline/lines.h"
 #include "collector/timeline/step_time.h"
 

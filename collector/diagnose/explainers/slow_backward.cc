@@ -8,14 +8,15 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/cost.h"
+#include "collector/diagnose/support/missing_kernel.h"
 #include "collector/diagnose/support/node_groups.h"
 #include "collector/knowledge/kernel_name.h"
 #include "collector/ledger/operator_lines.h"
+#include "collector/timeline/gpu_load.h"
 #include "collector/timeline/gpu_time.h"
 #include "collector/timeline/lines.h"
 #include "collector/timeline/step_time.h"
@@ -47,10 +48,11 @@ Passes MeasurePasses(const RankView& view) {
   const StepAggregate& window = view.window();
   // Several passes may go back over one forward pass.
   const double passes = std::max(1.0, Share(window.backward_passes, window.forward_passes));
-  if (const GpuTotals gpu = CurrentTimes(view); gpu.steps > 0 && gpu.IdleShare() < kMaxIdleShareOfBusyGpu) {
-    const double scale = Share(window.TrainingNs(), gpu.span_ns);
-    const uint64_t forward_ns = ClampToU64(gpu.phase_ns[pb::PHASE_FORWARD] * scale);
-    const uint64_t backward_ns = ClampToU64(gpu.phase_ns[pb::PHASE_BACKWARD] * scale);
+  const GpuLoad load = view.rank.UsesGpu() ? MeasureGpuLoad(view.rank, window) : GpuLoad();
+  if (load.HasPhases() && load.ShareOf(load.IdleNs()) < kMaxIdleShareOfBusyGpu) {
+    const uint64_t forward_ns = load.math_ns[pb::PHASE_FORWARD] + load.shared_ns[pb::PHASE_FORWARD] +
+                                load.unsure_ns[pb::PHASE_FORWARD];
+    const uint64_t backward_ns = load.math_ns[pb::PHASE_BACKWARD];
     // Recomputation is at most one more forward pass, and a pass that makes a graph doubles what there is.
     const double work = passes * (window.graph_backward_ns > 0 ? 2 : 1);
     return {ClampToU64(forward_ns * work),
@@ -86,29 +88,14 @@ std::vector<Line> PythonInsideBackward(const RankView& view) {
   return TopLines(stacks, view.window(), keep);
 }
 
-// Returns a failed import for which `line` may be the slow fallback: one in the same file, or one in the same
-// folder whose name suggests a fused kernel.
-const pb::FailedImport* ImportNear(const Rank& rank, const pb::Frame& line) {
-  const pb::FailedImport* best = nullptr;
-  int best_score = 0;
-  for (const pb::FailedImport& failed : rank.failed_imports) {
-    const std::string& file = failed.place().file();
-    const bool sounds_fast = ContainsAny(
-        failed.module(), {"cuda", "fused", "kernel", "triton", "flash", "fast", "scan", "_C", "ext"});
-    const bool is_beside =
-        std::filesystem::path(file).parent_path() == std::filesystem::path(line.file()).parent_path();
-    const int score = (file == line.file() ? 2 : 0) + (sounds_fast && is_beside ? 3 : 0);
-    if (score == 0 || score < best_score) continue;
-    best = &failed;
-    best_score = score;
-  }
-  return best;
-}
-
 // On a busy GPU a node's time is only that of its launches. This function therefore blames the kernel that
 // takes most of backward, and the node that launches it. It returns the fix, if there is one.
 std::optional<std::string> AddGpuEvidence(Finding& finding, const RankView& view, const Passes& passes) {
-  const GpuTotals gpu = CurrentTimes(view);
+  const GpuTotals gpu = CurrentTimes(view.rank);
+  if (gpu.steps == 0) {
+    if (passes.Factor() < kExtraFactorWithoutCause * view.thresholds().backward_factor) return std::nullopt;
+    return "find the slow kernel with STALLWATCH_GPU=always, or `detach` what needs no gradient";
+  }
   uint32_t kernel = 0;
   Weight weight;
   for (const auto& [key, each] : gpu.top_kernels) {
@@ -126,7 +113,7 @@ std::optional<std::string> AddGpuEvidence(Finding& finding, const RankView& view
                       FormatCount(std::max<uint64_t>(weight.count / gpu.steps, 1), "time")));
   const pb::NodeProfile::Group* launcher = nullptr;
   for (const pb::NodeProfile::Group& group : view.rank.node_profile->groups()) {
-    // No wrapper sees the launches of cuBLAS and cuDNN.
+    // A wrapper sees only the calls of cuBLAS and cuDNN, and not their kernels.
     const bool launches =
         IsMatrixKernel(name) && view.timeline.Kernel(kernel).library().empty()
             ? ContainsAny(group.name(), {"mmBackward", "MmBackward", "Convolution", "Rnn", "Attention"})
@@ -148,8 +135,9 @@ std::optional<std::string> AddEvidence(Finding& finding, const RankView& view, c
   const pb::NodeProfile& profile = *view.rank.node_profile;
   const bool is_loop = IsLoopOfSlices(view, slicing);
   if (!is_loop && passes.on_gpu) return AddGpuEvidence(finding, view, passes);
-  // Without kernel times, a slow node cannot be told from one that waits in a full launch queue.
-  if (groups.empty() || (!is_loop && view.rank.UsesGpu() && CurrentTimes(view).steps == 0))
+  // Unless the GPU is known to idle, a slow node cannot be told from one that waits in a full launch queue.
+  if (groups.empty() ||
+      (!is_loop && view.rank.UsesGpu() && !MeasureGpuLoad(view.rank, view.window()).HasPhases()))
     return std::nullopt;
   const Nodes& nodes = is_loop ? slicing : groups.front();
   if (nodes.line != nullptr) finding.location = *nodes.line;
@@ -232,15 +220,7 @@ std::optional<Finding> DetectSlowBackward(const RankView& view) {
         looping->name());
     return finding;
   }
-  if (const pb::FailedImport* failed =
-          finding.location ? ImportNear(view.rank, *finding.location) : nullptr) {
-    finding.notes.push_back(
-        absl::StrFormat("`import %s` failed at %s, so this code may be running in its place",
-                        failed->module(), view.timeline.Place(failed->place())));
-    // A fused kernel is for a GPU, and cannot help a job that has none.
-    fix = view.rank.UsesGpu() ? absl::StrFormat("install `%s`, or %s", failed->module(), *fix)
-                              : absl::StrFormat("%s; on a GPU, install `%s`", *fix, failed->module());
-  }
+  fix = WithMissingKernel(finding, view, *fix);
   Advise(finding, view, *cost, *fix, std::max(cost->lost_ns, SlicingNs(view, slicing, passes)));
   return finding;
 }

@@ -12,7 +12,10 @@
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/cost.h"
+#include "collector/diagnose/support/sink_text.h"
 #include "collector/knowledge/architecture.h"
+#include "collector/ledger/host_charges.h"
+#include "collector/timeline/gpu_load.h"
 #include "collector/timeline/gpu_time.h"
 #include "collector/timeline/lines.h"
 
@@ -24,7 +27,7 @@ constexpr double kMinShareOfKernels = 0.3;
 
 struct NumberFormat {
   const char* name;
-  std::array<const char*, 2> kernel_name_parts;  // in lower case
+  std::array<const char*, 4> kernel_name_parts;  // in lower case; the last ones may be null
   bool (*is_slow_on)(uint32_t capability);
   const char* help;
 };
@@ -39,7 +42,7 @@ constexpr NumberFormat kNumberFormats[] = {
      [](uint32_t capability) { return capability < 53 || capability == 61; },
      "use float32"},
     {"float64",
-     {"<double", "dgemm"},
+     {"<double", "dgemm", "d884gemm", "f64f64"},
      [](uint32_t capability) { return capability % 10 != 0 || capability >= 120; },
      "use float32: call `.float()` on tensors that come from NumPy"},
 };
@@ -49,9 +52,9 @@ std::optional<Finding> DetectSlowDtype(const RankView& view) {
   const pb::GpuDevice* device = rank.Device();
   if (device == nullptr || device->capability() == 0) return std::nullopt;
   const StepAggregate& window = view.window();
-  const GpuTotals gpu = CurrentTimes(view);
+  const GpuTotals gpu = CurrentTimes(view.rank);
   // A slow format costs nothing unless the GPU sets the pace.
-  const uint64_t on_gpu_ns = BusyNs(view);
+  const uint64_t on_gpu_ns = BusyNs(view.rank);
   for (const NumberFormat& format : kNumberFormats) {
     if (!format.is_slow_on(device->capability())) continue;
     uint64_t all = 0;
@@ -60,8 +63,9 @@ std::optional<Finding> DetectSlowDtype(const RankView& view) {
       const std::string name = absl::AsciiStrToLower(view.timeline.Kernel(key.first).name());
       const uint64_t amount = gpu.steps > 0 ? weight.ns : weight.count;
       all += amount;
-      if (std::ranges::any_of(format.kernel_name_parts,
-                              [&](const char* part) { return absl::StrContains(name, part); }))
+      if (std::ranges::any_of(format.kernel_name_parts, [&](const char* part) {
+            return part != nullptr && absl::StrContains(name, part);
+          }))
         matching += amount;
     }
     const double share = Share(matching, all);
@@ -71,8 +75,9 @@ std::optional<Finding> DetectSlowDtype(const RankView& view) {
     finding.message = absl::StrFormat(
         "the job computes in %s, for which %s (capability %s) has little or no hardware", format.name,
         device->name(), FormatCapability(static_cast<int>(device->capability())));
-    finding.location = FirstPlace(TopLines(
-        view.stacks(), window, [](const SampleKey& key) { return IsSampleOf(key, pb::PHASE_FORWARD); }));
+    finding.location = PlaceThatCallsModel(view.stacks(), ChargeHost(view, window), pb::PHASE_FORWARD);
+    if (const auto& lines = rank.gpu.lines[pb::PHASE_FORWARD]; !lines.empty())
+      finding.location = PlaceOf(view.stacks(), lines.front().stack());
     finding.notes.push_back(absl::StrFormat("%s of the %s are in that format", FormatPercent(share),
                                             gpu.steps > 0 ? "kernels, by time," : "launches"));
     finding.help = format.help;

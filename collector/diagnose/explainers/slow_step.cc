@@ -2,9 +2,9 @@
 //
 // The detector compares each recent step with the earlier ones, and reports the latest that stands out, with
 // the phase and the lines that took the time. It must not flag the first step, compiling, validation or the
-// start of an epoch, nor time spent waiting for other ranks or for a core, nor a job whose steps are always
-// very uneven, nor a step that only has a larger batch. A checkpoint, and what looks like validation without
-// `no_grad`, get only a note.
+// start of an epoch, nor time spent waiting for other ranks, for a core or for the GPU to finish earlier
+// steps, nor a job whose steps are always very uneven, nor a step that only has a larger batch. A checkpoint,
+// and what looks like validation without `no_grad`, get only a note.
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
@@ -64,7 +64,22 @@ double UsualStepNs(Slices::const_iterator begin, Slices::const_iterator end, con
   });
   const auto median = lengths.begin() + lengths.size() / 2;
   std::ranges::nth_element(lengths, median);
-  return std::max(*median, sum.PerStep(sum.NsWithoutRollouts()));
+  return std::max(*median, sum.PerStep(SaturatingSub(sum.PacedNs(), sum.phase_ns[pb::PHASE_ROLLOUT])));
+}
+
+// Returns the part of the step's time that went by while the GPU worked off the steps before it.
+uint64_t EarlierStepsNs(const Slices& recent, const Slices::const_iterator& step) {
+  if (step == recent.begin()) return 0;
+  uint64_t unsynced = 0;
+  for (auto earlier = step;
+       earlier != recent.begin() && earlier[-1].Count(pb::COUNTER_SYNCS) < earlier[-1].steps;) {
+    --earlier;
+    unsynced += earlier->steps;
+    if (earlier->Count(pb::COUNTER_SYNCS) > 0) break;
+  }
+  // Where the GPU's lag is not known, a wait for the GPU is shared by all steps since the last one.
+  const uint64_t waited_ns = step->Count(pb::WAIT_GPU);
+  return step[-1].lag_ns > 0 ? step[-1].lag_ns : waited_ns - waited_ns / (unsynced + 1);
 }
 
 Finding DescribeSlowStep(const RankView& view, const StepAggregate& step, const StepAggregate& earlier,
@@ -126,14 +141,19 @@ std::optional<Finding> DetectSlowStep(const RankView& view) {
   const Slices& recent = view.rank.history.recent();
   for (auto step = recent.end(); step != recent.begin();) {
     --step;
-    const uint64_t step_ns = SaturatingSub(step->NsWithoutRollouts(), PeerWaitNs(view.rank, *step));
-    if (step->steps != 1 || step->is_epoch_edge || Seconds(step_ns) < view.thresholds().slow_step_s) continue;
+    if (step->steps != 1 || step->is_epoch_edge ||
+        Seconds(step->TrainingNs()) < view.thresholds().slow_step_s)
+      continue;
+    const uint64_t step_ns = SaturatingSub(
+        step->NsWithoutRollouts(), std::max(PeerWaitNs(view.rank, *step), EarlierStepsNs(recent, step)));
+    if (Seconds(step_ns) < view.thresholds().slow_step_s) continue;
     // StepAggregate::Add would also merge the samples, which is costly and not needed here.
     StepAggregate earlier;
     std::for_each(recent.begin(), step, [&](const StepAggregate& slice) {
       earlier.steps += slice.steps;
       earlier.backward_passes += slice.backward_passes;
       earlier.usage.Add(slice.usage);
+      earlier.gpu.Add(slice.gpu);
       AddTimes(earlier.phase_ns, slice.phase_ns);
     });
     if (earlier.steps < kMinEarlierSteps) break;

@@ -15,6 +15,7 @@
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/cost.h"
 #include "collector/ledger/host_charges.h"
+#include "collector/timeline/gpu_load.h"
 #include "collector/timeline/lines.h"
 #include "collector/timeline/step_time.h"
 
@@ -38,8 +39,12 @@ constexpr int64_t kMinPiecesOnTheWay = 2;
 // other findings cover.
 double NetStepNs(const Rank& rank, const StepAggregate& piece) {
   const uint64_t others_ns = piece.usage.run_queue_ns + PeerWaitNs(rank, piece);
-  return piece.PerStep(SaturatingSub(
-      piece.NsWithoutRollouts(), others_ns + OutlierNs(piece, piece.NsWithoutRollouts(), piece.step_peaks)));
+  // The longest steps of a host that is more than a step ahead of its GPU are those that pay for the others.
+  const bool is_far_ahead = piece.gpu.longest_lag_ns > piece.PerStep(piece.PacedNs());
+  const uint64_t outlier_ns =
+      is_far_ahead ? 0 : OutlierNs(piece, piece.NsWithoutRollouts(), piece.step_peaks);
+  return piece.PerStep(
+      SaturatingSub(piece.PacedNs(), piece.phase_ns[pb::PHASE_ROLLOUT] + others_ns + outlier_ns));
 }
 
 StepAggregate JoinPieces(std::span<const StepAggregate> pieces) {
@@ -69,12 +74,15 @@ std::vector<Line> GrownLines(const Stacks& stacks, const StepAggregate& early, c
   return lines;
 }
 
-// Returns the model's math in a mean step. A GPU's math shows only as the waits for it, wherever those are.
+// Returns the model's math in a mean step.
 double ModelMathNs(const RankView& view, const StepAggregate& steps) {
+  if (view.rank.UsesGpu()) {
+    const GpuLoad load = MeasureGpuLoad(view.rank, steps);
+    return load.ShareOf(load.BusyNs()) * steps.PerStep(steps.PacedNs());
+  }
   uint64_t ns = 0;
   for (const LedgerEntry& entry : ChargeHost(view, steps).entries) {
-    const bool is_models = view.rank.UsesGpu() || entry.phase == pb::PHASE_BACKWARD ||
-                           entry.phase == pb::PHASE_OPTIMIZER ||
+    const bool is_models = entry.phase == pb::PHASE_BACKWARD || entry.phase == pb::PHASE_OPTIMIZER ||
                            (view.stacks().Activities(entry.stack) & kInModule) != 0;
     if (entry.account == Account::kMath && IsTraining(entry.phase) && is_models) ns += entry.ns;
   }
@@ -100,10 +108,12 @@ std::optional<Finding> DetectSlowdown(const RankView& view) {
   const StepAggregate late = JoinPieces(late_pieces);
   const double growth_ns = step_ns(late) - step_ns(early);
   if (growth_ns <= 0) return std::nullopt;
+  const PhaseTimes early_ns = PacedPhases(rank, early);
+  const PhaseTimes late_ns = PacedPhases(rank, late);
   const auto growth = [&](pb::Phase phase) {
     return phase == pb::PHASE_EVAL || phase == pb::PHASE_ROLLOUT
                ? 0
-               : late.PerStep(late.phase_ns[phase]) - early.PerStep(early.phase_ns[phase]);
+               : late.PerStep(late_ns[phase]) - early.PerStep(early_ns[phase]);
   };
   const pb::Phase phase = std::ranges::max(kPhases, {}, growth);
   const std::vector<Line> lines = GrownLines(view.stacks(), early, late);
@@ -112,7 +122,7 @@ std::optional<Finding> DetectSlowdown(const RankView& view) {
            grown_ns + earlier_ns >= kMaxFactorOfNoisyMachine * earlier_ns &&
            Share(grown_ns, earlier_ns) >= 2 * Share(growth_ns - grown_ns, step_ns(early) - earlier_ns);
   };
-  const bool has_one_place = stands_out(growth(phase), early.PerStep(early.phase_ns[phase]));
+  const bool has_one_place = stands_out(growth(phase), early.PerStep(early_ns[phase]));
   // On crowded cores, threads also wait for each other, so taking out the time in the queue is not enough.
   // Where that time is enough for a note of `cpu-contention`, the cores count as crowded.
   const bool is_crowded =
@@ -138,8 +148,8 @@ std::optional<Finding> DetectSlowdown(const RankView& view) {
                                     FormatCount(since->first_step));
   finding.location = FirstPlace(lines);
   finding.notes.push_back(absl::StrFormat("%s grew most, from %s to %s", PhaseName(phase),
-                                          FormatDuration(Seconds(early.PerStep(early.phase_ns[phase]))),
-                                          FormatDuration(Seconds(late.PerStep(late.phase_ns[phase])))));
+                                          FormatDuration(Seconds(early.PerStep(early_ns[phase]))),
+                                          FormatDuration(Seconds(late.PerStep(late_ns[phase])))));
   if (const std::string shares = DescribeShares(view.timeline, lines); !shares.empty()) {
     finding.notes.push_back("the growth by line: " + shares);
   }

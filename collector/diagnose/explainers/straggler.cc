@@ -100,12 +100,19 @@ double MeanWithoutOutliers(std::vector<double> lost_ns) {
 // host that goes on to wait for its own GPU did not hold that GPU up, unless the GPU had run dry.
 double CertainNs(const PeerWindow& window, const Lateness& late) {
   const double lost_ns = Mean(late.lost_ns);
-  if (window.source != PeerWindow::Source::kHostWaits) return lost_ns;
+  if (window.source == PeerWindow::Source::kGloo) return lost_ns;
+  if (window.source == PeerWindow::Source::kKernelTimes) {
+    // A collective that spins costs nothing if its GPU would else only wait for its own host.
+    const Rank& typical = *window.ranks[late.typical];
+    const StepAggregate& steps = typical.history.window();
+    const GpuTotals gpu = CurrentTimes(typical);
+    return std::min(lost_ns, steps.PerStep(WaitedForGpuNs(steps)) + Share(gpu.lag_ns, gpu.steps));
+  }
   const auto drained_ns = [&](size_t index) {
     const StepAggregate& steps = window.ranks[index]->history.window();
     return steps.PerStep(steps.drained_data_ns);
   };
-  // A host that fills its GPU's queue is ahead. It also waits in cuBLAS's launches, which no wrapper sees.
+  // A host that fills its GPU's queue is ahead. It may also wait in launches that no wrapper sees.
   const StepAggregate& latest = window.ranks[late.latest]->history.window();
   if (Share(WaitedInLaunchesNs(latest), latest.TrainingNs()) >= kMinLaunchWaitOfFullQueue) return 0;
   const double dry_ns = std::max(0.0, std::min(drained_ns(late.latest) - drained_ns(late.typical), lost_ns));
@@ -114,7 +121,7 @@ double CertainNs(const PeerWindow& window, const Lateness& late) {
 
 bool AddSlowGpu(Finding& finding, const RankView& late, const RankView& typical, double lost_ns) {
   const auto work_ns = [](const RankView& view) {
-    const GpuTotals gpu = CurrentTimes(view);
+    const GpuTotals gpu = CurrentTimes(view.rank);
     return Share(SaturatingSub(gpu.busy_ns, gpu.exposed_comm_ns), gpu.steps);
   };
   if (work_ns(typical) == 0 || work_ns(late) - work_ns(typical) < kMinGpuShareOfLateness * lost_ns)

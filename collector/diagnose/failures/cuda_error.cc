@@ -24,6 +24,8 @@ constexpr const char* kFindTheKernel =
     "one of those kernels is at fault, not the call that reported it: run with CUDA_LAUNCH_BLOCKING=1 to "
     "stop at its line";
 
+constexpr const char* kFailingHardware = "see `dmesg` for Xid errors, and tell whoever runs the machine";
+
 struct KnownError {
   int code;
   const char* meaning;
@@ -34,6 +36,9 @@ struct KnownError {
 constexpr KnownError kStickyErrors[] = {
     {214, "uncorrectable ECC error",
      "the GPU's memory is failing: use another GPU, and tell whoever runs the machine"},
+    {220, "uncorrectable NVLink error", kFailingHardware},
+    {226, "contained error, such as a bad access to another GPU's memory",
+     "see `dmesg` for Xid errors; if there are none, one of those kernels is at fault"},
     {700, "illegal memory access", kFindTheKernel},
     {702, "launch timed out", "the GPU also drives a display: use another, or shorter kernels"},
     {710, "device-side assert",
@@ -44,6 +49,9 @@ constexpr KnownError kStickyErrors[] = {
     {717, "invalid address space", kFindTheKernel},
     {718, "invalid program counter", kFindTheKernel},
     {719, "unspecified launch failure", kFindTheKernel},
+    {721, "a kernel did not free its tensor memory", kFindTheKernel},
+    {810, "the MPS server has ended this client", "see the log of the MPS server for who ended it"},
+    {911, "an external device has reported an error", kFailingHardware},
 };
 
 bool IsOutOfMemory(const pb::CudaError& error) { return !error.is_nccl() && error.code() == kOutOfMemory; }

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 #include "collector/diagnose/catalog.h"
 #include "collector/knowledge/fat_binary.h"
@@ -18,10 +19,30 @@
 namespace stallwatch {
 namespace {
 
+// A job that has not ended this long after the failure has caught it, even if it has made no step.
+constexpr uint64_t kMaxTimeToEnd = 5 * kSecond;
+
+bool HasEndedOf(const Rank& rank, const TimedCudaError& failure) {
+  // A step that was under way when the job ended may have been counted since.
+  return (rank.exception || (rank.exit && (!rank.exit->clean() || rank.exit->status() != 0))) &&
+         failure.step + 1 >= rank.current_step();
+}
+
+// Returns the failure that ended the job, or else the first. One that names its kernel tells more.
+const TimedCudaError* FindFailure(const Rank& rank) {
+  const auto worth = [&](const TimedCudaError& each) {
+    return std::tuple(LacksCode(each.error), HasEndedOf(rank, each), each.error.kernel() != 0);
+  };
+  const auto best = std::ranges::max_element(rank.gpu.errors, {}, worth);
+  return best != rank.gpu.errors.end() && LacksCode(best->error) ? &*best : nullptr;
+}
+
 std::optional<Finding> DetectWrongArch(const RankView& view) {
   const Rank& rank = view.rank;
-  const auto first = std::ranges::find_if(rank.gpu.errors, LacksCode, &TimedCudaError::error);
-  if (first == rank.gpu.errors.end()) return std::nullopt;
+  const TimedCudaError* const first = FindFailure(rank);
+  if (first == nullptr) return std::nullopt;
+  const bool is_fatal = HasEndedOf(rank, *first);
+  if (!is_fatal && !rank.exit && rank.now_ns < first->time_ns + kMaxTimeToEnd) return std::nullopt;
   const pb::CudaError& error = first->error;
   const std::string& library = view.timeline.Kernel(error.kernel()).library();
   const auto device = rank.gpu.devices.find(error.device());
@@ -29,7 +50,7 @@ std::optional<Finding> DetectWrongArch(const RankView& view) {
   Finding finding{
       .id = catalog::kWrongArch.id,
       .kind = Finding::Kind::kEvent,
-      .severity = Severity::kError,
+      .severity = is_fatal ? Severity::kError : Severity::kWarning,
       .first_step = first->step,
       .last_step = first->step,
       .message = absl::StrFormat("%s has no code for this GPU",
@@ -55,6 +76,8 @@ std::optional<Finding> DetectWrongArch(const RankView& view) {
     finding.notes.push_back(absl::StrFormat("%s failed for %s", error.call(),
                                             ShortKernelName(view.timeline.Kernel(error.kernel()).name())));
   }
+  if (!is_fatal)
+    finding.notes.emplace_back("the job went on, so it may be using slower code in that kernel's place");
   if (!error.architectures().empty()) finding.notes.push_back("the library holds " + error.architectures());
   if (error.code() == kPtxTooNew)
     finding.notes.emplace_back("its PTX is too new for this driver, so a newer driver would also do");
@@ -66,7 +89,10 @@ std::optional<Finding> DetectWrongArch(const RankView& view) {
 constexpr FindingType catalog::kWrongArch = {
     .id = "wrong-arch",
     .meaning = "A library has no code for this GPU.",
-    .rule = "A launch fails with \"no kernel image\", or with PTX too new for the driver.",
+    .rule =
+        "A launch fails with \"no kernel image\", or with PTX too new for the driver. \"Named symbol not "
+        "found\" and \"invalid device function\" count where the library lacks code for this GPU. It is a "
+        "warning if the job goes on.",
     .fixes = "Rebuild the library with the `TORCH_CUDA_ARCH_LIST` that the alert gives.",
     .detectors = {{.pace = Pace::kUrgent, .of_rank = DetectWrongArch, .order = 80}},
     .explains = {{&kCudaError, Reach::kAfterwards}},

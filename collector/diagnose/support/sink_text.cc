@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "collector/base/text.h"
+#include "collector/diagnose/support/missing_kernel.h"
 #include "collector/timeline/lines.h"
 
 namespace stallwatch {
@@ -37,6 +38,9 @@ std::string_view FixOfAccount(Account account) {
       return "move that thread's work into another process, or make it rarer";
     case Account::kData:
       return "give the DataLoader more workers (`num_workers`), or make each sample cheaper";
+    case Account::kCopy:
+      return "copy fewer bytes, such as uint8 in place of float32, or pin the memory (`pin_memory=True`) and "
+             "copy with `non_blocking=True` on a side stream";
     case Account::kGc:
       return "call `gc.freeze()` after set-up, and do not call `gc.collect()` in the loop";
     default:
@@ -101,8 +105,9 @@ std::string DescribeSink(Finding& finding, const RankView& view, const Sink& sin
   if (IsLoopOfOperators(sink)) {
     finding.notes.push_back(absl::StrFormat("one line calls the same operator %s in a pass",
                                             FormatCount(sink.loop_count, "time")));
-    return "replace the loop with operations on whole tensors, or with a fused kernel if each turn needs the "
-           "one before";
+    return WithMissingKernel(finding, view,
+                             "replace the loop with operations on whole tensors, or with a fused kernel if "
+                             "each turn needs the one before");
   }
   const bool has_own_fix = sink.account == Account::kGil || sink.account == Account::kGc;
   return std::string(work != nullptr && !has_own_fix ? work->advice : FixOfAccount(sink.account));

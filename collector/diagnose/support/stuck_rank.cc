@@ -10,6 +10,7 @@
 #include "collector/diagnose/support/kernel_text.h"
 #include "collector/diagnose/support/late_batch.h"
 #include "collector/diagnose/support/lost_pool.h"
+#include "collector/timeline/gpu_time.h"
 #include "collector/timeline/job_loops.h"
 #include "collector/timeline/lines.h"
 
@@ -23,6 +24,8 @@ constexpr double kStartUpFactor = 3;
 // A rank that has come out of a silence may have another like it, so the limit is this many times the
 // longest.
 constexpr uint64_t kFactorOfLongestSilence = 5;
+// The driver has been known to compile one library's PTX for over ten minutes.
+constexpr uint64_t kMaxCompilingNs = 1800 * kSecond;
 // These two limits keep an alert short. `stallwatch stacks` shows the rest.
 constexpr size_t kMaxOtherThreads = 3;
 constexpr size_t kMaxFramesInNote = 4;
@@ -121,6 +124,9 @@ std::string StuckThreadAdvice(const RankView& view, const Thread& thread) {
     return "a lock that was held when the worker was forked is never released in it: make the lock inside "
            "the worker, or pass `multiprocessing_context=\"spawn\"` to the DataLoader";
   }
+  if (thread.wait() == pb::WAIT_LAUNCH && view.rank.MayCompileInLaunch())
+    return "the driver does not return from a launch, though no kernel is seen to run: see `dmesg`, and ask "
+           "`stallwatch doctor` whether it has to compile a library";
   switch (thread.wait()) {
     case pb::WAIT_CHILD:
       return "see why the child does not end; if its output goes to a pipe, that pipe may be full: use "
@@ -185,6 +191,7 @@ std::optional<Finding> StillWorking(const RankView& view) {
   std::string on_what = place ? " on this line" : "";
   if (rank.pulse.phase() != pb::PHASE_OTHER)
     on_what = absl::StrFormat(" on %s", PhaseName(rank.pulse.phase()));
+  if (rank.MayCompileInLaunch()) on_what = " in a launch, as when the driver compiles PTX,";
   return Finding{.id = catalog::kStuckStep.id,
                  .kind = Finding::Kind::kFleeting,
                  .severity = Severity::kNote,
@@ -207,7 +214,9 @@ uint64_t SilenceLimitNs(const RankView& view) {
   const Rank& rank = view.rank;
   const uint64_t min_ns =
       ClampToU64(view.thresholds().stuck_s * kSecond * (rank.history.steps() == 0 ? kStartUpFactor : 1));
-  return std::max(min_ns,
+  const uint64_t queued_ns =
+      IsWaitForKernels(rank.pulse.wait()) ? QueuedStepsNs(rank).value_or(kMaxPatienceNs) : 0;
+  return std::max(min_ns + queued_ns,
                   std::min(kFactorOfLongestSilence * rank.silence.longest_ended_ns(), kMaxPatienceNs));
 }
 
@@ -226,7 +235,7 @@ std::optional<Finding> ExamineSilence(const RankView& view, bool is_awaited) {
   const uint64_t silence_ns = has_work ? rank.silence.duration_ns() : rank.silence.since_idle_ns();
   const uint64_t limit_ns = SilenceLimitNs(view);
   if ((rank.silence.computes() || MayBeUploading(rank.pulse)) &&
-      silence_ns < std::max(limit_ns, kMaxPatienceNs))
+      silence_ns < std::max(limit_ns, rank.MayCompileInLaunch() ? kMaxCompilingNs : kMaxPatienceNs))
     return StillWorking(view);
   if (silence_ns < limit_ns) return std::nullopt;
   if (!is_awaited && !ShouldMove(view, snapshot)) return std::nullopt;

@@ -4,6 +4,7 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
+#include <bit>
 #include <filesystem>
 #include <utility>
 
@@ -34,16 +35,12 @@ bool BlamesGpu(const pb::Exception& exception) {
          absl::StrContains(exception.message(), "cuDNN error");
 }
 
-// Returns the architectures that the library has code for, or "" if it has none or if its file system does
-// not answer.
-std::string DescribeLibraryCode(const std::string& library) {
+// Returns the library's GPU code, which is none if its file system does not answer.
+FatBinary ReadLibraryCode(const std::string& library) {
   constexpr uint64_t kPatience = 5 * kSecond;
   static BackgroundThread reader;
-  const auto describe = [library] {
-    const absl::StatusOr<FatBinary> binary = ReadFatBinary(library);
-    return binary.ok() && !binary->containers.empty() ? DescribeCode(*binary) : std::string();
-  };
-  return reader.Try(kPatience, describe).value_or("");
+  const auto read = [library] { return ReadFatBinary(library).value_or(FatBinary()); };
+  return reader.Try(kPatience, read).value_or(FatBinary());
 }
 
 }  // namespace
@@ -56,6 +53,7 @@ GpuWatcher::GpuWatcher(HostGpus& host, uint32_t process, int pid, SharedProcess&
       sink_(std::move(sink)),
       launches_(shared),
       policy_(host.mode) {
+  shared_.cuda.marks_wanted = host.mode != GpuTimingMode::kPassive ? 1 : 0;
   shared_.cuda.times_wanted = policy_.wanted();
 }
 
@@ -77,9 +75,10 @@ bool GpuWatcher::Take(pb::Record& record) {
       break;
     case pb::Record::kGpuTiming:
       policy_.AddTiming(record.time_ns(), record.gpu_timing());
+      if (record.gpu_timing().state() == pb::GpuTiming::ON) AskForLines();
       break;
     case pb::Record::kGpuDevice:
-      if (uuids_.size() < kMaxDevices) uuids_[record.gpu_device().index()] = record.gpu_device().uuid();
+      if (devices_.size() < kMaxDevices) devices_[record.gpu_device().index()] = record.gpu_device();
       host_.monitor.AddJobProcess(pid_);
       break;
     case pb::Record::kGroup:
@@ -106,7 +105,11 @@ void GpuWatcher::AddError(pb::CudaError& error) {
   for (uint32_t& kernel : *error.mutable_last_kernels()) kernel = launches_.TraceId(kernel);
   error.set_kernel(launches_.TraceId(error.kernel()));
   if (const std::string& library = host_.kernels.Find(error.kernel()).library(); !library.empty()) {
-    error.set_architectures(DescribeLibraryCode(library));
+    const FatBinary code = ReadLibraryCode(library);
+    if (!code.containers.empty()) error.set_architectures(DescribeCode(code));
+    if (const auto device = devices_.find(error.device()); device != devices_.end())
+      error.set_library_lacks_code(
+          CoverageOn(code, static_cast<int>(device->second.capability())).LacksMuch());
   }
   // PyTorch recovers from a failed allocation.
   has_failed_ |= error.bytes() == 0;
@@ -125,8 +128,19 @@ void GpuWatcher::WriteUnseenError(const pb::Record& exception) {
 }
 
 void GpuWatcher::AddStep(const pb::Record& record) {
+  if (record.has_gpu_step()) return policy_.AddGpuStep(record.gpu_step());
+  if (shared_.cuda.has_captured.load() != 0) policy_.NoteGraphs();
+  goes_backward_ = record.step().backward_passes() > 0;
   policy_.AddStep(record.time_ns(), record.step());
   shared_.cuda.times_wanted = policy_.wanted();
+}
+
+// Launches have their lines only in a profiled step. Those change rarely, so ever fewer windows get one. The
+// first window of `always` needs none, since every job is profiled soon after it starts.
+void GpuWatcher::AskForLines() {
+  ++windows_;
+  if (!std::has_single_bit(windows_) || !goes_backward_) return;
+  ++(*goes_backward_ ? shared_.profiled_passes_wanted : shared_.profiled_calls_wanted);
 }
 
 void GpuWatcher::AddSample(pb::WaitKind wait, uint64_t weight_ns) {
@@ -169,9 +183,10 @@ void GpuWatcher::WriteLaunches(uint64_t time_ns, bool is_last) {
 }
 
 void GpuWatcher::WriteState(uint64_t time_ns) {
-  const auto uuid = uuids_.find(shared_.gpu.load());
-  if (uuid == uuids_.end()) return;
-  if (std::optional<pb::GpuState> state = host_.monitor.TakeState(uuid->second, cursors_[uuid->second])) {
+  const auto device = devices_.find(shared_.gpu.load());
+  if (device == devices_.end()) return;
+  const std::string& uuid = device->second.uuid();
+  if (std::optional<pb::GpuState> state = host_.monitor.TakeState(uuid, cursors_[uuid])) {
     pb::Record record = NewRecord(process_, time_ns);
     *record.mutable_gpu_state() = *std::move(state);
     has_written_state_ = true;

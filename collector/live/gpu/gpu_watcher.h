@@ -37,7 +37,7 @@ class GpuWatcher {
   // Takes a record from a ring, whose stacks have the trace's ids, and gives its kernels the trace's ids too.
   // Returns true if the record is used up, and false if the caller should pass it on.
   bool Take(pb::Record& record);
-  // Takes a step that the pipeline has made, to decide when kernel times are taken.
+  // Takes a Step or a GpuStep that the pipeline has made, to decide when kernel times are taken.
   void AddStep(const pb::Record& record);
   void AddSample(pb::WaitKind wait, uint64_t weight_ns);
   void Pulse(uint64_t time_ns);
@@ -48,6 +48,7 @@ class GpuWatcher {
  private:
   bool HasLaunched() const { return shared_.cuda.last_launches.launched.load() != 0; }
   void AddError(pb::CudaError& error);
+  void AskForLines();
   void WriteUnseenError(const pb::Record& exception);
   void WriteLaunches(uint64_t time_ns, bool is_last);
   void WriteState(uint64_t time_ns);
@@ -60,8 +61,10 @@ class GpuWatcher {
   RecordSink sink_;
   LaunchMeter launches_;
   KernelTimePolicy policy_;
-  absl::btree_map<uint32_t, std::string> uuids_;  // The key is CUDA's index of the device.
+  absl::btree_map<uint32_t, pb::GpuDevice> devices_;  // The key is CUDA's index of the device.
   absl::btree_map<std::string, GpuMonitor::Cursor> cursors_;
+  uint64_t windows_ = 0;
+  std::optional<bool> goes_backward_;  // This is of the latest step.
   uint64_t first_launch_ns_ = 0;
   uint64_t launches_due_ns_ = 0;
   std::string told_about_times_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "collector/base/phases.h"
 
@@ -36,6 +37,13 @@ constexpr double kLastingBudget = 0.03;
 // Steps that have changed by this much are timed again sooner.
 constexpr double kChange = 0.25;
 constexpr uint64_t kRestInWindowsAfterChange = 3;
+// A host that does not wait is timed too, if that adds at most this share to its steps, even for good.
+constexpr double kMaxCostInTheOpen = 0.005;
+// A job that has trained for less than this has little to lose.
+constexpr uint64_t kEarlyNs = 600 * kSecond;
+constexpr int kMaxLossyWindows = 3;
+// A loop that reads its loss now and then falls back to its GPU, and is soon ahead again.
+constexpr uint64_t kStepsToGetAhead = 2048;
 
 }  // namespace
 
@@ -62,6 +70,20 @@ bool KernelTimePolicy::StepGroup::HidesCost() const {
          Share(waiting_ns, total_ns) >= kMinWaitingShare;
 }
 
+bool KernelTimePolicy::StepGroup::LaunchesLittle() const {
+  return launches > 0 && Share(launches * kAddedToLaunchNs, total_ns) <= kMaxCostInTheOpen;
+}
+
+void KernelTimePolicy::AddGpuStep(const pb::GpuStep& step) {
+  if (step.from_marks() && step.lag_ns() > 2 * step.span_ns() + kMillisecond)
+    ahead_until_step_ = steps_ + kStepsToGetAhead;
+}
+
+void KernelTimePolicy::NoteGraphs() {
+  if (std::exchange(has_graphs_, true) || mode_ != GpuTimingMode::kAlways || stage_ == Stage::kGone) return;
+  stage_ = Stage::kTiming;
+}
+
 void KernelTimePolicy::KeepStepWithPeers(TimingPlan& plan, uint32_t process) {
   plan_ = &plan;
   process_ = process;
@@ -78,7 +100,8 @@ bool KernelTimePolicy::BeginsWithPeers(const pb::Step& step) {
 
 void KernelTimePolicy::AddStep(uint64_t end_ns, const pb::Step& step) {
   const bool begins = BeginsWithPeers(step);
-  if (mode_ != GpuTimingMode::kAuto || stage_ == Stage::kOverBudget || stage_ == Stage::kGone) return;
+  if (!TakesWindows() || stage_ == Stage::kOverBudget || stage_ == Stage::kLossy || stage_ == Stage::kGone)
+    return;
   if (begins) BeginWindow(usual_ns_);
   const PhaseTimes times = ToPhaseTimes(step.phase_ns());
   const bool is_steady = !step.starts_training() && !step.unfinished() && times[pb::PHASE_COMPILE] == 0;
@@ -88,6 +111,7 @@ void KernelTimePolicy::AddStep(uint64_t end_ns, const pb::Step& step) {
   }
   group_.durations_ns.push_back(Total(times));
   group_.total_ns += Total(times);
+  trained_ns_ += Total(times);
   for (const pb::Count& count : step.counts()) {
     const uint32_t counter = count.counter();
     if (counter == pb::WAIT_GPU) group_.waited_ns += count.value();
@@ -104,22 +128,25 @@ void KernelTimePolicy::AddStep(uint64_t end_ns, const pb::Step& step) {
 }
 
 void KernelTimePolicy::Judge(uint64_t now_ns, const StepGroup& group) {
+  const bool is_free = mode_ == GpuTimingMode::kAlways || steps_ < ahead_until_step_;
   if (stage_ == Stage::kTiming) {
-    stage_ = group.IsSlowerThan(before_ns_, kWindowBudget) ? Stage::kOverBudget : Stage::kChecking;
+    stage_ =
+        !is_free && group.IsSlowerThan(before_ns_, kWindowBudget) ? Stage::kOverBudget : Stage::kChecking;
     timed_until_ns_ = now_ns;
     window_ns_ = group.total_ns;
     switched_ns_ = kNotYet;
     return;
   }
   if (stage_ == Stage::kChecking) {
-    stage_ = group.IsSlowerThan(before_ns_, kLastingBudget) ? Stage::kOverBudget : Stage::kWaiting;
+    stage_ =
+        !is_free && group.IsSlowerThan(before_ns_, kLastingBudget) ? Stage::kOverBudget : Stage::kWaiting;
     return;
   }
-  const bool has_changed = std::abs(Share(group.MedianNs(), before_ns_) - 1) > kChange;
+  const bool has_changed = !is_free && std::abs(Share(group.MedianNs(), before_ns_) - 1) > kChange;
   uint64_t rest_ns = std::max(kMinRestNs, kRestInWindows * window_ns_);
   if (has_changed) rest_ns = kRestInWindowsAfterChange * window_ns_;
   period_steps_ = 0;
-  if (!group.HidesCost()) return;
+  if (!is_free && !group.HidesCost() && !group.LaunchesLittle()) return;
   if (plan_ != nullptr) {
     usual_ns_ = std::max<uint64_t>(group.MedianNs(), 1);
     const uint64_t period_ns = timed_until_ns_ == 0 ? kMinToJudgeNs : std::max(rest_ns, kMinToJudgeNs);
@@ -130,7 +157,8 @@ void KernelTimePolicy::Judge(uint64_t now_ns, const StepGroup& group) {
 }
 
 void KernelTimePolicy::BeginWindow(uint64_t usual_ns) {
-  stage_ = Stage::kTiming;
+  lossy_windows_in_a_row_ = std::exchange(window_has_lost_, false) ? lossy_windows_in_a_row_ + 1 : 0;
+  stage_ = lossy_windows_in_a_row_ < kMaxLossyWindows ? Stage::kTiming : Stage::kLossy;
   before_ns_ = usual_ns;
   switched_ns_ = kNotYet;
   period_steps_ = 0;
@@ -138,17 +166,25 @@ void KernelTimePolicy::BeginWindow(uint64_t usual_ns) {
 
 void KernelTimePolicy::AddTiming(uint64_t time_ns, const pb::GpuTiming& timing) {
   if (timing.state() == pb::GpuTiming::GONE) stage_ = Stage::kGone;
+  if (timing.state() == pb::GpuTiming::LOST) has_lost_records_ = window_has_lost_ = true;
   const pb::GpuTiming::State awaited = stage_ == Stage::kTiming ? pb::GpuTiming::ON : pb::GpuTiming::OFF;
   if (timing.state() == awaited) switched_ns_ = time_ns;
 }
 
 KernelTimes KernelTimePolicy::wanted() const {
+  if (TakesWindows() && stage_ != Stage::kTiming) return KernelTimes::kNo;
   if (mode_ == GpuTimingMode::kAlways) return KernelTimes::kYes;
-  return stage_ == Stage::kTiming ? KernelTimes::kUnlessGraphs : KernelTimes::kNo;
+  if (mode_ != GpuTimingMode::kAuto) return KernelTimes::kNo;
+  return timed_until_ns_ == 0 && trained_ns_ < kEarlyNs ? KernelTimes::kEarlyWindow
+                                                        : KernelTimes::kLaterWindow;
 }
 
 std::string KernelTimePolicy::BlindSpot(bool has_captured, bool has_ended) const {
   if (mode_ == GpuTimingMode::kOff) return "STALLWATCH_GPU is off: kernel times are unknown";
+  if (mode_ == GpuTimingMode::kPassive)
+    return "STALLWATCH_GPU is passive: the GPU's phases and kernel times are unknown";
+  if (stage_ == Stage::kLossy) return "CUPTI kept losing records, so no more kernel times were taken";
+  if (has_lost_records_) return "CUPTI lost records, so some steps have no kernel times";
   if (mode_ == GpuTimingMode::kAlways || stage_ == Stage::kGone) return "";
   if (stage_ == Stage::kOverBudget)
     return "steps became slower when kernel times were taken, so no more were taken";

@@ -1,8 +1,9 @@
 // Decides, from one process's steps, when it takes kernel times.
 //
 // CUPTI makes each launch dearer, perhaps for good. The mode `auto` therefore asks only where the host waits
-// for the GPU, which hides the cost, for a few steps at a time, and never again once steps have become slower
-// for it. Steps are judged in groups, and each full group may move the policy to its next stage.
+// for the GPU, which hides the cost, or where launches are too few to matter. It asks for a few steps at a
+// time, and never again once steps have become slower for it. Steps are judged in groups, and each full group
+// may move the policy to its next stage.
 #pragma once
 
 #include <cstdint>
@@ -22,6 +23,10 @@ class KernelTimePolicy {
 
   void AddStep(uint64_t end_ns, const pb::Step& step);
   void AddTiming(uint64_t time_ns, const pb::GpuTiming& timing);
+  void AddGpuStep(const pb::GpuStep& step);
+  // CUPTI has been seen to fill a GPU's memory while it traced the replays of a graph. After this call,
+  // `always` therefore takes windows too, whatever they cost.
+  void NoteGraphs();
   // Notes that a sample found a thread in a launch, where it waits when the GPU's queue is full.
   void AddLaunchSample(uint64_t weight_ns) { group_.in_launch_ns += weight_ns; }
 
@@ -39,6 +44,7 @@ class KernelTimePolicy {
     kTiming,      // A window is open, for one group.
     kChecking,    // The window has closed, and the next group shows whether it left a lasting cost.
     kOverBudget,  // Steps became slower, so no times are taken again.
+    kLossy,       // CUPTI has lost records in several windows in a row, so no times are taken again.
     kGone,        // The shim has given CUPTI up.
   };
 
@@ -48,6 +54,7 @@ class KernelTimePolicy {
     uint64_t MedianNs() const;
     bool IsSlowerThan(uint64_t usual_ns, double budget) const;
     bool HidesCost() const;
+    bool LaunchesLittle() const;
 
     std::vector<uint64_t> durations_ns;
     uint64_t total_ns = 0;
@@ -61,7 +68,19 @@ class KernelTimePolicy {
   void Judge(uint64_t now_ns, const StepGroup& group);
   void BeginWindow(uint64_t usual_ns);
 
+  bool TakesWindows() const {
+    return mode_ == GpuTimingMode::kAuto || (mode_ == GpuTimingMode::kAlways && has_graphs_);
+  }
+
   GpuTimingMode mode_;
+  bool has_graphs_ = false;
+  uint64_t trained_ns_ = 0;
+  // The host is taken to be more than a step ahead of its GPU until this step. Its own times then say
+  // nothing.
+  uint64_t ahead_until_step_ = 0;
+  bool has_lost_records_ = false;
+  bool window_has_lost_ = false;
+  int lossy_windows_in_a_row_ = 0;
   Stage stage_ = Stage::kWaiting;
   StepGroup group_;
   // The shim last switched timing on or off at this time. A step that began earlier belongs in no group.

@@ -10,14 +10,18 @@ constexpr size_t kMaxKnownHashes = 1 << 13;
 
 }  // namespace
 
-std::optional<uint64_t> PythonStacks::ReadOnce(uint64_t thread_state, StackTable::Need need) {
+std::optional<uint64_t> PythonStacks::ReadOnce(uint64_t thread_state, StackTable::Need need,
+                                               uint64_t inner_state) {
   memory_.Forget();
   PythonReader reader(runtime_, memory_);
   PythonFrame storage[kMaxFrames];
-  const int depth = reader.Walk(thread_state, storage);
-  if (depth == reader.kTorn) return std::nullopt;
+  const int inner = inner_state != 0 ? reader.Walk(inner_state, std::span(storage).first(kMaxFrames / 2)) : 0;
+  if (inner == reader.kTorn) return std::nullopt;
+  const int outer = reader.Walk(thread_state, std::span(storage).subspan(inner));
+  if (outer == reader.kTorn) return std::nullopt;
   // A generator that has yielded since the thread's top frame was read seems to have no caller.
-  const std::span frames(storage, depth);
+  const std::span frames(storage, inner + outer);
+  if (inner > 0 && inner < kMaxFrames / 2.0 && reader.CanYield(frames[inner - 1])) return std::nullopt;
   if (!frames.empty() && frames.size() < kMaxFrames && reader.CanYield(frames.back())) return std::nullopt;
   return Intern(frames, need);
 }
@@ -53,11 +57,18 @@ std::optional<uint64_t> PythonStacks::Intern(std::span<const PythonFrame> frames
   return entry.id;
 }
 
-std::optional<uint64_t> PythonStacks::Read(uint64_t thread_state, StackTable::Need need) {
+std::optional<uint64_t> PythonStacks::Read(uint64_t thread_state, StackTable::Need need,
+                                           uint64_t inner_state) {
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    if (const std::optional<uint64_t> id = ReadOnce(thread_state, need)) return id;
+    if (const std::optional<uint64_t> id = ReadOnce(thread_state, need, inner_state)) return id;
   }
   return std::nullopt;
+}
+
+bool PythonStacks::HasFrames(uint64_t thread_state) {
+  memory_.Forget();
+  PythonFrame frame[1];
+  return PythonReader(runtime_, memory_).Walk(thread_state, frame) != 0;
 }
 
 std::vector<PythonStacks::Thread> PythonStacks::Siblings(uint64_t thread_state) {

@@ -29,8 +29,10 @@ class PythonStacks {
   PythonStacks(int pid, const PythonRuntime& runtime, ProcessMemory& memory, StackTable& table)
       : pid_(pid), runtime_(runtime), memory_(memory), table_(table) {}
 
-  // Returns the id of a thread's stack in the table, or nothing if every attempt was torn.
-  std::optional<uint64_t> Read(uint64_t thread_state, StackTable::Need need);
+  // Returns the id of a thread's stack in the table, or nothing if every attempt was torn. The frames
+  // of `inner_state`, a thread that works for this one, go on top.
+  std::optional<uint64_t> Read(uint64_t thread_state, StackTable::Need need, uint64_t inner_state = 0);
+  bool HasFrames(uint64_t thread_state);
 
   // Returns the id of a stack made of those of the frames that are suspended coroutines, or 0 if none is.
   uint64_t ReadSuspended(std::span<const uint64_t> frame_addresses);
@@ -39,7 +41,7 @@ class PythonStacks {
   std::vector<Thread> Siblings(uint64_t thread_state);
 
  private:
-  std::optional<uint64_t> ReadOnce(uint64_t thread_state, StackTable::Need need);
+  std::optional<uint64_t> ReadOnce(uint64_t thread_state, StackTable::Need need, uint64_t inner_state);
   std::optional<uint64_t> Intern(std::span<const PythonFrame> frames, StackTable::Need need);
 
   int pid_;

@@ -54,9 +54,17 @@ pb::WaitKind Sampler::SteppingWait() const {
   return own;
 }
 
+const SharedThread* Sampler::FindPythonInBackward() {
+  if (Python() == nullptr || WaitOf(stepping_thread()) != pb::WAIT_LOCK) return nullptr;
+  for (const SharedThread& thread : shared_.UsedThreads()) {
+    if (thread.runs_backward.load() != 0 && Python()->HasFrames(thread.python_thread.load())) return &thread;
+  }
+  return nullptr;
+}
+
 // shim/hooks/torch/dispatch_keys.h says why these bits tell.
-pb::InOperator Sampler::ReadInOperator() {
-  const uint64_t address = stepping_thread().dispatch_keys.load(std::memory_order_acquire);
+pb::InOperator Sampler::ReadInOperator(const SharedThread& thread) {
+  const uint64_t address = thread.dispatch_keys.load(std::memory_order_acquire);
   uint64_t excluded = 0;
   memory_.Forget();
   if (address == 0 || !memory_.Read(address, &excluded, sizeof(excluded))) return pb::OPERATOR_UNKNOWN;
@@ -91,10 +99,14 @@ std::optional<Sampler::Reading> Sampler::Read() {
   }
   const uint64_t state = thread.python_thread.load();
   Reading reading{.time_ns = NowNs(), .wait = SteppingWait()};
+  const SharedThread* const in_backward = FindPythonInBackward();
+  if (in_backward != nullptr) reading.wait = WaitOf(*in_backward);
   if (Python() != nullptr && state != 0) {
     // This comes first, since a new stack takes long to read, and the thread has then left its top frame.
-    reading.in_operator = ReadInOperator();
-    const std::optional<uint64_t> stack = Python()->Read(state, StackTable::Need::kWithinBudget);
+    reading.in_operator = ReadInOperator(in_backward != nullptr ? *in_backward : thread);
+    const std::optional<uint64_t> stack =
+        Python()->Read(state, StackTable::Need::kWithinBudget,
+                       in_backward != nullptr ? in_backward->python_thread.load() : 0);
     failures_in_a_row_ = stack ? 0 : failures_in_a_row_ + 1;
     has_read_stack_ |= stack.has_value();
     if (!stack && !IsDenied()) return std::nullopt;
@@ -103,7 +115,7 @@ std::optional<Sampler::Reading> Sampler::Read() {
   }
   const std::optional<ProcStat> stat = thread_stat_.Read();
   if (!stat || stat->is_exiting) return std::nullopt;
-  reading.state = stat->ThreadState();
+  reading.state = in_backward != nullptr ? StateOf({.tid = in_backward->tid.load()}) : stat->ThreadState();
   reading.cpu_ns = stat->cpu_ns;
   meter_.Add(reading.stack);
   const uint32_t activities = stacks_.Activities(reading.stack);
@@ -190,7 +202,14 @@ pb::Snapshot::Thread Sampler::DescribeStepping(const PythonStacks::Thread& threa
 
 void Sampler::AddThreads(pb::Snapshot& snapshot) {
   const PythonStacks::Thread main{stepping_thread().python_thread.load(), stepping_thread().tid.load()};
-  *snapshot.add_threads() = DescribeStepping(main);
+  pb::Snapshot::Thread& described = *snapshot.add_threads() = DescribeStepping(main);
+  // A hook that hangs in backward is where the stepping thread is stuck.
+  if (const SharedThread* const in_backward = FindPythonInBackward()) {
+    const PythonStacks::Thread hook{in_backward->python_thread.load(), in_backward->tid.load()};
+    described = Describe(hook, Python()->Read(main.state, StackTable::Need::kWhole, hook.state).value_or(0));
+    described.set_is_main(true);
+    described.set_wait(WaitOf(*in_backward));
+  }
   if (Python() == nullptr || main.state == 0) return;
   for (const PythonStacks::Thread& other : Python()->Siblings(main.state)) {
     if (const uint64_t stack = StackOf(other); stack != 0) *snapshot.add_threads() = Describe(other, stack);

@@ -1,11 +1,12 @@
 // Looks at one process's threads from outside, for the samples that give findings their lines and for the
 // snapshots of a stuck job.
 //
-// A sample is of the stepping thread alone, which is the thread whose time is split into phases. It joins
-// three sources: the Python stack from the process's memory, the wait that the shim has noted in shared
-// memory, and the thread's state from /proc. The thread runs on between those reads, so they may disagree.
-// That is rare enough not to matter among many samples, but a snapshot is evidence by itself, and is read
-// again if the thread has moved.
+// A sample is of the stepping thread, whose time is split into phases. While that waits for a GPU's backward
+// pass, the frames and the state of the thread that runs the pass go on top. A sample joins three sources:
+// the Python stack from the process's memory, the wait that the shim has noted in shared memory, and the
+// thread's state from /proc. The thread runs on between those reads, so they may disagree. That is rare
+// enough not to matter among many samples, but a snapshot is evidence by itself, and is read again if the
+// thread has moved.
 #pragma once
 
 #include <cstdint>
@@ -69,7 +70,10 @@ class Sampler {
  private:
   PythonStacks* Python();
   pb::WaitKind SteppingWait() const;
-  pb::InOperator ReadInOperator();
+  // Returns the thread that runs Python inside a GPU's backward pass while the stepping thread waits, or
+  // null.
+  const SharedThread* FindPythonInBackward();
+  pb::InOperator ReadInOperator(const SharedThread& thread);
   uint64_t ReadGilHolder();
   uint64_t StackOf(const PythonStacks::Thread& thread);
   pb::ThreadState StateOf(const PythonStacks::Thread& thread) const;

@@ -131,7 +131,7 @@ double ScaleOfSteps(const StepSeries& series) {
 
 std::string StepChart(const RunData& run, const Rank& rank) {
   constexpr double kPlotHeight = 190;
-  const StepSeries& series = run.ExtrasOf(rank).series;
+  const StepSeries& series = run.PacedSeries(rank);
   if (series.buckets().empty()) return "";
   const StepAxis axis{1.0 * series.first_step(), 1.0 * series.last_step()};
   std::string svg;

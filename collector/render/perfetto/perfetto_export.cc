@@ -161,7 +161,7 @@ void Exporter::AddGpuWork(const Rank& rank, const pb::GpuWork& work) {
     if (is_early || (!is_known && !range.Contains(rank.current_step()))) continue;
     const std::string& name = run_.timeline().Kernel(item.kernel()).name();
     const char* kind = "kernel";
-    if (item.kind() == pb::GpuWork::COPY) kind = "copy";
+    if (item.kind() == pb::GpuWork::COPY || item.kind() == pb::GpuWork::HOST_COPY) kind = "copy";
     if (item.kind() == pb::GpuWork::MEMSET) kind = "memset";
     Slice(rank, absl::StrFormat("GPU %d stream %d", item.device(), item.stream()),
           item.start_ns() + item.duration_ns(), item.duration_ns(), name.empty() ? kind : name);

@@ -10,6 +10,9 @@ namespace stallwatch::shim {
 // The stepping thread is between two launches, CUDA is known to work, and no graph is being captured.
 inline constinit Callback<void(const Recording&)> between_launches;
 
+// The calling thread is about to launch a kernel for the first time.
+inline constinit Callback<void()> at_new_kernel;
+
 // A capture is about to begin, and IsCapturing is already true.
 inline constinit Callback<void()> before_capture;
 

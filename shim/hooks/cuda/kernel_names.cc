@@ -40,12 +40,6 @@ const char* FindName(const void* function) {
   return nullptr;
 }
 
-// From CUDA 13 on, a launch passes a handle and not the stub.
-void RegisterHandle(const cudaKernel_t* handle, const void* stub) {
-  const char* name = handle != nullptr ? FindName(stub) : nullptr;
-  if (name != nullptr && FindName(*handle) != name) Register(*handle, name);
-}
-
 // The library that registered the name may have been unloaded, and another may lie there now. So the text is
 // read only as far as a library is known to be mapped.
 std::string_view ReadName(const char* name) {
@@ -85,6 +79,16 @@ void DefineKernel(const Recording& recording, uint32_t id, const void* function)
   WriteKernelName(recording.Write(), id, known ? ReadName(name) : "", known ? library : "");
 }
 
+void DefineLibraryCall(const Recording& recording, uint32_t id, const char* name, const void* function) {
+  const bool known = FindLibrary(function, recording.scratch().text);
+  WriteKernelName(recording.Write(), id, name, known ? recording.scratch().text : "");
+}
+
+void RegisterHandle(const void* handle, const void* stub) {
+  const char* name = FindName(stub);
+  if (name != nullptr && FindName(handle) != name) Register(handle, name);
+}
+
 #define STALLWATCH_REGISTER_FUNCTION(major, version)                                                         \
   extern "C" STALLWATCH_EXPORT void stallwatch_cuda##major##_register(                                       \
       void** module, const char* stub, char* a, const char* name, int b, void* c, void* d, void* e, void* f, \
@@ -99,12 +103,5 @@ void DefineKernel(const Recording& recording, uint32_t id, const void* function)
 STALLWATCH_REGISTER_FUNCTION(11, "libcudart.so.11.0")
 STALLWATCH_REGISTER_FUNCTION(12, "libcudart.so.12")
 STALLWATCH_REGISTER_FUNCTION(13, "libcudart.so.13")
-
-// clang-format off
-STALLWATCH_UNDECLARED(__cudaGetKernel, (cudaKernel_t* k, const void* f), (k, f),
-    OnSuccess{[&] { RegisterHandle(k, f); }})
-STALLWATCH_UNDECLARED(cudaGetKernel, (cudaKernel_t* k, const void* f), (k, f),
-    OnSuccess{[&] { RegisterHandle(k, f); }})
-// clang-format on
 
 }  // namespace stallwatch::shim

@@ -12,4 +12,10 @@ namespace stallwatch::shim {
 // it. Searches all kernels, so the caller should remember `id`.
 void DefineKernel(const Recording& recording, uint32_t id, const void* function);
 
+// Writes a KernelName for the launches of a library's function.
+void DefineLibraryCall(const Recording& recording, uint32_t id, const char* name, const void* function);
+
+// From CUDA 13 on, a launch passes a handle and not the stub.
+void RegisterHandle(const void* handle, const void* stub);
+
 }  // namespace stallwatch::shim

@@ -8,6 +8,7 @@
 #include "shim/hooks/cuda/call_sites.h"
 #include "shim/hooks/cuda/callbacks.h"
 #include "shim/hooks/cuda/gpu_boundary.h"
+#include "shim/hooks/cuda/gpu_marks.h"
 #include "shim/hooks/cuda/launches.h"
 #include "shim/hooks/cuda/wrapper.h"
 
@@ -116,6 +117,9 @@ struct Synchronize {
     after_sync();
     Count(wire::kSyncs, 1);
     NoteCallSite(GpuCallKind::kSync, 0);
+    if (!IsSteppingThread() || IsCapturing()) return result;
+    ReadGpuMarks();
+    if (const Recording recording; recording && launched != 0) between_launches(recording);
     return result;
   }
 
@@ -131,6 +135,15 @@ struct QueryEvent {
   }
 
   cudaEvent_t event;
+};
+
+// A reset destroys all events, those of the shim too.
+struct ResetDevice {
+  template <typename Call>
+  cudaError_t operator()(const char* name, Call call) const {
+    StopGpuMarks();
+    return OnlyErrors()(name, call);
+  }
 };
 
 // PyTorch asks for the last error after every launch, so this watcher must be quick.
@@ -197,6 +210,7 @@ STALLWATCH_STREAMED(_ptsz, cudaEventRecordWithFlags, (cudaEvent_t e, cudaStream_
     OnSuccess{[&] { after_event_record(e, s); }})
 STALLWATCH_STREAMED(_ptsz, cudaStreamQuery, (cudaStream_t s), (s), OnlyErrors())
 
+STALLWATCH_CUDA(cudaDeviceReset, (), (), ResetDevice())
 STALLWATCH_CUDA(cudaGetLastError, (), (), LastError())
 STALLWATCH_CUDA(cudaPeekAtLastError, (), (), LastError())
 STALLWATCH_CUDA(cudaGetDeviceCount, (int* n), (n), OnlyErrors())

@@ -15,13 +15,9 @@ void FlushActivity(bool forced);
 
 bool HasLentBuffers();
 
-struct Delivery {
-  uint64_t until_ns = 0;   // All work launched before this time has been written.
-  bool lost_work = false;  // If so, nothing launched later can be trusted.
-};
-
-// Writes the work in the buffers that have come back. Only the shim's own thread may call this, because it
+// Writes the work in the buffers that have come back, and says which launches have lost theirs. Returns the
+// time before which every launch is now accounted for. Only the shim's own thread may call this, because it
 // waits for room in the ring.
-Delivery DeliverActivity(const Recording& recording);
+uint64_t DeliverActivity(const Recording& recording);
 
 }  // namespace stallwatch::shim

@@ -1,6 +1,8 @@
 #include "shim/hooks/cupti/api.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <cstring>
 
 #include "shim/core/export.h"
 #include "shim/core/real_symbol.h"
@@ -21,6 +23,7 @@ bool LoadCopy(const void* anchor, const char* version) {
   if (cupti.name == nullptr) return false;
   STALLWATCH_CUPTI_FUNCTIONS(STALLWATCH_LOAD)
 #undef STALLWATCH_LOAD
+  cupti.cuda_major = static_cast<int>(std::strtol(version + std::strlen("libcupti.so."), nullptr, 10));
   return true;
 }
 
@@ -45,6 +48,12 @@ bool LoadCuptiApi() {
   constexpr const char* kVersions[] = {"libcupti.so.13", "libcupti.so.12", "libcupti.so.11.8",
                                        "libcupti.so.11.7"};
   return std::ranges::any_of(kVersions, LoadCopyOfPyTorch) || std::ranges::any_of(kVersions, LoadAnyCopy);
+}
+
+bool CanSwitchOffSafely() {
+  constexpr uint32_t kFirstSafeVersion = 130001;
+  uint32_t version = 0;
+  return cupti.cuptiGetVersion(&version) == CUPTI_SUCCESS && version >= kFirstSafeVersion;
 }
 
 // CUPTI serves one client. These are the calls by which another begins, or ends it for everyone.

@@ -1,6 +1,7 @@
 #include "shim/hooks/cupti/launch_times.h"
 
 #include <atomic>
+#include <optional>
 
 #include "proto/shared_memory.h"
 #include "shim/hooks/cupti/api.h"
@@ -33,29 +34,57 @@ constexpr CUpti_CallbackId kLaunchCalls[] = {
 
 // Every CUDA call takes an id, about ten for each launch, and a launch waits here until its record comes.
 constexpr int kPlaceBits = 18;
-constexpr int kTimeBits = 49;  // The time wraps after six days.
+constexpr int kTimeBits = 46;  // The time wraps after 19 hours.
 constexpr uint64_t kTimeMask = (uint64_t{1} << kTimeBits) - 1;
 
 // An entry is one word, so that it cannot tear.
 struct LaunchEntry {
   uint64_t time_ns : kTimeBits;
   uint64_t follows_sync : 1;
+  uint64_t has_stack : 1;
+  uint64_t is_graph : 1;
+  uint64_t is_awaited : 1;
   uint64_t lap : 32 - kPlaceBits;  // the id's upper bits
 };
 
 constinit std::atomic<LaunchEntry> launch_entries[1 << kPlaceBits] = {};
+constinit std::atomic<uint64_t> launch_stacks[1 << kPlaceBits] = {};
+constinit std::atomic<uint32_t> newest_id{0};
+constinit uint32_t oldest_awaited_id = 0;
 constinit std::atomic<bool> synced{false};
 static_assert(std::atomic<LaunchEntry>::is_always_lock_free);
 
-void OnCall(void*, CUpti_CallbackDomain domain, CUpti_CallbackId, const void* data) {
+void OnCall(void*, CUpti_CallbackDomain domain, CUpti_CallbackId function, const void* data) {
   // Other domains, such as that of CUPTI's own fatal errors, pass other structures.
   if (domain != CUPTI_CB_DOMAIN_DRIVER_API || data == nullptr) return;
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
   if (call.callbackSite != CUPTI_API_ENTER) return;
   const bool follows_sync = synced.load(std::memory_order_relaxed);
   if (follows_sync) synced.store(false, std::memory_order_relaxed);
-  const LaunchEntry entry{NowNs() & kTimeMask, follows_sync, call.correlationId >> kPlaceBits};
-  launch_entries[call.correlationId % std::size(launch_entries)].store(entry, std::memory_order_relaxed);
+  const size_t place = call.correlationId % std::size(launch_entries);
+  const uint64_t stack = stack_of_launch();
+  if (stack != 0) launch_stacks[place].store(stack, std::memory_order_relaxed);
+  const bool is_graph = function == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch ||
+                        function == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz;
+  launch_entries[place].store({.time_ns = NowNs() & kTimeMask,
+                               .follows_sync = follows_sync,
+                               .has_stack = stack != 0,
+                               .is_graph = is_graph,
+                               .is_awaited = 1,
+                               .lap = call.correlationId >> kPlaceBits},
+                              std::memory_order_release);
+  newest_id.store(call.correlationId, std::memory_order_relaxed);
+}
+
+std::optional<LaunchEntry> FindEntry(uint32_t correlation) {
+  const LaunchEntry entry =
+      launch_entries[correlation % std::size(launch_entries)].load(std::memory_order_acquire);
+  return entry.time_ns != 0 && entry.lap == correlation >> kPlaceBits ? std::optional(entry) : std::nullopt;
+}
+
+uint64_t TimeOf(const LaunchEntry& entry) {
+  const uint64_t now_ns = NowNs();
+  return now_ns - ((now_ns - entry.time_ns) & kTimeMask);
 }
 
 }  // namespace
@@ -74,12 +103,30 @@ void EnableLaunchCallbacks(CUpti_SubscriberHandle subscriber, bool on) {
 
 void NoteSyncForLaunchTimes() { synced.store(true, std::memory_order_relaxed); }
 
-LaunchTime FindLaunchTime(uint32_t correlation) {
-  const LaunchEntry entry =
-      launch_entries[correlation % std::size(launch_entries)].load(std::memory_order_relaxed);
-  if (entry.time_ns == 0 || entry.lap != correlation >> kPlaceBits) return {};
-  const uint64_t now_ns = NowNs();
-  return {now_ns - ((now_ns - entry.time_ns) & kTimeMask), entry.follows_sync != 0};
+LaunchTime TakeLaunchTime(uint32_t correlation) {
+  std::optional<LaunchEntry> entry = FindEntry(correlation);
+  if (!entry) return {};
+  const size_t place = correlation % std::size(launch_entries);
+  entry->is_awaited = entry->is_graph;
+  launch_entries[place].store(*entry, std::memory_order_relaxed);
+  return {TimeOf(*entry), entry->follows_sync != 0,
+          entry->has_stack != 0 ? launch_stacks[place].load(std::memory_order_relaxed) : 0};
+}
+
+uint64_t FirstAwaitedLaunchNs(uint64_t settled_ns, uint64_t before_ns) {
+  const uint32_t newest = newest_id.load(std::memory_order_relaxed);
+  // Ids wrap, and threads may store theirs out of order.
+  const auto are_left = [&](uint32_t id) { return static_cast<int32_t>(newest - id); };
+  if (are_left(oldest_awaited_id) >= 1 << kPlaceBits) oldest_awaited_id = newest - (1 << kPlaceBits) + 1;
+  for (uint32_t id = oldest_awaited_id; are_left(id) >= 0; ++id) {
+    const std::optional<LaunchEntry> entry = FindEntry(id);
+    if (!entry) continue;
+    const uint64_t time_ns = TimeOf(*entry);
+    if (time_ns >= before_ns) break;
+    oldest_awaited_id = id;
+    if (entry->is_awaited != 0 && time_ns >= settled_ns) return time_ns;
+  }
+  return before_ns;
 }
 
 }  // namespace stallwatch::shim

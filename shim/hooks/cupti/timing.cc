@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 
 #include "shim/core/handlers.h"
 #include "shim/events/gpu_records.h"
@@ -31,6 +32,16 @@ constexpr uint64_t kLongestWaitAtExit = 500 * kMillisecond;
 constexpr uint64_t kLongestWaitBeforeTeardown = 20 * kSecond;
 constexpr uint64_t kLongestWaitForFlush = 5 * kSecond;
 
+// CUPTI 13 may hand a buffer back a moment after the flush has returned.
+constexpr uint64_t kLongestWaitForLastBuffers = 200 * kMillisecond;
+// An old CUPTI is switched off while the GPU idles, unless the job goes this long without a synchronisation.
+constexpr uint64_t kLongestWaitForIdleGpu = 3 * kSecond;
+
+constexpr const char* kTooOld =
+    "CUPTI is older than 13.0 Update 1, and may deadlock: kernel times are unknown; STALLWATCH_GPU=always "
+    "takes them";
+constexpr const char* kTooOldForMore =
+    "CUPTI is older than 13.0 Update 1, and may deadlock: kernel times were taken only once";
 constexpr const char* kTakenBefore = "a profiler holds CUPTI: kernel times are unknown";
 constexpr const char* kTakenLater = "a profiler took over CUPTI: later kernel times are unknown";
 
@@ -46,7 +57,10 @@ enum class State : uint32_t {
 constinit std::atomic<State> state{State::kUnattached};  // This is also a futex.
 constinit std::atomic<pid_t> attached_pid{0};            // A forked child has neither CUPTI nor the thread.
 constinit CUpti_SubscriberHandle subscriber = nullptr;
-constinit bool records_are_on = false;  // The mutex guards this.
+constinit bool records_are_on = false;       // The mutex guards this.
+constinit std::atomic<uint32_t> windows{0};  // This counts those after the first.
+constinit std::atomic<bool> is_old_cupti{false};
+constinit std::atomic<uint64_t> unwanted_since_ns{0};
 constinit pthread_mutex_t cupti_mutex = PTHREAD_MUTEX_INITIALIZER;
 STALLWATCH_THREAD_LOCAL bool holds_cupti = false;
 
@@ -108,13 +122,16 @@ CUptiResult EnableRecords(bool on) {
   return result;
 }
 
+void Unsubscribe() {
+  if (subscriber != nullptr) cupti.cuptiUnsubscribe(std::exchange(subscriber, nullptr));
+}
+
 // Needs the lock. This does not call cuptiFinalize, which races with the job's threads.
 void Detach() {
   if (subscriber == nullptr) return;
   if (records_are_on) EnableRecords(false);
   FlushActivity(/*forced=*/true);
-  cupti.cuptiUnsubscribe(subscriber);
-  subscriber = nullptr;
+  Unsubscribe();
 }
 
 void WriteEnd(const Recording& recording, const char* blind_spot) {
@@ -122,35 +139,49 @@ void WriteEnd(const Recording& recording, const char* blind_spot) {
   recording.Write().BlindSpot(blind_spot);
 }
 
+void AwaitLastBuffers() {
+  const uint64_t deadline_ns = NowNs() + kLongestWaitForLastBuffers;
+  while (HasLentBuffers() && NowNs() < deadline_ns) usleep(2000);
+}
+
 void DeliverUntilEnd(const Recording& recording) {
   uint64_t written_ns = 0;
   uint64_t last_on_ns = 0;
+  uint32_t windows_fetched = 0;
+  // Between windows there is nothing to fetch, and each call to CUPTI is a risk.
+  bool rests = false;
   for (bool was_on = true;;) {
     const State now = state;
     if (was_on || now == State::kOn) last_on_ns = NowNs();
     was_on = now == State::kOn;
     if (const CuptiLock lock(kFlushPeriod); lock && subscriber != nullptr) {
-      // Between windows there is nothing to fetch, and a call to CUPTI could only hold up the exit.
-      if (now == State::kExiting && (records_are_on || HasLentBuffers())) Detach();
+      if (now == State::kExiting && (records_are_on || (HasLentBuffers() && !rests))) Detach();
       // A CUDA call from any thread can spoil a capture.
       if (now != State::kExiting && !IsCapturing())
         FlushActivity(NowNs() - last_on_ns > kLongestWaitForBuffers);
     }
-    const Delivery delivery = DeliverActivity(recording);
-    if (delivery.until_ns > written_ns) {
-      written_ns = delivery.until_ns;
+    if ((now == State::kExiting || now == State::kTaken) && !rests) AwaitLastBuffers();
+    if (const uint64_t until_ns = DeliverActivity(recording); until_ns > written_ns) {
+      written_ns = until_ns;
       WriteGpuTiming(recording.Write(), GpuTimingState::kDelivered, written_ns);
     }
+
     if (now == State::kExiting) return;
     if (now == State::kTaken) return WriteEnd(recording, kTakenLater);
-    if (delivery.lost_work && state != State::kTaken) {
-      const CuptiLock lock(kLongestWaitForFlush);
-      if (lock) Detach();
-      return WriteEnd(recording, "CUPTI's records were incomplete: later kernel times are unknown");
+    rests =
+        now == State::kOff && (written_ns > last_on_ns || NowNs() - last_on_ns > 2 * kLongestWaitForBuffers);
+    if (rests && is_old_cupti) {
+      if (const CuptiLock lock(kLongestWaitForFlush); lock) Unsubscribe();
+      return WriteEnd(recording, kTooOldForMore);
     }
-    const bool rests = now == State::kOff && written_ns > last_on_ns && !HasLentBuffers();
-    AwaitChange(now, rests ? kRestingPeriod : kFlushPeriod);
-    was_on |= rests;  // Timing may have been on briefly during the rest.
+    AwaitChange(now, kFlushPeriod);
+    while (rests && state == State::kOff && windows == windows_fetched)
+      AwaitChange(State::kOff, kRestingPeriod);
+    // A window may have opened and closed again while this thread slept.
+    if (const uint32_t opened = windows; opened != std::exchange(windows_fetched, opened)) {
+      was_on = true;
+      rests = false;
+    }
   }
 }
 
@@ -203,9 +234,17 @@ STALLWATCH_ADD_HANDLER(before_teardown, LeaveCuptiBeforeTeardown)
 const char* Attach() {
   if (IsUnderNsight()) return kTakenBefore;
   if (!LoadCuptiApi()) return "the job has loaded no CUPTI library: kernel times are unknown";
+  // Several jobs are known to have hung in CUDA 11's CUPTI.
+  const KernelTimes wanted = shared_process->cuda.times_wanted.load();
+  if (cupti.cuda_major < 12 && wanted != KernelTimes::kYes) return kTooOld;
   int result = SubscribeToLaunches(&subscriber);
   if (result != CUPTI_SUCCESS) subscriber = nullptr;
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) return kTakenBefore;
+  is_old_cupti = result == CUPTI_SUCCESS && !CanSwitchOffSafely();
+  if (is_old_cupti && wanted == KernelTimes::kLaterWindow) {
+    Unsubscribe();
+    return kTooOld;
+  }
   if (result == CUPTI_SUCCESS) result = RegisterBuffers();
   if (result == CUPTI_SUCCESS) result = EnableRecords(true);
   if (result == CUPTI_SUCCESS) {
@@ -224,23 +263,34 @@ const char* Attach() {
 bool IsWanted() {
   const KernelTimes wanted = shared_process->cuda.times_wanted.load(std::memory_order_relaxed);
   return wanted == KernelTimes::kYes ||
-         (wanted == KernelTimes::kUnlessGraphs && shared_process->cuda.has_captured.load() == 0);
+         (wanted != KernelTimes::kNo && shared_process->cuda.has_captured.load() == 0);
+}
+
+bool MaySwitchOff() {
+  if (!is_old_cupti || IsCapturing() || shared_process->cuda.last_launches.CountUnfinished() == 0)
+    return true;
+  if (unwanted_since_ns == 0) unwanted_since_ns = NowNs();
+  return NowNs() - unwanted_since_ns >= kLongestWaitForIdleGpu;
 }
 
 // Needs the lock.
 void Switch(const Recording& recording) {
   const State now = state;
   if (!IsWanted()) {
-    if (now != State::kOn || !IsAttached()) return;
+    if (now != State::kOn || !IsAttached() || !MaySwitchOff()) return;
     WriteGpuTiming(recording.Write(), GpuTimingState::kOff);
     EnableRecords(false);
     Change(State::kOn, State::kOff);
-  } else if (now == State::kOff && IsAttached() && subscriber != nullptr) {
+  } else if (now == State::kOff && IsAttached() && subscriber != nullptr && !is_old_cupti) {
+    ++windows;
     if (EnableRecords(true) == CUPTI_SUCCESS) WriteGpuTiming(recording.Write(), GpuTimingState::kOn);
     Change(State::kOff, State::kOn);
   } else if (now == State::kUnattached || (now == State::kTaken && !IsAttached())) {
     const char* blind_spot = now == State::kTaken ? kTakenBefore : Attach();
-    if (blind_spot == nullptr) return WriteGpuTiming(recording.Write(), GpuTimingState::kOn);
+    if (blind_spot == nullptr) {
+      WriteGpuTiming(recording.Write(), GpuTimingState::kOn);
+      return;
+    }
     state = State::kEnded;
     WriteEnd(recording, blind_spot);
   }

@@ -40,6 +40,8 @@ void AddGpuMemory(StatusRecord& status, const Object& core) {
   status.gpu_allocated_mib =
       figures.Item("allocated_bytes").Item("all").Item("current").Integer() >> kMibShift;
   status.allocator_retries = figures.Item("num_alloc_retries").Integer();
+  status.allocator_frees = figures.Item("num_device_free").Integer();
+  status.cudnn_benchmark = core.Call("_get_cudnn_benchmark").IsTrue();
 }
 
 // Dynamo keeps a list of reasons for each function that it has compiled again.

@@ -302,6 +302,18 @@ void ProfileAfterBackward() {
   }
 }
 
+uint64_t StackOfLaunch() {
+  if (!profile.running.load(std::memory_order_relaxed)) return 0;
+  if (IsInsideBackwardPass()) {
+    const ProfileLock lock;
+    const bool is_in_node = profile.running && on_thread.pass == profile.number && on_thread.group != nullptr;
+    return is_in_node ? on_thread.group->stack : 0;
+  }
+  if (!IsSteppingThread() || !OwnsProfile()) return 0;
+  const Recording recording;
+  return recording ? CaptureOperatorStack(recording) : 0;
+}
+
 void FinishProfileOfCall() {
   if (on_thread.nodes.added() && (!profile.awaits_backward || !OwnsProfile())) FinishProfile();
 }

@@ -8,6 +8,8 @@
 // have none, it runs from one call of the model to the next.
 #pragma once
 
+#include <cstdint>
+
 namespace stallwatch::shim {
 
 // These are called around each outermost backward pass.
@@ -18,5 +20,9 @@ void ProfileAfterBackward();
 void ProfileAtModelCall();
 // A thread that ends calls this, since it has no next call to end its profile.
 void FinishProfileOfCall();
+
+// Returns the stack to which the calling thread's GPU work belongs, or 0 outside a profiled step. In
+// backward, that is the stack that made the running node.
+uint64_t StackOfLaunch();
 
 }  // namespace stallwatch::shim

@@ -24,8 +24,12 @@ cudaError_t Check(const Launch& launch, const Kernel::Details& kernel) {
   if (Volume(launch.grid) == 0 || Volume(launch.block) == 0 || Volume(launch.block) > 1024) {
     return cudaErrorInvalidConfiguration;
   }
-  if (!kernel.has_image[CurrentDevice()]) return cudaErrorNoKernelImageForDevice;
+  if (!kernel.has_image[CurrentDevice()]) return NoImageError();
   for (const Rule* rule : kernel.rules) {
+    // With lazy loading, the driver compiles a module's PTX in its first launch. See "Lazy Loading" in the
+    // CUDA C++ Programming Guide.
+    if (rule->action == Rule::Action::kCompile && ++rule->launches == rule->first)
+      SpinFor(static_cast<Nanos>(rule->value * kMicrosecond));
     if (rule->action != Rule::Action::kLaunchError) continue;
     const int64_t launches = ++rule->launches;
     if (launches >= rule->first) return static_cast<cudaError_t>(static_cast<int>(rule->value));
@@ -89,6 +93,8 @@ cudaError_t Run(const Launch& launch, const Kernel::Details& kernel) {
 }
 
 }  // namespace
+
+cudaError_t NoImageError() { return static_cast<cudaError_t>(GetSettings().no_image_error); }
 
 cudaError_t LaunchKernel(const Launch& launch) {
   FAKE_GPU_TRY(UseContext());

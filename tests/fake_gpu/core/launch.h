@@ -24,6 +24,10 @@ struct Launch {
   std::function<Completion()> join = nullptr;
 };
 
+// Real GPUs answer a kernel that has no code for them with error 209 or with 500, as in
+// https://github.com/NVIDIA/stdexec/issues/888.
+cudaError_t NoImageError();
+
 cudaError_t LaunchKernel(const Launch& launch);
 
 // Launches as cuBLAS and cuDNN do: straight into the driver, past any wrapper.

@@ -56,6 +56,7 @@ void Scheduler::Enqueue(Stream& stream, Operation operation) {
     if (unresolved_ == 1) wake_.notify_one();
   }
   if (stream.operations.empty()) busy_.push_back(&stream);
+  if (operation.graph == 0) ++stream.entries;
   stream.operations.push_back(std::move(operation));
   Schedule(stream);
 }
@@ -106,6 +107,7 @@ void Scheduler::Retire(Stream& stream, Nanos now) {
       LogError(operation.kernel->name.c_str(), stream.device, operation.fault);
       RaiseFault(stream.device, operation.fault);
     }
+    if (operation.graph == 0) --stream.entries;
     stream.operations.pop_front();
     --stream.scheduled;
   }

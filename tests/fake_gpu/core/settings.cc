@@ -128,6 +128,12 @@ const Settings* Read() {
   ReadRules("LAUNCH_ERROR", Rule::Action::kLaunchError, "209", settings->rules);
   ReadRules("FAULT", Rule::Action::kFault, "719", settings->rules);
 
+  ReadRules("COMPILE_US", Rule::Action::kCompile, "", settings->rules);
+  ReadRules("CUPTI_ZERO", Rule::Action::kZeroTimes, "1", settings->rules);
+  ReadRules("CUPTI_INVALID", Rule::Action::kInvalidRecord, "1", settings->rules);
+  ReadRules("CUPTI_DROP", Rule::Action::kDroppedRecord, "1", settings->rules);
+  settings->cupti_version = Variable("CUPTI_VERSION", "0").Number(0, 1e6);
+  settings->no_image_error = Variable("NO_IMAGE_ERROR", "209").Number(1, 999);
   settings->slowdown_after = Variable("SLOWDOWN_AFTER_S", "0").Number(0, 1e6) * kSecond;
   settings->launch_cost = Variable("LAUNCH_US", "0").Number() * kMicrosecond;
   settings->cupti_launch_cost = Variable("CUPTI_LAUNCH_US", "0").Number() * kMicrosecond;
@@ -138,8 +144,13 @@ const Settings* Read() {
                         .Choice<CuptiState>({{"on", CuptiState::kOn},
                                              {"taken", CuptiState::kTaken},
                                              {"broken", CuptiState::kBroken},
-                                             {"waits", CuptiState::kWaits}});
-  settings->nvml = Variable("NVML", "on").Choice<bool>({{"on", true}, {"broken", false}});
+                                             {"waits", CuptiState::kWaits},
+                                             {"late", CuptiState::kLate},
+                                             {"keeps", CuptiState::kKeeps}});
+  settings->nvml =
+      Variable("NVML", "on")
+          .Choice<NvmlState>(
+              {{"on", NvmlState::kOn}, {"broken", NvmlState::kBroken}, {"mig", NvmlState::kMig}});
   const char* rank = std::getenv("RANK");
   settings->rank = rank ? static_cast<int>(std::strtol(rank, nullptr, 10)) : -1;
   settings->log_path = Variable("LOG", "").Text();

@@ -20,7 +20,16 @@ inline constexpr size_t kMebibyte = 1 << 20;
 // A rule is written PATTERN[@N][=VALUE]. It acts on the kernels whose name contains PATTERN, from the Nth
 // such launch on.
 struct Rule {
-  enum class Action { kDuration, kHang, kLaunchError, kFault };
+  enum class Action {
+    kDuration,
+    kHang,
+    kLaunchError,
+    kFault,
+    kCompile,
+    kZeroTimes,
+    kInvalidRecord,
+    kDroppedRecord
+  };
 
   Action action;
   std::string glob;
@@ -39,7 +48,8 @@ struct DeviceSettings {
   uint64_t throttle_reasons;
 };
 
-enum class CuptiState { kOn, kTaken, kBroken, kWaits };
+enum class CuptiState { kOn, kTaken, kBroken, kWaits, kLate, kKeeps };
+enum class NvmlState { kOn, kBroken, kMig };
 
 struct Settings {
   std::vector<DeviceSettings> devices;  // by NVML's index
@@ -52,7 +62,9 @@ struct Settings {
   double pcie_bytes_per_ns;
   double link_bytes_per_ns;
   CuptiState cupti;
-  bool nvml;
+  uint32_t cupti_version;  // 0 for that of the headers
+  int no_image_error;
+  NvmlState nvml;
   int rank;  // -1 without RANK
   std::string log_path;
   std::string state_folder;

@@ -48,6 +48,18 @@ cudaError_t KeepLegacyOrder(Stream& stream) {
   return cudaSuccess;
 }
 
+// Any call that queues something blocks while the queue is full. The release notes of CUPTI 12.4 say so,
+// under CUPTI_ACTIVITY_OVERHEAD_COMMAND_BUFFER_FULL.
+void AwaitRoom(const Stream& stream, std::unique_lock<std::mutex>& lock) {
+  Scheduler::Get().Advance();
+  while (stream.entries >= kQueueDepth && StickyError() == cudaSuccess) {
+    lock.unlock();
+    SpinFor(10 * kMicrosecond);
+    lock.lock();
+    Scheduler::Get().Advance();
+  }
+}
+
 cudaError_t CheckHostMayLookAt(Stream& stream) {
   if (stream.capture) return Invalidate(*stream.capture, cudaErrorStreamCaptureUnsupported);
   FAKE_GPU_TRY(CheckUnsafeCall());
@@ -97,14 +109,7 @@ cudaError_t Submit(Stream& stream, Operation operation) {
   auto lock = scheduler.Lock();
   if (stream.capture) return CaptureOperation(stream, std::move(operation));
 
-  scheduler.Advance();
-  // A replay is one entry of a real queue, however many nodes it has.
-  while (operation.graph == 0 && stream.operations.size() >= kQueueDepth && StickyError() == cudaSuccess) {
-    lock.unlock();
-    SpinFor(10 * kMicrosecond);
-    lock.lock();
-    scheduler.Advance();
-  }
+  if (operation.graph == 0) AwaitRoom(stream, lock);
   FAKE_GPU_TRY(StickyError());
   FAKE_GPU_TRY(KeepLegacyOrder(stream));
 
@@ -155,7 +160,8 @@ cudaError_t DrainDevice(int device) {
 }
 
 cudaError_t RecordEvent(Event& event, Stream& stream) {
-  const auto lock = Scheduler::Get().Lock();
+  auto lock = Scheduler::Get().Lock();
+  if (!stream.capture) AwaitRoom(stream, lock);
   event.capture = stream.capture;
   event.front = stream.front;
   event.span = nullptr;

@@ -8,7 +8,8 @@ namespace fake_gpu {
 
 void LogOperation(const Operation& operation, const Stream& stream);
 
-// Logs a call that has held the host from `start` until this moment. `kind` is "sync", "malloc" or "free".
+// Logs a call that has held the host from `start` until this moment. `kind` is "sync", "malloc", "free",
+// "event" or "cupti".
 void LogCall(const char* kind, const char* name, int device, Nanos start, size_t bytes = 0);
 
 void LogError(const char* name, int device, cudaError_t error);

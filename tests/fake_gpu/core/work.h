@@ -78,8 +78,9 @@ struct Stream {
   int priority = 0;
 
   std::deque<Operation> operations;  // not yet finished
-  size_t scheduled = 0;              // how many of them have their times
-  Nanos free_at = 0;                 // the end of the last of those
+  size_t entries = 0;  // how many of them are no nodes of a graph, whose replay is one entry of a real queue
+  size_t scheduled = 0;  // how many of them have their times
+  Nanos free_at = 0;     // the end of the last of those
 
   std::atomic<bool> ends_in_count = false;  // its last work is a kernel that `counts`
 
@@ -89,6 +90,7 @@ struct Stream {
 
 struct Event {
   unsigned flags = 0;
+  int device = 0;  // known only for the driver's events
   std::shared_ptr<Span> span;
   std::weak_ptr<Capture> capture;
   CaptureFront front;

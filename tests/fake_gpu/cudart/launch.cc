@@ -50,7 +50,7 @@ cudaError_t LaunchExtended(const cudaLaunchConfig_t& config, cudaStream_t stream
 cudaError_t GetAttributes(cudaFuncAttributes* attributes, const void* function) {
   const Kernel* kernel = FindKernel(function);
   if (!kernel) return cudaErrorInvalidDeviceFunction;
-  if (!kernel->Describe().has_image[CurrentDevice()]) return cudaErrorNoKernelImageForDevice;
+  if (!kernel->Describe().has_image[CurrentDevice()]) return NoImageError();
   *attributes = {};
   attributes->maxThreadsPerBlock = 1024;
   attributes->numRegs = 32;
@@ -70,10 +70,16 @@ void __cudaRegisterFunction(void** module, const char* stub, char*, const char* 
   RegisterKernel(stub, symbol, *module);
 }
 
+// The disassembly of libcudart 13.0.96 shows that this gives the stub as the handle, and then loads the
+// kernel's code and returns any error.
 cudaError_t __cudaGetKernel(cudaKernel_t* handle, const void* stub) {
   if (InForkedChild()) return cudaErrorInitializationError;
-  *handle = reinterpret_cast<cudaKernel_t>(const_cast<Kernel*>(FindKernel(stub)));
-  return *handle ? cudaSuccess : cudaErrorInvalidDeviceFunction;
+  *handle = static_cast<cudaKernel_t>(const_cast<void*>(stub));
+  const Kernel* kernel = FindKernel(stub);
+  if (!kernel) return cudaErrorInvalidDeviceFunction;
+  if (std::ranges::count(kernel->Describe().has_image, true) == 0) return NoImageError();
+  *handle = reinterpret_cast<cudaKernel_t>(const_cast<Kernel*>(kernel));
+  return cudaSuccess;
 }
 
 cudaError_t cudaGetKernel(cudaKernel_t* handle, const void* stub) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/context.h"
+#include "core/truth_log.h"
 #include "cupti/buffers.h"
 
 namespace fake_gpu {
@@ -53,6 +54,19 @@ CUptiResult SetCall(std::array<std::atomic<bool>, kCallbackIds>& calls, CUpti_Ca
   return Attach();
 }
 
+// CUPTI 12.6 Update 2 to 13.0 spoil the first records after a change of clock:
+// https://github.com/pytorch/pytorch/issues/192021.
+std::atomic<int> records_to_spoil = 0;
+
+// Returns whether a rule of this kind hits the launch. Its value is the number of launches that it hits.
+bool IsHit(const Operation& operation, Rule::Action action) {
+  return operation.kernel && std::ranges::any_of(operation.kernel->rules, [&](const Rule* rule) {
+           if (rule->action != action) return false;
+           const int64_t launch = ++rule->launches;
+           return launch >= rule->first && launch < rule->first + static_cast<int64_t>(rule->value);
+         });
+}
+
 template <typename Record>
 void AppendWork(Record& record, CUpti_ActivityKind kind, Operation& operation, const Stream& stream) {
   if (!enabled_kinds[kind]) return;
@@ -62,6 +76,11 @@ void AppendWork(Record& record, CUpti_ActivityKind kind, Operation& operation, c
   record.streamId = stream.id;
   record.correlationId = operation.correlation;
   record.graphId = operation.graph;
+  if (IsHit(operation, Rule::Action::kDroppedRecord)) return DropRecord();
+  if (IsHit(operation, Rule::Action::kInvalidRecord)) record.kind = CUPTI_ACTIVITY_KIND_INVALID;
+  // cupti_activity.h says that both times are 0 where device memory was too short to collect them.
+  if (IsHit(operation, Rule::Action::kZeroTimes) || (records_to_spoil > 0 && --records_to_spoil >= 0))
+    return AppendRecord(&record, sizeof(record), nullptr, 0);
   if (!operation.span) operation.span = std::make_shared<Span>();
   AppendTimedRecord(record, operation.span);
 }
@@ -163,11 +182,16 @@ extern "C" {
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   if (GetSettings().cupti == CuptiState::kWaits) CrashIfTornDownWhileWaiting();
+  if (GetSettings().cupti == CuptiState::kKeeps) KeepBuffer();
   const CUptiResult attached = Attach();
   return attached == CUPTI_SUCCESS ? SetKind(kind, true) : attached;
 }
 
+// This call can deadlock before CUPTI 13.0 Update 1, by that release's notes. Nobody knows the odds, so it is
+// logged.
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+    LogCall("cupti", HasAllFinished() ? "disable" : "disable while busy", 0, Now());
   if (GetSettings().cupti == CuptiState::kWaits) AwaitRecordedWork();
   return SetKind(kind, false);
 }
@@ -187,6 +211,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 }
 
 CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock) {
+  if (launches_are_slowed && Version() < 130001) records_to_spoil = 2;
   SetClock(clock);
   return CUPTI_SUCCESS;
 }
@@ -198,12 +223,16 @@ CUptiResult cuptiGetTimestamp(uint64_t* time) {
 
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   if (InForkedChild()) return CUPTI_ERROR_NOT_INITIALIZED;
+  LogCall("cupti", "flush", 0, Now());
   return FlushBuffers(flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED ? Flush::kForced : Flush::kFinishedBuffers);
 }
 
 CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t valid_size, CUpti_Activity** record) {
   uint8_t* next = *record ? reinterpret_cast<uint8_t*>(*record) + Padded(SizeOf((*record)->kind)) : buffer;
   if (next >= buffer + valid_size) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  // The real libraries of 12.4 and 13.0 stop so, on a made-up buffer.
+  if (reinterpret_cast<CUpti_Activity*>(next)->kind == CUPTI_ACTIVITY_KIND_INVALID)
+    return CUPTI_ERROR_INVALID_KIND;
   *record = reinterpret_cast<CUpti_Activity*>(next);
   return CUPTI_SUCCESS;
 }

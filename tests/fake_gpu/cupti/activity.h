@@ -9,6 +9,8 @@ namespace fake_gpu {
 // Puts CUPTI in the path of every call, unless FAKE_GPU_CUPTI refuses.
 CUptiResult Attach();
 
+uint32_t Version();
+
 void RecordCall(const ApiCall& call);
 void RecordOperation(Operation& operation, const Stream& stream);
 void StopRecording();

@@ -11,11 +11,21 @@
 
 #include "core/context.h"
 #include "core/scheduler.h"
+#include "cupti/activity.h"
 
 namespace fake_gpu {
 namespace {
 
 constexpr Nanos kWorkerPeriod = 100 * kMillisecond;
+
+constexpr Nanos kDelayOfLateBuffers = 60 * kMillisecond;
+
+// CUPTI 13 has a buffer for each thread: see CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER in
+// cupti_activity.h.
+int ThreadOfRecord() {
+  thread_local const int thread = gettid();
+  return Version() >= 130000 ? thread : 0;
+}
 
 struct Buffer {
   struct Times {
@@ -29,6 +39,7 @@ struct Buffer {
   size_t used = 0;
   size_t records = 0;
   bool full = false;
+  int thread = ThreadOfRecord();
   std::vector<Times> times;
 };
 
@@ -85,8 +96,10 @@ void StartWorker() {
 bool TryAppend(const void* record, size_t size, std::shared_ptr<Span>& span, size_t times_offset) {
   State& state = GetState();
   const std::lock_guard lock(state.mutex);
-  if (state.buffers.empty() || state.buffers.back().full) return false;
-  Buffer& buffer = state.buffers.back();
+  const auto own =
+      std::ranges::find(state.buffers.rbegin(), state.buffers.rend(), ThreadOfRecord(), &Buffer::thread);
+  if (own == state.buffers.rend() || own->full) return false;
+  Buffer& buffer = *own;
   if (buffer.used + Padded(size) > buffer.size ||
       (buffer.record_limit && buffer.records == buffer.record_limit)) {
     buffer.full = true;
@@ -122,12 +135,6 @@ Nanos AdvanceGpu() {
 
 bool HasFinished(const Buffer& buffer, Nanos now) {
   return std::ranges::all_of(buffer.times, [&](const auto& times) { return times.span->end <= now; });
-}
-
-bool HasAllFinished() {
-  const Nanos now = AdvanceGpu();
-  const std::lock_guard lock(GetState().mutex);
-  return std::ranges::all_of(GetState().buffers, [&](const Buffer& each) { return HasFinished(each, now); });
 }
 
 }  // namespace
@@ -179,12 +186,37 @@ CUptiResult FlushBuffers(Flush which) {
   const Reading origin = state.origin;
   lock.unlock();
 
-  for (const Buffer& buffer : ready) {
-    WriteTimes(buffer, now, origin);
-    complete_buffer.load()(nullptr, 0, buffer.data, buffer.size, buffer.used);
+  for (const Buffer& buffer : ready) WriteTimes(buffer, now, origin);
+  // CUPTI 13 may hand buffers back after the flush has returned: see torch/profiler/_cuspy/core.py in
+  // PyTorch 2.16.
+  const bool is_late = GetSettings().cupti == CuptiState::kLate && !ready.empty();
+  const auto hand_back = [is_late, ready, complete = complete_buffer.load()] {
+    if (is_late) SleepFor(kDelayOfLateBuffers);
+    for (const Buffer& buffer : ready) complete(nullptr, 0, buffer.data, buffer.size, buffer.used);
+  };
+  if (is_late) {
+    std::thread(hand_back).detach();
+  } else {
+    hand_back();
   }
   return CUPTI_SUCCESS;
 }
+
+bool HasAllFinished() {
+  const Nanos now = AdvanceGpu();
+  const std::lock_guard lock(GetState().mutex);
+  return std::ranges::all_of(GetState().buffers, [&](const Buffer& each) { return HasFinished(each, now); });
+}
+
+void KeepBuffer() {
+  static std::once_flag kept;
+  std::call_once(kept, [] {
+    static Buffer& buffer = *new Buffer;
+    if (const auto request = request_buffer.load()) request(&buffer.data, &buffer.size, &buffer.record_limit);
+  });
+}
+
+void DropRecord() { ++dropped; }
 
 size_t TakeDroppedCount() { return dropped.exchange(0); }
 

@@ -31,7 +31,14 @@ constexpr size_t Padded(size_t size) { return (size + 7) / 8 * 8; }
 enum class Flush { kFullBuffers, kFinishedBuffers, kForced };
 CUptiResult FlushBuffers(Flush which);
 
+void DropRecord();
 size_t TakeDroppedCount();
+
+// Borrows a buffer, once, and never hands it back, as in https://github.com/pytorch/pytorch/pull/195207.
+void KeepBuffer();
+
+// Returns whether all work that has a record has ended.
+bool HasAllFinished();
 
 // Returns once all work that has a record has ended.
 void AwaitRecordedWork();

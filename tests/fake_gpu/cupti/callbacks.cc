@@ -71,6 +71,10 @@ bool Valid(CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain) {
 
 }  // namespace
 
+uint32_t Version() {
+  return GetSettings().cupti_version != 0 ? GetSettings().cupti_version : CUPTI_API_VERSION;
+}
+
 CUptiResult Attach() {
   static Cupti cupti;
   if (GetSettings().cupti == CuptiState::kTaken) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
@@ -82,7 +86,7 @@ CUptiResult Attach() {
 extern "C" {
 
 CUptiResult cuptiGetVersion(uint32_t* version) {
-  *version = CUPTI_API_VERSION;
+  *version = Version();
   return CUPTI_SUCCESS;
 }
 

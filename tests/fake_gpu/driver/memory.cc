@@ -58,6 +58,17 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CU
   return CALL(cuMemCreate, Create(handle, size, properties->location.id));
 }
 
+// Mapping and unmapping take the place of cudaMalloc and cudaFree, and cost as much.
+CUresult cuMemMap(CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, unsigned long long) {
+  SpinFor(GetSettings().malloc_cost);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemUnmap(CUdeviceptr, size_t) {
+  SpinFor(GetSettings().malloc_cost);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) { return CALL(cuMemRelease, Release(handle)); }
 
 CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr pointer) {

@@ -23,11 +23,12 @@ inline Arithmetic ArithmeticOf(cudaDataType type, bool tensor_float) {
   }
 }
 
-// The names follow real ones, from which tools read the number format.
+// The names follow those among the strings of libcublasLt 13.4, from which tools read the number format.
 inline cublasStatus_t LaunchGemm(cudaStream_t stream, Arithmetic format, double multiplications) {
-  constexpr const char* kNames[] = {
-      "ampere_dgemm_128x64_nn", "ampere_sgemm_128x64_nn", "cutlass_80_tensorop_s1688gemm_128x128_nn",
-      "ampere_fp16_s16816gemm_fp16_128x128_nn", "ampere_bf16_s16816gemm_bf16_128x128_nn"};
+  constexpr const char* kNames[] = {"cutlass_80_tensorop_d884gemm_64x64_16x4_nn", "ampere_sgemm_128x64_nn",
+                                    "cutlass_80_tensorop_s1688gemm_128x128_nn",
+                                    "ampere_fp16_s16816gemm_fp16_128x128_nn",
+                                    "ampere_bf16_s16816gemm_bf16_128x128_nn"};
   const cudaError_t error = LaunchLibraryKernel(kNames[static_cast<int>(format)], stream,
                                                 ArithmeticTime(2 * multiplications, format));
   return error == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;

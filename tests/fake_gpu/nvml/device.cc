@@ -48,7 +48,7 @@ nvmlReturn_t Constant(nvmlDevice_t device, unsigned* answer, unsigned value) {
 extern "C" {
 
 nvmlReturn_t nvmlInitWithFlags(unsigned) {
-  nvml_initialized = GetSettings().nvml;
+  nvml_initialized = GetSettings().nvml != NvmlState::kBroken;
   return nvml_initialized ? NVML_SUCCESS : NVML_ERROR_DRIVER_NOT_LOADED;
 }
 

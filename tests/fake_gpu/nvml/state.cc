@@ -95,6 +95,8 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
 }
 
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t* rates) {
+  // nvml.h says that utilisation cannot be queried under MIG.
+  if (GetSettings().nvml == NvmlState::kMig) return NVML_ERROR_NOT_SUPPORTED;
   return OnDevice(device, [&](int index) { *rates = {Utilization(index), 0}; });
 }
 

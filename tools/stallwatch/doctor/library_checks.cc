@@ -1,6 +1,8 @@
 // Checks that each library on Python's path has code for this machine's GPUs.
+#include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 
@@ -13,10 +15,16 @@ namespace {
 namespace fs = std::filesystem;
 using enum Verdict;
 
-// PyTorch has a few source files for one generation alone, and calls them only there.
-constexpr double kUsualShareMissing = 0.25;
 // A folder on the path may be a project's, with a data set below it.
 constexpr size_t kMaxEntriesInFolder = 500'000;
+
+// Some wheels bring these in a folder of their own, and under a name with a hash in it.
+bool IsOfNvidia(const std::string& name) {
+  constexpr const char* kNames[] = {"libcublas",   "libcudnn",    "libcufft",    "libcurand",
+                                    "libcusolver", "libcusparse", "libcutensor", "libnccl",
+                                    "libnpp",      "libnvjpeg",   "libnvshmem",  "libnvinfer"};
+  return std::ranges::any_of(kNames, [&](const char* each) { return name.starts_with(each); });
+}
 
 // Maps each library's real path to its path below the folder. NVIDIA's own libraries are left out, since they
 // pick among their kernels as they run.
@@ -33,6 +41,7 @@ std::map<fs::path, fs::path> FindLibraries(const std::vector<std::string>& folde
       if (name == "nvidia" || name == "site-packages" || name.starts_with('.'))
         entry.disable_recursion_pending();
       if (!name.ends_with(".so") && name.find(".so.") == std::string::npos) continue;
+      if (IsOfNvidia(name)) continue;
       std::error_code ignored;
       libraries.try_emplace(fs::canonical(entry->path(), ignored), entry->path().lexically_relative(folder));
     }
@@ -48,10 +57,17 @@ Check Judge(const std::string& name, const FatBinary& binary, const std::set<int
   Check check{kOk, "library", facts};
   for (const int capability : capabilities) {
     const Coverage coverage = CoverageOn(binary, capability);
+    // PyTorch's own wheels have smaller libraries for newer GPUs alone, which it does not call on older ones.
+    const bool is_optional = name.starts_with("torch/") && !absl::StrContains(name, "/libtorch_cuda.so") &&
+                             !absl::StrContains(name, "/libtorch_cuda_cu.so");
+    if (coverage.missing > 0 && is_optional) {
+      check.message = absl::StrFormat("%s; a few operators may not run on sm_%d", facts, capability);
+      continue;
+    }
     if (coverage.missing == coverage.total()) {
       return {kError, "library", absl::StrFormat("%s: nothing for sm_%d", facts, capability), rebuild};
     }
-    if (coverage.missing > kUsualShareMissing * coverage.total()) {
+    if (coverage.LacksMuch()) {
       check = {kWarning, "library",
                absl::StrFormat("%s, but %d of its %d parts have nothing for sm_%d", facts, coverage.missing,
                                coverage.total(), capability),

@@ -1,0 +1,221 @@
+#include "collector/timeline/gpu_load.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "collector/timeline/gpu_time.h"
+
+namespace stallwatch {
+namespace {
+
+// Kernel times describe other steps too, if those are as long to within this share.
+constexpr double kMaxChangeOfSameSteps = 0.1;
+// Links between host and GPU, in bytes a nanosecond. Pageable memory on an old bus is the slowest.
+constexpr double kSlowestLink = 3;
+constexpr double kFastestLink = 50;
+// A GPU that ends a phase within this time of the host has kept up with it.
+constexpr double kMaxLagOfIdleGpuNs = 500 * kMicrosecond;
+
+void Move(uint64_t ns, uint64_t& from_ns, uint64_t& to_ns) {
+  ns = std::min(ns, from_ns);
+  from_ns -= ns;
+  to_ns += ns;
+}
+
+PhaseTimes Scaled(PhaseTimes times, double factor) {
+  for (uint64_t& ns : times) ns = ClampToU64(ns * factor);
+  return times;
+}
+
+void Scale(GpuLoad& load, double factor) {
+  for (PhaseTimes* times :
+       {&load.math_ns, &load.copy_ns, &load.comm_ns, &load.shared_ns, &load.idle_ns, &load.unsure_ns})
+    *times = Scaled(*times, factor);
+}
+
+std::optional<double> Utilisation(const StepAggregate& steps) {
+  if (steps.usage.gpu_readings == 0) return std::nullopt;
+  return Share(steps.usage.gpu_percent_sum, steps.usage.gpu_readings) / 100;
+}
+
+PhaseTimes OwnTimes(const StepAggregate& steps, const PhaseTimes& waits_ns) {
+  PhaseTimes times = steps.phase_ns;
+  for (const pb::Phase phase : kPhases) times[phase] -= waits_ns[phase];
+  return times;
+}
+
+GpuLoad OfKernelTimes(const GpuTotals& gpu) {
+  GpuLoad load{.source = GpuLoad::kKernelTimes, .idle_ns = gpu.idle_ns};
+  // Kernels on several streams overlap, so the phases' times give only the shares of the busy time.
+  for (const pb::Phase phase : kPhases)
+    load.math_ns[phase] = SaturatingSub(gpu.phase_ns[phase], gpu.host_copy_ns[phase]);
+  const uint64_t math_ns = SaturatingSub(gpu.busy_ns, gpu.exposed_comm_ns + gpu.exposed_copy_ns);
+  load.math_ns = Scaled(load.math_ns, Share(math_ns, Total(load.math_ns)));
+  load.copy_ns = Scaled(gpu.host_copy_ns, Share(gpu.exposed_copy_ns, Total(gpu.host_copy_ns)));
+  load.comm_ns[pb::PHASE_BACKWARD] = gpu.exposed_comm_ns;
+  return load;
+}
+
+// A host that waits for the GPU shows that it works. Those waits that no earlier phase accounts for are for
+// work of the same phase, which is a copy as far as the bytes that were moved allow.
+void AddWaits(GpuLoad& load, const StepAggregate& steps) {
+  const PhaseTimes waits_ns = WaitsForGpu(steps);
+  const PhaseTimes own_ns = OwnTimes(steps, waits_ns);
+  for (const pb::Phase phase : kPhases) {
+    const double bytes =
+        steps.Count(pb::COUNTER_BYTES_TO_DEVICE, phase) + steps.Count(pb::COUNTER_BYTES_TO_HOST, phase);
+    const uint64_t awaited_ns = std::min(waits_ns[phase], SaturatingSub(load.idle_ns[phase], own_ns[phase]));
+    const uint64_t blocking_ns = std::min(awaited_ns, ClampToU64(bytes / kSlowestLink));
+    // The copy of a pinned batch does not block, and is queued like a kernel.
+    if (blocking_ns < bytes / kFastestLink && (phase == pb::PHASE_DATA || phase == pb::PHASE_OTHER))
+      Move(ClampToU64(bytes / kFastestLink), load.math_ns[phase], load.copy_ns[phase]);
+    Move(blocking_ns, load.idle_ns[phase], load.copy_ns[phase]);
+    Move(awaited_ns - blocking_ns, load.idle_ns[phase], load.math_ns[phase]);
+  }
+}
+
+// Quick steps have marks only now and then, and those miss a rare pause of the host's.
+void AddMissedPauses(GpuLoad& load, const StepAggregate& steps) {
+  PhaseTimes unseen_ns = OwnTimes(steps, WaitsForGpu(steps));
+  for (const pb::Phase phase : kPhases)
+    unseen_ns[phase] = IsTraining(phase) ? SaturatingSub(unseen_ns[phase], load.idle_ns[phase]) : 0;
+  const uint64_t missed_ns = SaturatingSub(steps.PacedNs(), TrainingTotal(load.ByPhase()));
+  AddTimes(load.idle_ns, Scaled(unseen_ns, std::min(1.0, Share(missed_ns, Total(unseen_ns)))));
+}
+
+// Gives the work that NVML has seen, and the marks have not, to the phases by their launches.
+void AddUtilisation(GpuLoad& load, const StepAggregate& steps, double utilisation) {
+  const uint64_t busy_ns = ClampToU64(utilisation * Total(load.ByPhase()));
+  // A phase that has no idle time left passes its part on to the others in the next round.
+  for (int round = 0; round < 3; ++round) {
+    PhaseTimes launches{};
+    for (const pb::Phase phase : kPhases)
+      launches[phase] = load.idle_ns[phase] > 0 ? steps.Count(pb::COUNTER_LAUNCHES, phase) : 0;
+    const PhaseTimes parts_ns =
+        Scaled(launches, Share(SaturatingSub(busy_ns, Total(load.math_ns)), Total(launches)));
+    for (const pb::Phase phase : kPhases) Move(parts_ns[phase], load.idle_ns[phase], load.math_ns[phase]);
+  }
+}
+
+void DoubtIdleTimeOfLaunching(GpuLoad& load, const StepAggregate& steps) {
+  for (const pb::Phase phase : kPhases) {
+    if (phase != pb::PHASE_DATA && phase != pb::PHASE_OTHER &&
+        steps.PerStep(load.math_ns[phase]) > kMaxLagOfIdleGpuNs)
+      Move(load.idle_ns[phase], load.idle_ns[phase], load.unsure_ns[phase]);
+  }
+}
+
+// To the model's stream, a wait for a collective looks like work of the phase that waits.
+void SeparateCollectives(GpuLoad& load, const Rank& rank, const StepAggregate& steps) {
+  if (const GpuTotals gpu = CurrentTimes(rank); gpu.steps > 0) {
+    const uint64_t comm_ns = ClampToU64(Share(gpu.exposed_comm_ns, gpu.steps) * steps.steps);
+    return Move(comm_ns, load.math_ns[pb::PHASE_BACKWARD], load.comm_ns[pb::PHASE_BACKWARD]);
+  }
+  for (const pb::Phase phase : kPhases) {
+    if (steps.Count(pb::COUNTER_COLLECTIVES, phase) > 0)
+      Move(load.math_ns[phase], load.math_ns[phase], load.shared_ns[phase]);
+  }
+}
+
+bool CommunicatesOnGpu(const Rank& rank) {
+  return std::ranges::any_of(rank.groups, [](const auto& entry) {
+    return entry.second.group.is_nccl() && entry.second.group.size() > 1;
+  });
+}
+
+GpuLoad OfMarks(const Rank& rank, const StepAggregate& steps) {
+  GpuLoad load{.source = GpuLoad::kMarks, .math_ns = steps.gpu.busy_ns, .idle_ns = steps.gpu.idle_ns};
+  Scale(load, Share(steps.steps, steps.gpu.marked_steps));
+  AddWaits(load, steps);
+  AddMissedPauses(load, steps);
+  if (const std::optional<double> utilisation = Utilisation(steps)) {
+    AddUtilisation(load, steps, *utilisation);
+  } else {
+    DoubtIdleTimeOfLaunching(load, steps);
+  }
+  if (CommunicatesOnGpu(rank)) SeparateCollectives(load, rank, steps);
+  return load;
+}
+
+// A loader's wait with nothing queued was idle for certain. Of the host's other time, NVML says how much was.
+GpuLoad OfHost(const Rank& rank, const StepAggregate& steps) {
+  GpuLoad load{.math_ns = WaitsForGpu(steps)};
+  load.unsure_ns = OwnTimes(steps, load.math_ns);
+  Move(steps.drained_data_ns, load.unsure_ns[pb::PHASE_DATA], load.idle_ns[pb::PHASE_DATA]);
+  // A collective spins while it waits, and one GPU says nothing of another.
+  const std::optional<double> utilisation = Utilisation(steps);
+  if (!utilisation || CommunicatesOnGpu(rank) || rank.gpu.changes_device) return load;
+  load.source = GpuLoad::kUtilisation;
+  const uint64_t unseen_ns =
+      SaturatingSub(ClampToU64(*utilisation * Total(steps.phase_ns)), Total(load.math_ns));
+  const PhaseTimes hidden_ns = Scaled(load.unsure_ns, Share(unseen_ns, Total(load.unsure_ns)));
+  for (const pb::Phase phase : kPhases) {
+    Move(hidden_ns[phase], load.unsure_ns[phase], load.math_ns[phase]);
+    Move(load.unsure_ns[phase], load.unsure_ns[phase], load.idle_ns[phase]);
+  }
+  return load;
+}
+
+bool AreDescribedBy(const Rank& rank, const StepAggregate& steps, const GpuTotals& gpu) {
+  if (gpu.span_ns == 0) return false;
+  const double change =
+      Share(Share(TrainingTotal(OfKernelTimes(gpu).ByPhase()), gpu.steps), steps.PerStep(steps.PacedNs()));
+  const bool is_recent = rank.gpu.recent.back().step() >= rank.history.window().first_step;
+  return std::abs(change - 1) <= kMaxChangeOfSameSteps || (is_recent && steps.gpu.marked_steps == 0);
+}
+
+// Without other evidence, a host that later waits for the GPU had that much time to spare.
+uint64_t LeftAfterWaitsNs(const GpuLoad& load, uint64_t host_ns, uint64_t idle_ns) {
+  return load.source == GpuLoad::kWaits ? SaturatingSub(SaturatingSub(host_ns, idle_ns), load.BusyNs()) : 0;
+}
+
+}  // namespace
+
+PhaseTimes GpuLoad::ByPhase() const {
+  PhaseTimes times = math_ns;
+  for (const PhaseTimes* more : {&copy_ns, &comm_ns, &shared_ns, &idle_ns, &unsure_ns})
+    AddTimes(times, *more);
+  return times;
+}
+
+GpuLoad MeasureGpuLoad(const Rank& rank, const StepAggregate& steps) {
+  GpuLoad load;
+  if (const GpuTotals gpu = rank.gpu.Window(); AreDescribedBy(rank, steps, gpu)) {
+    load = OfKernelTimes(gpu);
+  } else if (steps.gpu.marked_steps > 0) {
+    load = OfMarks(rank, steps);
+  }
+  const uint64_t training_ns = TrainingTotal(load.ByPhase());
+  if (training_ns == 0) return OfHost(rank, steps);
+  Scale(load, Share(steps.TrainingNs(), training_ns));
+  return load;
+}
+
+PhaseTimes PacedPhases(const Rank& rank, const StepAggregate& steps) {
+  const GpuLoad load = rank.UsesGpu() ? MeasureGpuLoad(rank, steps) : GpuLoad();
+  if (!load.HasPhases()) return steps.phase_ns;
+  PhaseTimes times = Scaled(load.ByPhase(), Share(steps.PacedNs(), steps.TrainingNs()));
+  for (const pb::Phase phase : kPhases) {
+    if (!IsTraining(phase)) times[phase] = steps.phase_ns[phase];
+  }
+  return times;
+}
+
+uint64_t BusyNs(const Rank& rank) {
+  return rank.UsesGpu() ? MeasureGpuLoad(rank, rank.history.window()).BusyNs() : 0;
+}
+
+uint64_t ExposedNs(const Rank& rank, const StepAggregate& steps, pb::Phase phase, uint64_t host_ns) {
+  if (!rank.UsesGpu()) return host_ns;
+  const GpuLoad load = MeasureGpuLoad(rank, steps);
+  return std::min(host_ns, load.idle_ns[phase]) + LeftAfterWaitsNs(load, host_ns, load.idle_ns[phase]);
+}
+
+uint64_t ExposedNs(const Rank& rank, const StepAggregate& steps, uint64_t host_ns) {
+  if (!rank.UsesGpu()) return host_ns;
+  const GpuLoad load = MeasureGpuLoad(rank, steps);
+  return std::min(host_ns, load.IdleNs()) + LeftAfterWaitsNs(load, host_ns, load.IdleNs());
+}
+
+}  // namespace stallwatch
