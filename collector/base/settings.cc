@@ -48,6 +48,8 @@ bool ParseGpu(const std::string& value, Settings& settings) {
     settings.gpu = GpuTimingMode::kOff;
   } else if (value == "passive") {
     settings.gpu = GpuTimingMode::kPassive;
+  } else if (value == "churn") {
+    settings.gpu = GpuTimingMode::kChurn;
   } else {
     return false;
   }

@@ -12,7 +12,8 @@
 
 namespace stallwatch {
 
-enum class GpuTimingMode { kAuto, kAlways, kOff, kPassive };
+// kChurn is for gpu-check alone. It switches kernel times on and off as often as it can.
+enum class GpuTimingMode { kAuto, kAlways, kOff, kPassive, kChurn };
 
 struct Settings {
   std::string folder = "stallwatch-runs";

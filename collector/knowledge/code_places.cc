@@ -190,6 +190,10 @@ bool IsGeneratedFile(std::string_view file) {
   return Contains(file, "/torchinductor_") || IsNamedByHash(file);
 }
 
+bool IsGeneratedCode(std::string_view file, std::string_view function) {
+  return IsGeneratedFile(file) || (file == "<string>" && function == "launcher");
+}
+
 bool IsImportSystem(std::string_view file) { return file.starts_with("<frozen importlib"); }
 
 Owner OwnerOfFile(std::string_view file, std::string_view torch_folder) {

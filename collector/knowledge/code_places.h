@@ -77,6 +77,8 @@ uint32_t AddOuterFrame(uint32_t inner_activities, uint32_t frame_activities);
 
 // Returns whether `torch.compile` wrote the file. Its lines run kernels, and nobody can edit them.
 bool IsGeneratedFile(std::string_view file);
+// This also knows the function by which Inductor launches each kernel, which has no file.
+bool IsGeneratedCode(std::string_view file, std::string_view function);
 
 // Returns whether the file is part of Python's import system.
 bool IsImportSystem(std::string_view file);

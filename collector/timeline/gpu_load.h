@@ -29,8 +29,8 @@ struct GpuLoad {
   uint64_t IdleNs() const { return TrainingTotal(idle_ns); }
   PhaseTimes ByPhase() const;
   double ShareOf(uint64_t ns) const { return Share(ns, TrainingTotal(ByPhase())); }
-  // A collective counts as busy here, as it does for NVML.
-  double BusyShare() const { return ShareOf(BusyNs() + TrainingTotal(comm_ns)); }
+  // As for NVML, a collective counts as busy here, and a copy does not.
+  double BusyShare() const { return ShareOf(BusyNs() - TrainingTotal(copy_ns) + TrainingTotal(comm_ns)); }
 
   Source source = kWaits;
   PhaseTimes math_ns{};

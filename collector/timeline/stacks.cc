@@ -28,6 +28,7 @@ void Stacks::Add(const pb::Stack& definition) {
 }
 
 Owner Stacks::OwnerOf(const pb::Frame& frame) const {
+  if (IsGeneratedCode(frame.file(), frame.function())) return Owner::kTorch;
   const Owner by_path = OwnerOfFile(frame.file(), torch_folder_);
   return by_path == Owner::kUser && frame.package_start() > 0 ? Owner::kLibrary : by_path;
 }
@@ -48,7 +49,7 @@ const pb::Frame* Stacks::LineToBlame(uint64_t id, Blame blame) const {
     if (depth + 1 < frames.size() && IsPartOfLine(frame, frames_[frames[depth + 1]])) continue;
     const Owner owner = OwnerAt(index);
     if (owner == Owner::kUser || (owner == Owner::kLibrary && blame == Blame::kInnermost)) return &frame;
-    if ((best == nullptr || owner < best_owner) && !IsGeneratedFile(frame.file())) {
+    if ((best == nullptr || owner < best_owner) && !IsGeneratedCode(frame.file(), frame.function())) {
       best = &frame;
       best_owner = owner;
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import lzma
 import os
 import shutil
 import subprocess
@@ -117,3 +118,12 @@ def test_the_bundle_of_gpu_check_stands_alone(tmp_path):
     assert f"{bundle}{os.sep}lib{os.sep}libprotobuf" in needed
     done = on_stand_in(tmp_path, PYTHON, bundle / "gpu-check", "--out", tmp_path, "illegal-address")
     assert done.returncode == 0 and "names IllegalAddressKernel" in done.stdout, done.stdout + done.stderr
+
+    # An absolute name puts the scenario outside the tests' own folder.
+    (job,) = tmp_path.glob("gpu-check-*/01-misbehave-always")
+    adopt = [sys.executable, REPOSITORY / "tests/replay/record.py", "--adopt", job, tmp_path / "scenarios/real"]
+    subprocess.run(adopt, check=True, env={**os.environ, "PYTHONPATH": python_path(REPOSITORY / "tests/live")})
+    script, text = ((tmp_path / "scenarios" / name).read_text() for name in ("real.py", "real.txt"))
+    assert script.endswith("# Expect: error[cuda-error]\n") and "IllegalAddressKernel" in text
+    recording = lzma.decompress((tmp_path / "scenarios/real.xz").read_bytes())
+    assert str(tmp_path) not in script + text and bytes(tmp_path) not in recording

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import json
 import re
 import shutil
 import socket
@@ -17,7 +18,7 @@ from pathlib import Path
 from claims import check_claims
 from harness import BUILD, REPOSITORY, Run, python_path
 from hosts import Server, make_token, skewed_clock, two_machines
-from scenario import SHARED_CODE, Scenario, scenarios
+from scenario import FOLDER, SHARED_CODE, Scenario, scenarios
 from trace_file import message_classes
 
 
@@ -56,7 +57,7 @@ def run_on_two_hosts(scenario: Scenario, folder: Path) -> bytes:
     return raw.read_bytes()
 
 
-def replace_text(message, replacements: dict[str, str]):
+def replace_text(message, replacements: dict[str, str], host: str):
     def replace(text):
         if isinstance(text, bytes):
             return replace(text.decode(errors="surrogateescape")).encode(errors="surrogateescape")
@@ -68,8 +69,8 @@ def replace_text(message, replacements: dict[str, str]):
         is_list = hasattr(value, "extend")
         if field.type == field.TYPE_MESSAGE:
             for inner in value if is_list else [value]:
-                replace_text(inner, replacements)
-        elif field.name == "host" and value == socket.gethostname().encode():
+                replace_text(inner, replacements, host)
+        elif field.name == "host" and value == host.encode():
             message.host = b"host"
         elif field.type in (field.TYPE_BYTES, field.TYPE_STRING) and is_list:
             value[:] = map(replace, list(value))
@@ -86,11 +87,33 @@ def record(scenario: Scenario, folder: Path) -> bytes:
     else:
         recording = message_classes()["stallwatch.pb.Chunk"].FromString(run_script(scenario, folder))
     places = {folder: "/job", sys.prefix: "/venv", BUILD: "/build", REPOSITORY: "/stallwatch", Path.home(): "/home"}
-    replace_text(recording, {str(place): name for place, name in places.items()})
+    replace_text(recording, {str(place): name for place, name in places.items()}, socket.gethostname())
     return recording.SerializeToString()
 
 
+def adopt(job: Path, scenario: Scenario, folder: Path):
+    """Makes a scenario of a job that gpu-check has run. Its claim is what was found, so read it before you keep it."""
+    (path,) = job.glob("*.raw")
+    machine = json.loads((job / "machine.json").read_text())
+    # The root folder, as the home of a user in a container, stands for nothing.
+    places = {place: name for place, name in machine["places"].items() if place != "/"}
+    recording = message_classes()["stallwatch.pb.Chunk"].FromString(path.read_bytes())
+    replace_text(recording, places, machine["host"])
+    code = (job / "train.py").read_text()
+    for place, name in places.items():
+        code = code.replace(place, name)
+    scenario.script.parent.mkdir(exist_ok=True)
+    scenario.script.write_text(code)
+    raw = recording.SerializeToString()
+    replay = scenario.replay(raw, folder)
+    found = ", ".join(f"{finding['severity']}[{finding['id']}]" for finding in replay.findings)
+    scenario.script.write_text(f"{code}\n# Expect: {found or 'nothing'}\n")
+    scenario.save_recording(raw)
+    scenario.expected_text.write_text(replay.text)
+
+
 def renew(scenario: Scenario, folder: Path, text_only: bool):
+    text_only |= scenario.setup.get("adopted", False)
     raw = scenario.load_recording() if text_only else record(scenario, folder)
     replay = scenario.replay(raw, folder)
     check_claims(scenario, replay)
@@ -105,7 +128,14 @@ def main() -> int:
         "names", nargs="*", help="such as gc-pause/every_step, or gc-pause for that folder (default: all)"
     )
     parser.add_argument("--text-only", action="store_true", help="keep the recordings, and only write their text again")
+    parser.add_argument("--adopt", type=Path, metavar="JOB", help="make the one named scenario from a job of gpu-check")
     arguments = parser.parse_args()
+    if arguments.adopt:
+        if len(arguments.names) != 1:
+            parser.error("--adopt needs one name, such as healthy/h100_never_read")
+        with tempfile.TemporaryDirectory() as folder:
+            adopt(arguments.adopt, Scenario(FOLDER / f"{arguments.names[0]}.py"), Path(folder).resolve())
+        return 0
 
     chosen = []
     for name in arguments.names:

@@ -1,8 +1,10 @@
-"""Tries stallwatch on a real GPU, with no network, in under eight minutes. It crashes and hangs kernels on purpose."""
+"""Tries stallwatch on a real GPU, with no network, in under ten minutes. It crashes and hangs kernels on purpose."""
 
 from __future__ import annotations
 
 import argparse
+import os
+import shutil
 import sys
 import tempfile
 import time
@@ -12,7 +14,7 @@ from gpu_check.bundle import make_bundle
 from gpu_check.checks import CHECKS
 from gpu_check.runner import Failed, Runner, Skipped
 
-TIME_LIMIT_S = 460
+TIME_LIMIT_S = 570
 HERE = Path(__file__).resolve().parents[1]
 
 
@@ -41,7 +43,7 @@ def main() -> int:
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)
     out = Path(tempfile.mkdtemp(prefix="gpu-check-", dir=options.out)).resolve()
-    runner = Runner(options.bundle.resolve(), options.python, out, TIME_LIMIT_S)
+    runner = Runner(options.bundle.resolve(), os.path.abspath(shutil.which(options.python) or options.python), out, TIME_LIMIT_S)
     begin, verdicts = time.monotonic(), []
     for name in options.checks or CHECKS:
         try:
@@ -50,9 +52,12 @@ def main() -> int:
             verdict, text = "skipped", str(reason)
         except Failed as reason:
             verdict, text = "FAILED", str(reason)
+        except Exception as error:  # A check that is itself at fault must not stop the others.
+            verdict, text = "FAILED", f"the check raised {error!r}"
         verdicts.append(verdict)
-        print(f"{verdict:8} {name:18} {text}", flush=True)
-        if "no GPU that works" in text:
-            break
+        line = f"{verdict:8} {name:20} {text}"
+        print(line, flush=True)
+        with open(out / "verdicts.txt", "a") as file:
+            print(line, file=file)
     print(f"\n{verdicts.count('FAILED')} of {len(verdicts)} failed, in {time.monotonic() - begin:.0f} s; see {out}")
     return 1 if "FAILED" in verdicts else 0

@@ -1,21 +1,25 @@
 """Runs a job bare or watched, within what is left of gpu-check's time.
 
 Some jobs hang a kernel on purpose, and any may hang by mistake. Each therefore runs in a session of its own, which is
-killed as a whole at the deadline. Its output and its trace are kept in a numbered folder.
+killed as a whole at the deadline. Its script, output, trace and raw records are kept in a numbered folder, from
+which `tools/record --adopt` makes a replay scenario.
 """
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
+import re
 import signal
+import socket
 import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-JOBS = Path(__file__).with_name("jobs.py")
+PACKAGE_PARENT = Path(__file__).resolve().parents[1]
 MAX_JOB_S = 90
 
 
@@ -58,37 +62,65 @@ class Runner:
         self.deadline = time.monotonic() + seconds
         self.count = 0
 
-    def execute(self, name: str, command: list[str], variables: dict[str, str], until: str = "") -> tuple[int, Path]:
-        """Ends the command once `until` is on its stderr. Returns its status, and the folder with its output."""
+    def execute(
+        self, name: str, command: list[str], variables: dict[str, str], until: str = "", script: str = ""
+    ) -> tuple[int, Path]:
+        """Ends the command once `until` is on its stderr. Returns its status, and the folder in which it ran.
+
+        `script` is written there first, as train.py.
+        """
         if time.monotonic() > self.deadline:
             raise Failed("not run, because the time is up")
         self.count += 1
         folder = self.out / f"{self.count:02}-{name}"
         folder.mkdir(parents=True)
+        if script:
+            (folder / "train.py").write_text(script)
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("STALLWATCH_")}
         environment = {**inherited, "LD_PRELOAD": "", "STALLWATCH_DIR": str(folder), **variables}
+        environment["STALLWATCH_RAW_DIR"] = str(folder)
         limit = min(self.deadline, time.monotonic() + MAX_JOB_S)
         with open(folder / "stdout", "wb") as output, open(folder / "stderr", "wb") as errors:
-            job = subprocess.Popen(command, env=environment, stdout=output, stderr=errors, start_new_session=True)
+            job = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=errors, start_new_session=True)
         try:
             while job.poll() is None and not (until and until.encode() in (folder / "stderr").read_bytes()):
                 require(time.monotonic() < limit, f"{name} did not end in time; see {folder}")
                 time.sleep(0.05)
         finally:
-            if job.poll() is None:
+            # A job's own children may outlive it. Its collector has a session of its own.
+            with contextlib.suppress(ProcessLookupError):
                 os.killpg(job.pid, signal.SIGKILL)
         try:
             return job.wait(timeout=10), folder
         except subprocess.TimeoutExpired:
             raise Failed(f"{name} cannot be ended: the driver holds it") from None
 
-    def run(self, *job: str, gpu: str | None, status: int | None = 0, until: str = "") -> Result:
-        """Runs a job of jobs.py. `gpu` is STALLWATCH_GPU, or None for a bare run. A `status` of None accepts any."""
-        variables: dict[str, str] = {}
+    def run(
+        self,
+        call: str,
+        gpu: str | None,
+        status: int | None = 0,
+        until: str = "",
+        variables: dict[str, str] | None = None,
+    ) -> Result:
+        """Runs a job such as `healthy.graph()`. `gpu` is STALLWATCH_GPU, or None for a bare run.
+
+        A `status` of None accepts any.
+        """
+        module, function = re.split(r"[.(]", call)[:2]
+        settings = {**(variables or {}), "PYTHONPATH": str(PACKAGE_PARENT)}
         if gpu is not None:
-            variables.update(LD_PRELOAD=str(self.bundle / "libstallwatch.so"), STALLWATCH_GPU=gpu)
-        ended, folder = self.execute(f"{job[0]}-{gpu or 'bare'}", [self.python, str(JOBS), *job], variables, until)
-        require(status in (None, ended), f"{job[0]} exited with {ended}; see {folder}")
+            settings.update(LD_PRELOAD=str(self.bundle / "libstallwatch.so"), STALLWATCH_GPU=gpu)
+        script = (
+            f'"""A job of gpu-check, with STALLWATCH_GPU={gpu}."""\n\nfrom gpu_check.jobs import {module}\n\n'
+            f'SETUP = {{"adopted": True}}\n\n{call}\n'
+        )
+        ended, folder = self.execute(f"{function}-{gpu or 'bare'}", [self.python, "train.py"], settings, until, script)
+        # These are what a recording must not keep of this machine.
+        places = {str(folder): "/job", str(PACKAGE_PARENT): "/gpu-check", str(self.bundle): "/bundle"}
+        places.update({str(Path(self.python).parents[1]): "/venv", str(Path.home()): "/home"})
+        (folder / "machine.json").write_text(json.dumps({"host": socket.gethostname(), "places": places}))
+        require(status in (None, ended), f"{function} exited with {ended}; see {folder}")
         lines = (folder / "stdout").read_text(errors="replace").splitlines()
         values = {key: value for line in lines if line.startswith("{") for key, value in json.loads(line).items()}
         report = {}

@@ -8,6 +8,7 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
@@ -22,8 +23,6 @@ namespace {
 
 // A small model launches a few hundred kernels in a step, and there is no fault in its leaving the GPU idle.
 constexpr double kMinLaunchesInStep = 1000;
-// PyTorch needs 5 to 20 us for an operator. A host that takes longer is doing something else.
-constexpr double kMaxHostNsForLaunch = 40 * kMicrosecond;
 // A kernel that is shorter than this ends before the host can launch the next.
 constexpr double kMaxNsOfTinyKernel = 10 * kMicrosecond;
 // With this share of the step busy, the GPU would gain much if the host could run ahead of it.
@@ -31,8 +30,11 @@ constexpr double kMinBusyShareToOverlap = 0.2;
 constexpr double kMinShareOfPythonToName = 0.3;
 
 struct Launching {
-  Ledger idle;            // what the host did while the GPU waited
-  uint64_t sinks_ns = 0;  // the part of that in functions that have a finding of their own
+  Ledger idle;  // what the host did while the GPU waited
+  // Large sinks have findings of their own. These are their parts of that time, in loops of operators and
+  // elsewhere.
+  uint64_t loops_ns = 0;
+  uint64_t sinks_ns = 0;
   bool has_loop = false;
   double launches = 0;  // in a step
   double gpu_ns = 0;    // for each launch
@@ -54,7 +56,7 @@ Launching MeasureLaunching(const RankView& view, const GpuLoad& load) {
     const double share = Share(sink.ns, window.TrainingNs());
     launching.has_loop |= sink.loop_count > 0;
     if (share >= view.thresholds().warning_share && StandsOut(sink, share, window))
-      launching.sinks_ns += sink.ns;
+      (sink.loop_count > 0 ? launching.loops_ns : launching.sinks_ns) += sink.ns;
   }
   const GpuTotals gpu = CurrentTimes(view.rank);
   launching.launches =
@@ -122,19 +124,17 @@ std::optional<Finding> DetectLaunchBound(const RankView& view) {
   if (load.source == GpuLoad::kWaits || load.ShareOf(load.IdleNs()) < limit) return std::nullopt;
 
   const Launching launching = MeasureLaunching(view, load);
-  const bool has_tiny_kernels =
-      launching.launches >= kMinLaunchesInStep && launching.gpu_ns <= kMaxNsOfTinyKernel &&
-      launching.host_ns >= launching.gpu_ns &&
-      (launching.has_loop || launching.host_ns <= kMaxHostNsForLaunch * HostSlowness(window));
-  const uint64_t lost_ns = SaturatingSub(launching.idle.TotalNs(), has_tiny_kernels ? 0 : launching.sinks_ns);
+  const uint64_t with_loops_ns = SaturatingSub(launching.idle.TotalNs(), launching.sinks_ns);
+  const bool has_tiny_kernels = launching.launches >= kMinLaunchesInStep &&
+                                launching.gpu_ns <= kMaxNsOfTinyKernel && with_loops_ns >= load.BusyNs();
+  const uint64_t lost_ns = SaturatingSub(with_loops_ns, has_tiny_kernels ? 0 : launching.loops_ns);
   const std::optional<Cost> cost = Judge(view, window, {lost_ns});
   if (!cost || cost->severity == Severity::kNote) return std::nullopt;
 
   Finding finding = LastingFinding(catalog::kLaunchBound, *cost);
-  finding.message =
-      absl::StrFormat("the GPU idles %s of the time, and waits for the host to launch %s a step",
-                      FormatPercent(load.ShareOf(load.IdleNs())),
-                      FormatCount(ClampToU64(std::round(launching.launches)), "kernel"));
+  finding.message = absl::StrFormat("the GPU waits %s for the host, which launches %s",
+                                    DescribeShareOfStep(window, cost->lost_ns),
+                                    FormatCount(ClampToU64(std::round(launching.launches)), "kernel"));
   const std::string fix = AddCauses(finding, view, load, launching);
   if (has_tiny_kernels) {
     Advise(finding, view, *cost, fix);

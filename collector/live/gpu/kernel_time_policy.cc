@@ -64,8 +64,8 @@ bool KernelTimePolicy::StepGroup::IsSlowerThan(uint64_t usual_ns, double budget)
 }
 
 bool KernelTimePolicy::StepGroup::HidesCost() const {
-  const uint64_t waiting_ns =
-      SaturatingSub(waited_ns, round_trips * kCallNs) + SaturatingSub(in_launch_ns, launches * kCallNs);
+  const uint64_t waiting_ns = std::max(queued_ns, SaturatingSub(waited_ns, round_trips * kCallNs) +
+                                                      SaturatingSub(in_launch_ns, launches * kCallNs));
   return launches > 0 && waiting_ns >= launches * kAddedToLaunchNs &&
          Share(waiting_ns, total_ns) >= kMinWaitingShare;
 }
@@ -75,8 +75,9 @@ bool KernelTimePolicy::StepGroup::LaunchesLittle() const {
 }
 
 void KernelTimePolicy::AddGpuStep(const pb::GpuStep& step) {
-  if (step.from_marks() && step.lag_ns() > 2 * step.span_ns() + kMillisecond)
-    ahead_until_step_ = steps_ + kStepsToGetAhead;
+  if (!step.from_marks()) return;
+  group_.queued_ns += step.busy_ns();
+  if (step.lag_ns() > 2 * step.span_ns() + kMillisecond) ahead_until_step_ = steps_ + kStepsToGetAhead;
 }
 
 void KernelTimePolicy::NoteGraphs() {
@@ -167,11 +168,17 @@ void KernelTimePolicy::BeginWindow(uint64_t usual_ns) {
 void KernelTimePolicy::AddTiming(uint64_t time_ns, const pb::GpuTiming& timing) {
   if (timing.state() == pb::GpuTiming::GONE) stage_ = Stage::kGone;
   if (timing.state() == pb::GpuTiming::LOST) has_lost_records_ = window_has_lost_ = true;
+  if (mode_ == GpuTimingMode::kChurn) {
+    if (timing.state() == pb::GpuTiming::ON) ++churned_windows_;
+    if (timing.state() == pb::GpuTiming::ON || timing.state() == pb::GpuTiming::OFF)
+      stage_ = timing.state() == pb::GpuTiming::ON ? Stage::kTiming : Stage::kWaiting;
+  }
   const pb::GpuTiming::State awaited = stage_ == Stage::kTiming ? pb::GpuTiming::ON : pb::GpuTiming::OFF;
   if (timing.state() == awaited) switched_ns_ = time_ns;
 }
 
 KernelTimes KernelTimePolicy::wanted() const {
+  if (mode_ == GpuTimingMode::kChurn) return stage_ == Stage::kWaiting ? KernelTimes::kYes : KernelTimes::kNo;
   if (TakesWindows() && stage_ != Stage::kTiming) return KernelTimes::kNo;
   if (mode_ == GpuTimingMode::kAlways) return KernelTimes::kYes;
   if (mode_ != GpuTimingMode::kAuto) return KernelTimes::kNo;
@@ -183,6 +190,9 @@ std::string KernelTimePolicy::BlindSpot(bool has_captured, bool has_ended) const
   if (mode_ == GpuTimingMode::kOff) return "STALLWATCH_GPU is off: kernel times are unknown";
   if (mode_ == GpuTimingMode::kPassive)
     return "STALLWATCH_GPU is passive: the GPU's phases and kernel times are unknown";
+  if (mode_ == GpuTimingMode::kChurn)
+    return has_ended ? absl::StrCat("kernel times were switched on ", churned_windows_, " times, as a test")
+                     : "";
   if (stage_ == Stage::kLossy) return "CUPTI kept losing records, so no more kernel times were taken";
   if (has_lost_records_) return "CUPTI lost records, so some steps have no kernel times";
   if (mode_ == GpuTimingMode::kAlways || stage_ == Stage::kGone) return "";

@@ -60,6 +60,7 @@ class KernelTimePolicy {
     uint64_t total_ns = 0;
     uint64_t waited_ns = 0;
     uint64_t in_launch_ns = 0;
+    uint64_t queued_ns = 0;  // Marks show that the GPU worked this long on phases that the host had finished.
     uint64_t launches = 0;
     uint64_t round_trips = 0;
   };
@@ -81,6 +82,7 @@ class KernelTimePolicy {
   bool has_lost_records_ = false;
   bool window_has_lost_ = false;
   int lossy_windows_in_a_row_ = 0;
+  uint64_t churned_windows_ = 0;
   Stage stage_ = Stage::kWaiting;
   StepGroup group_;
   // The shim last switched timing on or off at this time. A step that began earlier belongs in no group.

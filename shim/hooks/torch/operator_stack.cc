@@ -16,13 +16,19 @@ struct ShortStack {
 };
 constinit ShortStack short_stacks[1024] = {};
 
+// Returns whether Inductor has generated the code, which is then no line that a user could change.
+bool IsOfInductor(const PythonFrame& frame) {
+  return FileContains(frame, "/torchinductor_") ||
+         (FunctionIs(frame, "launcher") && FileContains(frame, "<string>"));
+}
+
 // Moves the frames that are kept to the front, and returns them.
 std::span<const PythonFrame> ChooseFrames(std::span<PythonFrame> frames) {
   size_t kept = 0;
   int outside_torch = 0;
   for (const PythonFrame& frame : frames) {
     const bool is_installed = FileContains(frame, "-packages/") || FileContains(frame, "/lib/python3.");
-    const bool is_torch = FileContains(frame, "/torch/");
+    const bool is_torch = FileContains(frame, "/torch/") || IsOfInductor(frame);
     // A module's call tells a layer's own operators from those that the code around it asks for.
     const bool calls_module = is_torch && outside_torch == 0 && FunctionIs(frame, "_call_impl");
     outside_torch += is_torch ? 0 : 1;

@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <bit>
 #include <csignal>
 #include <cstdlib>
 #include <thread>
@@ -15,6 +14,8 @@
 namespace fake_gpu {
 namespace {
 
+// nvml.h defines utilisation as the share of the last sixth of a second to a second in which any kernel ran.
+constexpr Nanos kUtilizationPeriod = kSecond / 2;
 // On an idle GPU, a kernel starts this long after its launch.
 constexpr Nanos kLaunchLatency = 2 * kMicrosecond;
 constexpr Nanos kSpinSlice = 20 * kMicrosecond;
@@ -99,10 +100,19 @@ bool Scheduler::Schedule(Stream& stream) {
   return stream.scheduled != before;
 }
 
+void Scheduler::CountKernelTime(const Stream& stream, const Operation& operation, Nanos now) {
+  KernelTime& time = kernel_times_[stream.device];
+  const Nanos end = std::min(operation.end, now);
+  if (!operation.kernel || operation.start > now || end <= time.counted_until) return;
+  time.total += end - std::max(operation.start, time.counted_until);
+  time.counted_until = end;
+}
+
 void Scheduler::Retire(Stream& stream, Nanos now) {
   while (stream.scheduled > 0 && stream.operations.front().end <= now) {
     const Operation& operation = stream.operations.front();
     LogOperation(operation, stream);
+    CountKernelTime(stream, operation, now);
     if (operation.fault != cudaSuccess) {
       LogError(operation.kernel->name.c_str(), stream.device, operation.fault);
       RaiseFault(stream.device, operation.fault);
@@ -147,15 +157,18 @@ cudaError_t Scheduler::Wait(const std::atomic<Nanos>& time, bool sleep) {
 void Scheduler::Publish(Nanos now) {
   for (int device = 0; device < DeviceCount(); ++device) {
     if (!HasContext(device)) continue;
-    const bool running =
-        StickyError() == cudaSuccess && std::ranges::any_of(busy_, [&](const Stream* stream) {
-          const Operation& first = stream->operations.front();
-          return stream->device == device && first.kernel && first.start <= now;
-        });
-    uint32_t& samples = busy_samples_[device];
-    samples = samples << 1 | running;
-    ThisProcess().utilization[MachineIndex(device)] = std::popcount(samples) * 100 / 32;
-
+    for (const Stream* stream : busy_) {
+      if (stream->device == device && StickyError() == cudaSuccess)
+        CountKernelTime(*stream, stream->operations.front(), now);
+    }
+    KernelTime& time = kernel_times_[device];
+    time.history.emplace_back(now, time.total);
+    while (now - time.history.front().first > kUtilizationPeriod && time.history.size() > 2)
+      time.history.pop_front();
+    const auto [then, total_then] = time.history.front();
+    ThisProcess().utilization[MachineIndex(device)] =
+        now > then ? std::min<Nanos>(100, (100 * (time.total - total_then) + (now - then) / 2) / (now - then))
+                   : 0;
     if (!SlowdownBegun(now) || SettingsOf(device).throttle_reasons == 0) continue;
     Machine::Device& shared = GetMachine().devices[MachineIndex(device)];
     shared.slowdown = SettingsOf(device).slowdown;

@@ -5,7 +5,9 @@
 #pragma once
 
 #include <condition_variable>
+#include <deque>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "core/work.h"
@@ -34,6 +36,13 @@ class Scheduler {
   void StartThread();
 
  private:
+  struct KernelTime {
+    Nanos total = 0;
+    Nanos counted_until = 0;
+    std::deque<std::pair<Nanos, Nanos>> history;  // of a moment and the total then
+  };
+
+  void CountKernelTime(const Stream& stream, const Operation& operation, Nanos now);
   bool Schedule(Stream& stream);
   void Retire(Stream& stream, Nanos now);
   void Publish(Nanos now);
@@ -44,7 +53,7 @@ class Scheduler {
   std::once_flag started_;
   std::vector<Stream*> busy_;
   int unresolved_ = 0;  // operations that wait for their Completion
-  std::array<uint32_t, kMaxDevices> busy_samples_{};
+  std::array<KernelTime, kMaxDevices> kernel_times_{};
 };
 
 }  // namespace fake_gpu

@@ -1,9 +1,9 @@
-"""Another process holds memory but computes nothing, and the GPU runs at the power limit that it was built for."""
+"""Another process holds memory but computes nothing, and a small card runs at 37% of its top clock, as it is built to."""
 
 from common import gpu_job, running, update
 
 SETUP = {
-    "gpu": {"kernel_us": "gemm=20000", "tenant_mib": 8000, "tenant_percent": 0, "throttle": "power", "slowdown": 1.45}
+    "gpu": {"kernel_us": "gemm=20000", "tenant_mib": 8000, "tenant_percent": 0, "throttle": "power", "slowdown": 2.7}
 }
 
 model, optimizer, x = gpu_job()

@@ -19,4 +19,4 @@ for _ in range(9):
 
 # Expect: warning[launch-bound]
 # Mentions: launches 1,09
-# Mentions: the GPU is idle
+# Mentions: for each launch, the GPU works for 2.

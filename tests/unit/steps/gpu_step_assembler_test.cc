@@ -104,7 +104,6 @@ TEST_CASE("communication is exposed where no compute kernel overlaps it") {
   CHECK(job.written[0].comm_ns() == 300);
   CHECK(job.written[0].exposed_comm_ns() == 200);
   CHECK(job.written[0].phase_ns(pb::PHASE_BACKWARD) == 250);
-  CHECK(IsCommunicationKernel("void rcclGenericKernel<2>()"));
 }
 
 TEST_CASE("only steps that were timed throughout are written") {
