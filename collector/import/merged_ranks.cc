@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 namespace stallwatch {
@@ -10,6 +11,16 @@ namespace {
 uint32_t ProcessOf(const ProfilerEvents& events, TextId thread) {
   const auto found = events.process_of_thread.find(thread);
   return found != events.process_of_thread.end() ? found->second : 0;
+}
+
+// A file that was edited may have a stray annotation under another pid, which makes no rank.
+bool HasSeveralRanks(const ProfilerEvents& events) {
+  if (events.pids.size() < 2) return false;
+  std::set<uint32_t> computing;
+  for (const HostEvent& event : events.operators) {
+    if (!event.is_annotation) computing.insert(ProcessOf(events, event.thread));
+  }
+  return computing.size() > 1;
 }
 
 // In a file that was sorted by time, a process is followed by the work of any GPU, and not only by that of
@@ -29,7 +40,7 @@ bool KeepsOrderOfRanks(const ProfilerEvents& events) {
 
 std::vector<ProfilerEvents> SplitMergedRanks(ProfilerEvents merged) {
   std::vector<ProfilerEvents> ranks;
-  if (merged.pids.size() < 2) {
+  if (!HasSeveralRanks(merged)) {
     ranks.push_back(std::move(merged));
     return ranks;
   }

@@ -40,6 +40,12 @@ def truth(run: Run, *kinds: str, **fields) -> list[dict]:
     return [entry for entry in entries if entry["kind"] in kinds and fields.items() <= entry.items()]
 
 
+def launched(run: Run) -> list[dict]:
+    """The kernels that a wrapper can see. On the stand-in, each call of cuBLAS launches one."""
+    calls = [kernel for kernel in truth(run, "kernel", via="library") if not kernel["name"].startswith("nccl")]
+    return truth(run, "kernel", via="runtime") + calls
+
+
 def printed(run: Run):
     return json.loads(run.stdout.splitlines()[-1])
 

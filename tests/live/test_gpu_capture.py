@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from gpu_job import GPU_MODEL, GPU_STEP, LOGGED, blind_spots, errors, mode, printed, truth
+from gpu_job import GPU_MODEL, GPU_STEP, LOGGED, blind_spots, errors, launched, mode, printed, truth
 from harness import BUILD, Run, train
 from recorded import Recorded, enum_name, wait_for_records
 
@@ -43,7 +43,7 @@ def logged(tmp_path_factory):
 def test_calls_equal_the_log(logged):
     copies = truth(logged, "copy")
     expected = {
-        "launches": len(truth(logged, "kernel", via="runtime")),
+        "launches": len(launched(logged)),
         "allocations": len(truth(logged, "malloc")),
         "frees": len(truth(logged, "free")),
         "syncs": sum(entry["name"] != "cudaFree" for entry in truth(logged, "sync")),
@@ -81,11 +81,14 @@ def phase_of(entry: dict, marks: list) -> str:
 def test_launches_by_kernel_and_phase_equal_the_log(logged):
     marks = printed(logged)
     # Long names are cut short.
-    expected = Counter((each["name"][:500], phase_of(each, marks)) for each in truth(logged, "kernel", via="runtime"))
+    expected = Counter(
+        ("cublas" if each["via"] == "library" else each["name"][:500], phase_of(each, marks)) for each in launched(logged)
+    )
     seen = Counter()
     for kernel in logged.rank["launches"]:
-        seen[kernel["name"][:500], kernel["phase"]] += kernel["count"]
-        assert kernel["library"].endswith("/libtorch_cuda.so")
+        is_call = kernel["name"].startswith("cublas")
+        seen["cublas" if is_call else kernel["name"][:500], kernel["phase"]] += kernel["count"]
+        assert ("/libcublas" if is_call else "/libtorch_cuda.so") in kernel["library"]
     # `backward()` makes the first gradient before the engine starts.
     (ones,) = [name for name, phase in expected if phase == "backward" and "FillFunctor" in name]
     expected[ones, "forward"] = expected.pop((ones, "backward"))
@@ -120,7 +123,7 @@ def test_a_replay_of_a_whole_step_is_a_step(tmp_path, gpu_mode):
     """
     run = train(tmp_path, GPU_MODEL, script, gpu=LOGGED, env=mode(gpu_mode))
     assert (run.rank["steps"], errors(run)) == (17, [])
-    assert run.rank["calls"]["launches"] == len(truth(run, "kernel", via="runtime")) + 15
+    assert run.rank["calls"]["launches"] == len(launched(run)) + 15
     assert [each["count"] for each in run.rank["launches"] if each["name"] == "CUDA graph 1"] == [15]
     if gpu_mode == "always":
         assert run.rank["gpu"]["kernels"] > len(truth(run, "kernel", via="graph")) > 15
@@ -135,7 +138,7 @@ def test_data_parallel_loses_no_launch_of_its_threads(tmp_path):
             update(model, optimizer, x).item()
     """
     run = train(tmp_path, GPU_MODEL, script, gpu=LOGGED, env=mode("always"))
-    kernels = truth(run, "kernel", via="runtime")
+    kernels = launched(run)
     assert {kernel["device"] for kernel in kernels} == {0, 1} and len({kernel["thread"] for kernel in kernels}) > 60
     assert (run.rank["steps"], run.rank["device"]) == (60, "cuda:0")
     assert run.rank["calls"]["launches"] == sum(each["count"] for each in run.rank["launches"]) == len(kernels)
@@ -155,7 +158,7 @@ def test_a_second_runtime_gets_its_own_calls_and_the_device_is_the_one_launched_
     """
     run = train(tmp_path, script, gpu=LOGGED)
     assert run.rank["device"] == "cuda:1"
-    assert run.rank["calls"]["launches"] == len(truth(run, "kernel", via="runtime")) + 200 * 500
+    assert run.rank["calls"]["launches"] == len(launched(run)) + 200 * 500
     first = run.rank["launches"][0]
     assert (first["name"][:17], first["count"]) == ("benchmark_kernel_", 500)
     assert first["library"].endswith("/liblaunch_loop.so")

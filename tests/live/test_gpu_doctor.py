@@ -50,6 +50,10 @@ def test_two_gpus_with_a_wrong_extension_and_too_many_ranks(tmp_path):
     (tmp_path / "packages/scan").mkdir(parents=True)
     for name in ("libtest_kernels.so", "libtest_kernels_sm75.so"):
         shutil.copy(KERNELS / name, tmp_path / "packages/scan")
+    # Stock wheels hold libraries for other GPUs alone, which are never called on these.
+    for name in ("scan/libcublasLt-1a2b.so.13", "torch/lib/libtorch_other_gpus.so"):
+        (tmp_path / "packages" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(KERNELS / "libtest_kernels_sm75.so", tmp_path / "packages" / name)
     command = [installation(tmp_path, f"exec {KERNELS}/probe_shared_runtime $1"), "doctor", "--json", "--ranks", "3"]
     command += ["--python", PYTHON, "--probe-seconds", "2"]
     done = on_stand_in(tmp_path, *command, env={"PYTHONPATH": python_path(tmp_path / "packages")}, slowdown="1,2")
@@ -60,6 +64,7 @@ def test_two_gpus_with_a_wrong_extension_and_too_many_ranks(tmp_path):
     libraries = verdicts(done, "library")
     assert any(each.startswith("ok: torch/lib/libtorch_cuda.so") for each in libraries)
     assert any(each.startswith("ok: scan/libtest_kernels.so") for each in libraries)
+    assert any(each.startswith("ok: torch/lib/libtorch_other_gpus.so") for each in libraries)
     (wrong,) = [each for each in libraries if not each.startswith("ok:")]
     assert wrong.startswith("error: scan/libtest_kernels_sm75.so holds sm_75") and '"8.0+PTX"' in wrong
 

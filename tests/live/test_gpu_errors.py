@@ -1,5 +1,6 @@
 """Kernels that fault, hang or cannot be launched, and memory that runs out."""
 
+import pytest
 from gpu_job import GPU_MODEL, GPU_STEP, KERNELS, errors, mode, needs_nvcc
 from harness import Run, train
 from recorded import Recorded, wait_for_records
@@ -40,6 +41,26 @@ def test_the_first_error_is_reported_with_the_kernels_before_it(tmp_path):
     error = only_error(run, "cuda-error", *mentions)
     assert error["first_step"] == 4
     assert "backward" not in error["notes"][0]  # those were before the last good synchronisation
+
+
+def test_an_error_of_the_link_between_gpus_is_sticky_too(tmp_path):
+    script = """
+        step().item()
+        x.softmax(1)
+        torch.cuda.synchronize()  # culprit
+    """
+    gpu = {"fault": "softmax_warp_forward=226", "kernel_us": "softmax_warp_forward=3000000"}
+    only_error(train(tmp_path, GPU_STEP, script, gpu=gpu, status=1), "cuda-error", "softmax_warp_forward")
+
+
+def test_an_error_on_the_thread_of_backward_has_the_scripts_line(tmp_path):
+    script = """
+        step().item()
+        loss = model(x).softmax(1).sum()
+        loss.backward()  # culprit
+    """
+    run = train(tmp_path, GPU_STEP, script, gpu={"launch_error": "softmax_warp_backward=701"}, status=1)
+    only_error(run, "cuda-error")
 
 
 def test_an_error_that_only_cublas_sees(tmp_path):
@@ -101,6 +122,30 @@ def test_a_library_without_code_for_one_gpu_of_data_parallel(tmp_path):
     run = train(tmp_path, GPU_STEP, extension("libtest_kernels_sm75.so"), script, gpu=gpu, env=mode("off"), status=1)
     mentions = ["libtest_kernels_sm75.so", "sm_86", "holds sm_75, no PTX", 'TORCH_CUDA_ARCH_LIST="7.5;8.6+PTX"']
     only_error(run, "wrong-arch", "SpinKernel", *mentions)
+
+
+@needs_nvcc
+@pytest.mark.parametrize("code", [209, 500])
+def test_a_library_without_code_for_any_gpu(tmp_path, code):
+    script = """
+        step().item()
+        sys.exit(extension.LaunchSpin(1, None) != 0)  # culprit
+    """
+    gpu = {"capability": "8.6", "no_image_error": code}
+    run = train(tmp_path, GPU_STEP, extension("libtest_kernels_sm75.so"), script, gpu=gpu, status=1)
+    only_error(run, "wrong-arch", "libtest_kernels_sm75.so", "sm_86", "holds sm_75, no PTX")
+
+
+@needs_nvcc
+def test_a_missing_kernel_that_the_job_does_without_is_no_error(tmp_path):
+    script = """
+        assert extension.LaunchSpin(1, None) != 0
+        for _ in range(10):
+            step().item()
+    """
+    run = train(tmp_path, GPU_STEP, extension("libtest_kernels_sm75.so"), script, gpu={"capability": "8.6"})
+    assert errors(run) == [] and "error[" not in run.stderr
+    assert "wrong-arch" in [finding["id"] for finding in run.report["findings"]]
 
 
 def test_a_snapshot_names_the_kernel_that_never_ends(tmp_path):

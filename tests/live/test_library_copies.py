@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from gpu_job import GPU_MODEL, LOGGED, mode, printed, truth
+from gpu_job import GPU_MODEL, LOGGED, launched, mode, printed
 from harness import PRELUDE, SHIM, clean_environment, train
 
 pytestmark = pytest.mark.xdist_group("copies")
@@ -122,8 +122,9 @@ def test_pytorch_is_watched_when_other_copies_came_first(job_after_packages):
     run = job_after_packages
     assert printed(run)["ManyArguments"] == [1, 2]
     assert run.rank["steps"] == 3
-    assert run.rank["calls"]["launches"] == len(truth(run, "kernel", via="runtime")) > 0
-    assert all(kernel["library"].endswith("/libtorch_cuda.so") for kernel in run.rank["launches"])
+    assert run.rank["calls"]["launches"] == len(launched(run)) > 0
+    kernels = [each for each in run.rank["launches"] if not each["name"].startswith("cublas")]
+    assert kernels and all(kernel["library"].endswith("/libtorch_cuda.so") for kernel in kernels)
 
 
 def test_kernels_are_timed_by_the_cupti_that_pytorch_uses(job_after_packages):

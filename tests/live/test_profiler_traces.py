@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from harness import REPOSITORY, stallwatch
 REAL = Path(os.environ.get("STALLWATCH_TEST_TRACES", REPOSITORY.parent / "shared/traces"))
 EXPECTED = json.loads((REAL / "expected.json").read_text()) if (REAL / "expected.json").exists() else {}
 needs_real_traces = pytest.mark.skipif(not EXPECTED, reason=f"the real GPU traces are not in {REAL}")
+FILES = REAL.parent / "files"
 
 
 def report(path, *options):
@@ -47,6 +49,15 @@ def test_a_busy_gpu_gets_no_warning(name):
 def test_a_folder_of_real_traces_is_one_job():
     ranks = report(REAL / "hta-sampled-2rank")["ranks"]
     assert [(rank["rank"], rank["gpu"]["kernels"]) for rank in ranks] == [(0, 1154), (1, 1104)]
+
+
+@pytest.mark.skipif(not FILES.exists(), reason=f"the real GPU files are not in {FILES}")
+def test_real_steps_that_the_host_queues_in_2_ms_have_the_gpus_time():
+    small, large = FILES / "graphs-batch-1x.json.gz", FILES / "graphs-batch-8x.json.gz"
+    ranks = [report(path)["ranks"][0] for path in (small, large)]
+    assert [rank["step_s"] for rank in ranks] == pytest.approx([0.023, 0.170], rel=0.05)
+    assert [rank["pace"] for rank in ranks] == ["gpu", "gpu"]
+    assert re.search(r"7\.[2-4]\dx slower", stallwatch("diff", small, large).stdout)
 
 
 @needs_real_traces

@@ -17,7 +17,9 @@ SPLIT_TOLERANCE = 0.03
 TIME_TOLERANCE = 0.1
 # CUPTI 12.6 to 13.0 spoil the first records after the profiler has changed their clock.
 KERNELS_LOST_IN_HAND_OVER = 4
-BUDGETS = {"launch_bound_s": 0.01, "gpu_bound_s": 0.005, "afterwards_s": 0.03}
+BUDGETS = {"launch_bound": 0.01, "gpu_bound": 0.005, "afterwards": 0.03}
+# Bare runs that differ by more than this cannot show that a budget is kept.
+LARGEST_SPREAD = 0.03
 MIN_CHURNED_WINDOWS = 200
 
 
@@ -117,17 +119,21 @@ def hand_over(runner: Runner) -> str:
 def overhead(runner: Runner) -> str:
     """Each mode but `always` must keep to the budgets, beyond the spread of three bare runs."""
     runs = [(gpu, runner.run("healthy.both_kinds()", gpu=gpu)) for gpu in (None, "auto", "off", None, "passive", "always", None)]
-    lines, is_within = [], True
+    lines, is_within, is_steady = [], True, True
     for key, budget in BUDGETS.items():
         bare = sorted(run.values[key] for gpu, run in runs if gpu is None)
         spread = bare[-1] / bare[0] - 1
         costs = {gpu: run.values[key] / bare[1] - 1 for gpu, run in runs if gpu}
-        is_within &= all(cost <= budget + spread for gpu, cost in costs.items() if gpu != "always")
+        is_steady &= spread <= LARGEST_SPREAD
+        if spread <= LARGEST_SPREAD:
+            is_within &= all(cost <= budget + spread for gpu, cost in costs.items() if gpu != "always")
         modes = ", ".join(f"{gpu} {cost:+.1%}" for gpu, cost in costs.items())
-        lines.append(f"{key[:-2]} {bare[1] * 1e3:.2f} ms ±{spread:.1%}: {modes}, of {budget:.1%}")
+        lines.append(f"{key} ±{spread:.1%}: {modes}, of {budget:.1%}")
     auto = runs[1][1]
     lines.append("auto took a window" if auto.rank["gpu"] else f"auto took no window: {auto.report['blind_spots']}")
     require(is_within, "; ".join(lines))
+    if not is_steady:
+        raise Skipped(f"this machine is too noisy for a verdict; {'; '.join(lines)}")
     return "; ".join(lines)
 
 

@@ -194,7 +194,9 @@ std::string KernelTimePolicy::BlindSpot(bool has_captured, bool has_ended) const
     return has_ended ? absl::StrCat("kernel times were switched on ", churned_windows_, " times, as a test")
                      : "";
   if (stage_ == Stage::kLossy) return "CUPTI kept losing records, so no more kernel times were taken";
-  if (has_lost_records_) return "CUPTI lost records, so some steps have no kernel times";
+  // The records of running kernels are also lost when a profiler takes over, and the shim has then said that.
+  if (has_lost_records_ && has_ended && stage_ != Stage::kGone)
+    return "CUPTI lost records, so some steps have no kernel times";
   if (mode_ == GpuTimingMode::kAlways || stage_ == Stage::kGone) return "";
   if (stage_ == Stage::kOverBudget)
     return "steps became slower when kernel times were taken, so no more were taken";

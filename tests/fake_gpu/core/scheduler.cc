@@ -20,14 +20,14 @@ constexpr Nanos kUtilizationPeriod = kSecond / 2;
 constexpr Nanos kLaunchLatency = 2 * kMicrosecond;
 constexpr Nanos kSpinSlice = 20 * kMicrosecond;
 constexpr Nanos kPeerPollPeriod = 250 * kMicrosecond;
-// 32 samples of this make a utilisation window within NVML's 1/6 to 1 s.
 constexpr Nanos kSamplePeriod = 20 * kMillisecond;
 
 // Rules count executions, so a graph's kernels meet them on each replay.
 void ApplyRules(Operation& operation, int device) {
   bool timed = false;
   for (const Rule* rule : operation.kernel->rules) {
-    if (rule->action == Rule::Action::kLaunchError) continue;
+    using enum Rule::Action;
+    if (rule->action != kDuration && rule->action != kHang && rule->action != kFault) continue;
     const int64_t launches = ++rule->launches;
     if (launches < rule->first) continue;
     if (rule->action == Rule::Action::kHang) operation.hung = true;

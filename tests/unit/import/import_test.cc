@@ -89,9 +89,58 @@ TEST_CASE("a profiler trace gives steps, phases, GPU time and findings") {
   CHECK(gpu.phase_ns[pb::PHASE_FORWARD] == 1'200'008);
   CHECK(imported.analysis.timeline().Kernel(1).name() == R"(gemm<"}]\>)");
   const std::vector<Finding> findings = imported.analysis.Findings();
-  REQUIRE(findings.size() == 1);
+  REQUIRE(findings.size() == 2);
   CHECK(findings[0].id == "data-starved");
   CHECK(findings[0].location->file() == "data.py");
+  // Apart from its wait for batches, the GPU idles for three tenths of a step.
+  CHECK(std::pair(findings[1].id, findings[1].severity) ==
+        std::pair(std::string("launch-bound"), Severity::kNote));
+}
+
+TEST_CASE("the steps of a profiled host that runs ahead are as long as their work on the GPU") {
+  const Scratch scratch;
+  // The GPU still has 50 ms of earlier work, and then takes 20 ms for each step of 1 ms.
+  std::vector<std::string> events = {Event("kernel", "earlier", 0, 50'000, R"("correlation": 1)", 7)};
+  for (int step = 0; step < 4; ++step) {
+    const std::string correlation = absl::StrFormat(R"("correlation": %d)", step + 10);
+    events.insert(events.end(),
+                  {Event("user_annotation", absl::StrFormat("ProfilerStep#%d", step + 5), step * 1000, 1000),
+                   Event("cpu_op", "aten::mm", step * 1000 + 100, 100),
+                   Event("cuda_runtime", "cudaLaunchKernel", step * 1000 + 110, 5, correlation),
+                   Event("kernel", "gemm", 50'000 + step * 20'000, 20'000, correlation, 7)});
+  }
+  const Imported imported(WriteBytes(scratch / "trace.json", Trace(events)));
+  const StepAggregate& steps = imported.rank().history.steady();
+  CHECK(steps.PerStep(steps.PacedNs()) == Approx(20 * kMillisecond).epsilon(0.001));
+}
+
+TEST_CASE("the ranks of a merged trace are kept apart") {
+  const Scratch scratch;
+  std::vector<std::string> events = Steps(3);
+  for (const std::string& event : Steps(2))
+    events.push_back(absl::StrReplaceAll(event, {{R"("pid": 9)", R"("pid": 10)"}}));
+  const Imported imported(WriteBytes(scratch / "merged.json", Trace(events)));
+  REQUIRE(imported.analysis.timeline().ranks().size() == 2);
+  for (const size_t rank : {0, 1}) {
+    CHECK(imported.rank(rank).history.steps() == 3 - rank);
+    CHECK(imported.rank(rank).gpu.whole.kernels == 3 - rank);
+  }
+}
+
+TEST_CASE("an annotation under another pid makes no second rank") {
+  const Scratch scratch;
+  std::vector<std::string> events = Steps(1);
+  events[0] = absl::StrReplaceAll(events[0], {{R"("pid": 9)", R"("pid": 10)"}});
+  CHECK(Imported(WriteBytes(scratch / "trace.json", Trace(events))).analysis.timeline().ranks().size() == 1);
+}
+
+TEST_CASE("the arrows in a trace of torch.autograd.profiler are no malformed events") {
+  const Scratch scratch;
+  const Imported imported(WriteBytes(scratch / "trace.json", R"([
+      {"name": "aten::mm", "ph": "X", "ts": 10, "dur": 90, "tid": 1, "pid": "CPU functions", "args": {}},
+      {"name": "aten::mm", "ph": "s", "ts": 10, "tid": 1, "pid": "CPU functions", "id": 0, "cat": "cpu_to_cuda", "args": {}}])"));
+  CHECK(imported.said.empty());
+  CHECK(imported.PhaseUs(pb::PHASE_FORWARD) == 90);
 }
 
 TEST_CASE("a batch that no backward pass follows is validation") {

@@ -24,6 +24,17 @@ TEST_CASE("a short kernel name keeps the operator and drops the types") {
   CHECK(ShortKernelName("<(") == "<(");
 }
 
+TEST_CASE("kernels that communicate are known, whichever library they are of") {
+  for (const char* name :
+       {"ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevComm*)", "void rcclGenericKernel<2>()",
+        "void deep_ep::internode::dispatch<false, 8>(int4*)",
+        "void vllm::cross_device_reduce_1stage<float>()",
+        "void c10d::intra_node_comm::one_shot_all_reduce_kernel<8>()"})
+    CHECK(IsCommunicationKernel(name));
+  CHECK_FALSE(IsCommunicationKernel("void at::native::reduce_kernel<512, 1>(int)"));
+  CHECK_FALSE(IsCommunicationKernel("void at::native::_scatter_gather_elementwise_kernel<128, 4>(int)"));
+}
+
 TEST_CASE("matrix kernels are known by their own name, not by their arguments'") {
   CHECK(IsMatrixKernel("ampere_sgemm_128x64_nn"));
   CHECK(IsMatrixKernel("void cudnn::cnn::wgrad_alg0_engine<float>(int)"));

@@ -29,7 +29,9 @@ class ArbitraryRun {
       added.set_provisional(step <= provisional_steps);
       added.set_starts_training(step == 1 || step == provisional_steps + 1 || Below(40) == 0);
       added.set_unfinished(step == steps);
-      if (is_timed_) AddKernelTimes(step);
+      if (is_timed_) AddGpuStep(step).set_kernels(10);
+      if (on_gpu_ && seed % 4 < 2 && Below(4) != 0) AddGpuStep(step).set_from_marks(true);
+      if (on_gpu_ && seed % 7 < 4) Add().mutable_gpu_state()->set_utilisation_percent(Below(120));
       records.emplace_back(NewRecord(0, now_ns_)).mutable_checkup();
     }
     Add().mutable_exit()->set_clean(true);
@@ -119,17 +121,26 @@ class ArbitraryRun {
     return step;
   }
 
-  void AddKernelTimes(uint64_t number) {
+  pb::GpuStep& AddGpuStep(uint64_t number) {
     pb::GpuStep& step = *Add().mutable_gpu_step();
     step.set_step(number);
-    step.set_kernels(10);
+    step.set_exposed_copy_ns(AnyNs());
+    step.set_lag_ns(AnyNs());
+    step.set_paced_ns(AnyNs());
+    step.set_paced_steps(Below(3));
     step.set_span_ns(AnyNs());
     step.set_busy_ns(AnyNs());
     step.set_exposed_comm_ns(AnyNs());
     for (int phase = 0; phase < kPhaseCount; ++phase) {
       step.add_phase_ns(AnyNs());
       step.add_idle_ns(AnyNs());
+      step.add_host_copy_ns(AnyNs());
+      pb::GpuStep::Line& line = *step.add_lines();
+      line.set_stack(Below(kStacks + 1));
+      line.set_phase(AnyPhase());
+      line.set_duration_ns(AnyNs());
     }
+    return step;
   }
 
   std::mt19937_64 random_;
@@ -160,9 +171,12 @@ TEST_CASE("the ledger's entries add up to the wall time, to the nanosecond") {
       charged.insert(row.account);
     }
     CHECK(sum_ns == run.wall_ns);
-    // Without kernel times, no time moves from one phase to another.
-    if (view.rank.gpu.recent.empty())
-      CHECK(SteadyLedger(view, view.window()).ByPhase() == view.window().phase_ns);
+    // Without times from the GPU, no time moves from one phase to another. Shares of utilisation are rounded.
+    if (!view.rank.gpu.recent.empty() || view.window().gpu.marked_steps > 0) continue;
+    const PhaseTimes charged_ns = SteadyLedger(view, view.window()).ByPhase();
+    const double rounding_ns = view.window().usage.gpu_readings > 0 ? 1 : 0;
+    for (const pb::Phase phase : kPhases)
+      CHECK(charged_ns[phase] == Approx(view.window().phase_ns[phase]).epsilon(0).margin(rounding_ns));
   }
   // Only `link` is missing, since these runs have one rank.
   CHECK(charged.size() == kAccountCount - 1);

@@ -14,6 +14,8 @@ struct Loop {
   uint64_t syncs = 1;
   double slowdown_while_timed = 1;
   double slowdown_afterwards = 1;
+  uint64_t queued_ms = 0;  // as marks show it
+  bool loses_records = false;
 };
 
 // A process that does what the policy wants, at its next step.
@@ -32,6 +34,9 @@ struct Job {
       pb::GpuTiming timing;
       timing.set_state(is_on ? pb::GpuTiming::ON : pb::GpuTiming::OFF);
       policy.AddTiming(now_ns + 1, timing);
+      if (is_on) asked.push_back(policy.wanted());
+      timing.set_state(pb::GpuTiming::LOST);
+      if (is_on && loop.loses_records) policy.AddTiming(now_ns + 1, timing);
     }
     const double slowdown = is_on ? loop.slowdown_while_timed : windows > 0 ? loop.slowdown_afterwards : 1;
     const auto step_ns = static_cast<uint64_t>(loop.step_ms * kMillisecond * slowdown);
@@ -47,6 +52,10 @@ struct Job {
     count(pb::COUNTER_LAUNCHES, loop.launches);
     count(pb::COUNTER_SYNCS, loop.syncs);
     policy.AddLaunchSample(loop.in_launch_ms * kMillisecond);
+    pb::GpuStep marked;
+    marked.set_from_marks(true);
+    marked.set_busy_ns(loop.queued_ms * kMillisecond);
+    policy.AddGpuStep(marked);
     policy.AddStep(now_ns += step_ns, step);
     timed_ns += is_on ? step_ns : 0;
     ++steps;
@@ -57,6 +66,7 @@ struct Job {
   uint64_t timed_ns = 0;
   uint64_t steps = 0;
   std::vector<uint64_t> first_timed_steps;
+  std::vector<KernelTimes> asked;
   int windows = 0;
   bool is_on = false;
 };
@@ -132,6 +142,42 @@ TEST_CASE("a host that waits in a full launch queue is timed") {
   Job job;
   job.Run({.waiting_ms = 0, .in_launch_ms = 80, .syncs = 0}, 2);
   CHECK(job.windows == 1);
+}
+
+TEST_CASE("a host that never waits is timed if its GPU is behind, or if it launches little") {
+  Job job;
+  job.Run(GENERATE(Loop{.waiting_ms = 0, .syncs = 0, .queued_ms = 90}, Loop{.waiting_ms = 0, .launches = 50}),
+          2);
+  CHECK(job.windows == 1);
+}
+
+TEST_CASE("only the first window of a young job is one that an old CUPTI may take") {
+  Job young;
+  young.Run({}, 40);
+  CHECK(young.asked == std::vector{KernelTimes::kEarlyWindow, KernelTimes::kLaterWindow});
+
+  Job old;
+  old.Run({.waiting_ms = 0}, 700);
+  old.Run({}, 5);
+  CHECK(old.asked == std::vector{KernelTimes::kLaterWindow});
+}
+
+TEST_CASE("timing outlasts a window that has lost records, but not three in a row") {
+  Job job;
+  job.Run({.loses_records = true}, 5);
+  job.Run({}, 100);
+  CHECK(job.windows == 4);
+  job.Run({.loses_records = true}, 600);
+  CHECK(job.windows == 7);
+  CHECK_THAT(job.policy.BlindSpot(false, false), HasText("kept losing records"));
+}
+
+TEST_CASE("always takes windows once a graph has been made, whatever they cost") {
+  Job job(GpuTimingMode::kAlways);
+  job.policy.NoteGraphs();
+  job.Run({.waiting_ms = 0, .slowdown_while_timed = 2}, 600);
+  CHECK(job.windows > 10);
+  CHECK(Share(job.timed_ns, job.now_ns) < 0.06);
 }
 
 TEST_CASE("a host that CUPTI would slow is not timed, and the report says so") {

@@ -134,12 +134,14 @@ TEST_CASE("the records of the job's state follow the schema") {
         "3.12|2.5|/not\xFFtext|1|");
 
   for (int on = 0; on < 3; ++on) {
-    WriteStatus(written.Writer(), {on == 0, kBig, on == 1, on == 2, 4, 5, kBig + 1, on == 1});
+    WriteStatus(written.Writer(),
+                {on == 0, kBig, on == 1, on == 2, 4, 5, kBig + 1, on == 1, kBig + 2, on == 2});
     const pb::Status status = written.Take().status();
     CHECK(Text(status.anomaly_mode(), status.anomaly_stack(), status.launch_blocking(), status.gpus_hidden(),
                status.torch_threads(), status.gpu_allocated_mib(),
                status.allocator_retries()) == Text(on == 0, kBig, on == 1, on == 2, 4, 5, kBig + 1));
-    CHECK(status.gc_disabled() == (on == 1));
+    CHECK(Text(status.gc_disabled(), status.allocator_frees(), status.cudnn_benchmark()) ==
+          Text(on == 1, kBig + 2, on == 2));
   }
 
   WriteGuardFailure(written.Writer(), "size", kFrame);
@@ -175,7 +177,8 @@ TEST_CASE("the records about GPUs follow the schema") {
   CHECK(Text(call.kind(), call.stack(), call.count(), call.bytes()) ==
         Text(pb::GpuCall::FREE, kBig, kBig + 1, kBig + 2));
 
-  const GpuWorkItem items[] = {{wire::GpuWorkKind::kMemset, 3, kBig, kBig + 1, kBig + 2, 4, 5, true}};
+  const GpuWorkItem items[] = {
+      {wire::GpuWorkKind::kMemset, 3, kBig, kBig + 1, kBig + 2, 4, 5, true, kBig + 3}};
   WriteGpuWork(written.Writer(), items);
   const pb::GpuWork work = written.Take().gpu_work();
   REQUIRE(work.items_size() == 1);
@@ -184,9 +187,21 @@ TEST_CASE("the records about GPUs follow the schema") {
              item.stream(),
              item.follows_sync()) == Text(pb::GpuWork::MEMSET, 3, kBig, kBig + 1, kBig + 2, 4, 5, true));
 
-  WriteGpuTiming(written.Writer(), wire::GpuTimingState::kDelivered, kBig);
+  CHECK(item.stack() == kBig + 3);
+
+  WriteGpuTiming(written.Writer(), wire::GpuTimingState::kLost, kBig, kBig - 1);
   const pb::GpuTiming timing = written.Take().gpu_timing();
-  CHECK(Text(timing.state(), timing.until_ns()) == Text(pb::GpuTiming::DELIVERED, kBig));
+  CHECK(Text(timing.state(), timing.until_ns(), timing.from_ns()) ==
+        Text(pb::GpuTiming::LOST, kBig, kBig - 1));
+
+  const GpuMarkRecord passed[] = {{kBig, kBig + 1, std::nullopt, true}, {kBig + 2, 0, 0, false}};
+  WriteGpuMarks(written.Writer(), passed);
+  const pb::GpuMarks marks = written.Take().gpu_marks();
+  REQUIRE(marks.marks_size() == 2);
+  const pb::GpuMarks::Mark& first = marks.marks(0);
+  CHECK(Text(first.boundary_ns(), first.unreached_ns(), first.has_elapsed_ns(), first.follows_gap()) ==
+        Text(kBig, kBig + 1, false, true));
+  CHECK(marks.marks(1).has_elapsed_ns());
 
   WriteGpuDevice(written.Writer(), {1, "H100", "GPU-1", 90, 81559});
   const pb::GpuDevice device = written.Take().gpu_device();

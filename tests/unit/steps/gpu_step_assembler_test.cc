@@ -10,6 +10,7 @@ namespace {
 constexpr uint32_t kGemm = 1;
 constexpr uint32_t kAllReduce = 2;
 constexpr uint32_t kCopy = 0;
+constexpr uint32_t kHostCopy = 3;
 
 // Step N runs from N000 to N999: 200 of data, 300 of forward, 400 of backward, 100 of optimizer.
 class Job {
@@ -33,11 +34,13 @@ class Job {
   }
 
   void Work(uint32_t kernel, uint64_t launch_ns, uint64_t start_ns, uint64_t end_ns,
-            bool follows_sync = false) {
+            bool follows_sync = false, uint64_t stack = 0) {
     pb::Record record;
     pb::GpuWork::Item& item = *record.mutable_gpu_work()->add_items();
     item.set_kind(kernel == kCopy ? pb::GpuWork::COPY : pb::GpuWork::KERNEL);
+    if (kernel == kHostCopy) item.set_kind(pb::GpuWork::HOST_COPY);
     item.set_kernel(kernel);
+    item.set_stack(stack);
     item.set_launch_ns(launch_ns);
     item.set_start_ns(start_ns);
     item.set_duration_ns(end_ns - start_ns);
@@ -49,6 +52,14 @@ class Job {
     pb::Record record = NewRecord(7, time_ns);
     record.mutable_gpu_timing()->set_state(state);
     record.mutable_gpu_timing()->set_until_ns(time_ns);
+    assembler.Add(record);
+  }
+
+  void Lose(uint64_t from_ns, uint64_t until_ns) {
+    pb::Record record;
+    record.mutable_gpu_timing()->set_state(pb::GpuTiming::LOST);
+    record.mutable_gpu_timing()->set_from_ns(from_ns);
+    record.mutable_gpu_timing()->set_until_ns(until_ns);
     assembler.Add(record);
   }
 
@@ -104,6 +115,74 @@ TEST_CASE("communication is exposed where no compute kernel overlaps it") {
   CHECK(job.written[0].comm_ns() == 300);
   CHECK(job.written[0].exposed_comm_ns() == 200);
   CHECK(job.written[0].phase_ns(pb::PHASE_BACKWARD) == 250);
+}
+
+TEST_CASE(
+    "a copy from the host is exposed where nothing else runs, and work goes to the line that launched it") {
+  Job job;
+  job.Timing(pb::GpuTiming::ON, 1000);
+  job.Work(kHostCopy, 1100, 1100, 1300);
+  job.Work(kGemm, 1250, 1250, 1400, false, /*stack=*/5);
+  job.Work(kGemm, 1260, 1400, 1450, false, /*stack=*/5);
+  job.Work(kGemm, 1600, 1600, 1900, false, /*stack=*/5);
+  job.Step();
+  job.Timing(pb::GpuTiming::DELIVERED, 2000);
+  REQUIRE(job.written.size() == 1);
+  const pb::GpuStep& step = job.written[0];
+  CHECK(step.host_copy_ns(pb::PHASE_DATA) == 200);
+  CHECK(step.exposed_copy_ns() == 150);
+  REQUIRE(step.lines_size() == 2);
+  CHECK(std::tuple(step.lines(0).stack(), step.lines(0).phase(), step.lines(0).duration_ns()) ==
+        std::tuple(5U, pb::PHASE_BACKWARD, 300U));
+  CHECK(std::tuple(step.lines(1).stack(), step.lines(1).phase(), step.lines(1).duration_ns()) ==
+        std::tuple(5U, pb::PHASE_FORWARD, 200U));
+}
+
+TEST_CASE("a step whose work ends long after it is as long as that work") {
+  Job job;
+  job.Timing(pb::GpuTiming::ON, 1000);
+  for (uint64_t step = 0; step < 3; ++step) {
+    job.Work(kGemm, 1000 + 1000 * step, 1000 + 9000 * step, 10000 + 9000 * step);
+    job.Step();
+  }
+  job.Timing(pb::GpuTiming::DELIVERED, 4000);
+  REQUIRE(job.written.size() == 3);
+  for (const pb::GpuStep& step : job.written) {
+    CHECK(step.lag_ns() == 8000 * step.step());
+    CHECK(step.paced_ns() == 9000);
+  }
+}
+
+TEST_CASE("work that was queued before the first step is no part of it") {
+  Job job;
+  job.Timing(pb::GpuTiming::ON, 0);
+  job.Work(kGemm, 1, 1000, 6000);
+  job.Work(kGemm, 1300, 6000, 8000);
+  job.Step();
+  job.Timing(pb::GpuTiming::DELIVERED, 2000);
+  REQUIRE(job.Numbers() == std::vector<uint64_t>{0, 1});
+  CHECK(job.written[0].busy_ns() == 5000);
+  CHECK(job.written[1].busy_ns() == 2000);
+  CHECK(job.written[1].paced_ns() == 2000);
+}
+
+TEST_CASE("lost work costs its step, and the next one too if the end of the work is unknown") {
+  const bool loses_last = GENERATE(false, true);
+  Job job;
+  job.Timing(pb::GpuTiming::ON, 1000);
+  const uint64_t lost_ns = loses_last ? 2600 : 2300;
+  for (uint64_t at_ns = 1000; at_ns < 5000; at_ns += 1000) {
+    if (at_ns + 300 != lost_ns) job.Work(kGemm, at_ns + 300, at_ns + 300, at_ns + 600);
+    if (at_ns + 600 != lost_ns) job.Work(kGemm, at_ns + 600, at_ns + 600, at_ns + 1300);
+    job.Step();
+  }
+  job.Lose(lost_ns, lost_ns + 1);
+  job.Timing(pb::GpuTiming::DELIVERED, 5000);
+  CHECK(job.Numbers() == (loses_last ? std::vector<uint64_t>{1, 4} : std::vector<uint64_t>{1, 3, 4}));
+  for (const pb::GpuStep& step : job.written) {
+    CHECK(step.busy_ns() == 1000);
+    CHECK(step.span_ns() == 1000);
+  }
 }
 
 TEST_CASE("only steps that were timed throughout are written") {

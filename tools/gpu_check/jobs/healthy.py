@@ -133,12 +133,24 @@ def median_step_s(trainer: Trainer, seconds: float) -> float:
     return statistics.median(times)
 
 
+def median_step_in_sums(trainer: Trainer, seconds: float) -> float:
+    """A host's speed drifts by more than watching costs, so each step is divided by the time of a sum beside it."""
+    ratios = []
+    for _ in running(seconds):
+        begin = time.perf_counter()
+        trainer.train(1)
+        middle = time.perf_counter()
+        sum(number * number for number in range(20_000))
+        ratios.append((middle - begin) / (time.perf_counter() - middle))
+    return statistics.median(ratios)
+
+
 def both_kinds() -> None:
     """Times a launch-bound loop, then a GPU-bound one in which `auto` takes a window, and then the first again."""
     small, large = launch_bound(), gpu_bound()
-    before_s = median_step_s(small, 1.5)
+    before = median_step_in_sums(small, 1.5)
     gpu_bound_s = median_step_s(large, 2.5)
-    print_values(launch_bound_s=before_s, gpu_bound_s=gpu_bound_s, afterwards_s=median_step_s(small, 1.5))
+    print_values(launch_bound=before, gpu_bound=gpu_bound_s, afterwards=median_step_in_sums(small, 1.5))
 
 
 def beside_a_side_stream(seconds: float) -> None:

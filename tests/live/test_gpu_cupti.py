@@ -1,0 +1,72 @@
+"""CUPTI loses records, hands them back late, and before 13.0 Update 1 may deadlock as it is switched off."""
+
+import pytest
+from gpu_job import GPU_MODEL, GPU_STEP, LOGGED, blind_spots, errors, mode, truth
+from harness import Run, train
+from recorded import Recorded, wait_for_records
+
+SLOW = {**LOGGED, "kernel_us": "gemm=20000"}
+STEPS = """
+    for _ in range(12):
+        update(model, optimizer, x).item()
+"""
+# The sleep is so long that a window is cheap however slow the machine is, and its steps seem no slower for it.
+UNTIL_ENOUGH = """
+    while not os.path.exists("enough of windows"):
+        step().item()
+        time.sleep(0.05)
+"""
+
+
+def timed_steps(recorded: Recorded) -> list:
+    return [step for step in recorded.all("gpu_step") if not step.from_marks and step.kernels > 0]
+
+
+def assert_whole(steps: list):
+    assert len({step.kernels for step in steps}) == 1
+    assert [step.busy_ns for step in steps] == pytest.approx([100e6] * len(steps), rel=0.01)
+
+
+@pytest.mark.parametrize("loss", ["cupti_zero", "cupti_invalid", "cupti_drop"])
+def test_a_lost_record_costs_the_detail_of_some_steps_and_later_ones_are_timed(tmp_path, loss):
+    script = """
+        for number in range(30):
+            update(model, optimizer, x).item()
+    """
+    run = train(tmp_path, GPU_MODEL, script, gpu={**SLOW, loss: "gemm@8"}, env=mode("always"))
+    steps = timed_steps(Recorded(run))
+    assert_whole(steps)
+    assert steps[-1].step == 30 and len(steps) < 29
+    assert "CUPTI lost records" in blind_spots(run) and errors(run) == []
+
+
+@pytest.mark.parametrize("state", ["late", "keeps"])
+def test_buffers_that_come_back_late_or_never_cost_nothing(tmp_path, state):
+    run = train(tmp_path, GPU_MODEL, STEPS, gpu={**SLOW, "cupti": state}, env=mode("always"))
+    steps = timed_steps(Recorded(run))
+    assert_whole(steps)
+    assert [step.step for step in steps][:10] == list(range(2, 12))
+
+
+def test_an_old_cupti_gets_one_window_which_closes_while_the_gpu_idles(tmp_path):
+    with Run(tmp_path, GPU_STEP, UNTIL_ENOUGH, gpu={**SLOW, "cupti_version": 26}) as run:
+        wait_for_records(run, "windows", lambda seen: any("only once" in each.what for each in seen.all("blind_spot")))
+        run.finish()
+    assert [each["name"] for each in truth(run, "cupti") if each["name"] != "flush"] == ["disable"]
+    recorded = Recorded(run)
+    assert_whole(timed_steps(recorded))
+    marked = [step.step for step in recorded.all("gpu_step") if step.from_marks]
+    assert marked[-1] > timed_steps(recorded)[-1].step
+
+
+def test_a_profiler_that_reaches_cupti_from_python_is_given_way_to(tmp_path):
+    (tmp_path / "cupti.py").write_text("")
+    script = """
+        for number in range(12):
+            if number == 6:
+                import cupti
+            update(model, optimizer, x).item()
+    """
+    run = train(tmp_path, GPU_MODEL, script, gpu=SLOW, env=mode("always"))
+    assert "a profiler took over CUPTI" in blind_spots(run)
+    assert max(step.step for step in timed_steps(Recorded(run))) <= 6

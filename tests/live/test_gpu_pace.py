@@ -1,0 +1,131 @@
+"""The step and its phases on the GPU's clock, held against the stand-in's own log."""
+
+import pytest
+from gpu_job import GPU_MODEL, LOGGED, blind_spots, errors, mode, printed, truth
+from harness import need, train
+from recorded import Recorded
+
+# The host needs about a millisecond for a step, and the GPU 100 ms for forward and 150 ms for backward. A starved
+# host can only add idle time, so the tests ask for the time in which the GPU was busy, which it cannot raise.
+SLOW = {**LOGGED, "kernel_us": "gemm=50000"}
+STEP_S = 0.25
+STEPS = 12
+
+
+def marked_steps(run) -> list:
+    return [step for step in Recorded(run).all("gpu_step") if step.from_marks]
+
+
+def assert_paced_by_gpu(run):
+    rank = run.rank
+    assert (rank["pace"], errors(run)) == ("gpu", [])
+    assert rank["step_s"] == pytest.approx(STEP_S, rel=0.02)
+    assert (rank["split"]["forward"], rank["split"]["backward"]) == pytest.approx((0.4, 0.6), abs=0.03)
+
+
+@pytest.mark.parametrize("gpu_mode", ["auto", "off"])
+def test_a_loop_that_never_waits_has_the_gpus_step_and_split(tmp_path, gpu_mode):
+    script = f"""
+        for _ in range({STEPS}):
+            update(model, optimizer, x)
+        torch.cuda.synchronize()
+    """
+    run = train(tmp_path, GPU_MODEL, script, gpu=SLOW, env=mode(gpu_mode))
+    assert_paced_by_gpu(run)
+    assert "the GPU sets the pace" in run.stderr
+    # The job's own synchronisations are the only ones.
+    assert len(truth(run, "sync", name="cudaDeviceSynchronize")) == 1
+    assert [each for each in truth(run, "sync") if "Event" in each["name"]] == []
+
+
+def test_a_model_on_a_stream_of_the_second_gpu_is_marked_there(tmp_path):
+    script = f"""
+        with torch.cuda.stream(torch.cuda.Stream("cuda:1")):
+            model, x = mlp(64).to("cuda:1"), torch.ones(32, 64, device="cuda:1")
+            optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+            for _ in range({STEPS}):
+                update(model, optimizer, x)
+        torch.cuda.synchronize("cuda:1")
+    """
+    run = train(tmp_path, script, gpu=SLOW, env=mode("off"))
+    assert_paced_by_gpu(run)
+    assert {event["device"] for event in truth(run, "event")} == {1}
+
+
+def test_replays_have_the_gpus_step_and_no_event_is_captured(tmp_path):
+    script = f"""
+        update(model, optimizer, x)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            update(model, optimizer, x)
+        for _ in range({2 * STEPS}):
+            graph.replay()
+        torch.cuda.synchronize()
+    """
+    run = train(tmp_path, GPU_MODEL, script, gpu=SLOW)
+    assert {event["name"] for event in truth(run, "event")} == {"recorded"}
+    assert (run.rank["pace"], run.rank["step_s"]) == ("gpu", pytest.approx(STEP_S, rel=0.02))
+
+
+def test_passive_makes_no_call_and_claims_no_phases(tmp_path):
+    script = """
+        for _ in range(3):
+            update(model, optimizer, x).item()
+    """
+    run = train(tmp_path, GPU_MODEL, script, gpu=SLOW, env=mode("passive"))
+    assert truth(run, "event", "cupti") == [] and Recorded(run).all("gpu_step") == []
+    assert "STALLWATCH_GPU is passive" in blind_spots(run)
+
+
+def test_quick_steps_get_no_more_events_than_their_budget(tmp_path):
+    script = """
+        for _ in range(3000):
+            update(model, optimizer, x)
+        torch.cuda.synchronize()
+    """
+    run = train(tmp_path, GPU_MODEL, script, gpu=LOGGED, env=mode("off"))
+    events = truth(run, "event")
+    # One for each 4 ms, beyond the 1,024 that may be saved up and the rest of the last run.
+    assert len(events) <= 1024 + 16 + (events[-1]["start"] - events[0]["start"]) / 4e6
+    assert len(marked_steps(run)) > 100
+
+
+def test_gpu_time_goes_to_the_line_that_launched_it_in_every_phase(tmp_path):
+    script = """
+        for _ in range(12):
+            optimizer.zero_grad()
+            hidden = model(x)
+            loss = hidden.softmax(1).sum()  # culprit
+            loss.backward()
+            optimizer.step()
+            x.cumsum(1)  # culprit
+            loss.item()
+    """
+    gpu = {"kernel_us": "softmax_warp_forward=100000;softmax_warp_backward=200000;scan=150000"}
+    run = train(tmp_path, GPU_MODEL, script, gpu=gpu, env=mode("always"))
+    recorded = Recorded(run)
+    longest = {
+        (recorded.line(line.stack).split("  #")[0], round(line.duration_ns / 1e6))
+        for step in recorded.all("gpu_step")
+        for line in step.lines
+        if line.duration_ns > 50e6
+    }
+    softmax = "loss = hidden.softmax(1).sum()"
+    assert longest == {(softmax, 100), (softmax, 200), ("x.cumsum(1)", 150)}
+
+
+def test_the_launches_of_compiled_code_are_counted(tmp_path):
+    need("compile")
+    script = """
+        model = torch.compile(model)
+        update(model, optimizer, x).item()
+        print(time.monotonic_ns())
+        for _ in range(5):
+            update(model, optimizer, x).item()
+    """
+    run = train(tmp_path, GPU_MODEL, script, gpu=LOGGED, env=mode("off", TORCHINDUCTOR_COMPILE_THREADS=1))
+    counted = sum(each["count"] for each in run.rank["launches"] if each["name"] == "a kernel of torch.compile")
+    # The first step also tunes its kernels, which it launches in another way.
+    kernels = truth(run, "kernel", via="driver")
+    later = sum(kernel["queued"] > printed(run) for kernel in kernels)
+    assert 0 < later <= counted <= later + later // 5

@@ -1,0 +1,124 @@
+#include "collector/steps/marked_steps.h"
+
+#include <ranges>
+
+#include "tests/unit/catch.h"
+
+namespace stallwatch {
+namespace {
+
+// A host and its GPU. Each step has a forward and a backward phase, whose work is queued as they begin.
+class MarkedJob {
+ public:
+  struct Plan {
+    uint64_t host_ms;  // for each phase
+    uint64_t forward_ms;
+    uint64_t backward_ms;
+    bool has_marks = true;
+  };
+
+  MarkedJob() : steps_(7, [this](const pb::Record& record) { written.push_back(record.gpu_step()); }) {
+    Read();
+    Mark(true);
+  }
+
+  void Step(const Plan& plan) {
+    pb::Step step;
+    step.mutable_phase_ns()->Resize(kPhaseCount, 0);
+    for (const auto& [phase, work_ms] :
+         {std::pair(pb::PHASE_FORWARD, plan.forward_ms), {pb::PHASE_BACKWARD, plan.backward_ms}}) {
+      gpu_ns_ = std::max(gpu_ns_, host_ns_) + work_ms * kMillisecond;
+      host_ns_ += plan.host_ms * kMillisecond;
+      step.set_phase_ns(phase, plan.host_ms * kMillisecond);
+      step.add_spans(PhaseSpan{phase, plan.host_ms * kMillisecond}.Pack());
+      Mark(plan.has_marks);
+    }
+    pb::Record record = NewRecord(7, host_ns_);
+    *record.mutable_step() = step;
+    steps_.Add(record);
+  }
+
+  // Hands the marks over once the GPU has passed them all.
+  void Read() {
+    pb::Record record = NewRecord(7, std::max(gpu_ns_, host_ns_));
+    *record.mutable_gpu_marks() = std::exchange(marks, {});
+    steps_.Add(record);
+  }
+
+  std::vector<uint64_t> Numbers() const {
+    std::vector<uint64_t> numbers;
+    std::ranges::transform(written, std::back_inserter(numbers), &pb::GpuStep::step);
+    return numbers;
+  }
+
+  std::vector<pb::GpuStep> written;
+  pb::GpuMarks marks;
+
+ private:
+  void Mark(bool is_placed) {
+    const bool follows_gap = !std::exchange(was_placed_, is_placed);
+    if (!is_placed) return;
+    pb::GpuMarks::Mark& mark = *marks.add_marks();
+    mark.set_boundary_ns(host_ns_);
+    mark.set_follows_gap(follows_gap);
+    const uint64_t passed_ns = std::max(gpu_ns_, host_ns_);
+    if (passed_ns_ != 0) mark.set_elapsed_ns(passed_ns - passed_ns_);
+    passed_ns_ = passed_ns;
+  }
+
+  MarkedSteps steps_;
+  uint64_t host_ns_ = kSecond;
+  uint64_t gpu_ns_ = 0;
+  uint64_t passed_ns_ = 0;
+  bool was_placed_ = false;
+};
+
+TEST_CASE("marks give the GPU's step and phases to a host that runs far ahead") {
+  MarkedJob job;
+  for (int step = 0; step < 10; ++step) job.Step({.host_ms = 1, .forward_ms = 30, .backward_ms = 60});
+  CHECK(job.written.empty());
+  job.Read();
+  REQUIRE(job.written.size() == 10);
+  for (const pb::GpuStep& step : job.written | std::views::drop(1)) {
+    CHECK(step.from_marks());
+    CHECK(step.phase_ns(pb::PHASE_FORWARD) == 30 * kMillisecond);
+    CHECK(step.phase_ns(pb::PHASE_BACKWARD) == 60 * kMillisecond);
+    CHECK(step.paced_ns() == 90 * kMillisecond);
+    CHECK(step.lag_ns() == step.step() * 88 * kMillisecond);
+  }
+}
+
+TEST_CASE("marks claim no work for a GPU that keeps up with its host") {
+  MarkedJob job;
+  for (int step = 0; step < 10; ++step) {
+    job.Step({.host_ms = 10, .forward_ms = 1, .backward_ms = 2});
+    job.Read();
+  }
+  REQUIRE(job.written.size() == 10);
+  for (const pb::GpuStep& step : job.written) {
+    CHECK(step.busy_ns() + step.lag_ns() == 0);
+    CHECK(step.paced_ns() == 20 * kMillisecond);
+  }
+}
+
+TEST_CASE("steps without marks get no phases, and their pace is known from the next that has them") {
+  MarkedJob job;
+  for (int step = 1; step <= 10; ++step)
+    job.Step({.host_ms = 1, .forward_ms = 30, .backward_ms = 60, .has_marks = step < 3 || step > 7});
+  job.Read();
+  REQUIRE(job.Numbers() == std::vector<uint64_t>{1, 2, 9, 10});
+  CHECK(job.written[2].busy_ns() == 90 * kMillisecond);
+  CHECK(job.written[2].paced_steps() == 7);
+  CHECK(job.written[2].paced_ns() == 630 * kMillisecond);
+}
+
+TEST_CASE("a mark that cannot be compared with the one before it costs one step") {
+  MarkedJob job;
+  for (int step = 1; step <= 4; ++step) job.Step({.host_ms = 10, .forward_ms = 1, .backward_ms = 2});
+  job.marks.mutable_marks(3)->clear_elapsed_ns();
+  job.Read();
+  CHECK(job.Numbers() == std::vector<uint64_t>{1, 3, 4});
+}
+
+}  // namespace
+}  // namespace stallwatch
