@@ -5,8 +5,13 @@ target_link_libraries(null_runtime PRIVATE cuda_headers)
 target_link_options(null_runtime PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/null_runtime.map)
 set_target_properties(null_runtime PROPERTIES OUTPUT_NAME cudart SOVERSION 11.0)
 
+file(CONFIGURE OUTPUT null_blas.map CONTENT "libcublasLt.so.11 { global: cublas*; local: *; };\n")
+add_library(null_blas SHARED null_blas.cc)
+target_link_options(null_blas PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/null_blas.map)
+set_target_properties(null_blas PROPERTIES OUTPUT_NAME cublasLt SOVERSION 11)
+
 add_library(launch_loop MODULE launch_loop.cc)
-target_link_libraries(launch_loop PRIVATE null_runtime cuda_headers)
+target_link_libraries(launch_loop PRIVATE null_blas null_runtime cuda_headers)
 
 add_library(wait_loop MODULE wait_loop.cc)
 

@@ -8,6 +8,8 @@
 
 extern "C" void __cudaRegisterFunction(void**, const char*, char*, const char*, int, void*, void*, void*,
                                        void*, int*);
+// The wrapper passes on the same number of words whatever the function takes, so the arguments are left out.
+extern "C" int cublasLtMatmul();
 
 namespace {
 
@@ -35,6 +37,15 @@ extern "C" double TimeLaunches(int rounds) {
       if (cudaLaunchKernel(name, {}, {}, nullptr, 0, nullptr) != cudaSuccess) return -1;
       if (cudaGetLastError() != cudaSuccess) return -1;
     }
+  }
+  return static_cast<double>(stallwatch::NowNs() - begin_ns) / (rounds * kKernels);
+}
+
+// Does the same for as many calls of cuBLAS.
+extern "C" double TimeProducts(int rounds) {
+  const uint64_t begin_ns = stallwatch::NowNs();
+  for (int call = 0; call < rounds * kKernels; ++call) {
+    if (cublasLtMatmul() != 0) return -1;
   }
   return static_cast<double>(stallwatch::NowNs() - begin_ns) / (rounds * kKernels);
 }
