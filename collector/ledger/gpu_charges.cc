@@ -43,6 +43,24 @@ std::vector<LedgerEntry> CopyingLines(const StepAggregate& steps, pb::Phase phas
   return lines;
 }
 
+// While the GPU finishes the steps before a validation, what the host does is hidden. That time counts as
+// math.
+void ChargeValidation(const StepAggregate& steps, const Ledger& host, const Ledger& timed, Ledger& ledger) {
+  const uint64_t own_ns = SaturatingSub(steps.phase_ns[pb::PHASE_EVAL], steps.UnpaidNs());
+  // Validation is rare, and may not have been among the steps that were timed.
+  const bool was_timed = timed.TotalNs() >= own_ns / 2 && !timed.entries.empty();
+  Ledger math;
+  Ledger rest;
+  for (const LedgerEntry& entry : (was_timed ? timed : host).entries) {
+    if (entry.phase == pb::PHASE_EVAL)
+      (entry.account == Account::kMath ? math : rest).entries.push_back(entry);
+  }
+  const uint64_t rest_ns = std::min(
+      own_ns, was_timed ? ClampToU64(Share(rest.TotalNs(), timed.TotalNs()) * own_ns) : rest.TotalNs());
+  ledger.Spread(rest_ns, rest.entries, {});
+  ledger.Spread(steps.phase_ns[pb::PHASE_EVAL] - rest_ns, math.entries, {Account::kMath, pb::PHASE_EVAL});
+}
+
 }  // namespace
 
 Ledger ChargeGpuLoad(const RankView& view, const StepAggregate& steps, const Ledger& host,
@@ -59,16 +77,12 @@ Ledger ChargeGpuLoad(const RankView& view, const StepAggregate& steps, const Led
     shares.Spread(load.idle_ns[phase], CausesOfIdling(view, host, phase), {Account::kOverhead, phase});
   }
 
-  // Validation is rare, and may not have been among the steps that were timed.
-  const bool has_validation =
-      validation.TotalNs() >= steps.phase_ns[pb::PHASE_EVAL] / 2 && !validation.entries.empty();
   Ledger ledger;
   for (const LedgerEntry& entry : host.entries) {
-    if (entry.phase == pb::PHASE_COMPILE || (entry.phase == pb::PHASE_EVAL && !has_validation))
-      ledger.entries.push_back(entry);
+    if (entry.phase == pb::PHASE_COMPILE) ledger.entries.push_back(entry);
   }
   ledger.Spread(steps.TrainingNs(), training.entries, {});
-  if (has_validation) ledger.Spread(steps.phase_ns[pb::PHASE_EVAL], validation.entries, {});
+  ChargeValidation(steps, host, validation, ledger);
   return ledger;
 }
 

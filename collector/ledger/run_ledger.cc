@@ -6,9 +6,12 @@
 #include <tuple>
 
 #include "collector/ledger/host_charges.h"
+#include "collector/timeline/gpu_time.h"
 
 namespace stallwatch {
 namespace {
+
+constexpr double kMinIdleShareOfGpuThatKeepsUp = 0.1;
 
 // What even the last rank to arrive waits for is the link.
 Ledger WithLink(const Ledger& ledger, const Rank& rank, const std::optional<PeerWindow>& peers) {
@@ -39,20 +42,29 @@ std::string_view PaceName(PaceSetter pace) {
   return kNames[static_cast<int>(pace)];
 }
 
-std::optional<PaceSetter> PaceOf(const Rank& rank, const Ledger& ledger, const GpuLoad& load) {
+std::optional<PaceSetter> PaceOf(const Rank& rank, const StepAggregate& steps, const Ledger& ledger,
+                                 const GpuLoad& load) {
   const AccountTimes times = TrainingAccounts(ledger);
   const bool on_gpu = rank.UsesGpu();
   const uint64_t total_ns = TrainingTotal(ledger.ByPhase());
   // The GPU's collectives are the GPU's time too, where they cannot be told from its math.
   const uint64_t shared_ns =
       std::min(times[Account::kUnknown], ClampToU64(load.ShareOf(TrainingTotal(load.shared_ns)) * total_ns));
-  const uint64_t gpu_ns = on_gpu ? times[Account::kMath] + times[Account::kCopy] + shared_ns : 0;
+  const uint64_t gpu_ns = on_gpu ? times[Account::kMath] + shared_ns : 0;
   // On a GPU, time that was not seen may be either side's.
   const uint64_t unknown_ns = on_gpu ? times[Account::kUnknown] - shared_ns : 0;
   const uint64_t data_ns = times[Account::kData];
+  // Copies count as the host's, since a faster GPU would not shorten them.
   const uint64_t host_ns =
       total_ns - gpu_ns - unknown_ns - data_ns - times[Account::kPeer] - times[Account::kLink];
-  const std::array by_setter = {gpu_ns, host_ns, data_ns, times[Account::kPeer], times[Account::kLink]};
+  // A GPU that often idles may do its work beside the host's. Only the part that the host waits for then
+  // holds it up.
+  const bool keeps_up =
+      load.source != GpuLoad::kWaits && load.ShareOf(load.IdleNs()) >= kMinIdleShareOfGpuThatKeepsUp;
+  const uint64_t awaited_ns =
+      ClampToU64(Share(WaitedForGpuNs(steps) + steps.UnpaidNs(), steps.PacedNs()) * total_ns);
+  const uint64_t holding_ns = keeps_up ? std::min(gpu_ns, awaited_ns) : gpu_ns;
+  const std::array by_setter = {holding_ns, host_ns, data_ns, times[Account::kPeer], times[Account::kLink]};
   const auto* const most = std::ranges::max_element(by_setter);
   if (*most <= unknown_ns) return std::nullopt;
   return static_cast<PaceSetter>(most - by_setter.begin());
@@ -67,10 +79,8 @@ RunLedger::RunLedger(const RankView& view, const std::optional<PeerWindow>& peer
   ChargeLateWaitsToSteps();
 }
 
-// A host that has run ahead pays for its last steps later: as it validates, or after the loop.
 void RunLedger::ChargeLateWaitsToSteps() {
-  const StepAggregate& steps = view_.rank.history.steady();
-  const uint64_t unpaid_ns = SaturatingSub(steps.PacedNs(), steps.TrainingNs());
+  const uint64_t unpaid_ns = view_.rank.history.steady().UnpaidNs();
   if (unpaid_ns == 0) return;
   Ledger training;
   Ledger rest;
@@ -88,9 +98,10 @@ void RunLedger::ChargeLateWaitsToSteps() {
   for (LedgerEntry& entry : rest.entries) {
     if (entry.account == Account::kMath) take(entry);
   }
-  // A profiler waits for the GPU itself as it stops, outside the job's code.
+  // A profiler waits for the GPU itself as it stops, outside the job's code. A wait that spins may lose its
+  // core.
   for (LedgerEntry& entry : unsteady_.entries) {
-    if (entry.account == Account::kUnknown) take(entry);
+    if (entry.account == Account::kUnknown || entry.account == Account::kCore) take(entry);
   }
   rest.Spread(training.TotalNs() + unpaid_ns - left_ns, training.entries, {});
   steady_ = std::move(rest);
@@ -115,7 +126,9 @@ std::vector<LedgerRow> RunLedger::Rows() const {
 
 AccountTimes RunLedger::StepAccounts() const { return TrainingAccounts(steady_); }
 
-std::optional<PaceSetter> RunLedger::Pace() const { return PaceOf(view_.rank, steady_, load_); }
+std::optional<PaceSetter> RunLedger::Pace() const {
+  return PaceOf(view_.rank, view_.rank.history.steady(), steady_, load_);
+}
 
 std::optional<PhaseTimes> RunLedger::Split() const {
   const std::optional<PaceSetter> pace = Pace();

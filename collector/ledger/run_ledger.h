@@ -17,7 +17,8 @@ std::string_view PaceName(PaceSetter pace);
 
 // The ledger and the load are of the same steady steps. Returns nothing if too much of their time was not
 // seen.
-std::optional<PaceSetter> PaceOf(const Rank& rank, const Ledger& ledger, const GpuLoad& load);
+std::optional<PaceSetter> PaceOf(const Rank& rank, const StepAggregate& steps, const Ledger& ledger,
+                                 const GpuLoad& load);
 
 // A row sums the entries of one account, phase and line.
 struct LedgerRow {

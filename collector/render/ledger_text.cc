@@ -81,7 +81,10 @@ LedgerLine StepLine(const Rank& rank, const RunLedger& ledger) {
     const bool is_unsure = load.ShareOf(TrainingTotal(load.unsure_ns)) >= kMinShareToPrint;
     absl::StrAppend(&line, "; GPU busy ", FormatPercent(load.BusyShare()), is_unsure ? " or more" : "");
   }
-  if (steady.recompute_ns > 0) {
+  if (steady.recompute_ns > 0 && rank.UsesGpu()) {
+    // Only the host's time in recomputation is known, and that is the time to launch it.
+    line += "; backward includes recomputation";
+  } else if (steady.recompute_ns > 0) {
     const double share = std::min(1.0, Share(steady.recompute_ns, steady.phase_ns[pb::PHASE_BACKWARD]));
     absl::StrAppendFormat(&line, "; %s of backward is recomputation", FormatPercent(share));
   }

@@ -53,7 +53,9 @@ Estimate MeasureValidation(const RunData& run, bool runs_differ_in_length) {
   }
   // Where a run happens to end decides whether it has one validation more or less.
   if (runs_differ_in_length) margin_s += Share(sum_s, count);
-  return {whole.PerStep(Seconds(whole.phase_ns[pb::PHASE_EVAL])), whole.PerStep(margin_s)};
+  const uint64_t own_ns =
+      SaturatingSub(whole.phase_ns[pb::PHASE_EVAL], run.focus()->history.steady().UnpaidNs());
+  return {whole.PerStep(Seconds(own_ns)), whole.PerStep(margin_s)};
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ std::vector<std::string> RankRow(const Timeline& timeline, const Rank& rank,
   for (const pb::Phase phase : phases) row.push_back(share(phase));
   if (has_gpus) {
     const GpuLoad load = rank.UsesGpu() ? MeasureGpuLoad(rank, window) : GpuLoad();
-    const std::optional<PaceSetter> pace = PaceOf(rank, SteadyLedger({timeline, rank}, window), load);
+    const std::optional<PaceSetter> pace = PaceOf(rank, window, SteadyLedger({timeline, rank}, window), load);
     row.insert(row.end(), {load.source != GpuLoad::kWaits ? FormatPercent(load.BusyShare()) : "-",
                            std::string(pace ? PaceName(*pace) : "-")});
   }

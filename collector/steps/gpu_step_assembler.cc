@@ -170,7 +170,8 @@ void GpuStepAssembler::SettleFirstStep(bool delivered) {
   const uint64_t loss_end_ns = EndOfLossIn(step);
   const bool is_complete = end_is_timed && std::max(window->on_ns, lost_until_ns_) <= step.begin_ns &&
                            loss_end_ns == 0 && !has_lost_frontier_;
-  const uint64_t lag_before_ns = SaturatingSub(frontier_ns_.value_or(0), step.begin_ns);
+  // Before the first step, a GPU has no work but that of step 0.
+  const std::optional<uint64_t> began_ns = step.number == 1 ? frontier_ns_.value_or(0) : frontier_ns_;
 
   pb::Record record = NewRecord(process_, step.end_ns);
   pb::GpuStep& sum = *record.mutable_gpu_step();
@@ -182,10 +183,12 @@ void GpuStepAssembler::SettleFirstStep(bool delivered) {
     sum.clear_idle_ns();
     sum.clear_top_kernels();
   } else if (is_complete) {
-    AddPace(step, lag_before_ns, sum);
+    AddPace(step, began_ns, sum);
   } else {
     ++steps_since_lag_;
     training_since_lag_ns_ += step.training_ns;
+    // The GPU may have caught up while the host validated or compiled, by an amount that is not known.
+    if (step.training_ns < step.end_ns - step.begin_ns) ForgetLag();
   }
   if (is_complete && (last || !step.unfinished)) sink_(record);
 
@@ -213,16 +216,20 @@ uint64_t GpuStepAssembler::EndOfLossIn(const HostStep& step) {
 
 // The GPU's lag is known only where a step is timed. Between two such steps, it has gained what the host has
 // not yet paid for.
-void GpuStepAssembler::AddPace(const HostStep& step, uint64_t lag_before_ns, pb::GpuStep& sum) {
-  if (!lag_ns_) steps_since_lag_ = training_since_lag_ns_ = 0;
+void GpuStepAssembler::AddPace(const HostStep& step, std::optional<uint64_t> began_ns, pb::GpuStep& sum) {
   sum.set_lag_ns(SaturatingSub(frontier_ns_.value_or(0), step.end_ns));
+  std::optional<uint64_t> lag_before_ns = std::exchange(lag_ns_, sum.lag_ns());
+  if (!lag_before_ns) {
+    steps_since_lag_ = training_since_lag_ns_ = 0;
+    if (!began_ns) return;
+    lag_before_ns = SaturatingSub(*began_ns, step.begin_ns);
+  }
   PhaseTimes times = ToPhaseTimes(sum.phase_ns());
   AddTimes(times, ToPhaseTimes(sum.idle_ns()));
   const uint64_t host_ns = std::exchange(training_since_lag_ns_, 0) + step.end_ns - step.begin_ns;
-  sum.set_paced_ns(SaturatingSub(host_ns + sum.lag_ns(),
-                                 lag_ns_.value_or(lag_before_ns) + Total(times) - TrainingTotal(times)));
+  sum.set_paced_ns(
+      SaturatingSub(host_ns + sum.lag_ns(), *lag_before_ns + Total(times) - TrainingTotal(times)));
   sum.set_paced_steps(std::exchange(steps_since_lag_, 0) + 1);
-  lag_ns_ = sum.lag_ns();
 }
 
 std::optional<GpuStepAssembler::Item> GpuStepAssembler::SumLaunches(uint64_t launched_until_ns,

@@ -46,6 +46,9 @@ class GpuStepAssembler {
   // instant to its last, as soon as DELIVERED has reached its end.
   void Add(const pb::Record& record);
 
+  // Call this when later work is timed against another clock, so that no pace is measured across the change.
+  void ForgetLag() { lag_ns_.reset(); }
+
   // Call this when the process has ended. Writes what was delivered of the time after the last step.
   void Finish();
 
@@ -96,7 +99,8 @@ class GpuStepAssembler {
   std::optional<Item> SumLaunches(uint64_t launched_until_ns, pb::GpuStep& sum);
   // Returns the end of the last loss that overlaps the step, or 0.
   uint64_t EndOfLossIn(const HostStep& step);
-  void AddPace(const HostStep& step, uint64_t lag_before_ns, pb::GpuStep& sum);
+  // `began_ns` is where the work of the step before ended, if that is known.
+  void AddPace(const HostStep& step, std::optional<uint64_t> began_ns, pb::GpuStep& sum);
   void SumGpuTime(uint64_t until_ns, pb::GpuStep& sum);
   // Divides the gap from `begin_ns` to the start of `next` among the phases of the host.
   PhaseTimes SplitIdle(uint64_t begin_ns, const Item& next) const;

@@ -72,6 +72,10 @@ void MarkedSteps::AddMark(const pb::GpuMarks::Mark& mark) {
   pb::Record record;
   pb::GpuWork::Item& item = *record.mutable_gpu_work()->add_items();
   item.set_kind(pb::GpuWork::QUEUED);
+  if (offset_has_jumped_) {
+    AddTiming(pb::GpuTiming::DELIVERED, 0, before.boundary_ns);
+    assembler_.ForgetLag();
+  }
   if (std::exchange(offset_has_jumped_, false) || mark.follows_gap()) {
     // An item of no length still says where the GPU was, for the step that follows.
     AddTiming(pb::GpuTiming::LOST, before.boundary_ns, now.boundary_ns - 1);

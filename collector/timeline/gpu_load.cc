@@ -127,6 +127,9 @@ bool CommunicatesOnGpu(const Rank& rank) {
 GpuLoad OfMarks(const Rank& rank, const StepAggregate& steps) {
   GpuLoad load{.source = GpuLoad::kMarks, .math_ns = steps.gpu.busy_ns, .idle_ns = steps.gpu.idle_ns};
   Scale(load, Share(steps.steps, steps.gpu.marked_steps));
+  // The steps that have marks may hold more than their part of a rare pause.
+  for (const pb::Phase phase : kPhases)
+    load.idle_ns[phase] = std::min(load.idle_ns[phase], steps.phase_ns[phase]);
   AddWaits(load, steps);
   AddMissedPauses(load, steps);
   if (const std::optional<double> utilisation = Utilisation(steps)) {
@@ -199,6 +202,7 @@ PhaseTimes PacedPhases(const Rank& rank, const StepAggregate& steps) {
   for (const pb::Phase phase : kPhases) {
     if (!IsTraining(phase)) times[phase] = steps.phase_ns[phase];
   }
+  times[pb::PHASE_EVAL] = SaturatingSub(times[pb::PHASE_EVAL], steps.UnpaidNs());
   return times;
 }
 

@@ -4,9 +4,8 @@
 //
 //   Kernel times   are exact, but are taken for a few steps now and then, or never.
 //   Marks          give each phase's time on the GPU's clock, and the part of it that was certainly busy.
-//   While the
-//                  host was still launching a phase, the GPU may have worked too. The host's waits and NVML's
-//                  utilisation say how much.
+//                  While the host was still launching a phase, the GPU may have worked too. The host's
+//                  waits and NVML's utilisation say how much.
 //   Utilisation    alone says how busy the GPU was, but not for which phase.
 //   The host's waits for the GPU are a lower bound on its busy time, and prove no idleness.
 #pragma once

@@ -40,11 +40,13 @@ void GpuClock::Add(const GpuClock& more) {
   AddTimes(idle_ns, more.idle_ns);
 }
 
-// The host's sum is off by at most the lag. Where that is small, it is the better figure, since it has every
-// step.
+// The host's sum is off by at most the lag, and by as much again for each validation in which the GPU caught
+// up. Where that is small, it is the better figure, since it has every step.
 bool StepAggregate::HostRanAhead() const {
   constexpr double kNegligibleLag = 0.005;
-  return gpu.paced_steps > 0 && Share(gpu.longest_lag_ns, TrainingNs()) > kNegligibleLag;
+  const double caught_up_ns =
+      std::min<double>(phase_ns[pb::PHASE_EVAL], 1.0 * validating_steps * gpu.longest_lag_ns);
+  return gpu.paced_steps > 0 && Share(gpu.longest_lag_ns + caught_up_ns, TrainingNs()) > kNegligibleLag;
 }
 
 uint64_t StepAggregate::PacedNs() const {
@@ -79,6 +81,7 @@ void StepAggregate::AddStep(uint64_t number, const pb::Step& step) {
     if (count.counter() == pb::WAIT_GC && IsTraining(phase)) gc_ns += count.value();
   }
   gc_peaks.Add(gc_ns);
+  validating_steps += times[pb::PHASE_EVAL] > 0 ? 1 : 0;
   batches += step.batches();
   forward_passes += step.forward_passes();
   backward_passes += step.backward_passes();
@@ -101,6 +104,7 @@ void StepAggregate::Add(const StepAggregate& later) {
   }
   step_peaks.Add(later.step_peaks);
   gc_peaks.Add(later.gc_peaks);
+  validating_steps += later.validating_steps;
   batches += later.batches;
   forward_passes += later.forward_passes;
   backward_passes += later.backward_passes;

@@ -102,6 +102,8 @@ struct StepAggregate {
   // This is the training time on whatever sets the pace. Unlike TrainingNs, it is never the time to queue
   // steps.
   uint64_t PacedNs() const;
+  // A host that has run ahead pays this much for these steps later: as it validates, or after the loop.
+  uint64_t UnpaidNs() const { return SaturatingSub(PacedNs(), TrainingNs()); }
   double StepSeconds() const { return Seconds(PerStep(PacedNs())); }
   double PerStep(double total) const { return Share(total, steps); }
 
@@ -118,6 +120,7 @@ struct StepAggregate {
   Peaks step_peaks;  // without rollouts
   Peaks gc_peaks;
   std::array<std::array<uint64_t, pb::Counter_ARRAYSIZE>, kPhaseCount> counts{};
+  uint64_t validating_steps = 0;
   uint64_t batches = 0;
   uint64_t forward_passes = 0;
   uint64_t backward_passes = 0;

@@ -50,8 +50,12 @@ uint32_t PassesToProfile(const StepAggregate& steps) {
   return static_cast<uint32_t>(std::clamp(std::round(steps.PerStep(steps.backward_passes)), 1.0, kMaxPasses));
 }
 
-uint64_t ValidationNs(const Rank& rank) {
+uint64_t HostValidationNs(const Rank& rank) {
   return rank.history.steady().phase_ns[pb::PHASE_EVAL] + rank.history.unsteady().phase_ns[pb::PHASE_EVAL];
+}
+
+uint64_t ValidationNs(const Rank& rank) {
+  return SaturatingSub(HostValidationNs(rank), rank.history.steady().UnpaidNs());
 }
 
 std::optional<double> EpochSeconds(const Rank& rank, const StepAggregate& aggregate, double speedup) {

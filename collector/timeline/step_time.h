@@ -34,6 +34,9 @@ uint64_t OutlierNs(const StepAggregate& aggregate, pb::Phase phase);
 uint32_t PassesToProfile(const StepAggregate& steps);
 
 // Returns the time that the rank has validated for since its start-up.
+uint64_t HostValidationNs(const Rank& rank);
+
+// Returns the same without the time in which the GPU still worked on the steps before.
 uint64_t ValidationNs(const Rank& rank);
 
 // Estimates an epoch's time, with its share of validation, if steps were `speedup` times faster than the

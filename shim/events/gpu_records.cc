@@ -75,6 +75,8 @@ bool WriteGpuTiming(RecordWriter writer, wire::GpuTimingState state, uint64_t un
 
 bool WriteGpuMarks(RecordWriter writer, std::span<const GpuMarkRecord> marks) {
   return writer.Write(field::Record::kGpuMarks, Priority::kDetail, [&](Message& body) {
+    // A message with no field at all would not be written.
+    if (marks.empty()) body.add_bool(field::GpuMarks::kBegins, true);
     for (const GpuMarkRecord& mark : marks) {
       namespace Entry = field::GpuMarksMark;
       Message entry(body, field::GpuMarks::kMarks);

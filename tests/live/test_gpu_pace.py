@@ -26,6 +26,7 @@ def assert_paced_by_gpu(run):
 @pytest.mark.parametrize("gpu_mode", ["auto", "off"])
 def test_a_loop_that_never_waits_has_the_gpus_step_and_split(tmp_path, gpu_mode):
     script = f"""
+        torch.cuda._sleep(2_000_000_000)  # The GPU is more than a second behind before the first step.
         for _ in range({STEPS}):
             update(model, optimizer, x)
         torch.cuda.synchronize()

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
@@ -28,6 +29,8 @@ constexpr double kMaxNsOfTinyKernel = 10 * kMicrosecond;
 // With this share of the step busy, the GPU would gain much if the host could run ahead of it.
 constexpr double kMinBusyShareToOverlap = 0.2;
 constexpr double kMinShareOfPythonToName = 0.3;
+// A model's operators take a few tens of microseconds for each launch, so those that take this long do more.
+constexpr double kMinNsOfLaunchThatComputes = 150 * kMicrosecond;
 
 struct Launching {
   Ledger idle;  // what the host did while the GPU waited
@@ -35,6 +38,7 @@ struct Launching {
   // elsewhere.
   uint64_t loops_ns = 0;
   uint64_t sinks_ns = 0;
+  std::set<uint32_t> stacks_of_sinks;  // outside loops
   bool has_loop = false;
   double launches = 0;  // in a step
   double gpu_ns = 0;    // for each launch
@@ -55,8 +59,11 @@ Launching MeasureLaunching(const RankView& view, const GpuLoad& load) {
            view, ledger, [&](const KindOfTime& time) { return is_launching(time.phase, time.account); })) {
     const double share = Share(sink.ns, window.TrainingNs());
     launching.has_loop |= sink.loop_count > 0;
-    if (share >= view.thresholds().warning_share && StandsOut(sink, share, window))
-      (sink.loop_count > 0 ? launching.loops_ns : launching.sinks_ns) += sink.ns;
+    if (share < view.thresholds().warning_share || !StandsOut(sink, share, window)) continue;
+    (sink.loop_count > 0 ? launching.loops_ns : launching.sinks_ns) += sink.ns;
+    for (const LedgerEntry& entry : sink.entries) {
+      if (sink.loop_count == 0) launching.stacks_of_sinks.insert(entry.stack);
+    }
   }
   const GpuTotals gpu = CurrentTimes(view.rank);
   launching.launches =
@@ -66,11 +73,13 @@ Launching MeasureLaunching(const RankView& view, const GpuLoad& load) {
   return launching;
 }
 
-std::vector<Line> HostLines(const Stacks& stacks, const Ledger& idle) {
+std::vector<Line> HostLines(const Stacks& stacks, const Launching& launching) {
   // All frames lie in one array, so the order of their addresses is the same in every run.
   absl::btree_map<const pb::Frame*, uint64_t> times;
-  for (const LedgerEntry& entry : idle.entries)
-    times[stacks.LineToBlame(entry.stack, Blame::kInnermost)] += entry.ns;
+  for (const LedgerEntry& entry : launching.idle.entries) {
+    if (!launching.stacks_of_sinks.contains(entry.stack))
+      times[stacks.LineToBlame(entry.stack, Blame::kInnermost)] += entry.ns;
+  }
   std::vector<Line> lines;
   for (const auto& [frame, ns] : times) lines.push_back({.frame = frame, .weight = {.ns = ns}});
   std::ranges::stable_sort(lines, std::greater(), [](const Line& line) { return line.weight.ns; });
@@ -95,7 +104,7 @@ bool AddSynchronisations(Finding& finding, const RankView& view, const GpuLoad& 
 // Returns the fix.
 std::string AddCauses(Finding& finding, const RankView& view, const GpuLoad& load,
                       const Launching& launching) {
-  const std::vector<Line> lines = HostLines(view.stacks(), launching.idle);
+  const std::vector<Line> lines = HostLines(view.stacks(), launching);
   finding.location = FirstPlace(lines);
   if (const std::string shares = DescribeShares(view.timeline, lines); !shares.empty())
     finding.notes.push_back("it waits for: " + shares);
@@ -114,6 +123,14 @@ std::string AddCauses(Finding& finding, const RankView& view, const GpuLoad& loa
   return launching.has_loop
              ? WithMissingKernel(finding, view, "replace the loop with batched operators, " + fix)
              : fix;
+}
+
+// A profiler slows every operator, and a replay of a graph is one launch for many kernels.
+bool ComputesOnHost(const RankView& view, const Launching& launching) {
+  const double overhead_share =
+      Share(launching.idle.ByAccount()[Account::kOverhead], launching.idle.TotalNs());
+  return view.timeline.source().sees_whole_run() && view.window().backward_passes > 0 &&
+         overhead_share * launching.host_ns >= kMinNsOfLaunchThatComputes * HostSlowness(view.window());
 }
 
 std::optional<Finding> DetectLaunchBound(const RankView& view) {
@@ -138,6 +155,11 @@ std::optional<Finding> DetectLaunchBound(const RankView& view) {
   const std::string fix = AddCauses(finding, view, load, launching);
   if (has_tiny_kernels) {
     Advise(finding, view, *cost, fix);
+  } else if (ComputesOnHost(view, launching)) {
+    finding.severity = Severity::kNote;
+    finding.help =
+        "that is far longer than a launch takes, so an operator there probably computes on the CPU: move its "
+        "tensors to the GPU";
   } else {
     finding.severity = Severity::kNote;
     finding.help = "if the model and the batch are meant to be this small, that is normal; else " + fix;
@@ -157,13 +179,11 @@ constexpr FindingType catalog::kLaunchBound = {
     .meaning = "The GPU waits for the host to launch its work.",
     .rule =
         "For a fifth of the time, the GPU idles while the host dispatches operators or runs Python between "
-        "them. That "
-        "is a note, and a warning if a step has 1,000 launches or more that each give the GPU under 10 us of "
-        "work.",
+        "them. That is a note, and a warning if a step has 1,000 launches or more that each give the GPU "
+        "under 10 us of work.",
     .fixes =
         "Replace loops with batched operators, raise the batch size, or use `torch.compile` or CUDA graphs. "
-        "Read "
-        "values from the GPU less often, so that the host can run ahead.",
+        "Read values from the GPU less often, so that the host can run ahead.",
     .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectLaunchBound, .order = 220}},
     .claims = ClaimsLaunching,
     .explained_by = {{&kCpuFallback, Reach::kSameRank},

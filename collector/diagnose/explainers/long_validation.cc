@@ -34,9 +34,12 @@ void AdviseOnRun(Finding& finding, uint64_t run_ns, double gain_ns, std::string_
 std::optional<Finding> DetectLongValidation(const RankView& view) {
   const StepHistory& history = view.rank.history;
   const uint64_t validation_ns = ValidationNs(view.rank);
-  const uint64_t run_ns = validation_ns + history.steady().TrainingNs();
-  const uint64_t longest_ns = std::max(history.steady().phase_peaks[pb::PHASE_EVAL].first,
-                                       history.unsteady().phase_peaks[pb::PHASE_EVAL].first);
+  const uint64_t run_ns = validation_ns + history.steady().PacedNs();
+  // Single validations are timed on the host, which may first wait for the GPU to finish training.
+  const double own_share = Share(validation_ns, HostValidationNs(view.rank));
+  const uint64_t longest_ns =
+      ClampToU64(own_share * std::max(history.steady().phase_peaks[pb::PHASE_EVAL].first,
+                                      history.unsteady().phase_peaks[pb::PHASE_EVAL].first));
   const double share = Share(validation_ns, run_ns);
   const double recurring_share =
       Share(SaturatingSub(validation_ns, longest_ns), SaturatingSub(run_ns, longest_ns));
@@ -51,25 +54,26 @@ std::optional<Finding> DetectLongValidation(const RankView& view) {
   Ledger ledger = SteadyLedger(view, history.steady());
   std::ranges::copy(ChargeHost(view, history.unsteady()).entries, std::back_inserter(ledger.entries));
   const std::vector<Sink> sinks = FindSinks(view, ledger, pb::PHASE_EVAL);
-  const double sink_share = sinks.empty() ? 0 : Share(sinks.front().ns, validation_ns);
+  const double sink_share = sinks.empty() ? 0 : std::min(1.0, Share(sinks.front().ns, validation_ns));
   if (!has_trained && sink_share < kMinSinkShareOfValidation) return std::nullopt;
   // A GPU may hide the host's time, and nothing times its kernels during validation.
   const bool has_costly_sink = sink_share * recurring_share >= limit && !view.rank.UsesGpu();
   const double ratio = Share(validation_ns, run_ns - validation_ns);
   const Occasions& validations = history.validations();
-  Finding finding{
-      .id = catalog::kLongValidation.id,
-      .kind = Finding::Kind::kOngoing,
-      .severity = recurring_share > kWarningShareOfValidation || has_costly_sink ? Severity::kWarning
-                                                                                 : Severity::kNote,
-      .first_step = validations.first_step,
-      .last_step = validations.last_step,
-      .lost_s = Seconds(validation_ns),
-      .phase = pb::PHASE_EVAL,
-      .message = absl::StrFormat("validation takes %s as long as training",
-                                 ratio < 1 ? FormatPercent(ratio) : FormatFactor(ratio)),
-      .notes = {absl::StrFormat("it has run %s, for %s each", FormatCount(validations.count, "time"),
-                                FormatDuration(Seconds(Share(validations.ns, validations.count))))}};
+  Finding finding{.id = catalog::kLongValidation.id,
+                  .kind = Finding::Kind::kOngoing,
+                  .severity = recurring_share > kWarningShareOfValidation || has_costly_sink
+                                  ? Severity::kWarning
+                                  : Severity::kNote,
+                  .first_step = validations.first_step,
+                  .last_step = validations.last_step,
+                  .lost_s = Seconds(validation_ns),
+                  .phase = pb::PHASE_EVAL,
+                  .message = absl::StrFormat("validation takes %s as long as training",
+                                             ratio < 1 ? FormatPercent(ratio) : FormatFactor(ratio)),
+                  .notes = {absl::StrFormat(
+                      "it has run %s, for %s each", FormatCount(validations.count, "time"),
+                      FormatDuration(Seconds(own_share * Share(validations.ns, validations.count))))}};
   if (!has_trained) {
     finding.first_step = finding.last_step = history.steps();
     finding.message = "running the model after training takes " + FormatDuration(Seconds(validation_ns));
@@ -77,9 +81,10 @@ std::optional<Finding> DetectLongValidation(const RankView& view) {
   }
   if (sink_share >= kMinSinkShareOfValidation) {
     const Sink sink = SplitByFix(view.stacks(), sinks.front()).first;
-    finding.notes.push_back(absl::StrFormat("%s of it is %s", FormatPercent(Share(sink.ns, validation_ns)),
+    const uint64_t sink_ns = std::min(sink.ns, validation_ns);
+    finding.notes.push_back(absl::StrFormat("%s of it is %s", FormatPercent(Share(sink_ns, validation_ns)),
                                             NameSink(view, sink)));
-    AdviseOnRun(finding, run_ns, sink.ns, DescribeSink(finding, view, sink));
+    AdviseOnRun(finding, run_ns, sink_ns, DescribeSink(finding, view, sink));
     return finding;
   }
   finding.location = PlaceThatCallsModel(view.stacks(), ledger, pb::PHASE_EVAL);

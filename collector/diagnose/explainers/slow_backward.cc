@@ -182,9 +182,10 @@ std::optional<Cost> JudgeBackward(const RankView& view, const Nodes& slicing, co
   const uint64_t outlier_ns = passes.on_gpu ? 0 : OutlierNs(window, pb::PHASE_BACKWARD);
   const double factor = Share(SaturatingSub(passes.backward_ns, outlier_ns), passes.forward_ns);
   if (SuspectsBackward(view) && factor >= view.thresholds().backward_factor) {
+    const uint64_t excess_ns =
+        SaturatingSub(passes.backward_ns, ClampToU64(kUsualBackwardFactor * passes.forward_ns));
     return Judge(view, window,
-                 {SaturatingSub(passes.backward_ns, ClampToU64(kUsualBackwardFactor * passes.forward_ns)),
-                  outlier_ns});
+                 {passes.on_gpu ? excess_ns : ExposedNs(view.rank, window, excess_ns), outlier_ns});
   }
   // A slow forward pass hides the ratio, and the ledger takes the large gradients of slices for math.
   // Tiny ones are mostly dispatch, which `unbind` would not save.
@@ -205,9 +206,10 @@ std::optional<Finding> DetectSlowBackward(const RankView& view) {
 
   Finding finding = LastingFinding(catalog::kSlowBackward, *cost);
   finding.phase = pb::PHASE_BACKWARD;
+  const char* const clock = passes.on_gpu ? " on the GPU" : view.rank.UsesGpu() ? " on the host" : "";
   finding.message =
       absl::StrFormat("backward takes %s%s, %s forward", DescribeShareOfStep(window, passes.backward_ns),
-                      passes.on_gpu ? " on the GPU" : "", FormatFactor(passes.Factor()));
+                      clock, FormatFactor(passes.Factor()));
   std::optional<std::string> fix = AddEvidence(finding, view, passes, groups, slicing);
   if (!fix) return std::nullopt;
   const pb::NodeProfile::Group* const looping =

@@ -76,6 +76,7 @@ bool KernelTimePolicy::StepGroup::LaunchesLittle() const {
 
 void KernelTimePolicy::AddGpuStep(const pb::GpuStep& step) {
   if (!step.from_marks()) return;
+  group_.has_marks = true;
   group_.queued_ns += step.busy_ns();
   if (step.lag_ns() > 2 * step.span_ns() + kMillisecond) ahead_until_step_ = steps_ + kStepsToGetAhead;
 }
@@ -130,9 +131,11 @@ void KernelTimePolicy::AddStep(uint64_t end_ns, const pb::Step& step) {
 
 void KernelTimePolicy::Judge(uint64_t now_ns, const StepGroup& group) {
   const bool is_free = mode_ == GpuTimingMode::kAlways || steps_ < ahead_until_step_;
+  // With neither marks nor synchronisations, steps grow longer by themselves once the GPU's queue is full.
+  const bool shows_cost = !is_free && (group.round_trips > 0 || group.has_marks || !group.HidesCost());
   if (stage_ == Stage::kTiming) {
     stage_ =
-        !is_free && group.IsSlowerThan(before_ns_, kWindowBudget) ? Stage::kOverBudget : Stage::kChecking;
+        shows_cost && group.IsSlowerThan(before_ns_, kWindowBudget) ? Stage::kOverBudget : Stage::kChecking;
     timed_until_ns_ = now_ns;
     window_ns_ = group.total_ns;
     switched_ns_ = kNotYet;
@@ -140,7 +143,7 @@ void KernelTimePolicy::Judge(uint64_t now_ns, const StepGroup& group) {
   }
   if (stage_ == Stage::kChecking) {
     stage_ =
-        !is_free && group.IsSlowerThan(before_ns_, kLastingBudget) ? Stage::kOverBudget : Stage::kWaiting;
+        shows_cost && group.IsSlowerThan(before_ns_, kLastingBudget) ? Stage::kOverBudget : Stage::kWaiting;
     return;
   }
   const bool has_changed = !is_free && std::abs(Share(group.MedianNs(), before_ns_) - 1) > kChange;

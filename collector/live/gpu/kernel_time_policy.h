@@ -63,6 +63,7 @@ class KernelTimePolicy {
     uint64_t queued_ns = 0;  // Marks show that the GPU worked this long on phases that the host had finished.
     uint64_t launches = 0;
     uint64_t round_trips = 0;
+    bool has_marks = false;
   };
 
   bool BeginsWithPeers(const pb::Step& step);

@@ -55,7 +55,7 @@ struct Job {
     pb::GpuStep marked;
     marked.set_from_marks(true);
     marked.set_busy_ns(loop.queued_ms * kMillisecond);
-    policy.AddGpuStep(marked);
+    if (loop.queued_ms > 0) policy.AddGpuStep(marked);
     policy.AddStep(now_ns += step_ns, step);
     timed_ns += is_on ? step_ns : 0;
     ++steps;
@@ -199,6 +199,14 @@ TEST_CASE("timing stops for good once it has slowed the steps") {
   CHECK(job.windows == 1);
   CHECK_FALSE(job.is_on);
   CHECK(job.policy.BlindSpot(false, false).find("slower") != std::string::npos);
+}
+
+TEST_CASE("a host that only begins to wait in a full queue is not taken to have been slowed") {
+  Job job;
+  job.Run(
+      {.waiting_ms = 0, .in_launch_ms = 80, .syncs = 0, .slowdown_while_timed = 3, .slowdown_afterwards = 3},
+      100);
+  CHECK(job.windows >= 2);
 }
 
 TEST_CASE("a cost within the budget does not stop timing") {

@@ -194,6 +194,9 @@ TEST_CASE("the records about GPUs follow the schema") {
   CHECK(Text(timing.state(), timing.until_ns(), timing.from_ns()) ==
         Text(pb::GpuTiming::LOST, kBig, kBig - 1));
 
+  WriteGpuMarks(written.Writer(), {});
+  CHECK(written.Take().gpu_marks().begins());
+
   const GpuMarkRecord passed[] = {{kBig, kBig + 1, std::nullopt, true}, {kBig + 2, 0, 0, false}};
   WriteGpuMarks(written.Writer(), passed);
   const pb::GpuMarks marks = written.Take().gpu_marks();

@@ -17,8 +17,10 @@ class MarkedJob {
     bool has_marks = true;
   };
 
-  MarkedJob() : steps_(7, [this](const pb::Record& record) { written.push_back(record.gpu_step()); }) {
+  explicit MarkedJob(uint64_t queued_ms = 0)
+      : steps_(7, [this](const pb::Record& record) { written.push_back(record.gpu_step()); }) {
     Read();
+    gpu_ns_ = host_ns_ + queued_ms * kMillisecond;
     Mark(true);
   }
 
@@ -27,10 +29,11 @@ class MarkedJob {
     step.mutable_phase_ns()->Resize(kPhaseCount, 0);
     for (const auto& [phase, work_ms] :
          {std::pair(pb::PHASE_FORWARD, plan.forward_ms), {pb::PHASE_BACKWARD, plan.backward_ms}}) {
+      const uint64_t span_ns = plan.host_ms * kMillisecond + std::exchange(waiting_ns_, 0);
       gpu_ns_ = std::max(gpu_ns_, host_ns_) + work_ms * kMillisecond;
-      host_ns_ += plan.host_ms * kMillisecond;
-      step.set_phase_ns(phase, plan.host_ms * kMillisecond);
-      step.add_spans(PhaseSpan{phase, plan.host_ms * kMillisecond}.Pack());
+      host_ns_ += span_ns;
+      step.set_phase_ns(phase, span_ns);
+      step.add_spans(PhaseSpan{phase, span_ns}.Pack());
       Mark(plan.has_marks);
     }
     pb::Record record = NewRecord(7, host_ns_);
@@ -43,6 +46,12 @@ class MarkedJob {
     pb::Record record = NewRecord(7, std::max(gpu_ns_, host_ns_));
     *record.mutable_gpu_marks() = std::exchange(marks, {});
     steps_.Add(record);
+  }
+
+  // The host waits for the GPU in the step's first phase.
+  void StepThatWaits(const Plan& plan) {
+    waiting_ns_ = SaturatingSub(gpu_ns_, host_ns_);
+    Step(plan);
   }
 
   std::vector<uint64_t> Numbers() const {
@@ -70,6 +79,7 @@ class MarkedJob {
   uint64_t host_ns_ = kSecond;
   uint64_t gpu_ns_ = 0;
   uint64_t passed_ns_ = 0;
+  uint64_t waiting_ns_ = 0;
   bool was_placed_ = false;
 };
 
@@ -110,6 +120,19 @@ TEST_CASE("steps without marks get no phases, and their pace is known from the n
   CHECK(job.written[2].busy_ns() == 90 * kMillisecond);
   CHECK(job.written[2].paced_steps() == 7);
   CHECK(job.written[2].paced_ns() == 630 * kMillisecond);
+}
+
+TEST_CASE("work that was queued before the first mark is in no step's pace, though it shows only later") {
+  MarkedJob job(/*queued_ms=*/5000);
+  const MarkedJob::Plan plan{.host_ms = 1, .forward_ms = 30, .backward_ms = 60};
+  for (int round = 0; round < 3; ++round) {
+    for (int step = 0; step < 4; ++step) job.Step(plan);
+    job.Read();
+    job.StepThatWaits(plan);
+  }
+  REQUIRE(job.written.size() >= 12);
+  for (const pb::GpuStep& step : job.written)
+    CHECK(step.paced_ns() == Approx(step.paced_steps() * 90 * kMillisecond).epsilon(0.02));
 }
 
 TEST_CASE("a mark that cannot be compared with the one before it costs one step") {
