@@ -112,13 +112,26 @@ def adopt(job: Path, scenario: Scenario, folder: Path):
     scenario.expected_text.write_text(replay.text)
 
 
+def without_unused_source(scenario: Scenario, raw: bytes, text: str, folder: Path) -> bytes:
+    """Drops the text of the libraries' lines, which is a quarter of a recording, unless the replay then differs."""
+    if scenario.is_of_server:
+        return raw
+    recording = message_classes()["stallwatch.pb.Chunk"].FromString(raw)
+    for frame in (frame for record in recording.records for frame in record.stack.frames):
+        if not frame.file.startswith(b"/job/") and frame.source[:20] not in text.encode():
+            frame.ClearField("source")
+    smaller = recording.SerializeToString()
+    folder.mkdir()
+    return smaller if scenario.replay(smaller, folder).text == text else raw
+
+
 def renew(scenario: Scenario, folder: Path, text_only: bool):
     text_only |= scenario.setup.get("adopted", False)
     raw = scenario.load_recording() if text_only else record(scenario, folder)
     replay = scenario.replay(raw, folder)
     check_claims(scenario, replay)
     if not text_only:
-        scenario.save_recording(raw)
+        scenario.save_recording(without_unused_source(scenario, raw, replay.text, folder / "smaller"))
     scenario.expected_text.write_text(replay.text)
 
 

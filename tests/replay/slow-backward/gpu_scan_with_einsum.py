@@ -28,6 +28,7 @@ for _ in running(2.5):
     scan(wide.sigmoid(), wide, hidden).sum().backward()
     optimizer.step()
 
-# Expect: warning[launch-bound]
+# Expect: warning[slow-backward]
 # Mentions: `import selective_scan_cuda` failed at train.py:8
 # Mentions: install `selective_scan_cuda`
+# Mentions: note: launch-bound: the GPU waits
