@@ -76,7 +76,11 @@ LedgerLine StepLine(const Rank& rank, const RunLedger& ledger) {
   const GpuLoad& load = ledger.gpu_load();
   std::string line =
       SplitText(load.HasPhases() ? PacedPhases(rank, steady) : split.value_or(steady.phase_ns), steady.steps);
-  if (!split && rank.UsesGpu()) line += ", on the host";
+  if (ledger.ReplaysWholeSteps()) {
+    line = FormatDuration(steady.StepSeconds()) + ", in replays of a CUDA graph, whose phases are unknown";
+  } else if (!split && rank.UsesGpu()) {
+    line += ", on the host";
+  }
   if (load.source != GpuLoad::kWaits) {
     const bool is_unsure = load.ShareOf(TrainingTotal(load.unsure_ns)) >= kMinShareToPrint;
     absl::StrAppend(&line, "; GPU busy ", FormatPercent(load.BusyShare()), is_unsure ? " or more" : "");

@@ -86,8 +86,13 @@ std::string VerdictAndPace(const Timeline& timeline, const std::vector<const Ran
   if (ranks.empty() || text.ends_with("sets the pace")) return text;
   // Without a GPU, the findings say what sets the pace.
   if (!findings.empty() && !ranks.back()->UsesGpu()) return text;
-  const std::string pace = PaceSetterText(
-      *ranks.back(), RunLedger({timeline, *ranks.back()}, PeerWindow::OfCommunication(timeline)));
+  // The other ranks go at the pace of one that is at fault.
+  const auto at_fault = std::ranges::find_if(ranks, [&](const Rank* rank) {
+    return !findings.empty() && std::ranges::count(findings.front().ranks, rank->number()) > 0;
+  });
+  const Rank& rank = at_fault != ranks.end() ? **at_fault : *ranks.back();
+  const std::string pace =
+      PaceSetterText(rank, RunLedger({timeline, rank}, PeerWindow::OfCommunication(timeline)));
   return pace.empty() ? text : text + "; " + pace;
 }
 

@@ -66,6 +66,7 @@ def test_replays_have_the_gpus_step_and_no_event_is_captured(tmp_path):
     run = train(tmp_path, GPU_MODEL, script, gpu=SLOW)
     assert {event["name"] for event in truth(run, "event")} == {"recorded"}
     assert (run.rank["pace"], run.rank["step_s"]) == ("gpu", pytest.approx(STEP_S, rel=0.02))
+    assert run.rank["split"] is None and "in replays of a CUDA graph" in run.stderr
 
 
 def test_passive_makes_no_call_and_claims_no_phases(tmp_path):

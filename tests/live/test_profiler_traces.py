@@ -1,4 +1,4 @@
-"""Real traces of the PyTorch profiler from GPUs, whose answers are known."""
+"""Traces of the PyTorch profiler from GPUs, real and made up, whose answers are known."""
 
 import json
 import os
@@ -66,3 +66,39 @@ def test_diff_of_real_traces_finds_that_workers_helped():
     (data,) = (line for line in text.splitlines() if line.startswith("  data "))
     assert data.endswith("faster")
     assert "only in A: warning[data-starved]" in text
+
+
+def event(category: str, name: str, start_ms: float, length_ms: float, **arguments) -> dict:
+    times = {"ts": 1e9 + start_ms * 1000, "dur": length_ms * 1000}
+    return {"ph": "X", "cat": category, "name": name, "pid": 9, "tid": 1, **times, "args": arguments}
+
+
+@pytest.mark.parametrize("host_waits", [False, True])
+def test_a_collective_that_spins_is_a_loss_only_if_its_host_waits_for_it(tmp_path, host_waits):
+    """Rank 1 joins each collective 20 ms after rank 0, which meanwhile has either work of its own or none."""
+    for rank, joins_ms in enumerate([20, 40]):
+        events = []
+        for step in range(6):
+            at, product, collective = 50 * step, 2 * step + 1, 2 * step + 2
+            events += [
+                event("user_annotation", f"ProfilerStep#{step + 5}", at, 50),
+                event("cpu_op", "aten::mm", at + 1, joins_ms - 2),
+                event("cuda_runtime", "cudaLaunchKernel", at + 1, 0.01, correlation=product),
+                event("kernel", "gemm", at + 1.1, 10, correlation=product, stream=7),
+                event("cuda_runtime", "cudaLaunchKernel", at + joins_ms, 0.01, correlation=collective),
+                event("kernel", "ncclKernel_AllReduce", at + joins_ms, 41 - joins_ms, correlation=collective, stream=8),
+            ]
+            rest = ("cuda_runtime", "cudaStreamSynchronize") if host_waits else ("cpu_op", "aten::add")
+            events.append(event(*rest, at + joins_ms + 0.1, 41 - joins_ms))
+        group = {"backend": "nccl", "rank": rank, "world_size": 2}
+        (tmp_path / f"{rank}.json").write_text(json.dumps({"distributedInfo": group, "traceEvents": events}))
+    assert ("straggler" in [finding["id"] for finding in report(tmp_path)["findings"]]) == host_waits
+
+
+def test_the_operators_of_a_step_that_compiles_are_in_no_mean(tmp_path):
+    events = [event("user_annotation", "_compile.compile_inner", 1, 5)]
+    for step, length_ms in enumerate([80, 2, 2, 2]):
+        events.append(event("user_annotation", f"ProfilerStep#{step + 5}", 100 * step, 100))
+        events.append(event("cpu_op", "aten::mm", 100 * step + 10, length_ms))
+    (tmp_path / "trace.json").write_text(json.dumps({"traceEvents": events}))
+    assert re.search(r" 2\.00 ms +1 +aten::mm", stallwatch("report", tmp_path / "trace.json").stdout)

@@ -194,6 +194,12 @@ def test_perfetto_and_top_show_rollout_only_where_there_is_any(tmp_path, rollout
     assert re.search(columns, stallwatch("top", trace).stdout)
 
 
+def test_top_has_the_gpus_step_and_says_what_sets_the_pace(tmp_path):
+    ahead = Scenario(FOLDER / "long-validation/gpu_still_trains.py")
+    screen = stallwatch("top", ahead.replay(ahead.load_recording(), tmp_path).folder).stdout
+    assert re.search(r"GPU busy +pace.*\n.* 40(\.\d)? ms .* 40% +60% .* 100% +gpu", screen), screen
+
+
 def read_terminal(terminal):
     try:
         return os.read(terminal, 1 << 16).decode()
