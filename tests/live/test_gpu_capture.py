@@ -1,5 +1,6 @@
 """What the wrappers and CUPTI see, held against the stand-in's own log."""
 
+import subprocess
 from collections import Counter
 
 import pytest
@@ -82,7 +83,8 @@ def test_launches_by_kernel_and_phase_equal_the_log(logged):
     marks = printed(logged)
     # Long names are cut short.
     expected = Counter(
-        ("cublas" if each["via"] == "library" else each["name"][:500], phase_of(each, marks)) for each in launched(logged)
+        ("cublas" if each["via"] == "library" else each["name"][:500], phase_of(each, marks))
+        for each in launched(logged)
     )
     seen = Counter()
     for kernel in logged.rank["launches"]:
@@ -162,6 +164,29 @@ def test_a_second_runtime_gets_its_own_calls_and_the_device_is_the_one_launched_
     first = run.rank["launches"][0]
     assert (first["name"][:17], first["count"]) == ("benchmark_kernel_", 500)
     assert first["library"].endswith("/liblaunch_loop.so")
+
+
+def test_the_longest_call_of_cudnn_gets_all_its_arguments(tmp_path):
+    name, kinds = "cudnnBatchNormalizationBackwardEx", ["long"] * 22 + ["double"] + ["long"] * 7
+    parameters = ", ".join(f"{kind} a{place}" for place, kind in enumerate(kinds))
+    matches = " + ".join(f"(a{place} == {place + 1})" for place in range(len(kinds)))
+    arguments = ", ".join(str(place + 1) for place in range(len(kinds)))
+    (tmp_path / "versions").write_text("libcudnn.so.8 { global: cudnn*; };")
+    for output, source, options in [
+        ("libcudnn.so.8", f"int {name}({parameters}) {{ return {matches} - 30; }}", ["-Wl,--version-script=versions"]),
+        ("user.so", f"int {name}({parameters}); int Call() {{ return {name}({arguments}); }}", ["./libcudnn.so.8"]),
+    ]:
+        command = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-x", "none", "-o", output, *options]
+        subprocess.run(command, input=source, text=True, check=True, cwd=tmp_path)
+    script = """
+        import ctypes
+        step()
+        print(ctypes.CDLL("./user.so").Call())
+        step()
+    """
+    run = train(tmp_path, GPU_STEP, script, gpu={})
+    assert printed(run) == 0
+    assert [each["count"] for each in run.rank["launches"] if each["name"] == name] == [1]
 
 
 def test_wrappers_pass_on_the_real_runtime_errors(tmp_path):

@@ -13,11 +13,11 @@ EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
 
 
 def pace(call: str, **options: str) -> Check:
-    return partial(measuring.pace, call=call, **options)
+    return lambda runner: measuring.pace(runner, call, **options)
 
 
 def finding(call: str, expected: str, mentions: str = "", **variables: str) -> Check:
-    return partial(provoking.finding, call=call, expected=expected, mentions=mentions, **variables)
+    return lambda runner: provoking.finding(runner, call, expected, mentions, **variables)
 
 
 # What every job rests on and is most in doubt comes first, in case time runs out. The checks that can leave a GPU in

@@ -43,7 +43,9 @@ def main() -> int:
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)
     out = Path(tempfile.mkdtemp(prefix="gpu-check-", dir=options.out)).resolve()
-    runner = Runner(options.bundle.resolve(), os.path.abspath(shutil.which(options.python) or options.python), out, TIME_LIMIT_S)
+    runner = Runner(
+        options.bundle.resolve(), os.path.abspath(shutil.which(options.python) or options.python), out, TIME_LIMIT_S
+    )
     begin, verdicts = time.monotonic(), []
     for name in options.checks or CHECKS:
         try:

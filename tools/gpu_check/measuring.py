@@ -118,7 +118,10 @@ def hand_over(runner: Runner) -> str:
 
 def overhead(runner: Runner) -> str:
     """Each mode but `always` must keep to the budgets, beyond the spread of three bare runs."""
-    runs = [(gpu, runner.run("healthy.both_kinds()", gpu=gpu)) for gpu in (None, "auto", "off", None, "passive", "always", None)]
+    runs = [
+        (gpu, runner.run("healthy.both_kinds()", gpu=gpu))
+        for gpu in (None, "auto", "off", None, "passive", "always", None)
+    ]
     lines, is_within, is_steady = [], True, True
     for key, budget in BUDGETS.items():
         bare = sorted(run.values[key] for gpu, run in runs if gpu is None)

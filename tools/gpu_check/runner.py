@@ -81,7 +81,9 @@ class Runner:
         environment["STALLWATCH_RAW_DIR"] = str(folder)
         limit = min(self.deadline, time.monotonic() + MAX_JOB_S)
         with open(folder / "stdout", "wb") as output, open(folder / "stderr", "wb") as errors:
-            job = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=errors, start_new_session=True)
+            job = subprocess.Popen(
+                command, cwd=folder, env=environment, stdout=output, stderr=errors, start_new_session=True
+            )
         try:
             while job.poll() is None and not (until and until.encode() in (folder / "stderr").read_bytes()):
                 require(time.monotonic() < limit, f"{name} did not end in time; see {folder}")

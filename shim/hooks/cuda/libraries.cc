@@ -6,21 +6,21 @@
 #include "shim/core/routes.h"
 #include "shim/hooks/cuda/launch_table.h"
 
-// These functions have up to 30 integers or pointers and two doubles, and their headers need not be
-// installed. Each integer travels in a register or a word of the stack, and doubles have registers of their
-// own, so one list that is long enough passes any of them on. A function ignores the words that it does not
-// expect. NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists.
-#define STALLWATCH_EIGHT(Type, n) \
-  Type n##0, Type n##1, Type n##2, Type n##3, Type n##4, Type n##5, Type n##6, Type n##7
-#define STALLWATCH_LONG_LIST(Word, Real)                                            \
-  (STALLWATCH_EIGHT(Word, a), STALLWATCH_EIGHT(Word, b), STALLWATCH_EIGHT(Word, c), \
-   STALLWATCH_EIGHT(Word, d), Real x, Real y)
-// NOLINTEND(bugprone-macro-parentheses)
+// The list of parameters below relies on this processor's calling convention.
+#ifdef __x86_64__
 
 namespace stallwatch::shim {
 namespace {
 
-using LibraryFunction = int STALLWATCH_LONG_LIST(uintptr_t, double);
+// These functions have up to 30 integers or pointers and two doubles, and their headers need not be
+// installed. The first six integers travel in registers, the doubles in registers of their own, and all
+// further integers on the stack, where this struct lies too. So one list of parameters passes any of them on.
+// A function ignores the words that it does not expect.
+struct StackWords {
+  uintptr_t words[24];
+};
+using LibraryFunction = int(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, double, double,
+                            StackWords);
 
 // This is NOT_INITIALIZED in cuBLAS and in cuDNN 8, and some failure in any later version.
 constexpr int kNoLibrary = 1;
@@ -28,19 +28,21 @@ constexpr int kNoLibrary = 1;
 }  // namespace
 
 // A failure is not recorded, since PyTorch tries one plan after another until one works.
-#define STALLWATCH_LIBRARY_VERSION(tag, version, name)                                                 \
-  extern "C" STALLWATCH_EXPORT int stallwatch_##name##_##tag STALLWATCH_LONG_LIST(uintptr_t, double) { \
-    static constinit RoutedFunction<LibraryFunction> real(#name, version);                             \
-    auto* const function = real.Get();                                                                 \
-    if (function == nullptr) return kNoLibrary;                                                        \
-    static constexpr char kName[] = #name;                                                             \
-    int status = 0;                                                                                    \
-    CountLaunch(Launchable::Call(kName, reinterpret_cast<void*>(function)), [&] {                      \
-      status = function STALLWATCH_LONG_LIST(, );                                                      \
-      return status == 0;                                                                              \
-    });                                                                                                \
-    return status;                                                                                     \
-  }                                                                                                    \
+#define STALLWATCH_LIBRARY_VERSION(tag, version, name)                                              \
+  extern "C" STALLWATCH_EXPORT int stallwatch_##name##_##tag(uintptr_t a, uintptr_t b, uintptr_t c, \
+                                                             uintptr_t d, uintptr_t e, uintptr_t f, \
+                                                             double x, double y, StackWords rest) { \
+    static constinit RoutedFunction<LibraryFunction> real(#name, version);                          \
+    auto* const function = real.Get();                                                              \
+    if (function == nullptr) return kNoLibrary;                                                     \
+    static constexpr char kName[] = #name;                                                          \
+    int status = 0;                                                                                 \
+    CountLaunch(Launchable::Call(kName, reinterpret_cast<void*>(function)), [&] {                   \
+      status = function(a, b, c, d, e, f, x, y, rest);                                              \
+      return status == 0;                                                                           \
+    });                                                                                             \
+    return status;                                                                                  \
+  }                                                                                                 \
   asm(".symver stallwatch_" #name "_" #tag ", " #name "@" version);
 
 #define STALLWATCH_CUBLAS(library, name)                 \
@@ -71,3 +73,5 @@ STALLWATCH_CUDNN(cudnnRNNBackwardData_v8)
 STALLWATCH_CUDNN(cudnnRNNBackwardWeights_v8)
 
 }  // namespace stallwatch::shim
+
+#endif

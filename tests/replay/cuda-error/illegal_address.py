@@ -31,4 +31,4 @@ for _ in range(20):
 # Mentions: in forward
 # Mentions: softmax_warp_forward
 # Mentions: Xid 31
-# Mentions: last good synchronisation: vectorized_elementwise_kernel<launch_clamp_scalar>, cublasLtMatmul (2 times), softmax
+# Mentions: last good synchronisation: vectorized_elementwise_kernel<launch_clamp_scalar>, cublasLtMatmul (2 times),

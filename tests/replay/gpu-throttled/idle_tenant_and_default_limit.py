@@ -1,4 +1,4 @@
-"""Another process holds memory but computes nothing, and a small card runs at 37% of its top clock, as it is built to."""
+"""Another process holds memory but computes nothing, and a small card runs at its usual 37% of the top clock."""
 
 from common import gpu_job, running, update
 
