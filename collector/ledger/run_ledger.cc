@@ -130,15 +130,8 @@ std::optional<PaceSetter> RunLedger::Pace() const {
   return PaceOf(view_.rank, view_.rank.history.steady(), steady_, load_);
 }
 
-// Only a replay ends a step without a pass of the model, and its work falls in `other`.
-bool RunLedger::ReplaysWholeSteps() const {
-  const StepAggregate& steps = view_.rank.history.steady();
-  return load_.HasPhases() && 2 * (steps.forward_passes + steps.backward_passes) < steps.steps &&
-         2 * load_.math_ns[pb::PHASE_OTHER] > load_.BusyNs();
-}
-
 std::optional<PhaseTimes> RunLedger::Split() const {
-  if (ReplaysWholeSteps()) return std::nullopt;
+  if (ReplaysWholeSteps(view_.rank.history.steady(), load_)) return std::nullopt;
   const std::optional<PaceSetter> pace = Pace();
   // Without marks or kernel times, the GPU's work shows only in the phase that waits for it.
   if (!load_.HasPhases() && (!pace || pace == PaceSetter::kGpu)) return std::nullopt;

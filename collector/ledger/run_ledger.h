@@ -48,8 +48,6 @@ class RunLedger {
   std::optional<PaceSetter> Pace() const;
   std::optional<PhaseTimes> Split() const;
   AccountTimes StepAccounts() const;
-  // Returns whether the steps are replays of a CUDA graph, within which no phase can be seen.
-  bool ReplaysWholeSteps() const;
 
  private:
   void ChargeLateWaitsToSteps();

@@ -16,7 +16,7 @@ void Pipeline::Analyse(const pb::Record& unmasked) {
   analysis_.Add(record);
   trace_(record);
   if (record.has_checkup()) WriteChangedFindings(record.time_ns());
-  if (!record.has_step()) return;
+  if (!record.has_step() && !record.has_gpu_step()) return;
   if (const std::string lines = progress_.AddStep(timeline(), record); !lines.empty()) say_(lines);
 }
 

@@ -13,21 +13,26 @@ namespace {
 // hung.
 constexpr double kStepThatLooksLikeHang = 1;
 
+// A step's marks come a little after it, so a GPU's pace waits for those. If none has come by the second
+// steady step, the host's time has to do.
+bool HasFirstPace(const Rank& rank) {
+  const StepAggregate& steady = rank.history.steady();
+  if (!rank.UsesGpu()) return steady.steps <= 2;
+  return steady.gpu.paced_steps > 0 ? steady.gpu.marked_steps <= 2 : steady.steps == 2;
+}
+
 }  // namespace
 
 std::string Progress::AddStep(const Timeline& timeline, const pb::Record& record) {
   const Rank* rank = timeline.FindRank(record.process());
   if (rank == nullptr || record.step().unfinished()) return "";
-  const StepAggregate& steady = rank->history.steady();
-  const bool gives_pace = !gave_pace_ && steady.steps <= 2 && steady.StepSeconds() >= kStepThatLooksLikeHang;
-  if ((!gives_pace && split_every_steps_ == 0) || rank != timeline.CurrentRanks().front()) return "";
-  std::string lines;
-  if (gives_pace) {
-    lines = PaceText(*rank);
-    gave_pace_ = true;
-  }
-  if (split_every_steps_ > 0) lines += AddToSplit(timeline, *rank, record.step());
-  return lines;
+  const bool gives_pace =
+      !gave_pace_ && HasFirstPace(*rank) && rank->history.steady().StepSeconds() >= kStepThatLooksLikeHang;
+  const bool adds_to_split = split_every_steps_ > 0 && record.has_step();
+  if ((!gives_pace && !adds_to_split) || rank != timeline.CurrentRanks().front()) return "";
+  gave_pace_ |= gives_pace;
+  return (gives_pace ? PaceText(*rank) : "") +
+         (adds_to_split ? AddToSplit(timeline, *rank, record.step()) : "");
 }
 
 std::string Progress::AddToSplit(const Timeline& timeline, const Rank& rank, const pb::Step& step) {
@@ -42,7 +47,8 @@ std::string Progress::AddToSplit(const Timeline& timeline, const Rank& rank, con
   const bool is_on_gpu = rank.UsesGpu() && MeasureGpuLoad(rank, window).HasPhases();
   std::string lines = absl::StrFormat(
       "stallwatch: step %s: a step takes %s\n", FormatCount(rank.history.steps()),
-      is_on_gpu ? SplitText(PacedPhases(rank, window), window.steps) : SplitText(split_, steps_in_split_));
+      is_on_gpu ? PacedSplitText(rank, window)
+                : SplitText(split_, steps_in_split_) + (rank.UsesGpu() ? ", on the host" : ""));
   split_ = {};
   steps_in_split_ = 0;
   if (const std::string communication = CommunicationText(timeline, rank); !communication.empty())

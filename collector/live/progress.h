@@ -17,7 +17,8 @@ class Progress {
   // With `split_every_steps` 0, the split is never given.
   explicit Progress(uint64_t split_every_steps) : split_every_steps_(split_every_steps) {}
 
-  // Takes a step that the timeline has had. Returns whole lines, or "" if there is nothing to say.
+  // Takes a Step or a GpuStep that the timeline has had. Returns whole lines, or "" if there is nothing to
+  // say.
   std::string AddStep(const Timeline& timeline, const pb::Record& record);
 
  private:

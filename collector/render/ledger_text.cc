@@ -33,6 +33,14 @@ std::string SplitText(const PhaseTimes& times, uint64_t steps) {
                          absl::StrJoin(parts, ", "));
 }
 
+std::string PacedSplitText(const Rank& rank, const StepAggregate& steps) {
+  const GpuLoad load = rank.UsesGpu() ? MeasureGpuLoad(rank, steps) : GpuLoad();
+  if (ReplaysWholeSteps(steps, load))
+    return FormatDuration(steps.StepSeconds()) + ", in replays of a CUDA graph, whose phases are unknown";
+  return SplitText(PacedPhases(rank, steps), steps.steps) +
+         (rank.UsesGpu() && !load.HasPhases() ? ", on the host" : "");
+}
+
 std::string PaceSetterText(const Rank& rank, const RunLedger& ledger) {
   const std::optional<PaceSetter> pace = ledger.Pace();
   if (!pace) return "";
@@ -75,12 +83,7 @@ LedgerLine StepLine(const Rank& rank, const RunLedger& ledger) {
   const std::optional<PhaseTimes> split = ledger.Split();
   const GpuLoad& load = ledger.gpu_load();
   std::string line =
-      SplitText(load.HasPhases() ? PacedPhases(rank, steady) : split.value_or(steady.phase_ns), steady.steps);
-  if (ledger.ReplaysWholeSteps()) {
-    line = FormatDuration(steady.StepSeconds()) + ", in replays of a CUDA graph, whose phases are unknown";
-  } else if (!split && rank.UsesGpu()) {
-    line += ", on the host";
-  }
+      split && !load.HasPhases() ? SplitText(*split, steady.steps) : PacedSplitText(rank, steady);
   if (load.source != GpuLoad::kWaits) {
     const bool is_unsure = load.ShareOf(TrainingTotal(load.unsure_ns)) >= kMinShareToPrint;
     absl::StrAppend(&line, "; GPU busy ", FormatPercent(load.BusyShare()), is_unsure ? " or more" : "");

@@ -10,6 +10,8 @@ namespace stallwatch {
 
 // Returns text such as "50 ms: data 2%, forward 30%, ...", for the mean of `steps` steps.
 std::string SplitText(const PhaseTimes& times, uint64_t steps);
+// Does the same on whatever sets the pace of `steps`, and says so if a GPU's phases are unknown.
+std::string PacedSplitText(const Rank& rank, const StepAggregate& steps);
 
 // Returns text such as "the GPU sets the pace", or "" if that is unknown or is simply the host.
 std::string PaceSetterText(const Rank& rank, const RunLedger& ledger);

@@ -139,10 +139,9 @@ std::vector<std::string> EndingLines(const Timeline& timeline, const Rank& rank)
 std::string PaceText(const Rank& rank) {
   const StepAggregate& steady = rank.history.steady();
   const std::optional<double> epoch_s = EpochSeconds(rank, steady);
-  return absl::StrFormat("stallwatch: %s runs; a step takes %s%s\n",
-                         rank.history.runs_inference() ? "inference" : "training",
-                         SplitText(PacedPhases(rank, steady), steady.steps),
-                         epoch_s ? "; an epoch will take " + FormatDuration(*epoch_s) : "");
+  return absl::StrFormat(
+      "stallwatch: %s runs; a step takes %s%s\n", rank.history.runs_inference() ? "inference" : "training",
+      PacedSplitText(rank, steady), epoch_s ? "; an epoch will take " + FormatDuration(*epoch_s) : "");
 }
 
 std::string ExitSummary(const Timeline& timeline, const std::vector<Finding>& all_findings,

@@ -195,6 +195,12 @@ GpuLoad MeasureGpuLoad(const Rank& rank, const StepAggregate& steps) {
   return load;
 }
 
+// Only a replay ends a step without a pass of the model, and its work falls in `other`.
+bool ReplaysWholeSteps(const StepAggregate& steps, const GpuLoad& load) {
+  return load.HasPhases() && 2 * (steps.forward_passes + steps.backward_passes) < steps.steps &&
+         2 * load.math_ns[pb::PHASE_OTHER] > load.BusyNs();
+}
+
 PhaseTimes PacedPhases(const Rank& rank, const StepAggregate& steps) {
   const GpuLoad load = rank.UsesGpu() ? MeasureGpuLoad(rank, steps) : GpuLoad();
   if (!load.HasPhases()) return steps.phase_ns;

@@ -43,6 +43,9 @@ struct GpuLoad {
 // The rank must use a GPU.
 GpuLoad MeasureGpuLoad(const Rank& rank, const StepAggregate& steps);
 
+// Returns whether the steps are replays of a CUDA graph, within which no phase can be seen.
+bool ReplaysWholeSteps(const StepAggregate& steps, const GpuLoad& load);
+
 // Returns the steps' time by phase, on whatever sets their pace. Where a GPU's phases are unknown, it has the
 // host's.
 PhaseTimes PacedPhases(const Rank& rank, const StepAggregate& steps);
