@@ -18,6 +18,7 @@
 #include "collector/ledger/sinks.h"
 #include "collector/timeline/gpu_load.h"
 #include "collector/timeline/gpu_time.h"
+#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
@@ -28,6 +29,9 @@ constexpr double kMinLaunchesInStep = 1000;
 constexpr double kMaxNsOfTinyKernel = 10 * kMicrosecond;
 // With this share of the step busy, the GPU would gain much if the host could run ahead of it.
 constexpr double kMinBusyShareToOverlap = 0.2;
+// Over this many steps and this time, no single pause of the machine makes a GPU look idle.
+constexpr uint64_t kMinStepsOfBriefRun = 20;
+constexpr uint64_t kMinNsOfBriefRun = 500 * kMillisecond;
 constexpr double kMinShareOfPythonToName = 0.3;
 // A model's operators take a few tens of microseconds for each launch, so those that take this long do more.
 constexpr double kMinNsOfLaunchThatComputes = 150 * kMicrosecond;
@@ -133,6 +137,13 @@ bool ComputesOnHost(const RankView& view, const Launching& launching) {
          overhead_share * launching.host_ns >= kMinNsOfLaunchThatComputes * HostSlowness(view.window());
 }
 
+// Such a run gets no warning, but an idle GPU is still said.
+bool EndedBeforeJudging(const RankView& view) {
+  const StepAggregate& window = view.window();
+  return view.rank.HasFinished() && view.timeline.source().sees_whole_run() && !IsLongEnough(window) &&
+         window.steps >= kMinStepsOfBriefRun && window.PacedNs() >= kMinNsOfBriefRun;
+}
+
 std::optional<Finding> DetectLaunchBound(const RankView& view) {
   if (!view.rank.UsesGpu()) return std::nullopt;
   const StepAggregate& window = view.window();
@@ -142,11 +153,17 @@ std::optional<Finding> DetectLaunchBound(const RankView& view) {
 
   const Launching launching = MeasureLaunching(view, load);
   const uint64_t with_loops_ns = SaturatingSub(launching.idle.TotalNs(), launching.sinks_ns);
-  const bool has_tiny_kernels = launching.launches >= kMinLaunchesInStep &&
-                                launching.gpu_ns <= kMaxNsOfTinyKernel && with_loops_ns >= load.BusyNs();
-  const uint64_t lost_ns = SaturatingSub(with_loops_ns, has_tiny_kernels ? 0 : launching.loops_ns);
-  const std::optional<Cost> cost = Judge(view, window, {lost_ns});
-  if (!cost || cost->severity == Severity::kNote) return std::nullopt;
+  // A loop of tiny kernels is a fault even where the host is quick enough to keep the GPU half busy with
+  // them.
+  const bool is_brief = EndedBeforeJudging(view);
+  const bool has_tiny_kernels = !is_brief && launching.launches >= kMinLaunchesInStep &&
+                                launching.gpu_ns <= kMaxNsOfTinyKernel &&
+                                (launching.has_loop || with_loops_ns >= load.BusyNs());
+  const uint64_t lost_ns =
+      SaturatingSub(with_loops_ns, has_tiny_kernels || is_brief ? 0 : launching.loops_ns);
+  const std::optional<Cost> cost =
+      is_brief ? Cost{&window, lost_ns, Severity::kNote} : Judge(view, window, {lost_ns});
+  if (!cost || Share(cost->lost_ns, window.TrainingNs()) < limit) return std::nullopt;
 
   Finding finding = LastingFinding(catalog::kLaunchBound, *cost);
   finding.message = absl::StrFormat("the GPU waits %s for the host, which launches %s",
@@ -180,7 +197,7 @@ constexpr FindingType catalog::kLaunchBound = {
     .rule =
         "For a fifth of the time, the GPU idles while the host dispatches operators or runs Python between "
         "them. That is a note, and a warning if a step has 1,000 launches or more that each give the GPU "
-        "under 10 us of work.",
+        "under 10 us of work, and either come from a loop or leave it idle for longer than it works.",
     .fixes =
         "Replace loops with batched operators, raise the batch size, or use `torch.compile` or CUDA graphs. "
         "Read values from the GPU less often, so that the host can run ahead.",
