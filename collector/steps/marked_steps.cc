@@ -10,6 +10,8 @@ namespace {
 // that rate, and the next mark that finds the GPU idle raises it again.
 constexpr int64_t kDrift = 10'000;
 constexpr int64_t kLargestDriftNs = kMillisecond;
+// A long validation has many marks, and no step that would use them up.
+constexpr size_t kMaxWaitingMarks = 1 << 14;
 
 // A record may hold any number, and sums of such times must not overflow.
 int64_t Bounded(uint64_t time_ns) { return static_cast<int64_t>(std::min(time_ns, uint64_t{1} << 60)); }
@@ -17,13 +19,24 @@ int64_t Bounded(uint64_t time_ns) { return static_cast<int64_t>(std::min(time_ns
 }  // namespace
 
 MarkedSteps::MarkedSteps(uint32_t process, RecordSink sink)
-    : assembler_(
+    : sink_(std::move(sink)),
+      assembler_(
           process, [](uint32_t) { return std::string_view(); },
-          [sink = std::move(sink)](const pb::Record& summed) {
-            pb::Record record = summed;
-            record.mutable_gpu_step()->set_from_marks(true);
-            sink(record);
-          }) {}
+          [this](const pb::Record& record) { WriteStep(record); }) {}
+
+void MarkedSteps::WriteStep(pb::Record record) {
+  bool marked_gpu_worked = false;
+  bool other_gpus_worked = false;
+  for (; !workers_.empty() && workers_.front().boundary_ns <= record.time_ns(); workers_.pop_front()) {
+    marked_gpu_worked |= workers_.front().marked_gpu;
+    other_gpus_worked |= workers_.front().other_gpus;
+  }
+  // A GPU that had no part in the step would give it the host's pace.
+  if (other_gpus_worked && !marked_gpu_worked) return;
+  record.mutable_gpu_step()->set_from_marks(true);
+  record.mutable_gpu_step()->set_spans_gpus(other_gpus_worked);
+  sink_(record);
+}
 
 void MarkedSteps::Add(const pb::Record& record) {
   if (record.has_step()) assembler_.Add(record);
@@ -65,6 +78,9 @@ void MarkedSteps::AddMark(const pb::GpuMarks::Mark& mark) {
   const Passed now{std::max<uint64_t>(Bounded(mark.boundary_ns()), before.boundary_ns + 1),
                    Bounded(before.gpu_ns + Bounded(mark.elapsed_ns()))};
   last_ = now;
+  // The launches before a gap belong to steps that are not written.
+  if (!mark.follows_gap()) workers_.push_back({now.boundary_ns, mark.gpu_worked(), mark.other_gpus_worked()});
+  if (workers_.size() > kMaxWaitingMarks) workers_.pop_front();
   const auto on_host = [&](const Passed& passed) {
     return static_cast<uint64_t>(std::max(passed.gpu_ns + offset_ns_, Bounded(now.boundary_ns)));
   };

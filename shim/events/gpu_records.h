@@ -45,6 +45,8 @@ struct GpuMarkRecord {
   uint64_t unreached_ns = 0;
   std::optional<uint64_t> elapsed_ns;
   bool follows_gap = false;
+  bool gpu_worked = false;
+  bool other_gpus_worked = false;
 };
 
 struct GpuDeviceRecord {

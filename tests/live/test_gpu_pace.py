@@ -1,5 +1,7 @@
 """The step and its phases on the GPU's clock, held against the stand-in's own log."""
 
+import itertools
+
 import pytest
 from gpu_job import GPU_MODEL, LOGGED, blind_spots, errors, mode, printed, truth
 from harness import need, train
@@ -51,6 +53,63 @@ def test_a_model_on_a_stream_of_the_second_gpu_is_marked_there(tmp_path):
     run = train(tmp_path, script, gpu=SLOW, env=mode("off"))
     assert_paced_by_gpu(run)
     assert {event["device"] for event in truth(run, "event")} == {1}
+
+
+@pytest.mark.parametrize("gpu_mode", ["always", "off"])
+def test_a_model_that_spans_two_gpus_has_their_step_and_no_wrong_split(tmp_path, gpu_mode):
+    script = f"""
+        model, x = mlp(64), torch.ones(32, 64, device="cuda:0")
+        model[0].to("cuda:0"), model[-1].to("cuda:1")
+        model[-1].register_forward_pre_hook(lambda _, inputs: inputs[0].to("cuda:1"))
+        model.register_forward_hook(lambda _, inputs, output: output.to("cuda:0"))
+        optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+        for _ in range({STEPS}):
+            update(model, optimizer, x)
+        torch.cuda.synchronize("cuda:0"), torch.cuda.synchronize("cuda:1")
+    """
+    run = train(tmp_path, script, gpu=SLOW, env=mode(gpu_mode))
+    assert {kernel["device"] for kernel in truth(run, "kernel")} == {0, 1}
+    assert (run.rank["pace"], run.rank["step_s"]) == ("gpu", pytest.approx(STEP_S, rel=0.02))
+    if gpu_mode == "always":
+        assert_paced_by_gpu(run)
+    else:
+        assert run.rank["split"] is None and "on several GPUs, whose phases are unknown" in run.stderr
+
+
+def test_a_gpu_that_only_a_background_thread_uses_is_no_part_of_the_step(tmp_path):
+    script = f"""
+        import threading
+
+        def work_on_second_gpu():
+            torch.ones(8, 8, device="cuda:1").softmax(1)
+
+        for _ in range({STEPS}):
+            update(model, optimizer, x)
+            thread = threading.Thread(target=work_on_second_gpu)
+            thread.start(), thread.join()
+        torch.cuda.synchronize("cuda:0"), torch.cuda.synchronize("cuda:1")
+    """
+    gpu = {**SLOW, "kernel_us": "gemm=50000;softmax=200000"}
+    run = train(tmp_path, GPU_MODEL, script, gpu=gpu, env=mode("always"))
+    assert_paced_by_gpu(run)
+    steps = Recorded(run).all("gpu_step")
+    assert not any(step.spans_gpus for step in steps)
+    timed = [step for step in steps if not step.from_marks and 1 < step.step <= STEPS]
+    assert timed and [sum(step.phase_ns) / 1e9 for step in timed] == pytest.approx([STEP_S] * len(timed), rel=0.02)
+
+
+def test_marks_follow_a_job_to_another_gpu(tmp_path):
+    script = f"""
+        for device in "cuda:0", "cuda:1":
+            model, x = mlp(64).to(device), torch.ones(32, 64, device=device)
+            optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+            for _ in range({STEPS}):
+                update(model, optimizer, x)
+            torch.cuda.synchronize(device)
+    """
+    run = train(tmp_path, script, gpu=SLOW, env=mode("off"))
+    assert [device for device, _ in itertools.groupby(event["device"] for event in truth(run, "event"))] == [0, 1]
+    assert run.rank["step_s"] == pytest.approx(STEP_S, rel=0.02)
 
 
 def test_replays_have_the_gpus_step_and_no_event_is_captured(tmp_path):

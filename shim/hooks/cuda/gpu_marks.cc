@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <iterator>
 #include <utility>
 
@@ -24,6 +25,9 @@ constexpr int kUpdatesInRun = 2;
 constexpr uint64_t kBetweenReadings = 20 * kMillisecond;
 // Recording an event takes longer than this only if it waits in a full queue.
 constexpr uint64_t kLongestRecording = 100 * kMicrosecond;
+// Marks move to another device once their own has had no part in the launches before this many boundaries.
+// That is a few steps' worth, so models that take turns on several devices do not pass them around.
+constexpr int kBoundariesToLeaveDevice = 16;
 
 struct Place {
   bool operator==(const Place&) const = default;
@@ -51,6 +55,7 @@ class Marks {
  private:
   Mark& At(uint64_t number) { return marks_[number % kMaxMarks]; }
   bool IsInRun(wire::Event event, uint64_t now_ns);
+  void ChooseDevice(uint64_t launched_on);
   void ChooseStream(wire::Event event, uint32_t device);
   bool Record(const Place& place, uint64_t boundary_ns);
   CUresult Measure(Mark& mark, uint64_t now_ns);
@@ -67,6 +72,10 @@ class Marks {
   bool is_in_run_ = false;
   int updates_in_run_ = 0;
   bool last_boundary_has_mark_ = false;
+
+  std::optional<uint32_t> device_;
+  int boundaries_without_device_ = 0;
+  uint64_t devices_since_mark_ = 0;
 
   std::optional<CUstream> stream_;
   uint32_t stream_device_ = 0;
@@ -85,6 +94,19 @@ bool Marks::IsInRun(wire::Event event, uint64_t now_ns) {
   if (event == wire::Event::kOptimizerEnd || event == wire::Event::kStepReplay)
     updates_in_run_ = std::min(updates_in_run_ + 1, kUpdatesInRun);
   return is_in_run_;
+}
+
+// The events of two devices cannot be compared, so marks keep to one. In a step that spans several, each
+// waits for the others' results, and so all have the same pace.
+void Marks::ChooseDevice(uint64_t launched_on) {
+  if (launched_on == 0) return;
+  if (device_ && (launched_on & DeviceBit(*device_)) != 0) {
+    boundaries_without_device_ = 0;
+  } else if (!device_ || ++boundaries_without_device_ >= kBoundariesToLeaveDevice) {
+    device_ = std::countr_zero(launched_on);
+    boundaries_without_device_ = 0;
+  }
+  devices_since_mark_ |= launched_on;
 }
 
 // Marks stay on the stream that the model runs on, also at boundaries that a prefetcher passes on another.
@@ -125,7 +147,12 @@ bool Marks::Record(const Place& place, uint64_t boundary_ns) {
   if (result != CUDA_SUCCESS) return false;
 
   mark.place = place;
-  mark.record = {.boundary_ns = boundary_ns, .follows_gap = !std::exchange(last_boundary_has_mark_, true)};
+  mark.record = {.boundary_ns = boundary_ns,
+                 .follows_gap = !last_boundary_has_mark_,
+                 .gpu_worked = (devices_since_mark_ & DeviceBit(place.device)) != 0,
+                 .other_gpus_worked = (devices_since_mark_ & ~DeviceBit(place.device)) != 0};
+  last_boundary_has_mark_ = true;
+  devices_since_mark_ = 0;
   ++placed_;
   saved_ns_ -= kTimeForMark;
   return true;
@@ -133,11 +160,10 @@ bool Marks::Record(const Place& place, uint64_t boundary_ns) {
 
 bool Marks::AddBoundary(wire::Event event, uint64_t boundary_ns) {
   const bool is_in_run = IsInRun(event, boundary_ns);
-  // One device's events say nothing of the time in which another works.
-  const bool changed_device = launch_device_changed.exchange(false, std::memory_order_relaxed);
-  const uint32_t device = launch_device.load(std::memory_order_relaxed);
+  ChooseDevice(recent_training_devices.exchange(0, std::memory_order_relaxed));
   const bool has_room = placed_ - read_ + 1 < kMaxMarks;
-  if (is_in_run && !changed_device && has_room && !IsCapturing() && IsInUse(device)) {
+  if (is_in_run && device_ && has_room && !IsCapturing() && IsInUse(*device_)) {
+    const uint32_t device = *device_;
     ChooseStream(event, device);
     CUcontext context = ContextOf(device);
     if (stream_ && context != nullptr) return Record({device, context, *stream_}, boundary_ns);

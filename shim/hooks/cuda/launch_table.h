@@ -62,9 +62,19 @@ STALLWATCH_COLD void AddRow(RowIndex::Entry& entry, Launchable what);
 // Returns the id by which records name `what`. The calling thread must have a slot.
 uint32_t KernelIdOf(Launchable what);
 
-// The device of the latest launch by any thread, and whether that has changed since gpu_marks.cc last looked.
-inline constinit std::atomic<uint32_t> launch_device{0};
-inline constinit std::atomic<bool> launch_device_changed{false};
+// The devices on which the threads that train have launched since gpu_marks.cc last looked.
+inline constinit std::atomic<uint64_t> recent_training_devices{0};
+
+inline void NoteDeviceOfLaunch() {
+  const bool trains = this_thread.times_waits;
+  std::atomic<uint64_t>& devices = trains ? recent_training_devices : devices_of_other_threads;
+  const uint64_t bit = DeviceBit(current_device);
+  if ((devices.load(std::memory_order_relaxed) & bit) != 0) [[likely]] {
+    return;
+  }
+  devices.fetch_or(bit, std::memory_order_relaxed);
+  if (trains) training_devices.fetch_or(bit, std::memory_order_relaxed);
+}
 
 // Makes a call in which the driver may load a kernel's code, or compile it for minutes.
 template <typename Call>
@@ -94,10 +104,7 @@ template <typename Call>
   const uint32_t row = entry.row;
   shared_process->cuda.last_launches.Add(LaunchTable::KernelId(this_thread.index, row));
   if (IsSteppingThread()) shared_process->gpu.store(current_device, kRelaxed);
-  if (current_device != launch_device.load(kRelaxed)) [[unlikely]] {
-    launch_device.store(current_device, kRelaxed);
-    launch_device_changed.store(true, kRelaxed);
-  }
+  NoteDeviceOfLaunch();
 
   // A launch waits when the stream's queue is full. Reading the clock would cost more than all the rest.
   std::atomic<wire::WaitKind>& wait = this_thread.shared->wait;

@@ -70,6 +70,7 @@ class MarkedJob {
     pb::GpuMarks::Mark& mark = *marks.add_marks();
     mark.set_boundary_ns(host_ns_);
     mark.set_follows_gap(follows_gap);
+    mark.set_gpu_worked(true);
     const uint64_t passed_ns = std::max(gpu_ns_, host_ns_);
     if (passed_ns_ != 0) mark.set_elapsed_ns(passed_ns - passed_ns_);
     passed_ns_ = passed_ns;
@@ -133,6 +134,31 @@ TEST_CASE("work that was queued before the first mark is in no step's pace, thou
   REQUIRE(job.written.size() >= 12);
   for (const pb::GpuStep& step : job.written)
     CHECK(step.paced_ns() == Approx(step.paced_steps() * 90 * kMillisecond).epsilon(0.02));
+}
+
+TEST_CASE("a step in which another GPU worked says so, and keeps its pace") {
+  MarkedJob job;
+  for (int step = 1; step <= 5; ++step) {
+    job.Step({.host_ms = 10, .forward_ms = 1, .backward_ms = 2});
+    job.marks.mutable_marks()->rbegin()->set_other_gpus_worked(step == 3);
+  }
+  job.Read();
+  REQUIRE(job.written.size() == 5);
+  for (const pb::GpuStep& step : job.written) {
+    CHECK(step.spans_gpus() == (step.step() == 3));
+    CHECK(step.paced_ns() == 20 * kMillisecond);
+  }
+}
+
+TEST_CASE("a step that ran wholly on another GPU gets no figures from the marks") {
+  MarkedJob job;
+  for (int step = 1; step <= 3; ++step) job.Step({.host_ms = 10, .forward_ms = 1, .backward_ms = 2});
+  for (const int index : {3, 4}) {
+    job.marks.mutable_marks(index)->set_gpu_worked(false);
+    job.marks.mutable_marks(index)->set_other_gpus_worked(true);
+  }
+  job.Read();
+  CHECK(job.Numbers() == std::vector<uint64_t>{1, 3});
 }
 
 TEST_CASE("a mark that cannot be compared with the one before it costs one step") {
