@@ -131,8 +131,7 @@ std::optional<PaceSetter> RunLedger::Pace() const {
 }
 
 std::optional<PhaseTimes> RunLedger::Split() const {
-  const StepAggregate& steps = view_.rank.history.steady();
-  if (ReplaysWholeSteps(steps, load_) || HidesPhasesAmongGpus(steps, load_)) return std::nullopt;
+  if (ReplaysWholeSteps(view_.rank.history.steady(), load_)) return std::nullopt;
   const std::optional<PaceSetter> pace = Pace();
   // Without marks or kernel times, the GPU's work shows only in the phase that waits for it.
   if (!load_.HasPhases() && (!pace || pace == PaceSetter::kGpu)) return std::nullopt;

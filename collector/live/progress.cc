@@ -44,8 +44,7 @@ std::string Progress::AddToSplit(const Timeline& timeline, const Rank& rank, con
   if (rank.history.steps() % split_every_steps_ != 0) return "";
   // A GPU is behind its host, so it is the latest steps that it has finished that are given.
   const StepAggregate& window = rank.history.window();
-  const bool is_on_gpu =
-      rank.UsesGpu() && (window.HostRanAhead() || MeasureGpuLoad(rank, window).HasPhases());
+  const bool is_on_gpu = rank.UsesGpu() && MeasureGpuLoad(rank, window).HasPhases();
   std::string lines = absl::StrFormat(
       "stallwatch: step %s: a step takes %s\n", FormatCount(rank.history.steps()),
       is_on_gpu ? PacedSplitText(rank, window)

@@ -37,8 +37,6 @@ std::string PacedSplitText(const Rank& rank, const StepAggregate& steps) {
   const GpuLoad load = rank.UsesGpu() ? MeasureGpuLoad(rank, steps) : GpuLoad();
   if (ReplaysWholeSteps(steps, load))
     return FormatDuration(steps.StepSeconds()) + ", in replays of a CUDA graph, whose phases are unknown";
-  if (HidesPhasesAmongGpus(steps, load))
-    return FormatDuration(steps.StepSeconds()) + ", on several GPUs, whose phases are unknown";
   return SplitText(PacedPhases(rank, steps), steps.steps) +
          (rank.UsesGpu() && !load.HasPhases() ? ", on the host" : "");
 }

@@ -34,10 +34,6 @@ void RunData::AddGpuStep(const Rank& rank, const pb::GpuStep& step) {
   if (!gives_pace || step.paced_steps() == 0 || !rank.history.AreSteady(first, step.step())) return;
   PhaseTimes times = ToPhaseTimes(step.phase_ns());
   AddTimes(times, ToPhaseTimes(step.idle_ns()));
-  // Only kernel times can divide a step that spans several GPUs.
-  for (const pb::Phase phase : kPhases) {
-    if (step.spans_gpus() && IsTraining(phase)) times[phase] = rank.gpu.whole.phase_ns[phase];
-  }
   if (TrainingTotal(times) == 0) times[pb::PHASE_OTHER] = 1;
   const double scale = Share(Share(step.paced_ns(), step.paced_steps()), TrainingTotal(times));
   pb::Step paced;

@@ -100,6 +100,8 @@ std::string CommunicationText(const Timeline& timeline, const Rank& rank) {
   const std::optional<PeerWindow> window = PeerWindow::OfCommunication(timeline);
   if (!window || !window->PeerWaitNs(rank)) return "";
   const auto share = [&](double ns) { return FormatPercent(ns / window->step_ns); };
+  if (rank.DrivesGpusAlone())
+    return absl::StrFormat("communication between the GPUs takes %s of a step", share(window->exposed_ns));
   if (!window->has_all_ranks) {
     return absl::StrFormat(
         "communication, with any wait for ranks that are not timed here, takes %s of a step",

@@ -3,6 +3,7 @@
 #include <absl/container/btree_map.h>
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 #include <string>
 #include <utility>
@@ -45,6 +46,18 @@ void AddLongestLines(const LineTimes& lines, pb::GpuStep& sum) {
     line.set_phase(key.second);
     line.set_duration_ns(duration_ns);
   }
+}
+
+using DeviceTimes = std::array<uint64_t, GpuStepAssembler::kMaxDevices>;
+
+// A device with less than a fiftieth of the busiest one's work cannot change a step's figures.
+uint64_t NotableDevices(const DeviceTimes& times) {
+  const uint64_t least_ns = std::ranges::max(times) / 50;
+  uint64_t devices = 0;
+  for (size_t device = 0; device < times.size(); ++device) {
+    if (times[device] > least_ns) devices |= uint64_t{1} << device;
+  }
+  return devices;
 }
 
 }  // namespace
@@ -96,7 +109,8 @@ void GpuStepAssembler::AddItem(const pb::GpuWork::Item& work) {
                   .kernel = work.kernel(),
                   .stack = static_cast<uint32_t>(work.stack()),
                   .kind = KindOf(work),
-                  .follows_sync = work.follows_sync()};
+                  .follows_sync = work.follows_sync(),
+                  .device = static_cast<uint8_t>(work.device() % kMaxDevices)};
   if (item.launch_ns < lost_until_ns_ || item.end_ns < item.start_ns) return;
   by_launch_.push(item);
   by_start_.push(item);
@@ -239,11 +253,13 @@ std::optional<GpuStepAssembler::Item> GpuStepAssembler::SumLaunches(uint64_t lau
   PhaseTimes host_copy_ns{};
   absl::btree_map<std::pair<uint32_t, pb::Phase>, pb::KernelTotal> totals;
   LineTimes lines;
+  DeviceTimes device_ns{};
   for (; !by_launch_.empty() && by_launch_.top().launch_ns < launched_until_ns; by_launch_.pop()) {
     const Item& item = by_launch_.top();
     const pb::Phase phase = PhaseAt(item.launch_ns);
     const uint64_t duration_ns = item.end_ns - item.start_ns;
     if (!last || item.end_ns >= last->end_ns) last = item;
+    device_ns[item.device] += duration_ns;
     if (item.kind != Kind::kCommunication) phase_ns[phase] += duration_ns;
     if (item.kind == Kind::kHostCopy) {
       host_copy_ns[phase] += duration_ns;
@@ -261,6 +277,7 @@ std::optional<GpuStepAssembler::Item> GpuStepAssembler::SumLaunches(uint64_t lau
   sum.mutable_phase_ns()->Add(phase_ns.begin(), phase_ns.end());
   if (Total(host_copy_ns) > 0) sum.mutable_host_copy_ns()->Add(host_copy_ns.begin(), host_copy_ns.end());
   AddLongestLines(lines, sum);
+  sum.set_devices(NotableDevices(device_ns));
   std::vector<const pb::KernelTotal*> longest;
   for (const auto& [key, total] : totals) longest.push_back(&total);
   std::ranges::stable_sort(longest, std::greater(), &pb::KernelTotal::duration_ns);

@@ -36,6 +36,8 @@ class GpuStepAssembler {
 
   // More work than this, waiting for its steps, is dropped, and those steps count as untimed.
   static constexpr size_t kMaxWaitingItems = 1 << 18;
+  // A set of devices has a bit for each.
+  static constexpr uint32_t kMaxDevices = 64;
 
   GpuStepAssembler(uint32_t process, KernelNamer namer, RecordSink sink,
                    size_t max_waiting = kMaxWaitingItems)
@@ -79,6 +81,7 @@ class GpuStepAssembler {
     uint32_t stack;
     Kind kind;
     bool follows_sync;
+    uint8_t device;
   };
   template <uint64_t Item::* time>
   struct Later {

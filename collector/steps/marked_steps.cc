@@ -10,8 +10,9 @@ namespace {
 // that rate, and the next mark that finds the GPU idle raises it again.
 constexpr int64_t kDrift = 10'000;
 constexpr int64_t kLargestDriftNs = kMillisecond;
-// A long validation has many marks, and no step that would use them up.
-constexpr size_t kMaxWaitingMarks = 1 << 14;
+// A GPU that is this far behind is never found idle. Its offset is left alone, or those of two GPUs would
+// part.
+constexpr int64_t kFarBehindNs = 20 * kMillisecond;
 
 // A record may hold any number, and sums of such times must not overflow.
 int64_t Bounded(uint64_t time_ns) { return static_cast<int64_t>(std::min(time_ns, uint64_t{1} << 60)); }
@@ -19,24 +20,14 @@ int64_t Bounded(uint64_t time_ns) { return static_cast<int64_t>(std::min(time_ns
 }  // namespace
 
 MarkedSteps::MarkedSteps(uint32_t process, RecordSink sink)
-    : sink_(std::move(sink)),
-      assembler_(
+    : assembler_(
           process, [](uint32_t) { return std::string_view(); },
-          [this](const pb::Record& record) { WriteStep(record); }) {}
-
-void MarkedSteps::WriteStep(pb::Record record) {
-  bool marked_gpu_worked = false;
-  bool other_gpus_worked = false;
-  for (; !workers_.empty() && workers_.front().boundary_ns <= record.time_ns(); workers_.pop_front()) {
-    marked_gpu_worked |= workers_.front().marked_gpu;
-    other_gpus_worked |= workers_.front().other_gpus;
-  }
-  // A GPU that had no part in the step would give it the host's pace.
-  if (other_gpus_worked && !marked_gpu_worked) return;
-  record.mutable_gpu_step()->set_from_marks(true);
-  record.mutable_gpu_step()->set_spans_gpus(other_gpus_worked);
-  sink_(record);
-}
+          [this, sink = std::move(sink)](const pb::Record& summed) {
+            pb::Record record = summed;
+            record.mutable_gpu_step()->set_from_marks(true);
+            record.mutable_gpu_step()->set_devices(devices_);
+            sink(record);
+          }) {}
 
 void MarkedSteps::Add(const pb::Record& record) {
   if (record.has_step()) assembler_.Add(record);
@@ -46,61 +37,82 @@ void MarkedSteps::Add(const pb::Record& record) {
 void MarkedSteps::AddMarks(uint64_t read_ns, const pb::GpuMarks& marks) {
   // From here on, steps wait for their marks. Where there are none, work counts as lost.
   AddTiming(pb::GpuTiming::ON, 0, 0);
-  for (int index = 0; index < marks.marks_size();) {
-    for (const int end = TieClocks(read_ns, marks, index); index < end; ++index) AddMark(marks.marks(index));
+
+  std::vector<Passage> passages(marks.marks_size());
+  std::array<std::vector<int>, kMaxDevices> comparable;
+  const auto tie = [&](uint32_t device) {
+    if (!comparable[device].empty()) TieClock(clocks_[device], read_ns, marks, comparable[device], passages);
+    comparable[device].clear();
+  };
+  for (int index = 0; index < marks.marks_size(); ++index) {
+    const uint32_t device = marks.marks(index).device() % kMaxDevices;
+    if (!marks.marks(index).has_elapsed_ns()) tie(device);
+    comparable[device].push_back(index);
   }
-  if (last_) AddTiming(pb::GpuTiming::DELIVERED, 0, last_->boundary_ns);
+  for (uint32_t device = 0; device < kMaxDevices; ++device) tie(device);
+
+  for (int index = 0; index < marks.marks_size(); ++index) {
+    const pb::GpuMarks::Mark& mark = marks.marks(index);
+    joined_.before_ns = std::max(joined_.before_ns, passages[index].before_ns);
+    joined_.passed_ns = std::max(joined_.passed_ns, passages[index].passed_ns);
+    joined_.has_jumped |= passages[index].has_jumped;
+    joined_.devices |= uint64_t{1} << mark.device() % kMaxDevices;
+    if (!mark.has_more_devices()) AddBoundary(mark, std::exchange(joined_, {}));
+  }
+  if (last_boundary_ns_ != 0) AddTiming(pb::GpuTiming::DELIVERED, 0, last_boundary_ns_);
 }
 
-int MarkedSteps::TieClocks(uint64_t read_ns, const pb::GpuMarks& marks, int first) {
-  const bool goes_on = last_ && marks.marks(first).has_elapsed_ns();
-  const int64_t begin_ns = goes_on ? last_->gpu_ns : 0;
+void MarkedSteps::TieClock(Clock& clock, uint64_t read_ns, const pb::GpuMarks& marks,
+                           std::span<const int> indexes, std::vector<Passage>& passages) {
+  const bool goes_on = clock.last_ns && marks.marks(indexes.front()).has_elapsed_ns();
+  const int64_t begin_ns = goes_on ? *clock.last_ns : 0;
   int64_t gpu_ns = begin_ns;
   int64_t least_ns = INT64_MIN;
-  int end = first;
-  do {
-    const pb::GpuMarks::Mark& mark = marks.marks(end);
+  bool is_far_behind = true;
+  for (const int index : indexes) {
+    const pb::GpuMarks::Mark& mark = marks.marks(index);
+    passages[index].before_ns = gpu_ns;
     gpu_ns = Bounded(gpu_ns + Bounded(mark.elapsed_ns()));
+    passages[index].passed_ns = gpu_ns;
     least_ns = std::max(least_ns, Bounded(std::max(mark.boundary_ns(), mark.unreached_ns())) - gpu_ns);
-    ++end;
-  } while (end < marks.marks_size() && marks.marks(end).has_elapsed_ns());
+    is_far_behind &= gpu_ns + clock.offset_ns - Bounded(mark.boundary_ns()) > kFarBehindNs;
+  }
 
-  const int64_t drifted_ns = goes_on ? offset_ns_ - (gpu_ns - begin_ns) / kDrift : least_ns;
+  const int64_t drift_ns = is_far_behind ? 0 : (gpu_ns - begin_ns) / kDrift;
+  const int64_t drifted_ns = goes_on ? clock.offset_ns - drift_ns : least_ns;
   const int64_t offset_ns = std::max(least_ns, std::min(drifted_ns, Bounded(read_ns) - gpu_ns));
-  offset_has_jumped_ = !goes_on || std::abs(offset_ns - drifted_ns) > kLargestDriftNs;
-  offset_ns_ = offset_ns;
-  if (last_) last_->gpu_ns = begin_ns;
-  return end;
+  passages[indexes.front()].has_jumped = !goes_on || std::abs(offset_ns - drifted_ns) > kLargestDriftNs;
+  for (const int index : indexes) {
+    passages[index].before_ns += offset_ns;
+    passages[index].passed_ns += offset_ns;
+  }
+  clock = {gpu_ns, offset_ns};
 }
 
-void MarkedSteps::AddMark(const pb::GpuMarks::Mark& mark) {
-  const Passed before = last_.value_or(Passed{0, 0});
-  const Passed now{std::max<uint64_t>(Bounded(mark.boundary_ns()), before.boundary_ns + 1),
-                   Bounded(before.gpu_ns + Bounded(mark.elapsed_ns()))};
-  last_ = now;
-  // The launches before a gap belong to steps that are not written.
-  if (!mark.follows_gap()) workers_.push_back({now.boundary_ns, mark.gpu_worked(), mark.other_gpus_worked()});
-  if (workers_.size() > kMaxWaitingMarks) workers_.pop_front();
-  const auto on_host = [&](const Passed& passed) {
-    return static_cast<uint64_t>(std::max(passed.gpu_ns + offset_ns_, Bounded(now.boundary_ns)));
-  };
+void MarkedSteps::AddBoundary(const pb::GpuMarks::Mark& mark, const Passage& passage) {
+  const uint64_t before_ns = last_boundary_ns_;
+  const uint64_t boundary_ns = std::max<uint64_t>(Bounded(mark.boundary_ns()), before_ns + 1);
+  last_boundary_ns_ = boundary_ns;
+  devices_ = passage.devices;
+  const int64_t start_ns = std::max(passage.before_ns, Bounded(boundary_ns));
+  const int64_t end_ns = std::max(passage.passed_ns, Bounded(boundary_ns));
 
   pb::Record record;
   pb::GpuWork::Item& item = *record.mutable_gpu_work()->add_items();
   item.set_kind(pb::GpuWork::QUEUED);
-  if (offset_has_jumped_) {
-    AddTiming(pb::GpuTiming::DELIVERED, 0, before.boundary_ns);
+  if (passage.has_jumped) {
+    AddTiming(pb::GpuTiming::DELIVERED, 0, before_ns);
     assembler_.ForgetLag();
   }
-  if (std::exchange(offset_has_jumped_, false) || mark.follows_gap()) {
+  if (passage.has_jumped || mark.follows_gap()) {
     // An item of no length still says where the GPU was, for the step that follows.
-    AddTiming(pb::GpuTiming::LOST, before.boundary_ns, now.boundary_ns - 1);
-    item.set_launch_ns(now.boundary_ns - 1);
-    item.set_start_ns(on_host(now));
+    AddTiming(pb::GpuTiming::LOST, before_ns, boundary_ns - 1);
+    item.set_launch_ns(boundary_ns - 1);
+    item.set_start_ns(end_ns);
   } else {
-    item.set_launch_ns(before.boundary_ns + (now.boundary_ns - before.boundary_ns) / 2);
-    item.set_start_ns(on_host(before));
-    item.set_duration_ns(on_host(now) - on_host(before));
+    item.set_launch_ns(before_ns + (boundary_ns - before_ns) / 2);
+    item.set_start_ns(start_ns);
+    item.set_duration_ns(end_ns - start_ns);
   }
   assembler_.Add(record);
 }

@@ -8,11 +8,16 @@
 // which the host had finished that span, all its work was queued, so the GPU was certainly busy. That part is
 // given to a GpuStepAssembler as one item of work. The part before it then counts as idle, although the GPU
 // may have worked on what the host was still launching. timeline/gpu_load.h decides that.
+//
+// Where training uses several GPUs, each has a mark at every boundary, and a clock of its own. They count as
+// one GPU, which passes a boundary when the last of them does.
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <deque>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "collector/steps/gpu_step_assembler.h"
 
@@ -27,35 +32,38 @@ class MarkedSteps {
   void Add(const pb::Record& record);
 
  private:
-  struct Passed {
-    uint64_t boundary_ns;
-    int64_t gpu_ns;  // on the GPU's own clock
+  static constexpr uint32_t kMaxDevices = GpuStepAssembler::kMaxDevices;
+
+  struct Clock {
+    // The GPU passed its last mark at this time, on its own clock.
+    std::optional<int64_t> last_ns;
+    // Adding this to the GPU's clock gives the host's. It is the least that the marks allow.
+    int64_t offset_ns = 0;
   };
 
-  // Says which GPUs were given work before a mark.
-  struct Workers {
-    uint64_t boundary_ns;
-    bool marked_gpu;
-    bool other_gpus;
+  // Says when a mark was passed, and the one before it, on the host's clock.
+  struct Passage {
+    int64_t before_ns = 0;
+    int64_t passed_ns = 0;
+    // The clock is new, or its offset has changed by so much that earlier marks cannot be compared with this.
+    bool has_jumped = false;
+    uint64_t devices = 0;
   };
 
   void AddMarks(uint64_t read_ns, const pb::GpuMarks& marks);
-  // Ties the clocks by the marks from `first` up to the next that cannot be compared, and returns that one's
-  // index.
-  int TieClocks(uint64_t read_ns, const pb::GpuMarks& marks, int first);
-  void AddMark(const pb::GpuMarks::Mark& mark);
-  void WriteStep(pb::Record record);
+  // Ties a GPU's clock to the host's by the marks with these indexes, each of which can be compared with the
+  // one before it, and fills their passages.
+  static void TieClock(Clock& clock, uint64_t read_ns, const pb::GpuMarks& marks,
+                       std::span<const int> indexes, std::vector<Passage>& passages);
+  void AddBoundary(const pb::GpuMarks::Mark& mark, const Passage& passage);
   void AddTiming(pb::GpuTiming::State state, uint64_t from_ns, uint64_t until_ns);
 
-  RecordSink sink_;
   GpuStepAssembler assembler_;
-  std::optional<Passed> last_;
-  // Adding this to the GPU's clock gives the host's. It is the least that the marks allow.
-  int64_t offset_ns_ = 0;
-  // The offset has changed by so much that the next mark cannot be compared with the last.
-  bool offset_has_jumped_ = false;
-  // These are the marks of the steps that are not yet written.
-  std::deque<Workers> workers_;
+  std::array<Clock, kMaxDevices> clocks_;
+  // This joins the marks that have come so far for the next boundary.
+  Passage joined_;
+  uint64_t last_boundary_ns_ = 0;
+  uint64_t devices_ = 0;  // at the last boundary
 };
 
 }  // namespace stallwatch

@@ -58,9 +58,18 @@ WaitingSpan PhaseSplitter::Classify(const Boundary& end) const {
   return ClassifyComputation(end);
 }
 
+// A custom autograd function, as in `nn.DataParallel`, takes a number for its node even under `no_grad`. So
+// in a series of calls without gradients, those numbers show no graph.
+bool PhaseSplitter::GrewGraph(const Boundary& end) const {
+  const bool is_in_series = last_event_ == Boundary::FORWARD_NO_GRAD &&
+                            end.event() != Boundary::BACKWARD_BEGIN &&
+                            (end.event() == Boundary::FORWARD_NO_GRAD || IsIn(Boundary::SAME_MODULE));
+  return (end.flags() & Boundary::GRAPH_GREW) != 0 && !is_in_series;
+}
+
 // Tells a forward pass from an update and from the loop's own code.
 WaitingSpan PhaseSplitter::ClassifyComputation(const Boundary& end) const {
-  const bool grew_graph = (end.flags() & Boundary::GRAPH_GREW) != 0;
+  const bool grew_graph = GrewGraph(end);
   const bool follows_module_call =
       IsModuleCall(last_event_) || (open_.may_continue_call && end.event() != Boundary::EVENT_NONE);
   if (IsIn(Boundary::IN_OPTIMIZER)) {
@@ -189,7 +198,7 @@ void PhaseSplitter::AddBoundary(uint64_t time_ns, const Boundary& boundary, bool
   const bool changes_mode = ((boundary.flags() ^ flags_) & Boundary::EVAL_MODE) != 0;
   if (IsModuleCall(event) && event == last_event_ && !changes_mode && is_crowded()) {
     open_.repeats = true;
-    open_.grew_graph |= (boundary.flags() & Boundary::GRAPH_GREW) != 0;
+    open_.grew_graph |= GrewGraph(boundary);
     return AddCounts(open_, boundary);
   }
   CloseSpan(time_ns, boundary);

@@ -83,6 +83,7 @@ class PhaseSplitter {
  private:
   bool IsIn(pb::Boundary::Flag scope) const { return (flags_ & scope) != 0; }
   WaitingSpan Classify(const pb::Boundary& end) const;
+  bool GrewGraph(const pb::Boundary& end) const;
   WaitingSpan ClassifyComputation(const pb::Boundary& end) const;
   WaitingSpan NoGradSpan() const;
   WaitingSpan ClassifyOpenSpan() const;

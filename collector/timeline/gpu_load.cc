@@ -16,10 +16,6 @@ constexpr double kSlowestLink = 3;
 constexpr double kFastestLink = 50;
 // A GPU that ends a phase within this time of the host has kept up with it.
 constexpr double kMaxLagOfIdleGpuNs = 500 * kMicrosecond;
-// The phases of marks are trusted if at most this share of their steps span several GPUs.
-constexpr double kMaxShareThatSpansGpus = 0.05;
-// No split is given in which more than this share of a step may be in the wrong phase.
-constexpr double kMaxErrorOfSplit = 0.03;
 
 void Move(uint64_t ns, uint64_t& from_ns, uint64_t& to_ns) {
   ns = std::min(ns, from_ns);
@@ -102,12 +98,10 @@ void AddUtilisation(GpuLoad& load, const StepAggregate& steps, double utilisatio
   }
 }
 
-// One GPU among several may show another's work only in a later phase, so there any lag casts doubt on them
-// all.
 void DoubtIdleTimeOfLaunching(GpuLoad& load, const StepAggregate& steps) {
   for (const pb::Phase phase : kPhases) {
-    const uint64_t lag_ns = load.HasPhases() ? load.math_ns[phase] : TrainingTotal(load.math_ns);
-    if (phase != pb::PHASE_DATA && phase != pb::PHASE_OTHER && steps.PerStep(lag_ns) > kMaxLagOfIdleGpuNs)
+    if (phase != pb::PHASE_DATA && phase != pb::PHASE_OTHER &&
+        steps.PerStep(load.math_ns[phase]) > kMaxLagOfIdleGpuNs)
       Move(load.idle_ns[phase], load.idle_ns[phase], load.unsure_ns[phase]);
   }
 }
@@ -132,18 +126,17 @@ bool CommunicatesOnGpu(const Rank& rank) {
 
 GpuLoad OfMarks(const Rank& rank, const StepAggregate& steps) {
   GpuLoad load{.source = GpuLoad::kMarks, .math_ns = steps.gpu.busy_ns, .idle_ns = steps.gpu.idle_ns};
-  if (Share(steps.gpu.steps_that_span_gpus, steps.gpu.marked_steps) > kMaxShareThatSpansGpus)
-    load.source = GpuLoad::kMarksOfOneGpu;
   Scale(load, Share(steps.steps, steps.gpu.marked_steps));
   // The steps that have marks may hold more than their part of a rare pause.
   for (const pb::Phase phase : kPhases)
     load.idle_ns[phase] = std::min(load.idle_ns[phase], steps.phase_ns[phase]);
   AddWaits(load, steps);
   AddMissedPauses(load, steps);
-  const std::optional<double> utilisation = Utilisation(steps);
-  // NVML's reading is of one GPU too, so it leaves the same doubt.
-  if (!utilisation || !load.HasPhases()) DoubtIdleTimeOfLaunching(load, steps);
-  if (utilisation) AddUtilisation(load, steps, *utilisation);
+  if (const std::optional<double> utilisation = Utilisation(steps)) {
+    AddUtilisation(load, steps, *utilisation);
+  } else {
+    DoubtIdleTimeOfLaunching(load, steps);
+  }
   if (CommunicatesOnGpu(rank)) SeparateCollectives(load, rank, steps);
   return load;
 }
@@ -208,18 +201,10 @@ bool ReplaysWholeSteps(const StepAggregate& steps, const GpuLoad& load) {
          2 * load.math_ns[pb::PHASE_OTHER] > load.BusyNs();
 }
 
-bool HidesPhasesAmongGpus(const StepAggregate& steps, const GpuLoad& load) {
-  const uint64_t queued_ns = TrainingTotal(steps.gpu.busy_ns);
-  return load.source == GpuLoad::kMarksOfOneGpu &&
-         Share(queued_ns, queued_ns + TrainingTotal(steps.gpu.idle_ns)) > kMaxErrorOfSplit;
-}
-
 PhaseTimes PacedPhases(const Rank& rank, const StepAggregate& steps) {
   const GpuLoad load = rank.UsesGpu() ? MeasureGpuLoad(rank, steps) : GpuLoad();
-  if (!load.HasPhases() && !steps.HostRanAhead()) return steps.phase_ns;
-  PhaseTimes times{};
-  times[pb::PHASE_OTHER] = steps.PacedNs();
-  if (load.HasPhases()) times = Scaled(load.ByPhase(), Share(steps.PacedNs(), steps.TrainingNs()));
+  if (!load.HasPhases()) return steps.phase_ns;
+  PhaseTimes times = Scaled(load.ByPhase(), Share(steps.PacedNs(), steps.TrainingNs()));
   for (const pb::Phase phase : kPhases) {
     if (!IsTraining(phase)) times[phase] = steps.phase_ns[phase];
   }

@@ -5,8 +5,7 @@
 //   Kernel times   are exact, but are taken for a few steps now and then, or never.
 //   Marks          give each phase's time on the GPU's clock, and the part of it that was certainly busy.
 //                  While the host was still launching a phase, the GPU may have worked too. The host's
-//                  waits and NVML's utilisation say how much. Where steps span several GPUs, the marks of one
-//                  give the busy time, but not its phases.
+//                  waits and NVML's utilisation say how much.
 //   Utilisation    alone says how busy the GPU was, but not for which phase.
 //   The host's waits for the GPU are a lower bound on its busy time, and prove no idleness.
 #pragma once
@@ -19,7 +18,7 @@ namespace stallwatch {
 
 // Over the phases that train, all times add up to the steps' TrainingNs.
 struct GpuLoad {
-  enum Source { kWaits, kUtilisation, kMarksOfOneGpu, kMarks, kKernelTimes };
+  enum Source { kWaits, kUtilisation, kMarks, kKernelTimes };
 
   // Whether the GPU's work is divided by the phase that launched it, and not by where the host waited.
   bool HasPhases() const { return source >= kMarks; }
@@ -47,11 +46,8 @@ GpuLoad MeasureGpuLoad(const Rank& rank, const StepAggregate& steps);
 // Returns whether the steps are replays of a CUDA graph, within which no phase can be seen.
 bool ReplaysWholeSteps(const StepAggregate& steps, const GpuLoad& load);
 
-// Returns whether the steps' work is spread over several GPUs, and is too much to leave out of their phases.
-bool HidesPhasesAmongGpus(const StepAggregate& steps, const GpuLoad& load);
-
 // Returns the steps' time by phase, on whatever sets their pace. Where a GPU's phases are unknown, it has the
-// host's. If the host is also known to have run ahead, all of the time is in `other`.
+// host's.
 PhaseTimes PacedPhases(const Rank& rank, const StepAggregate& steps);
 
 // Returns the part of the window in which the GPU is known to have computed.

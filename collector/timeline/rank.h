@@ -4,6 +4,7 @@
 #include <absl/container/btree_map.h>
 
 #include <algorithm>
+#include <bit>
 #include <csignal>
 #include <cstdint>
 #include <deque>
@@ -75,6 +76,8 @@ struct Rank {
   bool TrainsOrInfers() const { return Trains() || history.steps() > 0; }
   // Returns whether the rank ended of its own accord, and with no exception.
   bool HasFinished() const { return exit && exit->clean() && !exception; }
+  // Returns whether the process trains on several GPUs, and with no other process.
+  bool DrivesGpusAlone() const { return std::popcount(gpu.marked_devices) > 1 && groups.empty(); }
   // Returns whether the rank is in a launch for which no kernel can be to blame, since the GPU is idle. Where
   // that is unknown, only a kernel's first launch counts, since that is when the driver compiles it.
   bool MayCompileInLaunch() const {

@@ -25,7 +25,6 @@ void GpuClock::Add(const pb::GpuStep& step) {
   GpuClock one{step.paced_steps(), step.paced_ns(), step.lag_ns()};
   if (step.from_marks()) {
     one.marked_steps = 1;
-    one.steps_that_span_gpus = step.spans_gpus() ? 1 : 0;
     one.busy_ns = ToPhaseTimes(step.phase_ns());
     one.idle_ns = ToPhaseTimes(step.idle_ns());
   }
@@ -37,7 +36,6 @@ void GpuClock::Add(const GpuClock& more) {
   paced_ns += more.paced_ns;
   longest_lag_ns = std::max(longest_lag_ns, more.longest_lag_ns);
   marked_steps += more.marked_steps;
-  steps_that_span_gpus += more.steps_that_span_gpus;
   AddTimes(busy_ns, more.busy_ns);
   AddTimes(idle_ns, more.idle_ns);
 }

@@ -70,9 +70,8 @@ struct GpuClock {
   uint64_t paced_steps = 0;
   uint64_t paced_ns = 0;
   uint64_t longest_lag_ns = 0;
-  // These four are of the steps that have marks.
+  // These three are of the steps that have marks.
   uint64_t marked_steps = 0;
-  uint64_t steps_that_span_gpus = 0;
   PhaseTimes busy_ns{};
   PhaseTimes idle_ns{};
 };

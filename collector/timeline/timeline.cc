@@ -1,6 +1,7 @@
 #include "collector/timeline/timeline.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "collector/timeline/idle.h"
 
@@ -103,11 +104,19 @@ void AddPeerStep(Rank& rank, const pb::Step& step) {
   }
 }
 
+// Kernel times cannot tell whether training waits for the work that other threads give to a further GPU.
+// Marks can, so they stand in for such a step's kernel times.
+bool HasGpuOfOtherThreads(const Rank& rank, const pb::GpuStep& step) {
+  return !step.from_marks() && std::popcount(step.devices()) > 1 && rank.gpu.marked_devices != 0 &&
+         (step.devices() & ~rank.gpu.marked_devices) != 0;
+}
+
 // A watched job's pace comes from its marks, which cover far more steps than its kernel times do.
 void AddGpuStep(Rank& rank, const pb::GpuStep& step, bool has_marks) {
   if (step.from_marks() || !has_marks) rank.history.AddGpuStep(step);
   if (step.from_marks()) {
     rank.gpu.last_marked_step = step.step();
+    rank.gpu.marked_devices = step.devices();
   } else {
     rank.gpu.AddStep(step, step.step() > 1 && step.step() <= rank.history.steps());
   }
@@ -154,9 +163,7 @@ void Timeline::Add(const Record& record) {
       kernels_[record.kernel_name().id()] = record.kernel_name();
       return;
     case Record::kBlindSpot:
-      if (std::ranges::count(blind_spots_, record.blind_spot().what()) == 0)
-        Keep(blind_spots_, record.blind_spot().what());
-      return;
+      return AddBlindSpot(record.blind_spot().what());
     default:
       break;
   }
@@ -193,6 +200,10 @@ void Timeline::AddProcess(const Record& record) {
     return std::tuple(each->info.attempt(), each->number(), each->process);
   };
   ranks_.insert(std::ranges::upper_bound(ranks_, order(&rank), {}, order), &rank);
+}
+
+void Timeline::AddBlindSpot(const std::string& what) {
+  if (std::ranges::count(blind_spots_, what) == 0) Keep(blind_spots_, what);
 }
 
 void Timeline::AddFromWorker(Rank& rank, const pb::Process& worker, const Record& record) {
@@ -337,9 +348,11 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
       for (const pb::KernelTotal& total : record.launches().kernels()) AddKernel(rank.gpu.launches, total);
       return;
     case Record::kGpuStep:
-      if (range_.Contains(record.gpu_step().step()))
-        AddGpuStep(rank, record.gpu_step(), source_.sees_whole_run());
-      return;
+      if (!range_.Contains(record.gpu_step().step())) return;
+      if (!HasGpuOfOtherThreads(rank, record.gpu_step()))
+        return AddGpuStep(rank, record.gpu_step(), source_.sees_whole_run());
+      rank.gpu.recent.clear();
+      return AddBlindSpot("kernel times are left out for steps in which other threads used a further GPU");
     case Record::kGpuDevice:
       rank.gpu.devices[record.gpu_device().index()] = record.gpu_device();
       return;

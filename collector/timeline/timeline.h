@@ -65,6 +65,7 @@ class Timeline {
  private:
   void AddProcess(const pb::Record& record);
   void AddToRank(Rank& rank, const pb::Record& record);
+  void AddBlindSpot(const std::string& what);
   void AddFromWorker(Rank& rank, const pb::Process& worker, const pb::Record& record);
   void AddStep(Rank& rank, const pb::Record& record);
   void AddPulse(Rank& rank, const pb::Record& record);

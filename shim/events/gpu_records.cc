@@ -84,8 +84,8 @@ bool WriteGpuMarks(RecordWriter writer, std::span<const GpuMarkRecord> marks) {
       entry.add_uint64(Entry::kUnreachedNs, mark.unreached_ns);
       if (mark.elapsed_ns) entry.add_uint64(Entry::kElapsedNs, *mark.elapsed_ns);
       entry.add_bool(Entry::kFollowsGap, mark.follows_gap);
-      entry.add_bool(Entry::kGpuWorked, mark.gpu_worked);
-      entry.add_bool(Entry::kOtherGpusWorked, mark.other_gpus_worked);
+      entry.add_uint32(Entry::kDevice, mark.device);
+      entry.add_bool(Entry::kHasMoreDevices, mark.has_more_devices);
     }
   });
 }

@@ -45,8 +45,8 @@ struct GpuMarkRecord {
   uint64_t unreached_ns = 0;
   std::optional<uint64_t> elapsed_ns;
   bool follows_gap = false;
-  bool gpu_worked = false;
-  bool other_gpus_worked = false;
+  uint32_t device = 0;
+  bool has_more_devices = false;
 };
 
 struct GpuDeviceRecord {

@@ -18,20 +18,6 @@ inline bool IsCapturing() { return open_captures.load(std::memory_order_relaxed)
 // The device that the calling thread last chose with cudaSetDevice.
 inline STALLWATCH_THREAD_LOCAL uint32_t current_device = 0;
 
-// These sets of devices have a bit for each. The threads that train are the stepping one and those that run
-// backward.
-inline constinit std::atomic<uint64_t> training_devices{0};
-inline constinit std::atomic<uint64_t> devices_of_other_threads{0};
-
-inline uint64_t DeviceBit(uint32_t device) { return uint64_t{1} << device % 64; }
-
-// A background thread may keep a second GPU busy, which says nothing of the pace of training.
-inline bool ServesOnlyOtherThreads(uint32_t device) {
-  const uint64_t training = training_devices.load(std::memory_order_relaxed);
-  return training != 0 &&
-         (devices_of_other_threads.load(std::memory_order_relaxed) & ~training & DeviceBit(device)) != 0;
-}
-
 // Whether the CUDA driver loads Nsight, or another such tool, into this process. The tool then owns CUPTI.
 bool IsUnderNsight();
 

@@ -1,7 +1,5 @@
 """The step and its phases on the GPU's clock, held against the stand-in's own log."""
 
-import itertools
-
 import pytest
 from gpu_job import GPU_MODEL, LOGGED, blind_spots, errors, mode, printed, truth
 from harness import need, train
@@ -56,7 +54,7 @@ def test_a_model_on_a_stream_of_the_second_gpu_is_marked_there(tmp_path):
 
 
 @pytest.mark.parametrize("gpu_mode", ["always", "off"])
-def test_a_model_that_spans_two_gpus_has_their_step_and_no_wrong_split(tmp_path, gpu_mode):
+def test_a_model_that_spans_two_gpus_has_their_step_and_split(tmp_path, gpu_mode):
     script = f"""
         model, x = mlp(64), torch.ones(32, 64, device="cuda:0")
         model[0].to("cuda:0"), model[-1].to("cuda:1")
@@ -69,11 +67,20 @@ def test_a_model_that_spans_two_gpus_has_their_step_and_no_wrong_split(tmp_path,
     """
     run = train(tmp_path, script, gpu=SLOW, env=mode(gpu_mode))
     assert {kernel["device"] for kernel in truth(run, "kernel")} == {0, 1}
-    assert (run.rank["pace"], run.rank["step_s"]) == ("gpu", pytest.approx(STEP_S, rel=0.02))
-    if gpu_mode == "always":
-        assert_paced_by_gpu(run)
-    else:
-        assert run.rank["split"] is None and "on several GPUs, whose phases are unknown" in run.stderr
+    assert_paced_by_gpu(run)
+
+
+def test_a_tiny_kernel_on_the_first_gpu_does_not_hide_training_on_the_second(tmp_path):
+    script = f"""
+        model, x = mlp(64).to("cuda:1"), torch.ones(32, 64, device="cuda:1")
+        optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+        count = torch.zeros(1, device="cuda:0")
+        for _ in range({STEPS}):
+            count.add_(1)
+            update(model, optimizer, x)
+        torch.cuda.synchronize("cuda:1")
+    """
+    assert_paced_by_gpu(train(tmp_path, script, gpu=SLOW, env=mode("off")))
 
 
 def test_a_gpu_that_only_a_background_thread_uses_is_no_part_of_the_step(tmp_path):
@@ -92,10 +99,8 @@ def test_a_gpu_that_only_a_background_thread_uses_is_no_part_of_the_step(tmp_pat
     gpu = {**SLOW, "kernel_us": "gemm=50000;softmax=200000"}
     run = train(tmp_path, GPU_MODEL, script, gpu=gpu, env=mode("always"))
     assert_paced_by_gpu(run)
-    steps = Recorded(run).all("gpu_step")
-    assert not any(step.spans_gpus for step in steps)
-    timed = [step for step in steps if not step.from_marks and 1 < step.step <= STEPS]
-    assert timed and [sum(step.phase_ns) / 1e9 for step in timed] == pytest.approx([STEP_S] * len(timed), rel=0.02)
+    assert {event["device"] for event in truth(run, "event")} == {0}
+    assert "other threads used a further GPU" in blind_spots(run)
 
 
 def test_marks_follow_a_job_to_another_gpu(tmp_path):
@@ -103,12 +108,13 @@ def test_marks_follow_a_job_to_another_gpu(tmp_path):
         for device in "cuda:0", "cuda:1":
             model, x = mlp(64).to(device), torch.ones(32, 64, device=device)
             optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
-            for _ in range({STEPS}):
+            for _ in range({STEPS} + 4):
                 update(model, optimizer, x)
             torch.cuda.synchronize(device)
     """
     run = train(tmp_path, script, gpu=SLOW, env=mode("off"))
-    assert [device for device, _ in itertools.groupby(event["device"] for event in truth(run, "event"))] == [0, 1]
+    devices = [event["device"] for event in truth(run, "event")]
+    assert (set(devices[:5]), set(devices[-5:])) == ({0}, {1})
     assert run.rank["step_s"] == pytest.approx(STEP_S, rel=0.02)
 
 

@@ -65,7 +65,10 @@ std::vector<Finding> DetectCommBound(const Timeline& timeline) {
   if (!window->has_all_ranks) {
     finding.severity = Severity::kNote;
     finding.help =
-        "this is a slow link, or a late rank that is not seen here; a report on all ranks tells which";
+        window->ranks.front()->DrivesGpusAlone()
+            ? "one process drives these GPUs; if it uses `nn.DataParallel`, which sends all weights out in "
+              "every step, use `DistributedDataParallel`"
+            : "this is a slow link, or a late rank that is not seen here; a report on all ranks tells which";
     return {finding};
   }
   finding.notes.push_back(DescribeScaling(*window));

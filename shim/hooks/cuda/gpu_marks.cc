@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <bit>
 #include <iterator>
 #include <utility>
 
@@ -11,6 +10,7 @@
 #include "shim/events/gpu_records.h"
 #include "shim/hooks/cuda/driver.h"
 #include "shim/hooks/cuda/launch_table.h"
+#include "shim/hooks/cuda/mark_places.h"
 
 namespace stallwatch::shim {
 namespace {
@@ -25,21 +25,10 @@ constexpr int kUpdatesInRun = 2;
 constexpr uint64_t kBetweenReadings = 20 * kMillisecond;
 // Recording an event takes longer than this only if it waits in a full queue.
 constexpr uint64_t kLongestRecording = 100 * kMicrosecond;
-// Marks move to another device once their own has had no part in the launches before this many boundaries.
-// That is a few steps' worth, so models that take turns on several devices do not pass them around.
-constexpr int kBoundariesToLeaveDevice = 16;
-
-struct Place {
-  bool operator==(const Place&) const = default;
-
-  uint32_t device = 0;
-  CUcontext context = nullptr;
-  CUstream stream = nullptr;
-};
 
 struct Mark {
   CUevent event = nullptr;
-  Place place;
+  MarkPlace place;
   GpuMarkRecord record;
 };
 
@@ -55,17 +44,17 @@ class Marks {
  private:
   Mark& At(uint64_t number) { return marks_[number % kMaxMarks]; }
   bool IsInRun(wire::Event event, uint64_t now_ns);
-  void ChooseDevice(uint64_t launched_on);
-  void ChooseStream(wire::Event event, uint32_t device);
-  bool Record(const Place& place, uint64_t boundary_ns);
+  bool Record(const MarkPlace& place, const GpuMarkRecord& record);
   CUresult Measure(Mark& mark, uint64_t now_ns);
 
-  // The marks from `read_` up to `placed_` are queued. The one before them is kept, to measure the next from.
+  // The marks from `read_` up to `placed_` are queued.
   Mark marks_[kMaxMarks];
   uint64_t placed_ = 0;
   uint64_t read_ = 0;
   uint64_t read_ns_ = 0;
-  bool has_lost_record_ = false;
+  Mark last_read_[kMaxMarkedDevices];
+  // Has a bit for each device whose last mark has reached the collector.
+  uint64_t comparable_devices_ = 0;
 
   int64_t saved_ns_ = 0;
   uint64_t saved_until_ns_ = 0;
@@ -73,19 +62,13 @@ class Marks {
   int updates_in_run_ = 0;
   bool last_boundary_has_mark_ = false;
 
-  std::optional<uint32_t> device_;
-  int boundaries_without_device_ = 0;
-  uint64_t devices_since_mark_ = 0;
-
-  std::optional<CUstream> stream_;
-  uint32_t stream_device_ = 0;
-  bool has_trained_ = false;
+  MarkPlaces places_;
 };
 
 bool Marks::IsInRun(wire::Event event, uint64_t now_ns) {
   const auto passed_ns = static_cast<int64_t>(now_ns - std::exchange(saved_until_ns_, now_ns));
   saved_ns_ = std::min(saved_ns_ + passed_ns, kMaxMarks * kTimeForMark);
-  const bool has_whole_step = updates_in_run_ >= kUpdatesInRun || !has_trained_;
+  const bool has_whole_step = updates_in_run_ >= kUpdatesInRun || !places_.has_trained();
   if (is_in_run_ && saved_ns_ <= (has_whole_step ? 0 : -kMaxMarks * kTimeForMark)) is_in_run_ = false;
   if (!is_in_run_ && saved_ns_ >= kMarksToBeginRun * kTimeForMark) {
     is_in_run_ = true;
@@ -96,40 +79,8 @@ bool Marks::IsInRun(wire::Event event, uint64_t now_ns) {
   return is_in_run_;
 }
 
-// The events of two devices cannot be compared, so marks keep to one. In a step that spans several, each
-// waits for the others' results, and so all have the same pace.
-void Marks::ChooseDevice(uint64_t launched_on) {
-  if (launched_on == 0) return;
-  if (device_ && (launched_on & DeviceBit(*device_)) != 0) {
-    boundaries_without_device_ = 0;
-  } else if (!device_ || ++boundaries_without_device_ >= kBoundariesToLeaveDevice) {
-    device_ = std::countr_zero(launched_on);
-    boundaries_without_device_ = 0;
-  }
-  devices_since_mark_ |= launched_on;
-}
-
-// Marks stay on the stream that the model runs on, also at boundaries that a prefetcher passes on another.
-void Marks::ChooseStream(wire::Event event, uint32_t device) {
-  using enum wire::Event;
-  const bool trains = event == kBackwardBegin || event == kOptimizerBegin || event == kStepReplay;
-  const bool calls_model = event == kForward || event == kForwardNoGrad || event == kCompiledBegin;
-  if (trains || (calls_model && !has_trained_) || placed_ == 0 || device != stream_device_) {
-    stream_ = CurrentTorchStream(device);
-    stream_device_ = device;
-  }
-  has_trained_ |= trains;
-}
-
-bool Marks::Record(const Place& place, uint64_t boundary_ns) {
+bool Marks::Record(const MarkPlace& place, const GpuMarkRecord& record) {
   const InContext in_context(place.context);
-  // Code with a runtime of its own begins a capture without passing a wrapper.
-  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-  if (driver.is_capturing(place.stream, &capture) != CUDA_SUCCESS ||
-      capture != CU_STREAM_CAPTURE_STATUS_NONE) {
-    last_boundary_has_mark_ = false;
-    return true;
-  }
   Mark& mark = At(placed_);
   if (mark.event != nullptr && mark.place.context != place.context)
     driver.destroy_event(std::exchange(mark.event, nullptr));
@@ -147,42 +98,43 @@ bool Marks::Record(const Place& place, uint64_t boundary_ns) {
   if (result != CUDA_SUCCESS) return false;
 
   mark.place = place;
-  mark.record = {.boundary_ns = boundary_ns,
-                 .follows_gap = !last_boundary_has_mark_,
-                 .gpu_worked = (devices_since_mark_ & DeviceBit(place.device)) != 0,
-                 .other_gpus_worked = (devices_since_mark_ & ~DeviceBit(place.device)) != 0};
-  last_boundary_has_mark_ = true;
-  devices_since_mark_ = 0;
+  mark.record = record;
   ++placed_;
   saved_ns_ -= kTimeForMark;
   return true;
 }
 
 bool Marks::AddBoundary(wire::Event event, uint64_t boundary_ns) {
-  const bool is_in_run = IsInRun(event, boundary_ns);
-  ChooseDevice(recent_training_devices.exchange(0, std::memory_order_relaxed));
-  const bool has_room = placed_ - read_ + 1 < kMaxMarks;
-  if (is_in_run && device_ && has_room && !IsCapturing() && IsInUse(*device_)) {
-    const uint32_t device = *device_;
-    ChooseStream(event, device);
-    CUcontext context = ContextOf(device);
-    if (stream_ && context != nullptr) return Record({device, context, *stream_}, boundary_ns);
-  }
-  last_boundary_has_mark_ = false;
-  return true;
+  std::span<const MarkPlace> places;
+  if (IsInRun(event, boundary_ns) && !IsCapturing()) places = places_.Choose(event);
+  if (placed_ - read_ + places.size() > kMaxMarks) places = {};
+  const bool follows_gap = !std::exchange(last_boundary_has_mark_, !places.empty());
+  return std::ranges::all_of(places, [&](const MarkPlace& place) {
+    return Record(place, {.boundary_ns = boundary_ns,
+                          .follows_gap = follows_gap,
+                          .device = place.device,
+                          .has_more_devices = &place != &places.back()});
+  });
 }
 
 CUresult Marks::Measure(Mark& mark, uint64_t now_ns) {
-  if (!IsInUse(mark.place.device)) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+  const uint32_t device = mark.place.device;
+  if (!IsInUse(device)) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
   const InContext in_context(mark.place.context);
-  const CUresult state = driver.query_event(mark.event);
-  if (state == CUDA_ERROR_NOT_READY) mark.record.unreached_ns = now_ns;
-  if (state != CUDA_SUCCESS || read_ == 0 || At(read_ - 1).place != mark.place ||
-      std::exchange(has_lost_record_, false))
-    return state;
-  float milliseconds = 0;
-  const CUresult result = driver.elapsed_time(&milliseconds, At(read_ - 1).event, mark.event);
-  mark.record.elapsed_ns = static_cast<uint64_t>(std::max(0.0, double{milliseconds} * kMillisecond));
+  CUresult result = driver.query_event(mark.event);
+  if (result == CUDA_ERROR_NOT_READY) mark.record.unreached_ns = now_ns;
+  if (result != CUDA_SUCCESS) return result;
+
+  Mark& before = last_read_[device];
+  if ((comparable_devices_ & DeviceBit(device)) != 0 && before.place == mark.place) {
+    float milliseconds = 0;
+    result = driver.elapsed_time(&milliseconds, before.event, mark.event);
+    mark.record.elapsed_ns = static_cast<uint64_t>(std::max(0.0, double{milliseconds} * kMillisecond));
+  }
+  // This event is kept to measure the next from, and the one that was kept takes its turn in the queue.
+  std::swap(before.event, mark.event);
+  std::swap(before.place, mark.place);
+  comparable_devices_ |= DeviceBit(device);
   return result;
 }
 
@@ -198,7 +150,7 @@ bool Marks::Read(const Recording& recording, uint64_t now_ns) {
       if (result != CUDA_SUCCESS) break;
       passed[count++] = At(read_).record;
     }
-    if (count > 0 && !WriteGpuMarks(recording.Write(), {passed, count})) has_lost_record_ = true;
+    if (count > 0 && !WriteGpuMarks(recording.Write(), {passed, count})) comparable_devices_ = 0;
   }
   return result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY;
 }

@@ -62,19 +62,11 @@ STALLWATCH_COLD void AddRow(RowIndex::Entry& entry, Launchable what);
 // Returns the id by which records name `what`. The calling thread must have a slot.
 uint32_t KernelIdOf(Launchable what);
 
-// The devices on which the threads that train have launched since gpu_marks.cc last looked.
-inline constinit std::atomic<uint64_t> recent_training_devices{0};
+// Has a bit for each device on which the stepping thread, or one that runs backward, has launched since
+// mark_places.cc last looked. Where training needs another thread's work, one of these GPUs waits for it.
+inline constinit std::atomic<uint64_t> training_devices{0};
 
-inline void NoteDeviceOfLaunch() {
-  const bool trains = this_thread.times_waits;
-  std::atomic<uint64_t>& devices = trains ? recent_training_devices : devices_of_other_threads;
-  const uint64_t bit = DeviceBit(current_device);
-  if ((devices.load(std::memory_order_relaxed) & bit) != 0) [[likely]] {
-    return;
-  }
-  devices.fetch_or(bit, std::memory_order_relaxed);
-  if (trains) training_devices.fetch_or(bit, std::memory_order_relaxed);
-}
+inline uint64_t DeviceBit(uint32_t device) { return uint64_t{1} << device % 64; }
 
 // Makes a call in which the driver may load a kernel's code, or compile it for minutes.
 template <typename Call>
@@ -104,7 +96,10 @@ template <typename Call>
   const uint32_t row = entry.row;
   shared_process->cuda.last_launches.Add(LaunchTable::KernelId(this_thread.index, row));
   if (IsSteppingThread()) shared_process->gpu.store(current_device, kRelaxed);
-  NoteDeviceOfLaunch();
+  if ((training_devices.load(kRelaxed) & DeviceBit(current_device)) == 0) [[unlikely]] {
+    if (IsSteppingThread() || this_thread.shared->runs_backward.load(kRelaxed) != 0)
+      training_devices.fetch_or(DeviceBit(current_device), kRelaxed);
+  }
 
   // A launch waits when the stream's queue is full. Reading the clock would cost more than all the rest.
   std::atomic<wire::WaitKind>& wait = this_thread.shared->wait;

@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "shim/events/gpu_records.h"
-#include "shim/events/gpu_state.h"
 #include "shim/hooks/cupti/api.h"
 #include "shim/hooks/cupti/launch_times.h"
 
@@ -139,7 +138,6 @@ class WorkWriter {
     const auto& record = *reinterpret_cast<const Record*>(activity);
     const LaunchTime launch = TakeLaunchTime(record.correlationId);
     newest_arrival_ns = std::max(newest_arrival_ns, launch.ns);
-    if (ServesOnlyOtherThreads(record.deviceId)) return;
     if (record.start == 0 || record.end < record.start)
       return launch.ns != 0 ? Lose(launch.ns, launch.ns + 1) : LoseAllOf(buffer);
     GpuWorkItem& item = items_[count_++] = {.kind = kind,

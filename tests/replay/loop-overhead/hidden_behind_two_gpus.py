@@ -19,4 +19,4 @@ for _ in range(70):
 torch.cuda.synchronize("cuda:0")
 
 # Expect: nothing
-# Mentions: 100 ms, on several GPUs, whose phases are unknown
+# Mentions: 100 ms: data 0%, forward 40%, backward 60%

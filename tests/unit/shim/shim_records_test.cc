@@ -197,17 +197,15 @@ TEST_CASE("the records about GPUs follow the schema") {
   WriteGpuMarks(written.Writer(), {});
   CHECK(written.Take().gpu_marks().begins());
 
-  const GpuMarkRecord passed[] = {{kBig, kBig + 1, std::nullopt, true, true},
-                                  {kBig + 2, 0, 0, false, false, true}};
+  const GpuMarkRecord passed[] = {{kBig, kBig + 1, std::nullopt, true, 3, true}, {kBig + 2, 0, 0, false}};
   WriteGpuMarks(written.Writer(), passed);
   const pb::GpuMarks marks = written.Take().gpu_marks();
   REQUIRE(marks.marks_size() == 2);
   const pb::GpuMarks::Mark& first = marks.marks(0);
   CHECK(Text(first.boundary_ns(), first.unreached_ns(), first.has_elapsed_ns(), first.follows_gap()) ==
         Text(kBig, kBig + 1, false, true));
+  CHECK(Text(first.device(), first.has_more_devices()) == Text(3, true));
   CHECK(marks.marks(1).has_elapsed_ns());
-  CHECK(Text(first.gpu_worked(), marks.marks(1).gpu_worked()) == Text(true, false));
-  CHECK(Text(first.other_gpus_worked(), marks.marks(1).other_gpus_worked()) == Text(false, true));
 
   WriteGpuDevice(written.Writer(), {1, "H100", "GPU-1", 90, 81559});
   const pb::GpuDevice device = written.Take().gpu_device();

@@ -70,7 +70,6 @@ class MarkedJob {
     pb::GpuMarks::Mark& mark = *marks.add_marks();
     mark.set_boundary_ns(host_ns_);
     mark.set_follows_gap(follows_gap);
-    mark.set_gpu_worked(true);
     const uint64_t passed_ns = std::max(gpu_ns_, host_ns_);
     if (passed_ns_ != 0) mark.set_elapsed_ns(passed_ns - passed_ns_);
     passed_ns_ = passed_ns;
@@ -136,29 +135,52 @@ TEST_CASE("work that was queued before the first mark is in no step's pace, thou
     CHECK(step.paced_ns() == Approx(step.paced_steps() * 90 * kMillisecond).epsilon(0.02));
 }
 
-TEST_CASE("a step in which another GPU worked says so, and keeps its pace") {
-  MarkedJob job;
-  for (int step = 1; step <= 5; ++step) {
-    job.Step({.host_ms = 10, .forward_ms = 1, .backward_ms = 2});
-    job.marks.mutable_marks()->rbegin()->set_other_gpus_worked(step == 3);
-  }
-  job.Read();
-  REQUIRE(job.written.size() == 5);
-  for (const pb::GpuStep& step : job.written) {
-    CHECK(step.spans_gpus() == (step.step() == 3));
-    CHECK(step.paced_ns() == 20 * kMillisecond);
-  }
-}
+// Forward runs on the second GPU and backward on the first, for 30 ms each. The host queues a step in 2 ms at
+// first, and at the GPUs' pace once it is 100 steps ahead. Only the first GPU is ever seen short of a mark.
+TEST_CASE("two GPUs count as one, and their clocks stay together in a loop that never waits") {
+  constexpr uint64_t kWorkNs = 30 * kMillisecond;
+  std::vector<pb::GpuStep> written;
+  MarkedSteps steps(7, [&](const pb::Record& record) { written.push_back(record.gpu_step()); });
+  uint64_t host_ns = kSecond;
+  uint64_t done_ns = host_ns;
+  uint64_t passed_ns[2] = {host_ns, host_ns};
+  const auto mark_both = [&](std::optional<uint32_t> worker) {
+    pb::Record record = NewRecord(7, done_ns + kMillisecond);
+    for (const uint32_t device : {0U, 1U}) {
+      pb::GpuMarks::Mark& mark = *record.mutable_gpu_marks()->add_marks();
+      mark.set_boundary_ns(host_ns);
+      mark.set_device(device);
+      mark.set_has_more_devices(device == 0);
+      if (!worker) continue;
+      const uint64_t now_ns = device == *worker ? done_ns : std::max(passed_ns[device], host_ns);
+      mark.set_elapsed_ns(now_ns - passed_ns[device]);
+      passed_ns[device] = now_ns;
+      if (device == 0) mark.set_unreached_ns(now_ns);
+    }
+    steps.Add(record);
+  };
 
-TEST_CASE("a step that ran wholly on another GPU gets no figures from the marks") {
-  MarkedJob job;
-  for (int step = 1; step <= 3; ++step) job.Step({.host_ms = 10, .forward_ms = 1, .backward_ms = 2});
-  for (const int index : {3, 4}) {
-    job.marks.mutable_marks(index)->set_gpu_worked(false);
-    job.marks.mutable_marks(index)->set_other_gpus_worked(true);
+  pb::Record beginning = NewRecord(7, host_ns);
+  beginning.mutable_gpu_marks()->set_begins(true);
+  steps.Add(beginning);
+  mark_both(std::nullopt);
+  for (int number = 1; number <= 3000; ++number) {
+    const uint64_t span_ns = number <= 100 ? kMillisecond : kWorkNs;
+    pb::Record record = NewRecord(7, host_ns + 2 * span_ns);
+    record.mutable_step()->mutable_phase_ns()->Resize(kPhaseCount, 0);
+    for (const auto& [phase, worker] : {std::pair(pb::PHASE_FORWARD, 1U), {pb::PHASE_BACKWARD, 0U}}) {
+      host_ns += span_ns;
+      done_ns += kWorkNs;
+      record.mutable_step()->set_phase_ns(phase, span_ns);
+      record.mutable_step()->add_spans(PhaseSpan{phase, span_ns}.Pack());
+      mark_both(worker);
+    }
+    steps.Add(record);
   }
-  job.Read();
-  CHECK(job.Numbers() == std::vector<uint64_t>{1, 3});
+  REQUIRE(written.size() == 3000);
+  CHECK(written.back().devices() == 0b11);
+  CHECK(written.back().phase_ns(pb::PHASE_FORWARD) == Approx(kWorkNs).epsilon(0.01));
+  CHECK(written.back().phase_ns(pb::PHASE_BACKWARD) == Approx(kWorkNs).epsilon(0.01));
 }
 
 TEST_CASE("a mark that cannot be compared with the one before it costs one step") {
