@@ -56,13 +56,14 @@ def test_a_model_on_a_stream_of_the_second_gpu_is_marked_there(tmp_path):
 @pytest.mark.parametrize("gpu_mode", ["always", "off"])
 def test_a_model_that_spans_two_gpus_has_their_step_and_split(tmp_path, gpu_mode):
     script = f"""
-        model, x = mlp(64), torch.ones(32, 64, device="cuda:0")
+        model, x = mlp(64), torch.ones(32, 64).to("cuda:0")
         model[0].to("cuda:0"), model[-1].to("cuda:1")
         model[-1].register_forward_pre_hook(lambda _, inputs: inputs[0].to("cuda:1"))
-        model.register_forward_hook(lambda _, inputs, output: output.to("cuda:0"))
         optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
         for _ in range({STEPS}):
-            update(model, optimizer, x)
+            optimizer.zero_grad()
+            model(x).square().mean().backward()
+            optimizer.step()
         torch.cuda.synchronize("cuda:0"), torch.cuda.synchronize("cuda:1")
     """
     run = train(tmp_path, script, gpu=SLOW, env=mode(gpu_mode))

@@ -16,7 +16,7 @@
 
 namespace stallwatch::shim {
 
-// Call this once the job launches kernels.
+// Call this once the job launches kernels, or uses several GPUs.
 void AllowGpuMarks();
 
 void StopGpuMarks();

@@ -1,9 +1,11 @@
 #include "shim/hooks/cuda/launches.h"
 
 #include "shim/events/boundaries.h"
+#include "shim/hooks/cuda/gpu_marks.h"
 #include "shim/hooks/cuda/graphs.h"
 #include "shim/hooks/cuda/kernel_names.h"
 #include "shim/hooks/cuda/launch_table.h"
+#include "shim/hooks/cuda/mark_places.h"
 #include "shim/hooks/cuda/wrapper.h"
 
 namespace stallwatch::shim {
@@ -72,6 +74,12 @@ struct Replay {
   cudaStream_t stream;
 };
 
+// A job with several GPUs needs marks before it launches anything, to compare their clocks.
+void ChooseDevice(uint32_t device) {
+  current_device = device;
+  if (NoteChosenDevice(device) && shared_process != nullptr) AllowGpuMarks();
+}
+
 }  // namespace
 
 bool HoldsLastLaunch(cudaStream_t stream) { return stream == last_stream.load(std::memory_order_relaxed); }
@@ -98,7 +106,7 @@ STALLWATCH_CUDA(cudaFuncGetAttributes, (cudaFuncAttributes* a, const void* f), (
 STALLWATCH_UNDECLARED(__cudaGetKernel, (cudaKernel_t* k, const void* f), (k, f), GetKernel{k, f})
 STALLWATCH_UNDECLARED(cudaGetKernel, (cudaKernel_t* k, const void* f), (k, f), GetKernel{k, f})
 
-STALLWATCH_CUDA(cudaSetDevice, (int d), (d), OnSuccess{[&] { current_device = d; }})
+STALLWATCH_CUDA(cudaSetDevice, (int d), (d), OnSuccess{[&] { ChooseDevice(d); }})
 // clang-format on
 
 }  // namespace stallwatch::shim

@@ -1,5 +1,6 @@
 #include "shim/hooks/cuda/mark_places.h"
 
+#include <atomic>
 #include <bit>
 #include <utility>
 
@@ -12,6 +13,17 @@ namespace {
 // A step has three or four boundaries that follow a launch, so this is a few steps' worth.
 constexpr int kBoundariesToKeepDevice = 16;
 
+constinit std::atomic<uint64_t> chosen_devices{0};
+
+uint64_t ChosenDevicesInUse() {
+  const uint64_t chosen = chosen_devices.load(std::memory_order_relaxed);
+  uint64_t in_use = 0;
+  for (uint32_t device = 0; device < kMaxMarkedDevices; ++device) {
+    if ((chosen & DeviceBit(device)) != 0 && IsInUse(device)) in_use |= DeviceBit(device);
+  }
+  return in_use;
+}
+
 // Code with a runtime of its own begins a capture without passing a wrapper, so the driver is asked.
 bool MayBeCapturing(const MarkPlace& place) {
   const InContext in_context(place.context);
@@ -22,6 +34,13 @@ bool MayBeCapturing(const MarkPlace& place) {
 
 }  // namespace
 
+bool NoteChosenDevice(uint32_t device) {
+  uint64_t chosen = chosen_devices.load(std::memory_order_relaxed);
+  if ((chosen & DeviceBit(device)) != 0) return false;
+  chosen = chosen_devices.fetch_or(DeviceBit(device), std::memory_order_relaxed) | DeviceBit(device);
+  return std::popcount(chosen) > 1;
+}
+
 uint64_t MarkPlaces::RecentDevices() {
   const uint64_t launched_on = training_devices.exchange(0, std::memory_order_relaxed);
   if (launched_on != 0 && ++boundaries_in_newer_ > kBoundariesToKeepDevice) {
@@ -29,7 +48,10 @@ uint64_t MarkPlaces::RecentDevices() {
     boundaries_in_newer_ = 0;
   }
   newer_devices_ |= launched_on;
-  return newer_devices_ | older_devices_;
+  if (has_begun_) return newer_devices_ | older_devices_;
+  // The GPUs may never be idle again, so the first boundary ties the clocks of all that may get work.
+  has_begun_ = true;
+  return newer_devices_ | ChosenDevicesInUse();
 }
 
 std::span<const MarkPlace> MarkPlaces::Choose(wire::Event event) {

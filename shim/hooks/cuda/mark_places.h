@@ -21,6 +21,9 @@ struct MarkPlace {
   CUstream stream = nullptr;
 };
 
+// Notes that a thread has chosen this device. Returns whether it is a new one, and not the first.
+bool NoteChosenDevice(uint32_t device);
+
 class MarkPlaces {
  public:
   // Returns no place at all if one of the GPUs cannot be marked now, since the others would tell only a part
@@ -37,6 +40,7 @@ class MarkPlaces {
   uint64_t newer_devices_ = 0;
   uint64_t older_devices_ = 0;
   int boundaries_in_newer_ = 0;
+  bool has_begun_ = false;
 
   uint64_t devices_with_stream_ = 0;
   std::optional<CUstream> streams_[kMaxMarkedDevices];
