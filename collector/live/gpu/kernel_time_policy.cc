@@ -148,7 +148,9 @@ void KernelTimePolicy::Judge(uint64_t now_ns, const StepGroup& group) {
   }
   const bool has_changed = !is_free && std::abs(Share(group.MedianNs(), before_ns_) - 1) > kChange;
   uint64_t rest_ns = std::max(kMinRestNs, kRestInWindows * window_ns_);
-  if (has_changed) rest_ns = kRestInWindowsAfterChange * window_ns_;
+  // The first group that shows a change may hold waits from before it, so the next one decides.
+  const bool had_changed = std::exchange(has_changed_, has_changed);
+  if (has_changed && had_changed) rest_ns = kRestInWindowsAfterChange * window_ns_;
   period_steps_ = 0;
   if (!is_free && !group.HidesCost() && !group.LaunchesLittle()) return;
   if (plan_ != nullptr) {
@@ -164,6 +166,7 @@ void KernelTimePolicy::BeginWindow(uint64_t usual_ns) {
   lossy_windows_in_a_row_ = std::exchange(window_has_lost_, false) ? lossy_windows_in_a_row_ + 1 : 0;
   stage_ = lossy_windows_in_a_row_ < kMaxLossyWindows ? Stage::kTiming : Stage::kLossy;
   before_ns_ = usual_ns;
+  has_changed_ = false;
   switched_ns_ = kNotYet;
   period_steps_ = 0;
 }

@@ -92,6 +92,7 @@ class KernelTimePolicy {
   uint64_t before_ns_ = 0;
   uint64_t timed_until_ns_ = 0;
   uint64_t window_ns_ = 0;
+  bool has_changed_ = false;  // The latest group's steps differed much from those before that window.
 
   // The following serve a rank that has peers.
   TimingPlan* plan_ = nullptr;

@@ -223,6 +223,15 @@ TEST_CASE("steps that slow down by themselves are timed again at once") {
   CHECK(job.policy.BlindSpot(false, false).empty());
 }
 
+TEST_CASE("a host that stops waiting for the GPU is not timed for the waits that came before") {
+  Job job;
+  job.Run({}, 5);
+  // The change falls on each place within a group of steps.
+  for (int more = GENERATE(0, 1, 2, 3, 4); more > 0; --more) job.Step({});
+  job.Run({.step_ms = 10, .waiting_ms = 0}, 100);
+  CHECK(job.windows == 1);
+}
+
 TEST_CASE("always and off do not look at the steps") {
   Job always(GpuTimingMode::kAlways);
   CHECK(always.policy.wanted() == KernelTimes::kYes);
