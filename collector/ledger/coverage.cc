@@ -38,7 +38,7 @@ std::vector<std::string> BlindSpots(const Timeline& timeline) {
   if (timeline.source().sees_loss() && any([](const Rank* rank) {
         return rank->UsesGpu() && rank->history.steps() > 0 && !rank->loss.seen;
       })) {
-    spots.emplace_back("the loss was never read from the GPU with `.item()`, so a NaN in it would go unseen");
+    spots.emplace_back("no `.item()` of the loss was seen, so a NaN in it would go unseen");
   }
   uint64_t untimed_steps = 0;
   for (const Rank* rank : timeline.ranks()) untimed_steps += rank->untimed_steps;
