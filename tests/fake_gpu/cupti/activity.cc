@@ -178,6 +178,12 @@ void StopRecording() {
   launches_are_slowed = false;
 }
 
+bool HasWorkForCalls() {
+  const auto any = [](const auto& flags) { return std::ranges::any_of(flags, std::identity()); };
+  return any(enabled_kinds) || any(runtime_calls) || any(driver_calls) ||
+         (launches_are_slowed && GetSettings().cupti_launch_cost > 0);
+}
+
 extern "C" {
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
@@ -193,7 +199,9 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
   if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
     LogCall("cupti", HasAllFinished() ? "disable" : "disable while busy", 0, Now());
   if (GetSettings().cupti == CuptiState::kWaits) AwaitRecordedWork();
-  return SetKind(kind, false);
+  const CUptiResult result = SetKind(kind, false);
+  StepAsideIfIdle();
+  return result;
 }
 
 CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, uint8_t on) {

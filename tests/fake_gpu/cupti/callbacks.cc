@@ -83,6 +83,12 @@ CUptiResult Attach() {
   return CUPTI_SUCCESS;
 }
 
+void StepAsideIfIdle() {
+  const CUpti_Subscriber_st* client = subscriber;
+  const auto any = [](const auto& flags) { return std::ranges::any_of(flags, std::identity()); };
+  if (!HasWorkForCalls() && !(client && std::ranges::any_of(client->enabled, any))) ActiveTracer() = nullptr;
+}
+
 extern "C" {
 
 CUptiResult cuptiGetVersion(uint32_t* version) {
@@ -127,12 +133,16 @@ CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle handle, CUpt
                                 CUpti_CallbackId id) {
   if (!Valid(handle, domain) || id >= kCallbackIds) return CUPTI_ERROR_INVALID_PARAMETER;
   handle->enabled[domain][id] = on && handle->callback;
+  if (on) return Attach();
+  StepAsideIfIdle();
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiEnableDomain(uint32_t on, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain) {
   if (!Valid(handle, domain)) return CUPTI_ERROR_INVALID_PARAMETER;
   std::ranges::fill(handle->enabled[domain], on && handle->callback);
+  if (on) return Attach();
+  StepAsideIfIdle();
   return CUPTI_SUCCESS;
 }
 
