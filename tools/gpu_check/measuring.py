@@ -7,7 +7,11 @@ records itself, and torch.profiler in a bare run, so stallwatch has no part in t
 from __future__ import annotations
 
 import json
+import os
 import re
+import statistics
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 
 from gpu_check.runner import Result, Runner, Skipped, require
 
@@ -18,8 +22,11 @@ TIME_TOLERANCE = 0.1
 # CUPTI 12.6 to 13.0 spoil the first records after the profiler has changed their clock.
 KERNELS_LOST_IN_HAND_OVER = 4
 BUDGETS = {"launch_bound": 0.01, "gpu_bound": 0.005, "afterwards": 0.03}
+# Where the host sets the pace, a process's layout in memory moves its speed, with a standard deviation of 0.8%. Three
+# bare runs may happen to agree, so at least this much is allowed for that.
+LEAST_SPREADS = {"launch_bound": 0.025, "gpu_bound": 0, "afterwards": 0.025}
 # Bare runs that differ by more than this cannot show that a budget is kept.
-LARGEST_SPREAD = 0.03
+LARGEST_SPREAD = 0.05
 MIN_CHURNED_WINDOWS = 200
 
 
@@ -116,23 +123,42 @@ def hand_over(runner: Runner) -> str:
     return compare_kernels(watched.values["kernels"], watched.values["busy_s"], bare, KERNELS_LOST_IN_HAND_OVER)
 
 
+def run_in_turns(runner: Runner, modes: list[str | None]) -> list[Result]:
+    with tempfile.TemporaryDirectory() as pipes, ThreadPoolExecutor(len(modes)) as threads:
+
+        def run(place: int) -> Result:
+            call = f"timed.both_kinds({place}, {len(modes)})"
+            return runner.run(call, gpu=modes[place], variables={"GPU_CHECK_PIPES": pipes})
+
+        for place in range(len(modes)):
+            os.mkfifo(f"{pipes}/{place}")
+        return list(threads.map(run, range(len(modes))))
+
+
+def relative_times(runs: list[Result], key: str) -> list[float]:
+    """Divides each turn by the median of its round, and returns each process's median of those."""
+    rounds = zip(*(run.values[key] for run in runs))
+    shares = [[turn / statistics.median(turns) for turn in turns] for turns in rounds]
+    return [statistics.median(own) for own in zip(*shares)]
+
+
 def overhead(runner: Runner) -> str:
     """Each mode but `always` must keep to the budgets, beyond the spread of three bare runs."""
-    runs = [
-        (gpu, runner.run("healthy.both_kinds()", gpu=gpu))
-        for gpu in (None, "auto", "off", None, "passive", "always", None)
-    ]
+    modes = [None, "auto", "off", None, "passive", "always", None]
+    runs = run_in_turns(runner, modes)
     lines, is_within, is_steady = [], True, True
     for key, budget in BUDGETS.items():
-        bare = sorted(run.values[key] for gpu, run in runs if gpu is None)
+        times = list(zip(modes, relative_times(runs, key)))
+        bare = sorted(time for gpu, time in times if gpu is None)
         spread = bare[-1] / bare[0] - 1
-        costs = {gpu: run.values[key] / bare[1] - 1 for gpu, run in runs if gpu}
+        costs = {gpu: time / bare[1] - 1 for gpu, time in times if gpu}
         is_steady &= spread <= LARGEST_SPREAD
         if spread <= LARGEST_SPREAD:
-            is_within &= all(cost <= budget + spread for gpu, cost in costs.items() if gpu != "always")
-        modes = ", ".join(f"{gpu} {cost:+.1%}" for gpu, cost in costs.items())
-        lines.append(f"{key} ±{spread:.1%}: {modes}, of {budget:.1%}")
-    auto = runs[1][1]
+            limit = budget + max(spread, LEAST_SPREADS[key])
+            is_within &= all(cost <= limit for gpu, cost in costs.items() if gpu != "always")
+        figures = ", ".join(f"{gpu} {cost:+.1%}" for gpu, cost in costs.items())
+        lines.append(f"{key} ±{spread:.1%}: {figures}, of {budget:.1%}")
+    auto = runs[1]
     lines.append("auto took a window" if auto.rank["gpu"] else f"auto took no window: {auto.report['blind_spots']}")
     require(is_within, "; ".join(lines))
     if not is_steady:

@@ -8,6 +8,7 @@ which `tools/record --adopt` makes a replay scenario.
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -60,7 +61,7 @@ class Runner:
     def __init__(self, bundle: Path, python: str, out: Path, seconds: float) -> None:
         self.bundle, self.python, self.out = bundle, python, out
         self.deadline = time.monotonic() + seconds
-        self.count = 0
+        self.numbers = itertools.count(1)
 
     def execute(
         self, name: str, command: list[str], variables: dict[str, str], until: str = "", script: str = ""
@@ -71,8 +72,7 @@ class Runner:
         """
         if time.monotonic() > self.deadline:
             raise Failed("not run, because the time is up")
-        self.count += 1
-        folder = self.out / f"{self.count:02}-{name}"
+        folder = self.out / f"{next(self.numbers):02}-{name}"
         folder.mkdir(parents=True)
         if script:
             (folder / "train.py").write_text(script)

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import os
-import statistics
 import sys
-import time
 from typing import Any, Callable
 
 import torch
 from torch import nn
 
-from gpu_check.jobs.common import SECONDS, SlowRows, Trainer, gpu_bound, launch_bound, print_values, running
+from gpu_check.jobs.common import SECONDS, SlowRows, Trainer, gpu_bound, print_values, running
 
 PHASES = ["forward", "backward", "optimizer"]
 
@@ -122,35 +120,6 @@ def hand_over() -> None:
     trainer.train(10)
     profile(trainer, 10)
     trainer.train(10)
-
-
-def median_step_s(trainer: Trainer, seconds: float) -> float:
-    times = []
-    for _ in running(seconds):
-        begin = time.perf_counter()
-        trainer.train(1)
-        times.append(time.perf_counter() - begin)
-    return statistics.median(times)
-
-
-def median_step_in_sums(trainer: Trainer, seconds: float) -> float:
-    """A host's speed drifts by more than watching costs, so each step is divided by the time of a sum beside it."""
-    ratios = []
-    for _ in running(seconds):
-        begin = time.perf_counter()
-        trainer.train(1)
-        middle = time.perf_counter()
-        sum(number * number for number in range(20_000))
-        ratios.append((middle - begin) / (time.perf_counter() - middle))
-    return statistics.median(ratios)
-
-
-def both_kinds() -> None:
-    """Times a launch-bound loop, then a GPU-bound one in which `auto` takes a window, and then the first again."""
-    small, large = launch_bound(), gpu_bound()
-    before = median_step_in_sums(small, 1.5)
-    gpu_bound_s = median_step_s(large, 2.5)
-    print_values(launch_bound=before, gpu_bound=gpu_bound_s, afterwards=median_step_in_sums(small, 1.5))
 
 
 def beside_a_side_stream(seconds: float) -> None:
