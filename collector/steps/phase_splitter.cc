@@ -178,6 +178,7 @@ void PhaseSplitter::CountGradientSyncs(const Boundary& boundary) {
   // Gradients that are cleared have been used, if only by an optimizer that cannot be seen.
   if (boundary.event() == Boundary::OPTIMIZER_END || boundary.event() == Boundary::ZERO_GRAD_END) {
     synced_since_update_ = false;
+    settler_.NoteUpdate();
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 namespace stallwatch {
 namespace {
@@ -59,7 +60,8 @@ void SpanSettler::SettlePass(std::span<WaitingSpan> pass, bool has_batch) {
       span.phase = no_grad_trains || feeds_some_passes ? pb::PHASE_FORWARD : pb::PHASE_EVAL;
   }
   last_pass_had_no_grad_ = std::ranges::count(pass, SpanKind::kNoGradForward, &WaitingSpan::kind) > 0;
-  passes_since_no_grad_ = last_pass_had_no_grad_ ? 0 : passes_since_no_grad_ + 1;
+  if (std::exchange(has_updated_, false) || !sees_updates_) ++passes_since_no_grad_;
+  if (last_pass_had_no_grad_) passes_since_no_grad_ = 0;
 }
 
 // The spans of `earlier` were followed by another batch, or by no backward pass.

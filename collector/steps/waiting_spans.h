@@ -76,6 +76,9 @@ class SpanSettler {
   // Gives each span its final phase. `spans` are all those since the last call, in order.
   void Settle(std::span<WaitingSpan> spans, bool backward_follows);
 
+  // Call this when gradients have been used, so that the next backward pass does not add to them.
+  void NoteUpdate() { sees_updates_ = has_updated_ = true; }
+
   // Improves the guesses of spans that have yet to be settled, from the spans that followed them.
   void Guess(std::span<WaitingSpan> spans) const;
 
@@ -89,7 +92,11 @@ class SpanSettler {
 
   // This starts as true, so that a teacher is forward in the first step as well.
   bool last_pass_had_no_grad_ = true;
+  // Passes that only add to the gradients of the one before are not counted. Where updates cannot be seen,
+  // all are.
   uint32_t passes_since_no_grad_ = 0;
+  bool has_updated_ = false;
+  bool sees_updates_ = false;
   // These say whether such a metric ran between the last two backward passes, and since the last one.
   bool had_metric_ = false;
   bool has_metric_ = false;

@@ -165,6 +165,10 @@ TEST_CASE("what happens in a span gets the phase of the span's time") {
        "B backward 2, D data 2, D eval 2, F forward 2, O optimizer 2, f eval 2, f forward 2"},
       // Only every other pass has a call without gradients, as in a GAN.
       {"DFBO DfFBO DFBO DfFBO X", "B backward 4, D data 4, F forward 4, O optimizer 4, f forward 2"},
+      // With no loader, one call of a frozen encoder feeds all the passes of an update.
+      {"fFBO fFBFBFBFBFBO fFBFBFBFBFBO X", "B backward 11, F forward 11, O optimizer 3, f forward 3"},
+      // With no loader, the job validates after several updates.
+      {"FBO FBO FBO FBO FBO fFBO X", "B backward 6, F forward 6, O optimizer 6, f eval 1"},
       // The job validates with gradients on.
       {"DFBO DF DF DF DF DFBO X", "B backward 2, D data 2, D eval 4, F eval 4, F forward 2, O optimizer 2"},
       // A metric follows each update, which is clear from the second time on.
