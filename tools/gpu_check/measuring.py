@@ -161,6 +161,8 @@ def overhead(runner: Runner) -> str:
     auto = runs[1]
     lines.append("auto took a window" if auto.rank["gpu"] else f"auto took no window: {auto.report['blind_spots']}")
     require(is_within, "; ".join(lines))
+    if not auto.rank["gpu"]:
+        raise Skipped(f"what stays after a window is unknown; {'; '.join(lines)}")
     if not is_steady:
         raise Skipped(f"this machine is too noisy for a verdict; {'; '.join(lines)}")
     return "; ".join(lines)
