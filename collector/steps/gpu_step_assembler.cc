@@ -50,9 +50,7 @@ void AddLongestLines(const LineTimes& lines, pb::GpuStep& sum) {
 
 using DeviceTimes = std::array<uint64_t, GpuStepAssembler::kMaxDevices>;
 
-// A device with less than a fiftieth of the busiest one's work cannot change a step's figures.
-uint64_t NotableDevices(const DeviceTimes& times) {
-  const uint64_t least_ns = std::ranges::max(times) / 50;
+uint64_t DevicesWithMoreThan(uint64_t least_ns, const DeviceTimes& times) {
   uint64_t devices = 0;
   for (size_t device = 0; device < times.size(); ++device) {
     if (times[device] > least_ns) devices |= uint64_t{1} << device;
@@ -277,7 +275,9 @@ std::optional<GpuStepAssembler::Item> GpuStepAssembler::SumLaunches(uint64_t lau
   sum.mutable_phase_ns()->Add(phase_ns.begin(), phase_ns.end());
   if (Total(host_copy_ns) > 0) sum.mutable_host_copy_ns()->Add(host_copy_ns.begin(), host_copy_ns.end());
   AddLongestLines(lines, sum);
-  sum.set_devices(NotableDevices(device_ns));
+  // A device with less than a fiftieth of the busiest one's work cannot change a step's figures.
+  sum.set_devices(DevicesWithMoreThan(std::ranges::max(device_ns) / 50, device_ns));
+  sum.set_used_devices(DevicesWithMoreThan(0, device_ns));
   std::vector<const pb::KernelTotal*> longest;
   for (const auto& [key, total] : totals) longest.push_back(&total);
   std::ranges::stable_sort(longest, std::greater(), &pb::KernelTotal::duration_ns);

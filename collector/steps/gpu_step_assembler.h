@@ -50,6 +50,8 @@ class GpuStepAssembler {
 
   // Call this when later work is timed against another clock, so that no pace is measured across the change.
   void ForgetLag() { lag_ns_.reset(); }
+  // Forgets the work of all steps that are still to be written, and how far the GPU had come.
+  void DropWaitingItems();
 
   // Call this when the process has ended. Writes what was delivered of the time after the last step.
   void Finish();
@@ -94,7 +96,6 @@ class GpuStepAssembler {
   void AddItem(const pb::GpuWork::Item& item);
   void AddTiming(uint64_t time_ns, const pb::GpuTiming& timing);
   Kind KindOf(const pb::GpuWork::Item& item);
-  void DropWaitingItems();
   void SettleReadySteps();
   // `delivered` is false for a step that can wait no longer for its work.
   void SettleFirstStep(bool delivered);

@@ -26,6 +26,7 @@ MarkedSteps::MarkedSteps(uint32_t process, RecordSink sink)
             pb::Record record = summed;
             record.mutable_gpu_step()->set_from_marks(true);
             record.mutable_gpu_step()->set_devices(devices_);
+            record.mutable_gpu_step()->set_used_devices(used_devices_);
             sink(record);
           }) {}
 
@@ -37,6 +38,7 @@ void MarkedSteps::Add(const pb::Record& record) {
 void MarkedSteps::AddMarks(uint64_t read_ns, const pb::GpuMarks& marks) {
   // From here on, steps wait for their marks. Where there are none, work counts as lost.
   AddTiming(pb::GpuTiming::ON, 0, 0);
+  used_devices_ = marks.used_devices();
 
   std::vector<Passage> passages(marks.marks_size());
   std::array<std::vector<int>, kMaxDevices> comparable;
@@ -93,18 +95,22 @@ void MarkedSteps::AddBoundary(const pb::GpuMarks::Mark& mark, const Passage& pas
   const uint64_t before_ns = last_boundary_ns_;
   const uint64_t boundary_ns = std::max<uint64_t>(Bounded(mark.boundary_ns()), before_ns + 1);
   last_boundary_ns_ = boundary_ns;
-  devices_ = passage.devices;
+  const bool has_lost_device = (std::exchange(devices_, passage.devices) & ~passage.devices) != 0;
   const int64_t start_ns = std::max(passage.before_ns, Bounded(boundary_ns));
   const int64_t end_ns = std::max(passage.passed_ns, Bounded(boundary_ns));
+  // A GPU that has no marks any more was behind the others, with work that training has not waited for.
+  const bool has_gone_back = has_lost_device && end_ns < last_end_ns_;
+  last_end_ns_ = end_ns;
 
   pb::Record record;
   pb::GpuWork::Item& item = *record.mutable_gpu_work()->add_items();
   item.set_kind(pb::GpuWork::QUEUED);
-  if (passage.has_jumped) {
+  if (passage.has_jumped || has_gone_back) {
     AddTiming(pb::GpuTiming::DELIVERED, 0, before_ns);
     assembler_.ForgetLag();
   }
-  if (passage.has_jumped || mark.follows_gap()) {
+  if (has_gone_back) assembler_.DropWaitingItems();
+  if (passage.has_jumped || has_gone_back || mark.follows_gap()) {
     // An item of no length still says where the GPU was, for the step that follows.
     AddTiming(pb::GpuTiming::LOST, before_ns, boundary_ns - 1);
     item.set_launch_ns(boundary_ns - 1);

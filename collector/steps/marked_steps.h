@@ -9,8 +9,8 @@
 // given to a GpuStepAssembler as one item of work. The part before it then counts as idle, although the GPU
 // may have worked on what the host was still launching. timeline/gpu_load.h decides that.
 //
-// Where training uses several GPUs, each has a mark at every boundary, and a clock of its own. They count as
-// one GPU, which passes a boundary when the last of them does.
+// Where training goes backward on several GPUs, each has a mark at every boundary, and a clock of its own.
+// They count as one GPU, which passes a boundary when the last of them does.
 #pragma once
 
 #include <array>
@@ -63,7 +63,9 @@ class MarkedSteps {
   // This joins the marks that have come so far for the next boundary.
   Passage joined_;
   uint64_t last_boundary_ns_ = 0;
-  uint64_t devices_ = 0;  // at the last boundary
+  int64_t last_end_ns_ = 0;  // The GPUs passed the last boundary at this time.
+  uint64_t devices_ = 0;     // at the last boundary
+  uint64_t used_devices_ = 0;
 };
 
 }  // namespace stallwatch

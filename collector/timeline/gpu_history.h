@@ -84,7 +84,9 @@ struct GpuHistory {
   // The GPU is known to have finished the first of these steps, and the host synchronised in the second.
   uint64_t last_marked_step = 0;
   uint64_t last_synced_step = 0;
-  uint64_t marked_devices = 0;  // as in pb.GpuStep, of the last step that has marks
+  // These two are as in pb.GpuStep, of the last step that has marks.
+  uint64_t marked_devices = 0;
+  uint64_t used_devices = 0;
   bool changes_device = false;  // in steady steps
   std::deque<AllocatorPoint> allocator;
   KernelWeights launches;

@@ -107,8 +107,9 @@ void AddPeerStep(Rank& rank, const pb::Step& step) {
 // Kernel times cannot tell whether training waits for the work that other threads give to a further GPU.
 // Marks can, so they stand in for such a step's kernel times.
 bool HasGpuOfOtherThreads(const Rank& rank, const pb::GpuStep& step) {
-  return !step.from_marks() && std::popcount(step.devices()) > 1 && rank.gpu.marked_devices != 0 &&
-         (step.devices() & ~rank.gpu.marked_devices) != 0;
+  const uint64_t own_devices = rank.gpu.marked_devices | rank.gpu.used_devices;
+  return !step.from_marks() && std::popcount(step.used_devices()) > 1 && own_devices != 0 &&
+         (step.devices() & ~own_devices) != 0;
 }
 
 // A watched job's pace comes from its marks, which cover far more steps than its kernel times do.
@@ -117,6 +118,7 @@ void AddGpuStep(Rank& rank, const pb::GpuStep& step, bool has_marks) {
   if (step.from_marks()) {
     rank.gpu.last_marked_step = step.step();
     rank.gpu.marked_devices = step.devices();
+    rank.gpu.used_devices = step.used_devices();
   } else {
     rank.gpu.AddStep(step, step.step() > 1 && step.step() <= rank.history.steps());
   }

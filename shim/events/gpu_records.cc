@@ -73,10 +73,11 @@ bool WriteGpuTiming(RecordWriter writer, wire::GpuTimingState state, uint64_t un
   });
 }
 
-bool WriteGpuMarks(RecordWriter writer, std::span<const GpuMarkRecord> marks) {
+bool WriteGpuMarks(RecordWriter writer, std::span<const GpuMarkRecord> marks, uint64_t used_devices) {
   return writer.Write(field::Record::kGpuMarks, Priority::kDetail, [&](Message& body) {
     // A message with no field at all would not be written.
     if (marks.empty()) body.add_bool(field::GpuMarks::kBegins, true);
+    body.add_uint64(field::GpuMarks::kUsedDevices, used_devices);
     for (const GpuMarkRecord& mark : marks) {
       namespace Entry = field::GpuMarksMark;
       Message entry(body, field::GpuMarks::kMarks);

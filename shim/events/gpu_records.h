@@ -63,7 +63,7 @@ void WriteGpuCall(RecordWriter writer, const GpuCallRecord& call);
 bool WriteGpuWork(RecordWriter writer, std::span<const GpuWorkItem> items);
 bool WriteGpuTiming(RecordWriter writer, wire::GpuTimingState state, uint64_t until_ns = 0,
                     uint64_t from_ns = 0);
-bool WriteGpuMarks(RecordWriter writer, std::span<const GpuMarkRecord> marks);
+bool WriteGpuMarks(RecordWriter writer, std::span<const GpuMarkRecord> marks, uint64_t used_devices);
 void WriteGpuDevice(RecordWriter writer, const GpuDeviceRecord& device);
 void WriteRange(RecordWriter writer, std::string_view name, uint64_t duration_ns, uint32_t tid);
 

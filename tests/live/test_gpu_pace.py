@@ -104,6 +104,62 @@ def test_a_gpu_that_only_a_background_thread_uses_is_no_part_of_the_step(tmp_pat
     assert "other threads used a further GPU" in blind_spots(run)
 
 
+def test_a_starved_gpu_is_not_taken_for_the_busy_one_of_a_background_thread(tmp_path):
+    script = f"""
+        import threading
+
+        def work_on_second_gpu():
+            torch.ones(8, 8, device="cuda:1").softmax(1).sum().item()
+
+        for _ in range({STEPS}):
+            update(model, optimizer, x).item()
+            thread = threading.Thread(target=work_on_second_gpu)
+            thread.start(), thread.join()
+    """
+    run = train(tmp_path, GPU_MODEL, script, gpu={"kernel_us": "gemm=100;softmax=200000"}, env=mode("always"))
+    assert "other threads used a further GPU" in blind_spots(run)
+
+
+@pytest.mark.parametrize(
+    ("before_step", "seconds"), [(-1, 60), (0, 1.5), (5, 60)], ids=["before-training", "in-the-first-step", "later"]
+)
+def test_work_on_a_spare_gpu_that_nothing_waits_for_is_no_part_of_a_step(tmp_path, before_step, seconds):
+    script = f"""
+        square = torch.ones(8, 8, device="cuda:1")
+        if {before_step} < 0:
+            square.softmax(1)
+        for step in range({STEPS}):
+            loss = model(x).square().mean()
+            if step == {before_step}:
+                square.softmax(1)
+            loss.backward()
+            optimizer.step()
+        torch.cuda.synchronize("cuda:0")
+    """
+    gpu = {**SLOW, "kernel_us": f"gemm=50000;softmax={seconds * 1e6:.0f}"}
+    run = train(tmp_path, GPU_MODEL, script, gpu=gpu, env=mode("off"))
+    assert_paced_by_gpu(run)
+    assert min(step.busy_ns for step in marked_steps(run)[-6:]) > 0.9e9 * STEP_S
+    # A mark in a queue that others have filled would hold the job up, so none follows the first backward pass there.
+    assert sum(event["device"] == 1 for event in truth(run, "event")) <= 4
+
+
+def test_a_teacher_on_another_gpu_counts_and_has_kernel_times_in_a_step_of_many_passes(tmp_path):
+    script = """
+        source = torch.ones(32, 64, device="cuda:1")
+        for _ in range(5):
+            targets = source.softmax(1).to("cuda:0")
+            for _ in range(20):
+                model(targets).square().mean().backward()
+            optimizer.step()
+        torch.cuda.synchronize("cuda:0")
+    """
+    run = train(tmp_path, GPU_MODEL, script, gpu={"kernel_us": "gemm=2000;softmax=600000"}, env=mode("always"))
+    assert run.rank["step_s"] == pytest.approx(0.6, rel=0.02)
+    assert "further GPU" not in blind_spots(run)
+    assert run.rank["gpu"]
+
+
 def test_marks_follow_a_job_to_another_gpu(tmp_path):
     script = f"""
         for device in "cuda:0", "cuda:1":

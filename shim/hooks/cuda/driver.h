@@ -24,6 +24,7 @@ namespace stallwatch::shim {
   X(pop_context, "cuCtxPopCurrent_v2", cuCtxPopCurrent)                      \
   X(context_state, "cuDevicePrimaryCtxGetState", cuDevicePrimaryCtxGetState) \
   X(retain_context, "cuDevicePrimaryCtxRetain", cuDevicePrimaryCtxRetain)    \
+  X(query_stream, "cuStreamQuery", cuStreamQuery)                            \
   X(is_capturing, "cuStreamIsCapturing", cuStreamIsCapturing)                \
   X(exchange_capture_mode, "cuThreadExchangeStreamCaptureMode", cuThreadExchangeStreamCaptureMode)
 

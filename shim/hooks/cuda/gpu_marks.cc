@@ -150,7 +150,8 @@ bool Marks::Read(const Recording& recording, uint64_t now_ns) {
       if (result != CUDA_SUCCESS) break;
       passed[count++] = At(read_).record;
     }
-    if (count > 0 && !WriteGpuMarks(recording.Write(), {passed, count})) comparable_devices_ = 0;
+    if (count > 0 && !WriteGpuMarks(recording.Write(), {passed, count}, places_.used_devices()))
+      comparable_devices_ = 0;
   }
   return result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY;
 }
@@ -170,7 +171,7 @@ constinit Marks marks;
 
 bool StartMarks(const Recording& recording) {
   if (!LoadDriverApi()) return false;
-  WriteGpuMarks(recording.Write(), {});
+  WriteGpuMarks(recording.Write(), {}, 0);
   MarkState allowed = MarkState::kAllowed;
   return mark_state.compare_exchange_strong(allowed, MarkState::kStarted);
 }

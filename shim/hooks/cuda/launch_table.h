@@ -62,9 +62,10 @@ STALLWATCH_COLD void AddRow(RowIndex::Entry& entry, Launchable what);
 // Returns the id by which records name `what`. The calling thread must have a slot.
 uint32_t KernelIdOf(Launchable what);
 
-// Has a bit for each device on which the stepping thread, or one that runs backward, has launched since
-// mark_places.cc last looked. Where training needs another thread's work, one of these GPUs waits for it.
-inline constinit std::atomic<uint64_t> training_devices{0};
+// These have a bit for each device on which the stepping thread, or one that runs backward, has launched
+// since mark_places.cc last looked. The first is for launches outside a backward pass, and the second for
+// those in one.
+inline constinit std::atomic<uint64_t> training_devices[2] = {};
 
 inline uint64_t DeviceBit(uint32_t device) { return uint64_t{1} << device % 64; }
 
@@ -96,9 +97,10 @@ template <typename Call>
   const uint32_t row = entry.row;
   shared_process->cuda.last_launches.Add(LaunchTable::KernelId(this_thread.index, row));
   if (IsSteppingThread()) shared_process->gpu.store(current_device, kRelaxed);
-  if ((training_devices.load(kRelaxed) & DeviceBit(current_device)) == 0) [[unlikely]] {
+  std::atomic<uint64_t>& devices = training_devices[stepping_position.in_backward.load(kRelaxed) ? 1 : 0];
+  if ((devices.load(kRelaxed) & DeviceBit(current_device)) == 0) [[unlikely]] {
     if (IsSteppingThread() || this_thread.shared->runs_backward.load(kRelaxed) != 0)
-      training_devices.fetch_or(DeviceBit(current_device), kRelaxed);
+      devices.fetch_or(DeviceBit(current_device), kRelaxed);
   }
 
   // A launch waits when the stream's queue is full. Reading the clock would cost more than all the rest.

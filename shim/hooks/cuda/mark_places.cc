@@ -1,5 +1,6 @@
 #include "shim/hooks/cuda/mark_places.h"
 
+#include <algorithm>
 #include <atomic>
 #include <bit>
 #include <utility>
@@ -12,6 +13,7 @@ namespace {
 
 // A step has three or four boundaries that follow a launch, so this is a few steps' worth.
 constexpr int kBoundariesToKeepDevice = 16;
+constexpr int kBoundariesToTieClocks = 8;
 
 constinit std::atomic<uint64_t> chosen_devices{0};
 
@@ -32,6 +34,11 @@ bool MayBeCapturing(const MarkPlace& place) {
          capture != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
+bool IsIdle(const MarkPlace& place) {
+  const InContext in_context(place.context);
+  return driver.query_stream(place.stream) == CUDA_SUCCESS;
+}
+
 }  // namespace
 
 bool NoteChosenDevice(uint32_t device) {
@@ -41,17 +48,45 @@ bool NoteChosenDevice(uint32_t device) {
   return std::popcount(chosen) > 1;
 }
 
-uint64_t MarkPlaces::RecentDevices() {
-  const uint64_t launched_on = training_devices.exchange(0, std::memory_order_relaxed);
-  if (launched_on != 0 && ++boundaries_in_newer_ > kBoundariesToKeepDevice) {
-    older_devices_ = std::exchange(newer_devices_, 0);
+void MarkPlaces::FollowLaunches(wire::Event event) {
+  const uint64_t in_backward = training_devices[1].exchange(0, std::memory_order_relaxed);
+  const uint64_t used = training_devices[0].exchange(0, std::memory_order_relaxed) | in_backward;
+  if (early_boundaries_ == 0) untied_devices_ = ChosenDevicesInUse() | used;
+  // Work from before the first step does not say which of several GPUs will train.
+  if (early_boundaries_ == 0 && std::popcount(untied_devices_) > 1) return;
+
+  newer_.used |= used;
+  newer_.in_backward |= in_backward;
+  if (used != 0) boundaries_in_newer_ = std::min(boundaries_in_newer_ + 1, kBoundariesToKeepDevice);
+  // A step may have any number of boundaries, and must keep all its devices.
+  const bool ends_step = event == wire::Event::kOptimizerEnd || event == wire::Event::kStepReplay;
+  if (boundaries_in_newer_ == kBoundariesToKeepDevice && (ends_step || !has_trained_)) {
+    older_ = std::exchange(newer_, {});
     boundaries_in_newer_ = 0;
   }
-  newer_devices_ |= launched_on;
-  if (has_begun_) return newer_devices_ | older_devices_;
-  // The GPUs may never be idle again, so the first boundary ties the clocks of all that may get work.
-  has_begun_ = true;
-  return newer_devices_ | ChosenDevicesInUse();
+}
+
+std::optional<MarkPlace> MarkPlaces::PlaceOn(uint32_t device) {
+  if (!IsInUse(device)) return std::nullopt;
+  std::optional<CUstream>& stream = streams_[device];
+  if ((devices_with_stream_ & DeviceBit(device)) == 0) stream = CurrentTorchStream(device);
+  devices_with_stream_ |= DeviceBit(device);
+  CUcontext context = ContextOf(device);
+  if (!stream || context == nullptr) return std::nullopt;
+  const MarkPlace place{device, context, *stream};
+  return MayBeCapturing(place) ? std::nullopt : std::optional(place);
+}
+
+// The GPUs may never be idle again, so the first boundaries tie the clocks of all that may get work. A busy
+// one is left alone, since its work may be none of training's.
+size_t MarkPlaces::AddIdlePlaces(size_t count) {
+  for (uint64_t devices = untied_devices_; devices != 0; devices &= devices - 1) {
+    const std::optional<MarkPlace> place = PlaceOn(std::countr_zero(devices));
+    if (!place || !IsIdle(*place)) continue;
+    places_[count++] = *place;
+    untied_devices_ &= ~DeviceBit(place->device);
+  }
+  return count;
 }
 
 std::span<const MarkPlace> MarkPlaces::Choose(wire::Event event) {
@@ -62,19 +97,20 @@ std::span<const MarkPlace> MarkPlaces::Choose(wire::Event event) {
   if (trains || (calls_model && !has_trained_)) devices_with_stream_ = 0;
   has_trained_ |= trains;
 
+  FollowLaunches(event);
+  const bool is_early = early_boundaries_ < kBoundariesToTieClocks;
+  if (is_early) ++early_boundaries_;
+  const uint64_t in_backward = newer_.in_backward | older_.in_backward;
+  const uint64_t wanted = in_backward != 0 ? in_backward : used_devices();
+  untied_devices_ &= ~wanted;
+
   size_t count = 0;
-  for (uint64_t devices = RecentDevices(); devices != 0; devices &= devices - 1) {
-    const uint32_t device = std::countr_zero(devices);
-    if (!IsInUse(device)) return {};
-    std::optional<CUstream>& stream = streams_[device];
-    if ((devices_with_stream_ & DeviceBit(device)) == 0) stream = CurrentTorchStream(device);
-    devices_with_stream_ |= DeviceBit(device);
-    CUcontext context = ContextOf(device);
-    if (!stream || context == nullptr) return {};
-    places_[count] = {device, context, *stream};
-    if (MayBeCapturing(places_[count])) return {};
-    ++count;
+  for (uint64_t devices = wanted; devices != 0; devices &= devices - 1) {
+    const std::optional<MarkPlace> place = PlaceOn(std::countr_zero(devices));
+    if (!place) return {};
+    places_[count++] = *place;
   }
+  if (is_early) count = AddIdlePlaces(count);
   return {places_, count};
 }
 

@@ -54,6 +54,8 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent first, CUevent second) 
   return CALL(cuEventElapsedTime, ElapsedTime(EventOf(first), EventOf(second), milliseconds));
 }
 
+CUresult cuStreamQuery(CUstream stream) { return CALL(cuStreamQuery, QueryStream(ToStream(stream))); }
+
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   const auto lock = Scheduler::Get().Lock();
   return Answer(status,

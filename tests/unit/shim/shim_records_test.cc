@@ -194,11 +194,11 @@ TEST_CASE("the records about GPUs follow the schema") {
   CHECK(Text(timing.state(), timing.until_ns(), timing.from_ns()) ==
         Text(pb::GpuTiming::LOST, kBig, kBig - 1));
 
-  WriteGpuMarks(written.Writer(), {});
+  WriteGpuMarks(written.Writer(), {}, 0);
   CHECK(written.Take().gpu_marks().begins());
 
   const GpuMarkRecord passed[] = {{kBig, kBig + 1, std::nullopt, true, 3, true}, {kBig + 2, 0, 0, false}};
-  WriteGpuMarks(written.Writer(), passed);
+  WriteGpuMarks(written.Writer(), passed, 0b1010);
   const pb::GpuMarks marks = written.Take().gpu_marks();
   REQUIRE(marks.marks_size() == 2);
   const pb::GpuMarks::Mark& first = marks.marks(0);
@@ -206,6 +206,7 @@ TEST_CASE("the records about GPUs follow the schema") {
         Text(kBig, kBig + 1, false, true));
   CHECK(Text(first.device(), first.has_more_devices()) == Text(3, true));
   CHECK(marks.marks(1).has_elapsed_ns());
+  CHECK(marks.used_devices() == 0b1010);
 
   WriteGpuDevice(written.Writer(), {1, "H100", "GPU-1", 90, 81559});
   const pb::GpuDevice device = written.Take().gpu_device();
