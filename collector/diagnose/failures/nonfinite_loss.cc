@@ -77,7 +77,8 @@ constexpr FindingType catalog::kNonfiniteLoss = {
     .rule =
         "The tensor that backward starts from is not finite for three steps, or a GradScaler skips 30 "
         "updates in a row. No synchronisation is added, so a loss on a GPU is seen only if the job reads it "
-        "with `.item()`. On a CPU, passes of under 25 ms are looked at ten times a second.",
+        "with `.item()` while that tensor lives. On a CPU, passes of under 25 ms are looked at ten times a "
+        "second.",
     .fixes = "Go back to an earlier checkpoint. Check the batch, lower the learning rate, or clip gradients.",
     .detectors = {{.pace = Pace::kUrgent, .of_rank = DetectNonfiniteLoss, .order = 60}},
     .leaves_pace_unchanged = true,
