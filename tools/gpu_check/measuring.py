@@ -22,11 +22,8 @@ TIME_TOLERANCE = 0.1
 # CUPTI 12.6 to 13.0 spoil the first records after the profiler has changed their clock.
 KERNELS_LOST_IN_HAND_OVER = 4
 BUDGETS = {"launch_bound": 0.01, "gpu_bound": 0.005, "afterwards": 0.03}
-# Where the host sets the pace, a process's layout in memory moves its speed, with a standard deviation of 0.8%. Three
-# bare runs may happen to agree, so at least this much is allowed for that.
-LEAST_SPREADS = {"launch_bound": 0.025, "gpu_bound": 0, "afterwards": 0.025}
 # Bare runs that differ by more than this cannot show that a budget is kept.
-LARGEST_SPREAD = 0.05
+LARGEST_SPREAD = 0.03
 MIN_CHURNED_WINDOWS = 200
 
 
@@ -154,8 +151,7 @@ def overhead(runner: Runner) -> str:
         costs = {gpu: time / bare[1] - 1 for gpu, time in times if gpu}
         is_steady &= spread <= LARGEST_SPREAD
         if spread <= LARGEST_SPREAD:
-            limit = budget + max(spread, LEAST_SPREADS[key])
-            is_within &= all(cost <= limit for gpu, cost in costs.items() if gpu != "always")
+            is_within &= all(cost <= budget + spread for gpu, cost in costs.items() if gpu != "always")
         figures = ", ".join(f"{gpu} {cost:+.1%}" for gpu, cost in costs.items())
         lines.append(f"{key} ±{spread:.1%}: {figures}, of {budget:.1%}")
     auto = runs[1]
