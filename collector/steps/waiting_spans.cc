@@ -102,6 +102,13 @@ void SpanSettler::Settle(std::span<WaitingSpan> spans, bool backward_follows) {
   }
 }
 
+void SpanSettler::NoteUpdate() {
+  has_updated_ = true;
+  // The passes before the first update have been counted one by one, and now turn out to be its
+  // micro-batches.
+  if (!std::exchange(sees_updates_, true)) passes_since_no_grad_ = 0;
+}
+
 void SpanSettler::Guess(std::span<WaitingSpan> spans) const {
   const size_t pass_begin = FindLastPass(spans);
   const std::span<WaitingSpan> earlier = spans.first(pass_begin);

@@ -77,7 +77,7 @@ class SpanSettler {
   void Settle(std::span<WaitingSpan> spans, bool backward_follows);
 
   // Call this when gradients have been used, so that the next backward pass does not add to them.
-  void NoteUpdate() { sees_updates_ = has_updated_ = true; }
+  void NoteUpdate();
 
   // Improves the guesses of spans that have yet to be settled, from the spans that followed them.
   void Guess(std::span<WaitingSpan> spans) const;
@@ -92,8 +92,8 @@ class SpanSettler {
 
   // This starts as true, so that a teacher is forward in the first step as well.
   bool last_pass_had_no_grad_ = true;
-  // Passes that only add to the gradients of the one before are not counted. Where updates cannot be seen,
-  // all are.
+  // This counts the backward passes since one was fed by a call without gradients. The micro-batches of one
+  // update count as one pass, unless the job's updates cannot be seen.
   uint32_t passes_since_no_grad_ = 0;
   bool has_updated_ = false;
   bool sees_updates_ = false;

@@ -166,6 +166,7 @@ TEST_CASE("what happens in a span gets the phase of the span's time") {
       // Only every other pass has a call without gradients, as in a GAN.
       {"DFBO DfFBO DFBO DfFBO X", "B backward 4, D data 4, F forward 4, O optimizer 4, f forward 2"},
       // With no loader, one call of a frozen encoder feeds all the passes of an update.
+      {"fFBFBFBFBFBO fFBFBFBFBFBO X", "B backward 10, F forward 10, O optimizer 2, f forward 2"},
       {"fFBO fFBFBFBFBFBO fFBFBFBFBFBO X", "B backward 11, F forward 11, O optimizer 3, f forward 3"},
       // With no loader, the job validates after several updates.
       {"FBO FBO FBO FBO FBO fFBO X", "B backward 6, F forward 6, O optimizer 6, f eval 1"},
