@@ -98,7 +98,8 @@ void MarkedSteps::AddBoundary(const pb::GpuMarks::Mark& mark, const Passage& pas
   const bool has_lost_device = (std::exchange(devices_, passage.devices) & ~passage.devices) != 0;
   const int64_t start_ns = std::max(passage.before_ns, Bounded(boundary_ns));
   const int64_t end_ns = std::max(passage.passed_ns, Bounded(boundary_ns));
-  // A GPU that has no marks any more was behind the others, with work that training has not waited for.
+  // If this boundary was passed earlier than the last one, a GPU that has now lost its marks was behind the
+  // others. Training did not wait for that GPU's work, so the work must not delay the following steps.
   const bool has_gone_back = has_lost_device && end_ns < last_end_ns_;
   last_end_ns_ = end_ns;
 

@@ -77,8 +77,9 @@ std::optional<MarkPlace> MarkPlaces::PlaceOn(uint32_t device) {
   return MayBeCapturing(place) ? std::nullopt : std::optional(place);
 }
 
-// The GPUs may never be idle again, so the first boundaries tie the clocks of all that may get work. A busy
-// one is left alone, since its work may be none of training's.
+// An idle GPU passes a mark at once, which tells the collector how its clock relates to the host's. The GPUs
+// may never be idle again, so the first boundaries mark all that may get work. A busy one is left alone,
+// since its work may be none of training's.
 size_t MarkPlaces::AddIdlePlaces(size_t count) {
   for (uint64_t devices = untied_devices_; devices != 0; devices &= devices - 1) {
     const std::optional<MarkPlace> place = PlaceOn(std::countr_zero(devices));
