@@ -92,7 +92,10 @@ struct SharedGpu {
   // The process writes the rest.
   std::atomic<uint32_t> has_captured;     // The process has begun to capture a CUDA graph.
   std::atomic<uint32_t> loading_threads;  // This many threads are in their first call about some kernel.
-  alignas(64) LastLaunches last_launches;
+  // This is the device on which the stepping thread last launched. Every launch reads it, so it shares a
+  // cache line with the count of launches.
+  alignas(64) std::atomic<uint32_t> stepping_device;
+  LastLaunches last_launches;
   LaunchTable launches[threads];  // The index is the thread's slot.
 };
 

@@ -99,7 +99,6 @@ struct SharedProcess {
   // `inference_mode`.
   std::atomic<uint64_t> in_operator_bit;
   std::atomic<uint64_t> inference_mode_bit;
-  std::atomic<int32_t> gpu;               // The device on which the stepping thread last launched.
   std::atomic<uint32_t> stderr_mid_line;  // The collector clears this when it ends that line.
   std::atomic<uint64_t> calls_without_thread;
   // Bytes that may be part of an upload, as shim/hooks/libc/uploads.h counts them.

@@ -30,25 +30,21 @@ extern STALLWATCH_THREAD_LOCAL void* routed_target asm("stallwatch_routed_target
 template <typename Function>
 class RoutedFunction {
  public:
-  constexpr explicit RoutedFunction(const char* name, const char* version = nullptr)
-      : name_(name), version_(version) {}
-
-  Function* Get() {
+  Function* Get(const char* name, const char* version = nullptr) {
     if (void* const target = routed_target; target != nullptr) [[unlikely]] {
       routed_target = nullptr;
       return reinterpret_cast<Function*>(target);
     }
     void* target = first_target_.load(std::memory_order_relaxed);
     if (target == nullptr) [[unlikely]] {
-      target = FindFirstTarget(name_, version_);
+      target = FindFirstTarget(name, version);
       first_target_.store(target, std::memory_order_relaxed);
     }
     return reinterpret_cast<Function*>(target);
   }
 
  private:
-  const char* name_;
-  const char* version_;
+  // With nothing else in it, this lies among the small variables that every hook reads anyway.
   std::atomic<void*> first_target_{nullptr};
 };
 

@@ -15,6 +15,7 @@ from typing import ContextManager, Iterator
 import torch
 from hook_switch import HookSwitch
 from torch import nn
+from wrapper_switch import WrapperSwitch
 
 # This is py-spy's default. After a stop it takes all the samples that it has missed, and it is stopped for half of the
 # time, so it is asked for half as many.
@@ -54,7 +55,7 @@ class Watcher:
 
 
 class Stallwatch(Watcher):
-    """Switches the hooks and the collector together, or with `with_collector` false, the hooks alone."""
+    """Switches the hooks, the wrappers of CUDA and the collector. With `with_collector` false, the collector stays on."""
 
     def __init__(self, with_collector: bool) -> None:
         self.with_collector = with_collector
@@ -64,23 +65,29 @@ class Stallwatch(Watcher):
             time.sleep(0.05)
         self.collector = int(runs[0].parent.name.rsplit("-", 1)[1])
         self.hooks = HookSwitch(json.loads(Path(os.environ["BENCHMARK_BARE_OFFSETS"]).read_text()))
+        self.wrappers = WrapperSwitch()
+        self.switch_off()
+
+    def switch_on(self) -> None:
+        self.hooks.put_back()
+        self.wrappers.put_back()
+        if self.with_collector:
+            os.kill(self.collector, signal.SIGCONT)
+
+    def switch_off(self) -> None:
         self.hooks.take_out()
+        self.wrappers.take_out()
         if self.with_collector:
             stop_process(self.collector)
 
     @contextlib.contextmanager
     def switched_on(self) -> Iterator[None]:
-        self.hooks.put_back()
-        if self.with_collector:
-            os.kill(self.collector, signal.SIGCONT)
+        self.switch_on()
         yield
-        self.hooks.take_out()
-        if self.with_collector:
-            stop_process(self.collector)
+        self.switch_off()
 
     def finish(self) -> None:
-        self.hooks.put_back()
-        os.kill(self.collector, signal.SIGCONT)
+        self.switch_on()
 
 
 class PySpy(Watcher):

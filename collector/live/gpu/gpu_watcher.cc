@@ -183,7 +183,7 @@ void GpuWatcher::WriteLaunches(uint64_t time_ns, bool is_last) {
 }
 
 void GpuWatcher::WriteState(uint64_t time_ns) {
-  const auto device = devices_.find(shared_.gpu.load());
+  const auto device = devices_.find(shared_.cuda.stepping_device.load());
   if (device == devices_.end()) return;
   const std::string& uuid = device->second.uuid();
   if (std::optional<pb::GpuState> state = host_.monitor.TakeState(uuid, cursors_[uuid])) {

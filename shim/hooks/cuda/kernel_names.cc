@@ -93,8 +93,8 @@ void RegisterHandle(const void* handle, const void* stub) {
   extern "C" STALLWATCH_EXPORT void stallwatch_cuda##major##_register(                                       \
       void** module, const char* stub, char* a, const char* name, int b, void* c, void* d, void* e, void* f, \
       int* g) {                                                                                              \
-    static constinit RoutedFunction<RegisterFunction> real("__cudaRegisterFunction", version);               \
-    auto* const function = real.Get();                                                                       \
+    static constinit RoutedFunction<RegisterFunction> real;                                                  \
+    auto* const function = real.Get("__cudaRegisterFunction", version);                                      \
     Register(stub, name);                                                                                    \
     if (function != nullptr) function(module, stub, a, name, b, c, d, e, f, g);                              \
   }                                                                                                          \

@@ -8,7 +8,9 @@
 #include "shim/hooks/cuda/kernel_names.h"
 
 namespace stallwatch::shim {
+namespace {
 
+// Gives the calling thread a row for `what`, unless its table is full.
 void AddRow(RowIndex::Entry& entry, Launchable what) {
   std::atomic<uint32_t>& last_row = shared_process->cuda.launches[this_thread.index].last_row;
   const uint32_t row = last_row.load(std::memory_order_relaxed) + 1;
@@ -28,6 +30,29 @@ void AddRow(RowIndex::Entry& entry, Launchable what) {
   last_row.store(row, std::memory_order_relaxed);
   AllowGpuMarks();
   at_new_kernel();
+}
+
+void NoteLaunchDevice() {
+  if (IsSteppingThread())
+    shared_process->cuda.stepping_device.store(current_device, std::memory_order_relaxed);
+  std::atomic<uint64_t>& devices = TrainingDevicesNow();
+  if ((devices.load(std::memory_order_relaxed) & DeviceBit(current_device)) != 0) return;
+  if (IsSteppingThread() || this_thread.shared->runs_backward.load(std::memory_order_relaxed) != 0)
+    devices.fetch_or(DeviceBit(current_device), std::memory_order_relaxed);
+}
+
+}  // namespace
+
+std::optional<PreparedLaunch> PrepareLaunch(Launchable what) {
+  if (!ClaimSlot() || IsCapturing()) return std::nullopt;
+  const wire::WaitKind outer_wait = this_thread.shared->wait.load(std::memory_order_relaxed);
+  // A launch from within a library's function is counted already, as that function.
+  if (outer_wait == wire::WaitKind::kLaunch) return std::nullopt;
+  RowIndex::Entry& entry = row_indexes[this_thread.index].Find(what.key);
+  const bool had_row = entry.row != 0;
+  if (!had_row) AddRow(entry, what);
+  NoteLaunchDevice();
+  return PreparedLaunch{entry.row, outer_wait, !had_row && entry.row != 0};
 }
 
 uint32_t KernelIdOf(Launchable what) {

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstdint>
 #include <iterator>
+#include <optional>
 
 #include "shim/core/thread.h"
 #include "shim/events/gpu_state.h"
@@ -26,10 +27,14 @@ struct RowIndex {
     uint32_t row;  // This is 0 in an unused entry.
   };
 
+  static size_t FirstPlace(uintptr_t key) {
+    constexpr uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;
+    return key * kOddMultiplier >> (64 - kBits);
+  }
+
   // Returns the key's entry, or the unused entry where the key belongs.
   Entry& Find(uintptr_t key) {
-    constexpr uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;
-    size_t place = key * kOddMultiplier >> (64 - kBits);
+    size_t place = FirstPlace(key);
     while (entries[place].key != key && entries[place].row != 0) place = (place + 1) % std::size(entries);
     return entries[place];
   }
@@ -56,9 +61,6 @@ struct Launchable {
   const void* library_function = nullptr;
 };
 
-// Gives the calling thread a row for `what`, unless its table is full.
-STALLWATCH_COLD void AddRow(RowIndex::Entry& entry, Launchable what);
-
 // Returns the id by which records name `what`. The calling thread must have a slot.
 uint32_t KernelIdOf(Launchable what);
 
@@ -66,6 +68,10 @@ uint32_t KernelIdOf(Launchable what);
 // since mark_places.cc last looked. The first is for launches outside a backward pass, and the second for
 // those in one.
 inline constinit std::atomic<uint64_t> training_devices[2] = {};
+
+inline std::atomic<uint64_t>& TrainingDevicesNow() {
+  return training_devices[stepping_position.in_backward.load(std::memory_order_relaxed) ? 1 : 0];
+}
 
 inline uint64_t DeviceBit(uint32_t device) { return uint64_t{1} << device % 64; }
 
@@ -79,44 +85,61 @@ auto WhileLoading(Call call) {
   return result;
 }
 
-// Makes the call, and counts it as a launch of `what` if it returns true.
-template <typename Call>
-[[gnu::always_inline]] inline void CountLaunch(Launchable what, Call call) {
+struct PreparedLaunch {
+  uint32_t row;
+  wire::WaitKind outer_wait;  // The thread may launch within a call that is timed as a wait.
+  bool is_first;
+};
+
+// Does all that a launch may need before it is counted. Returns nothing if it is not to be counted.
+STALLWATCH_COLD std::optional<PreparedLaunch> PrepareLaunch(Launchable what);
+
+// Returns the row of `what` if its launch needs nothing but to be counted, as nearly all do, and otherwise 0.
+[[gnu::always_inline]] inline uint32_t RowOfPlainLaunch(Launchable what) {
   constexpr auto kRelaxed = std::memory_order_relaxed;
-  // A launch from within a library's function is counted already, as that function.
-  if (!ClaimSlot() || IsCapturing() || this_thread.shared->wait.load(kRelaxed) == wire::WaitKind::kLaunch)
-      [[unlikely]] {
-    call();
-    return;
+  const SharedThread* const slot = this_thread.shared;
+  if (slot == nullptr || IsCapturing() || slot->wait.load(kRelaxed) != wire::WaitKind::kNone) [[unlikely]] {
+    return 0;
   }
-  RowIndex::Entry& entry = row_indexes[this_thread.index].Find(what.key);
-  const bool is_first = entry.row == 0;
-  if (is_first) [[unlikely]] {
-    AddRow(entry, what);
+  const uint32_t device = current_device;
+  if ((TrainingDevicesNow().load(kRelaxed) & DeviceBit(device)) == 0 ||
+      shared_process->cuda.stepping_device.load(kRelaxed) != device) [[unlikely]] {
+    return 0;
   }
-  const uint32_t row = entry.row;
-  shared_process->cuda.last_launches.Add(LaunchTable::KernelId(this_thread.index, row));
-  if (IsSteppingThread()) shared_process->gpu.store(current_device, kRelaxed);
-  std::atomic<uint64_t>& devices = training_devices[stepping_position.in_backward.load(kRelaxed) ? 1 : 0];
-  if ((devices.load(kRelaxed) & DeviceBit(current_device)) == 0) [[unlikely]] {
-    if (IsSteppingThread() || this_thread.shared->runs_backward.load(kRelaxed) != 0)
-      devices.fetch_or(DeviceBit(current_device), kRelaxed);
-  }
+  const RowIndex::Entry& entry = row_indexes[this_thread.index].entries[RowIndex::FirstPlace(what.key)];
+  return STALLWATCH_USUALLY(entry.key == what.key) ? entry.row : 0;
+}
+
+// Makes the call, and counts it in that row if it returns true.
+template <typename Call>
+[[gnu::always_inline]] inline void CountLaunchInRow(uint32_t row, wire::WaitKind outer_wait, Call call) {
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  auto& cuda = shared_process->cuda;
+  std::atomic<uint32_t>& count =
+      cuda.launches[this_thread.index].counts[row][stepping_position.mark.load(kRelaxed)];
+  __builtin_prefetch(&count, /*rw=*/1);
+  cuda.last_launches.Add(LaunchTable::KernelId(this_thread.index, row));
 
   // A launch waits when the stream's queue is full. Reading the clock would cost more than all the rest.
   std::atomic<wire::WaitKind>& wait = this_thread.shared->wait;
-  const wire::WaitKind outer_wait = wait.load(kRelaxed);
   if (outer_wait == wire::WaitKind::kNone) wait.store(wire::WaitKind::kLaunch, kRelaxed);
-  const bool has_launched = STALLWATCH_USUALLY(!is_first || row == 0) ? call() : WhileLoading(call);
+  const bool has_launched = call();
   wait.store(outer_wait, kRelaxed);
-  if (!has_launched) [[unlikely]] {
-    return;
+  if (has_launched) [[likely]] {
+    count.store(count.load(kRelaxed) + 1, kRelaxed);
+    Count(wire::kLaunches, 1);
   }
+}
 
-  LaunchTable& table = shared_process->cuda.launches[this_thread.index];
-  std::atomic<uint32_t>& count = table.counts[row][stepping_position.mark.load(kRelaxed)];
-  count.store(count.load(kRelaxed) + 1, kRelaxed);
-  Count(wire::kLaunches, 1);
+// Makes the call, and counts it as a launch of `what` if it returns true.
+template <typename Call>
+[[gnu::always_inline]] inline void CountLaunch(Launchable what, Call call) {
+  if (const uint32_t row = RowOfPlainLaunch(what); STALLWATCH_USUALLY(row != 0))
+    return CountLaunchInRow(row, wire::WaitKind::kNone, call);
+  const std::optional<PreparedLaunch> launch = PrepareLaunch(what);
+  if (!launch) return static_cast<void>(call());
+  CountLaunchInRow(launch->row, launch->outer_wait,
+                   [&] { return launch->is_first ? WhileLoading(call) : call(); });
 }
 
 }  // namespace stallwatch::shim

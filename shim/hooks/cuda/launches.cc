@@ -45,7 +45,7 @@ struct Launch {
   template <typename Call>
   [[gnu::always_inline]] cudaError_t operator()(const char* name, Call call) const {
     cudaError_t result = cudaSuccess;
-    if (!IsCapturing()) last_stream.store(stream, std::memory_order_relaxed);
+    if (STALLWATCH_USUALLY(!IsCapturing())) last_stream.store(stream, std::memory_order_relaxed);
     CountLaunch(what, [&] {
       result = call();
       return result == cudaSuccess;

@@ -28,21 +28,21 @@ constexpr int kNoLibrary = 1;
 }  // namespace
 
 // A failure is not recorded, since PyTorch tries one plan after another until one works.
-#define STALLWATCH_LIBRARY_VERSION(tag, version, name)                                              \
-  extern "C" STALLWATCH_EXPORT int stallwatch_##name##_##tag(uintptr_t a, uintptr_t b, uintptr_t c, \
-                                                             uintptr_t d, uintptr_t e, uintptr_t f, \
-                                                             double x, double y, StackWords rest) { \
-    static constinit RoutedFunction<LibraryFunction> real(#name, version);                          \
-    auto* const function = real.Get();                                                              \
-    if (function == nullptr) return kNoLibrary;                                                     \
-    static constexpr char kName[] = #name;                                                          \
-    int status = 0;                                                                                 \
-    CountLaunch(Launchable::Call(kName, reinterpret_cast<void*>(function)), [&] {                   \
-      status = function(a, b, c, d, e, f, x, y, rest);                                              \
-      return status == 0;                                                                           \
-    });                                                                                             \
-    return status;                                                                                  \
-  }                                                                                                 \
+#define STALLWATCH_LIBRARY_VERSION(tag, version, name)                                                  \
+  extern "C" [[gnu::flatten]] STALLWATCH_EXPORT int stallwatch_##name##_##tag(                          \
+      uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f, double x, double y, \
+      StackWords rest) {                                                                                \
+    static constinit RoutedFunction<LibraryFunction> real;                                              \
+    auto* const function = real.Get(#name, version);                                                    \
+    if (function == nullptr) return kNoLibrary;                                                         \
+    static constexpr char kName[] = #name;                                                              \
+    int status = 0;                                                                                     \
+    CountLaunch(Launchable::Call(kName, reinterpret_cast<void*>(function)), [&] {                       \
+      status = function(a, b, c, d, e, f, x, y, rest);                                                  \
+      return status == 0;                                                                               \
+    });                                                                                                 \
+    return status;                                                                                      \
+  }                                                                                                     \
   asm(".symver stallwatch_" #name "_" #tag ", " #name "@" version);
 
 #define STALLWATCH_CUBLAS(library, name)                 \

@@ -18,13 +18,13 @@
 #include "shim/events/wait.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parameter lists.
-#define STALLWATCH_FOR_MAJOR(major, version, name, parameters, arguments, ...)          \
-  extern "C" STALLWATCH_EXPORT cudaError_t stallwatch_cuda##major##_##name parameters { \
-    static constinit RoutedFunction<cudaError_t parameters> real(#name, version);       \
-    auto* const function = real.Get();                                                  \
-    if (function == nullptr) return cudaErrorSharedObjectSymbolNotFound;                \
-    return __VA_ARGS__(#name, [&] { return function arguments; });                      \
-  }                                                                                     \
+#define STALLWATCH_FOR_MAJOR(major, version, name, parameters, arguments, ...)                           \
+  extern "C" [[gnu::flatten]] STALLWATCH_EXPORT cudaError_t stallwatch_cuda##major##_##name parameters { \
+    static constinit RoutedFunction<cudaError_t parameters> real;                                        \
+    auto* const function = real.Get(#name, version);                                                     \
+    if (function == nullptr) return cudaErrorSharedObjectSymbolNotFound;                                 \
+    return __VA_ARGS__(#name, [&] { return function arguments; });                                       \
+  }                                                                                                      \
   asm(".symver stallwatch_cuda" #major "_" #name ", " #name "@" version);
 
 // Declares a wrapper for an entry point that the public header does not declare, or not in this form in every

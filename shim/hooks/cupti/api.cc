@@ -60,8 +60,8 @@ bool CanSwitchOffSafely() {
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parameter lists.
 #define STALLWATCH_FOR_VERSION(tag, version, name, parameters, arguments)              \
   extern "C" STALLWATCH_EXPORT CUptiResult stallwatch_cupti##tag##_##name parameters { \
-    static constinit RoutedFunction<CUptiResult parameters> real(#name, version);      \
-    auto* const function = real.Get();                                                 \
+    static constinit RoutedFunction<CUptiResult parameters> real;                      \
+    auto* const function = real.Get(#name, version);                                   \
     if (function == nullptr) return CUPTI_ERROR_NOT_INITIALIZED;                       \
     GiveUpCupti();                                                                     \
     return function arguments;                                                         \

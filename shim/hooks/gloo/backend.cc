@@ -150,12 +150,12 @@ bool AwaitTransfer(const void* work, Wait wait) {
 
 // Defines the mangled `symbol`. The statements that follow reach the function that it hides as `real`.
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parameter lists.
-#define STALLWATCH_METHOD(Result, name, parameters, symbol, ...)       \
-  STALLWATCH_EXPORT Result name parameters asm(symbol);                \
-  Result name parameters {                                             \
-    static constinit RoutedFunction<Result parameters> hidden(symbol); \
-    auto* const real = hidden.Get();                                   \
-    __VA_ARGS__;                                                       \
+#define STALLWATCH_METHOD(Result, name, parameters, symbol, ...) \
+  STALLWATCH_EXPORT Result name parameters asm(symbol);          \
+  Result name parameters {                                       \
+    static constinit RoutedFunction<Result parameters> hidden;   \
+    auto* const real = hidden.Get(symbol);                       \
+    __VA_ARGS__;                                                 \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 

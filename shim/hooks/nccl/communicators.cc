@@ -207,8 +207,8 @@ void EndJoinsOfThread(ncclResult_t result) {
 // Watchdogs poll this function, and a non-blocking call is over when the function says so.
 extern "C" STALLWATCH_EXPORT ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator,
                                                                 ncclResult_t* state) {
-  static constinit RoutedFunction<GetState> real("ncclCommGetAsyncError");
-  auto* const function = real.Get();
+  static constinit RoutedFunction<GetState> real;
+  auto* const function = real.Get("ncclCommGetAsyncError");
   if (function == nullptr) return ncclSystemError;
   const ncclResult_t result = function(communicator, state);
   if (result != ncclSuccess || state == nullptr || shared_process == nullptr || nccl_thread.inside)

@@ -35,8 +35,8 @@ ncclResult_t TimeNcclCall(const char* name, Call call) {
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parameter lists.
 #define STALLWATCH_NCCL(name, parameters, arguments, ...)                                      \
   extern "C" STALLWATCH_EXPORT ncclResult_t name parameters {                                  \
-    static constinit RoutedFunction<ncclResult_t parameters> real(#name);                      \
-    auto* const function = real.Get();                                                         \
+    static constinit RoutedFunction<ncclResult_t parameters> real;                             \
+    auto* const function = real.Get(#name);                                                    \
     if (function == nullptr) return ncclSystemError;                                           \
     if (nccl_thread.inside || !ClaimSlot()) return function arguments;                         \
     nccl_thread.called = reinterpret_cast<const void*>(function);                              \

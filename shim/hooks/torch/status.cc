@@ -35,7 +35,8 @@ PyObject* SetAnomalyEnabled(void* a, void* b, void* c, void* d) {
 // Adds the figures of PyTorch's allocator, which take no CUDA call.
 void AddGpuMemory(StatusRecord& status, const Object& core) {
   if (shared_process->cuda.last_launches.launched.load(std::memory_order_relaxed) == 0) return;
-  const Object device = Object::Own(py.PyLong_FromLong(shared_process->gpu.load(std::memory_order_relaxed)));
+  const Object device =
+      Object::Own(py.PyLong_FromLong(shared_process->cuda.stepping_device.load(std::memory_order_relaxed)));
   const Object figures = device ? core.Call("_cuda_memoryStats", device.get()) : Object();
   status.gpu_allocated_mib =
       figures.Item("allocated_bytes").Item("all").Item("current").Integer() >> kMibShift;
