@@ -48,7 +48,8 @@ void RecordFailure(Library library, const char* call, int code, const FailedWork
                  {call, code, stack, is_nccl, last_kernels, work.kernel, work.bytes, current_device});
 }
 
-void RecordLastError(const char* call, int code) {
+void RecordDescribedError(const char* call, int code) {
+  if (shared_process == nullptr || shared_process->cuda.last_launches.launched.load() == 0) return;
   if (code != last_cuda_failure) RecordFailure(Library::kCuda, call, code);
 }
 

@@ -88,7 +88,7 @@ bool GpuWatcher::Take(pb::Record& record) {
       AddError(*record.mutable_cuda_error());
       break;
     case pb::Record::kException:
-      if (HasLaunched() && !has_failed_ && BlamesGpu(record.exception())) WriteUnseenError(record);
+      if (HasLaunched() && BlamesGpu(record.exception())) WriteUnseenError(record);
       break;
     case pb::Record::kNodeProfile:
       for (pb::NodeProfile::Group& group : *record.mutable_node_profile()->mutable_groups()) {
@@ -117,6 +117,7 @@ void GpuWatcher::AddError(pb::CudaError& error) {
 }
 
 // cuBLAS and cuDNN have runtimes of their own, so a fault that one of them meets first passes no wrapper.
+// An earlier error may have been handled, so this is written in any case, and the detector chooses.
 void GpuWatcher::WriteUnseenError(const pb::Record& exception) {
   pb::Record record = NewRecord(process_, exception.time_ns());
   pb::CudaError& error = *record.mutable_cuda_error();
