@@ -49,8 +49,7 @@ void RecordFailure(Library library, const char* call, int code, const FailedWork
 }
 
 void RecordDescribedError(const char* call, int code) {
-  if (shared_process == nullptr || shared_process->cuda.last_launches.launched.load() == 0) return;
-  if (code != last_cuda_failure) RecordFailure(Library::kCuda, call, code);
+  if (HasLaunched() && code != last_cuda_failure) RecordFailure(Library::kCuda, call, code);
 }
 
 }  // namespace stallwatch::shim

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "shim/core/export.h"
+#include "shim/core/thread.h"
 
 namespace stallwatch::shim {
 
@@ -14,6 +14,13 @@ inline constinit std::atomic<uint32_t> open_captures{0};
 // Whether any stream is being captured. Asking about one stream would be a CUDA call, and jobs launch nothing
 // else while they capture.
 inline bool IsCapturing() { return open_captures.load(std::memory_order_relaxed) != 0; }
+
+// Whether any thread has launched work on a GPU. Most jobs without one are told apart by the first test,
+// which touches no further page.
+inline bool HasLaunched() {
+  return follows_gpu.load(std::memory_order_relaxed) && shared_process != nullptr &&
+         shared_process->cuda.last_launches.launched.load(std::memory_order_relaxed) != 0;
+}
 
 // The device that the calling thread last chose with cudaSetDevice.
 inline STALLWATCH_THREAD_LOCAL uint32_t current_device = 0;

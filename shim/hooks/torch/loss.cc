@@ -6,6 +6,7 @@
 
 #include "shim/core/handlers.h"
 #include "shim/core/host_records.h"
+#include "shim/events/gpu_state.h"
 #include "shim/hooks/torch/tensors.h"
 #include "shim/python/builtin_swap.h"
 #include "shim/python/own_stack.h"
@@ -65,11 +66,6 @@ STALLWATCH_COLD void RecordLoss(LossKind kind, uint64_t unseen_passes = 0) {
   }
 }
 
-bool UsesGpu() {
-  return follows_gpu.load(std::memory_order_relaxed) &&
-         shared_process->cuda.last_launches.launched.load(std::memory_order_relaxed) > 0;
-}
-
 // Whether the tensor is no leaf of the autograd graph. For a view this asks its base, since a view's
 // `is_leaf` may rebuild its part of the graph, which under anomaly detection runs Python code.
 bool IsComputed(const Object& tensor) {
@@ -122,21 +118,25 @@ STALLWATCH_COLD void ReadOnHost(const Object& loss, uint64_t unseen_passes) {
 }
 
 bool IsSameScalar(const Object& root, const Object& read) {
-  if (!IsPlainTensor(root) || root.Call("numel").Integer() != 1) return false;
-  const int64_t address = root.Call("data_ptr").Integer();
-  return address != 0 && address == read.Call("data_ptr").Integer();
+  static constinit TensorMember count_of("numel");
+  static constinit TensorMember address_of("data_ptr");
+  if (!IsPlainTensor(root) || count_of.Of(root).Integer() != 1) return false;
+  const int64_t address = address_of.Of(root).Integer();
+  return address != 0 && address == address_of.Of(read).Integer();
 }
 
 PyObject* AfterScalarRead(void* self, PyObject* value) {
-  if (value == nullptr || value->type != py.PyFloat_Type || !IsSteppingThread() || !UsesGpu()) return value;
+  if (value == nullptr || value->type != py.PyFloat_Type || !IsSteppingThread() || !HasLaunched())
+    return value;
   const Object tensor = Object::Borrow(static_cast<PyObject*>(self));
   const LossKind kind = Classify(std::bit_cast<uint64_t>(py.PyFloat_AsDouble(value)), kFloat64);
   if (kind == written_loss || !IsPlainTensor(tensor)) return value;
+  static constinit TensorMember requires_grad("requires_grad");
   // The loss is recognised by its memory, so that `loss.detach().item()` counts. While the loss lives, no
   // other tensor can be given that memory.
   if (IsSameScalar(Recall(last_root), tensor)) {
     RecordLoss(kind);
-  } else if (tensor.Attribute("requires_grad").IsTrue()) {
+  } else if (requires_grad.Of(tensor).IsTrue()) {
     RememberWeakly(last_read, tensor);
     last_read_kind = kind;
   }
@@ -174,7 +174,7 @@ void WatchLoss(PyObject* root, uint64_t now_ns) {
   if (root == nullptr) [[unlikely]] {
     return;
   }
-  if (UsesGpu()) [[unlikely]] {
+  if (HasLaunched()) [[unlikely]] {
     AwaitReadOfLoss(Object::Borrow(root));
   }
   const uint64_t pass_ns = now_ns - std::exchange(last_pass_ns, now_ns);

@@ -5,6 +5,7 @@
 
 #include "shim/core/handlers.h"
 #include "shim/core/host_records.h"
+#include "shim/events/gpu_state.h"
 #include "shim/python/builtin_swap.h"
 #include "shim/python/own_stack.h"
 #include "shim/python/secrets.h"
@@ -34,7 +35,7 @@ PyObject* SetAnomalyEnabled(void* a, void* b, void* c, void* d) {
 
 // Adds the figures of PyTorch's allocator, which take no CUDA call.
 void AddGpuMemory(StatusRecord& status, const Object& core) {
-  if (shared_process->cuda.last_launches.launched.load(std::memory_order_relaxed) == 0) return;
+  if (!HasLaunched()) return;
   const Object device =
       Object::Own(py.PyLong_FromLong(shared_process->cuda.stepping_device.load(std::memory_order_relaxed)));
   const Object figures = device ? core.Call("_cuda_memoryStats", device.get()) : Object();
