@@ -50,6 +50,14 @@ struct LastLaunches {
     kernels[place % kKept].store(kernel, std::memory_order_relaxed);
   }
 
+  // Does the same for a thread beside which no other launches. A locked instruction waits for all earlier
+  // reads, which in a launch miss the cache, and so it is a quarter of a wrapper's cost.
+  void AddAlone(uint32_t kernel) {
+    const uint32_t place = launched.load(std::memory_order_relaxed);
+    launched.store(place + 1, std::memory_order_relaxed);
+    kernels[place % kKept].store(kernel, std::memory_order_relaxed);
+  }
+
   uint32_t At(uint32_t place) const { return kernels[place % kKept].load(std::memory_order_relaxed); }
 
   uint32_t CountUnfinished() const {
@@ -92,10 +100,8 @@ struct SharedGpu {
   // The process writes the rest.
   std::atomic<uint32_t> has_captured;     // The process has begun to capture a CUDA graph.
   std::atomic<uint32_t> loading_threads;  // This many threads are in their first call about some kernel.
-  // This is the device on which the stepping thread last launched. Every launch reads it, so it shares a
-  // cache line with the count of launches.
-  alignas(64) std::atomic<uint32_t> stepping_device;
-  LastLaunches last_launches;
+  std::atomic<uint32_t> stepping_device;  // The stepping thread last launched on this one.
+  alignas(64) LastLaunches last_launches;
   LaunchTable launches[threads];  // The index is the thread's slot.
 };
 

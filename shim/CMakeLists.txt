@@ -62,7 +62,9 @@ if(NOT STALLWATCH_SANITIZER)
   check_ipo_supported(RESULT has_ipo LANGUAGES CXX)
   set_target_properties(shim PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${has_ipo})
 endif()
-target_link_options(shim PRIVATE -fdata-sections LINKER:--sort-section=alignment)
+target_compile_options(shim_assembly PRIVATE -ffunction-sections)
+target_link_options(shim PRIVATE -fdata-sections LINKER:--sort-section=alignment
+  LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/launches.ld)
 
 # Python has no sanitizer's runtime of its own, so tools/sanitize preloads the shared one.
 if(STALLWATCH_SANITIZER)

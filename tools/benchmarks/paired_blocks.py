@@ -45,8 +45,11 @@ def main() -> None:
     for loop in loops.values():
         loop.run(WARM_UP_STEPS)
     watcher.prepare()
-    # A watcher's own processes have been started by now, and keep the other cores.
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    # A watcher's own processes have been started by now, and keep the other cores. The job has a second thread on a
+    # GPU, which runs backward while the first waits.
+    core = max(os.sched_getaffinity(0))
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), {core})
     results = {name: time_pairs(loop, watcher, plan["workloads"][name]) for name, loop in loops.items()}
     watcher.finish()
     pairs = {name: result[0] for name, result in results.items()}

@@ -9,7 +9,7 @@
 #include "shim/events/boundaries.h"
 #include "shim/events/gpu_records.h"
 #include "shim/hooks/cuda/driver.h"
-#include "shim/hooks/cuda/launch_table.h"
+#include "shim/hooks/cuda/launchers.h"
 #include "shim/hooks/cuda/mark_places.h"
 
 namespace stallwatch::shim {

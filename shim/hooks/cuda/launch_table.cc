@@ -32,15 +32,6 @@ void AddRow(RowIndex::Entry& entry, Launchable what) {
   at_new_kernel();
 }
 
-void NoteLaunchDevice() {
-  if (IsSteppingThread())
-    shared_process->cuda.stepping_device.store(current_device, std::memory_order_relaxed);
-  std::atomic<uint64_t>& devices = TrainingDevicesNow();
-  if ((devices.load(std::memory_order_relaxed) & DeviceBit(current_device)) != 0) return;
-  if (IsSteppingThread() || this_thread.shared->runs_backward.load(std::memory_order_relaxed) != 0)
-    devices.fetch_or(DeviceBit(current_device), std::memory_order_relaxed);
-}
-
 }  // namespace
 
 std::optional<PreparedLaunch> PrepareLaunch(Launchable what) {
@@ -51,7 +42,7 @@ std::optional<PreparedLaunch> PrepareLaunch(Launchable what) {
   RowIndex::Entry& entry = row_indexes[this_thread.index].Find(what.key);
   const bool had_row = entry.row != 0;
   if (!had_row) AddRow(entry, what);
-  NoteLaunchDevice();
+  NoteLauncher();
   return PreparedLaunch{entry.row, outer_wait, !had_row && entry.row != 0};
 }
 

@@ -13,6 +13,7 @@
 #include "shim/core/thread.h"
 #include "shim/events/gpu_state.h"
 #include "shim/hooks/cuda/gpu_boundary.h"
+#include "shim/hooks/cuda/launchers.h"
 
 namespace stallwatch::shim {
 
@@ -64,17 +65,6 @@ struct Launchable {
 // Returns the id by which records name `what`. The calling thread must have a slot.
 uint32_t KernelIdOf(Launchable what);
 
-// These have a bit for each device on which the stepping thread, or one that runs backward, has launched
-// since mark_places.cc last looked. The first is for launches outside a backward pass, and the second for
-// those in one.
-inline constinit std::atomic<uint64_t> training_devices[2] = {};
-
-inline std::atomic<uint64_t>& TrainingDevicesNow() {
-  return training_devices[stepping_position.in_backward.load(std::memory_order_relaxed) ? 1 : 0];
-}
-
-inline uint64_t DeviceBit(uint32_t device) { return uint64_t{1} << device % 64; }
-
 // Makes a call in which the driver may load a kernel's code, or compile it for minutes.
 template <typename Call>
 auto WhileLoading(Call call) {
@@ -101,9 +91,7 @@ STALLWATCH_COLD std::optional<PreparedLaunch> PrepareLaunch(Launchable what);
   if (slot == nullptr || IsCapturing() || slot->wait.load(kRelaxed) != wire::WaitKind::kNone) [[unlikely]] {
     return 0;
   }
-  const uint32_t device = current_device;
-  if ((TrainingDevicesNow().load(kRelaxed) & DeviceBit(device)) == 0 ||
-      shared_process->cuda.stepping_device.load(kRelaxed) != device) [[unlikely]] {
+  if (!IsKnownLauncher()) [[unlikely]] {
     return 0;
   }
   const RowIndex::Entry& entry = row_indexes[this_thread.index].entries[RowIndex::FirstPlace(what.key)];
@@ -118,7 +106,12 @@ template <typename Call>
   std::atomic<uint32_t>& count =
       cuda.launches[this_thread.index].counts[row][stepping_position.mark.load(kRelaxed)];
   __builtin_prefetch(&count, /*rw=*/1);
-  cuda.last_launches.Add(LaunchTable::KernelId(this_thread.index, row));
+  const uint32_t kernel = LaunchTable::KernelId(this_thread.index, row);
+  if (launchers.may_overlap.load(kRelaxed)) [[unlikely]] {
+    cuda.last_launches.Add(kernel);
+  } else {
+    cuda.last_launches.AddAlone(kernel);
+  }
 
   // A launch waits when the stream's queue is full. Reading the clock would cost more than all the rest.
   std::atomic<wire::WaitKind>& wait = this_thread.shared->wait;

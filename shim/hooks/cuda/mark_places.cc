@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "shim/hooks/cuda/driver.h"
-#include "shim/hooks/cuda/launch_table.h"
+#include "shim/hooks/cuda/launchers.h"
 
 namespace stallwatch::shim {
 namespace {
@@ -49,8 +49,8 @@ bool NoteChosenDevice(uint32_t device) {
 }
 
 void MarkPlaces::FollowLaunches(wire::Event event) {
-  const uint64_t in_backward = training_devices[1].exchange(0, std::memory_order_relaxed);
-  const uint64_t used = training_devices[0].exchange(0, std::memory_order_relaxed) | in_backward;
+  const uint64_t in_backward = launchers.training_devices[1].exchange(0, std::memory_order_relaxed);
+  const uint64_t used = launchers.training_devices[0].exchange(0, std::memory_order_relaxed) | in_backward;
   if (early_boundaries_ == 0) untied_devices_ = ChosenDevicesInUse() | used;
   // Work from before the first step does not say which of several GPUs will train.
   if (early_boundaries_ == 0 && std::popcount(untied_devices_) > 1) return;
