@@ -35,7 +35,7 @@ add_library(shim SHARED ${sources})
 stallwatch_enforce_order(shim core python events
   hooks/libc|hooks/torch|hooks/cuda|hooks/cupti|hooks/nvtx|hooks/nccl|hooks/gloo)
 set_target_properties(shim PROPERTIES OUTPUT_NAME stallwatch LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
-  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
+  LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/versions.map;${CMAKE_CURRENT_SOURCE_DIR}/launches.ld")
 set_target_properties(shim shim_assembly shim_records PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
@@ -62,9 +62,10 @@ if(NOT STALLWATCH_SANITIZER)
   check_ipo_supported(RESULT has_ipo LANGUAGES CXX)
   set_target_properties(shim PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${has_ipo})
 endif()
+target_link_options(shim PRIVATE -fdata-sections LINKER:--sort-section=alignment)
+# launches.ld picks functions by their sections.
 target_compile_options(shim_assembly PRIVATE -ffunction-sections)
-target_link_options(shim PRIVATE -fdata-sections LINKER:--sort-section=alignment
-  LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/launches.ld)
+target_link_options(shim PRIVATE LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/launches.ld)
 
 # Python has no sanitizer's runtime of its own, so tools/sanitize preloads the shared one.
 if(STALLWATCH_SANITIZER)

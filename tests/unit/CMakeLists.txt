@@ -41,6 +41,8 @@ add_unit_tests(render reports)
 add_unit_tests(live cuda_headers live shim_records)
 add_unit_tests(server joined_jobs)
 
+target_sources(shim_tests PRIVATE ${PROJECT_SOURCE_DIR}/shim/hooks/cuda/launchers.cc)
+
 target_compile_definitions(base_tests PRIVATE STALLWATCH_PROTO_FOLDER="${PROJECT_SOURCE_DIR}/proto")
 target_compile_definitions(proto_tests PRIVATE STALLWATCH_PROTO_FOLDER="${PROJECT_SOURCE_DIR}/proto")
 

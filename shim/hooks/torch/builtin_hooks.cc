@@ -163,15 +163,19 @@ STALLWATCH_HOT [[gnu::flatten]] PyObject* RunBackward(void* engine, void* argume
   return result;
 }
 
-// Every call of an nn.Module first calls one of these two builtins, depending on PyTorch's version.
-STALLWATCH_HOT [[gnu::flatten]] PyObject* IsTracing(void* a, void* b, void* c, void* d) {
-  NoteModuleCall(reinterpret_cast<uintptr_t>(__builtin_frame_address(0)));
-  return real_is_tracing(a, b, c, d);
+// This is apart so that the usual way through HookModuleCall has no registers to save.
+STALLWATCH_HOT [[gnu::noinline, gnu::flatten]] PyObject* NoteCallAndGoOn(void* a, void* b, void* c, void* d,
+                                                                         BuiltinFunction* real, uintptr_t stack_address) {
+  NoteModuleCall(stack_address);
+  return real(a, b, c, d);
 }
 
-STALLWATCH_HOT [[gnu::flatten]] PyObject* GetTracingState(void* a, void* b, void* c, void* d) {
-  NoteModuleCall(reinterpret_cast<uintptr_t>(__builtin_frame_address(0)));
-  return real_get_tracing_state(a, b, c, d);
+// Every call of an nn.Module first calls one of two builtins, depending on PyTorch's version.
+template <BuiltinFunction** real>
+STALLWATCH_HOT [[gnu::flatten]] PyObject* HookModuleCall(void* a, void* b, void* c, void* d) {
+  const auto stack_address = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  if (STALLWATCH_USUALLY(CountInnerCall(stack_address))) return (*real)(a, b, c, d);
+  return NoteCallAndGoOn(a, b, c, d, *real, stack_address);
 }
 
 // An optimizer turns gradients off before it changes the weights.
@@ -256,8 +260,8 @@ bool HookBackward() {
 
 void HookOtherBuiltins() {
   const Object core = Object::Module("torch._C");
-  SwapBuiltin(core, "_get_tracing_state", GetTracingState, real_get_tracing_state);
-  SwapBuiltin(core, "_is_tracing", IsTracing, real_is_tracing);
+  SwapBuiltin(core, "_get_tracing_state", HookModuleCall<&real_get_tracing_state>, real_get_tracing_state);
+  SwapBuiltin(core, "_is_tracing", HookModuleCall<&real_is_tracing>, real_is_tracing);
   ExpectHook(SwapBuiltin(core, "_set_grad_enabled", SetGradEnabled, real_set_grad_enabled),
              "an optimizer on a thread of its own (its updates count as hand-written)");
   ExpectHook(

@@ -121,14 +121,13 @@ bool MayBeOutermost(uintptr_t stack_address) {
 }
 
 bool IsInsideTrainingPass(uintptr_t stack_address) {
-  return LastForwardMark() == ForwardMark::kWithGrad && !MayBeOutermost(stack_address) && HasTrained();
+  return STALLWATCH_USUALLY(LastForwardMark() == ForwardMark::kWithGrad) &&
+         STALLWATCH_USUALLY(!MayBeOutermost(stack_address)) && STALLWATCH_USUALLY(HasTrained());
 }
 
 void MarkCall(uintptr_t stack_address) {
   const ForwardMark mark = LastForwardMark();
-  if (IsInsideTrainingPass(stack_address)) [[unlikely]] {
-    return;
-  }
+  if (IsInsideTrainingPass(stack_address)) return;
   // A module that a loader calls is a transform, and one that backward calls is being recomputed.
   if (IsInScope(wire::kInData) || IsInScope(wire::kInBackward)) [[unlikely]] {
     return;
@@ -207,19 +206,6 @@ STALLWATCH_COLD bool TakesOverAtCall() {
   return true;
 }
 
-STALLWATCH_HOT [[gnu::noinline, gnu::flatten]] void LookAtCall(uintptr_t stack_address) {
-  if (!IsSteppingThread() && (HasTrained() || !TakesOverAtCall())) return;
-  MarkCall(stack_address);
-  ++module_calls;
-  uint64_t now_ns = LastBoundaryNs();
-  if (module_calls % kCallsForEachClockReading == 0) [[unlikely]] {
-    now_ns = NowNs();
-  }
-  if (!HasTrained() && now_ns - LastBoundaryNs() > kMaxTimeAtOneDepth && HasLeadingModel())
-    leading_call.stack_address = 0;
-  if (now_ns >= next_module_sample_ns) SampleModuleCall(now_ns);
-}
-
 }  // namespace
 
 uint32_t NoteCompiledCall() {
@@ -232,14 +218,26 @@ uint32_t NoteCompiledCall() {
   return flags;
 }
 
-STALLWATCH_HOT void NoteModuleCall(uintptr_t stack_address) {
-  // This is nearly every call of a large model.
-  if (IsSteppingThread() && STALLWATCH_USUALLY(IsInsideTrainingPass(stack_address)) &&
-      (module_calls + 1) % kCallsForEachClockReading != 0) [[likely]] {
-    ++module_calls;
-    return;
+STALLWATCH_HOT bool CountInnerCall(uintptr_t stack_address) {
+  if (!IsSteppingThread() || !IsInsideTrainingPass(stack_address) ||
+      (module_calls + 1) % kCallsForEachClockReading == 0) [[unlikely]] {
+    return false;
   }
-  LookAtCall(stack_address);
+  ++module_calls;
+  return true;
+}
+
+STALLWATCH_HOT [[gnu::flatten]] void NoteModuleCall(uintptr_t stack_address) {
+  if (!IsSteppingThread() && (HasTrained() || !TakesOverAtCall())) return;
+  MarkCall(stack_address);
+  ++module_calls;
+  uint64_t now_ns = LastBoundaryNs();
+  if (module_calls % kCallsForEachClockReading == 0) [[unlikely]] {
+    now_ns = NowNs();
+  }
+  if (!HasTrained() && now_ns - LastBoundaryNs() > kMaxTimeAtOneDepth && HasLeadingModel())
+    leading_call.stack_address = 0;
+  if (now_ns >= next_module_sample_ns) SampleModuleCall(now_ns);
 }
 
 }  // namespace stallwatch::shim

@@ -13,6 +13,10 @@ namespace stallwatch::shim {
 // address of the hook's own frame. Needs the GIL.
 void NoteModuleCall(uintptr_t stack_address);
 
+// Does the same for a call that needs only to be counted, as nearly every call of a large model does. Returns
+// false for any other, which the caller must pass to NoteModuleCall.
+bool CountInnerCall(uintptr_t stack_address);
+
 // A compiled function is being entered. Where it stands for the model of a job that has not trained, this
 // returns the flags for its boundary. Needs the GIL.
 uint32_t NoteCompiledCall();
