@@ -43,7 +43,7 @@ WORKLOADS = {
         "200 modules": Workload(4, max_share=0.005),
         "small transformer": Workload(8, max_share=0.005),
     },
-    "gpu": {"one weight on a GPU": Workload(1, max_added_s=5e-6), "launch-bound": Workload(30, max_share=0.01)},
+    "gpu": {"one weight on a GPU": Workload(1, max_added_s=5e-6), "launch-bound": Workload(20, max_share=0.01)},
 }
 PROCESSES = 6
 # The 97.5% point of Student's distribution for the mean of that many.

@@ -52,6 +52,8 @@ def main() -> None:
         os.sched_setaffinity(int(thread), {core})
     results = {name: time_pairs(loop, watcher, plan["workloads"][name]) for name, loop in loops.items()}
     watcher.finish()
+    # PyTorch aborts if its backward thread still wants the GIL as Python ends, which is likely on one core.
+    time.sleep(0.1)
     pairs = {name: result[0] for name, result in results.items()}
     watched_steps = sum(WARM_UP_STEPS + result[1] for result in results.values())
     Path("result.json").write_text(json.dumps({"pairs": pairs, "watched_steps": watched_steps}))

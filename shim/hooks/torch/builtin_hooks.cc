@@ -165,7 +165,8 @@ STALLWATCH_HOT [[gnu::flatten]] PyObject* RunBackward(void* engine, void* argume
 
 // This is apart so that the usual way through HookModuleCall has no registers to save.
 STALLWATCH_HOT [[gnu::noinline, gnu::flatten]] PyObject* NoteCallAndGoOn(void* a, void* b, void* c, void* d,
-                                                                         BuiltinFunction* real, uintptr_t stack_address) {
+                                                                         BuiltinFunction* real,
+                                                                         uintptr_t stack_address) {
   NoteModuleCall(stack_address);
   return real(a, b, c, d);
 }
