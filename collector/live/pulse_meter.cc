@@ -208,6 +208,21 @@ void PulseMeter::AddWorkerCores(pb::Pulse& pulse, std::span<WatchedProcess* cons
   pulse.set_worker_cores(worker_cores_);
 }
 
+// On a GPU, the thread that runs backward may take the stepping thread's core before that has gone to sleep.
+// The kernel counts this as waiting for a core, but no time is lost while either of the two runs.
+uint64_t PulseMeter::TakeRunQueueNs(WatchedProcess& rank) {
+  // Each thread has a total of its own.
+  const int tid = rank.sampler().stepping_thread().tid.load();
+  if (std::exchange(run_queue_tid_, tid) != tid) run_queue_ = spare_time_ = {};
+  const uint64_t queued_ns = run_queue_.Take(RunQueueNs(rank.pid(), tid));
+  const auto threads = rank.shared().UsedThreads();
+  const auto backward =
+      std::ranges::find_if(threads, [](const SharedThread& each) { return each.runs_backward.load() != 0; });
+  if (backward == threads.end()) return queued_ns;
+  const uint64_t ran_ns = ThreadCpuNs(rank.pid(), tid) + ThreadCpuNs(rank.pid(), backward->tid.load());
+  return std::min(queued_ns, spare_time_.Take(SaturatingSub(NowNs(), ran_ns)));
+}
+
 pb::Pulse PulseMeter::Take(WatchedProcess& rank, const Job& job) {
   Sampler& sampler = rank.sampler();
   const SharedThread& thread = sampler.stepping_thread();
@@ -227,11 +242,7 @@ pb::Pulse PulseMeter::Take(WatchedProcess& rank, const Job& job) {
   // A rendezvous polls its store, so the bytes that it receives are no sign of progress.
   const uint64_t received = received_.Take(thread.bytes_received.load());
   if ((job.stacks().Activities(pulse.stack()) & kRendezvous) == 0) pulse.set_own_input_bytes(received);
-  // Each thread has a total of its own.
-  const int tid = thread.tid.load();
-  if (tid != run_queue_tid_) run_queue_ = {};
-  run_queue_tid_ = tid;
-  pulse.set_run_queue_ns(run_queue_.Take(RunQueueNs(rank.pid(), tid)));
+  pulse.set_run_queue_ns(TakeRunQueueNs(rank));
   pulse.set_throttled_ns(throttled_.Take(cgroups_.ThrottledNs()));
   pulse.set_major_faults(major_faults_.Take(stat.major_faults));
   const std::vector<WatchedProcess*> workers = job.WorkersOf(rank);

@@ -51,6 +51,7 @@ class PulseMeter {
   void AddNetwork(pb::Pulse& pulse, WatchedProcess& rank, const Job& job, std::span<const int> others);
   void AddSilence(pb::Pulse& pulse, WatchedProcess& rank, const Job& job);
   bool ParentWaits(WatchedProcess& rank, const Job& job);
+  uint64_t TakeRunQueueNs(WatchedProcess& rank);
   void AddMemory(pb::Pulse& pulse, int pid, std::span<WatchedProcess* const> workers);
   void AddDescriptors(pb::Pulse& pulse, int pid);
   void AddWorkerCores(pb::Pulse& pulse, std::span<WatchedProcess* const> workers);
@@ -69,6 +70,7 @@ class PulseMeter {
   Delta own_output_;
   Delta other_output_;
   Delta run_queue_;
+  Delta spare_time_;  // In this time, neither the stepping thread nor the one that runs backward ran.
   int run_queue_tid_ = 0;
   Delta throttled_;
   Delta major_faults_;

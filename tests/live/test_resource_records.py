@@ -3,7 +3,9 @@
 import os
 
 import pytest
+from harness import train
 from observed_job import ObservedJob
+from recorded import Recorded
 
 
 def test_open_descriptors_are_counted_against_their_limit(tmp_path):
@@ -37,3 +39,21 @@ def test_the_cores_of_all_loader_workers_are_counted_once(tmp_path):
     with ObservedJob(tmp_path, script) as job:
         job.await_pulse_in("shared", lambda pulse: pulse.worker_cores == 1)
         job.await_pulse_in("apart", lambda pulse: pulse.worker_cores == 2)
+
+
+def test_the_time_in_which_backward_has_the_only_core_is_no_wait_for_one(tmp_path):
+    script = """
+        model = nn.Sequential(*[nn.Linear(8, 8) for _ in range(100)]).cuda()
+        x = torch.ones(8, 8, device="cuda")
+        model(x).sum().backward()
+        core = {min(os.sched_getaffinity(0))}
+        for thread in os.listdir("/proc/self/task"):
+            os.sched_setaffinity(int(thread), core)
+        for _ in range(500):
+            model(x).sum().backward()
+    """
+    run = train(tmp_path, script, gpu={})
+    first, *rest = [record for record in Recorded(run).records if record.pulse.gpu_calls]
+    # On one core, running and waiting add up to no more than the time that passed, however busy the machine is.
+    running_or_waiting_ns = sum(record.pulse.cpu_ns + record.pulse.run_queue_ns for record in rest)
+    assert 0 < running_or_waiting_ns < 1.1 * (rest[-1].time_ns - first.time_ns)

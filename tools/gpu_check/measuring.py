@@ -7,6 +7,7 @@ records itself, and torch.profiler in a bare run, so stallwatch has no part in t
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 import statistics
@@ -22,8 +23,13 @@ TIME_TOLERANCE = 0.1
 # CUPTI 12.6 to 13.0 spoil the first records after the profiler has changed their clock.
 KERNELS_LOST_IN_HAND_OVER = 4
 BUDGETS = {"launch_bound": 0.01, "gpu_bound": 0.005, "afterwards": 0.03}
-# Bare runs that differ by more than this cannot show that a budget is kept.
-LARGEST_SPREAD = 0.03
+# Processes differ by about 1% for their memory layout alone, so each mode is timed in several.
+RING = [None, "auto", "off", None, "passive", "always", None]
+RINGS = 3
+# The 99% point of Student's distribution, for the 16 degrees of freedom that those processes leave.
+STUDENT_T = 2.583
+# A margin of more than this cannot show that a budget is kept.
+LARGEST_MARGIN = 0.03
 MIN_CHURNED_WINDOWS = 200
 
 
@@ -139,25 +145,33 @@ def relative_times(runs: list[Result], key: str) -> list[float]:
     return [statistics.median(own) for own in zip(*shares)]
 
 
+def costs_and_margin(rings: list[list[Result]], key: str) -> tuple[dict[str, float], float]:
+    """Returns each mode's mean cost, and by how much the differences between processes could have raised one."""
+    times: dict[str | None, list[float]] = {gpu: [] for gpu in RING}
+    for ring in rings:
+        for gpu, time in zip(RING, relative_times(ring, key)):
+            times[gpu].append(time)
+    means = {gpu: statistics.mean(own) for gpu, own in times.items()}
+    squares = sum((time - means[gpu]) ** 2 for gpu, own in times.items() for time in own)
+    variance = squares / sum(len(own) - 1 for own in times.values())
+    margin = STUDENT_T * math.sqrt(variance * (1 / len(rings) + 1 / len(times[None])))
+    return {gpu: mean / means[None] - 1 for gpu, mean in means.items() if gpu}, margin
+
+
 def overhead(runner: Runner) -> str:
-    """Each mode but `always` must keep to the budgets, beyond the spread of three bare runs."""
-    modes = [None, "auto", "off", None, "passive", "always", None]
-    runs = run_in_turns(runner, modes)
+    """Each mode but `always` must keep to the budgets, beyond the margin."""
+    rings = [run_in_turns(runner, RING) for _ in range(RINGS)]
     lines, is_within, is_steady = [], True, True
     for key, budget in BUDGETS.items():
-        times = list(zip(modes, relative_times(runs, key)))
-        bare = sorted(time for gpu, time in times if gpu is None)
-        spread = bare[-1] / bare[0] - 1
-        costs = {gpu: time / bare[1] - 1 for gpu, time in times if gpu}
-        is_steady &= spread <= LARGEST_SPREAD
-        if spread <= LARGEST_SPREAD:
-            is_within &= all(cost <= budget + spread for gpu, cost in costs.items() if gpu != "always")
+        costs, margin = costs_and_margin(rings, key)
+        is_steady &= margin <= LARGEST_MARGIN
+        is_within &= all(cost <= budget + margin for gpu, cost in costs.items() if gpu != "always")
         figures = ", ".join(f"{gpu} {cost:+.1%}" for gpu, cost in costs.items())
-        lines.append(f"{key} ±{spread:.1%}: {figures}, of {budget:.1%}")
-    auto = runs[1]
-    lines.append("auto took a window" if auto.rank["gpu"] else f"auto took no window: {auto.report['blind_spots']}")
+        lines.append(f"{key} ±{margin:.1%}: {figures}, of {budget:.1%}")
+    untimed = [auto for ring in rings if not (auto := ring[RING.index("auto")]).rank["gpu"]]
+    lines.append(f"auto took no window: {untimed[0].report['blind_spots']}" if untimed else "auto took a window")
     require(is_within, "; ".join(lines))
-    if not auto.rank["gpu"]:
+    if untimed:
         raise Skipped(f"what stays after a window is unknown; {'; '.join(lines)}")
     if not is_steady:
         raise Skipped(f"this machine is too noisy for a verdict; {'; '.join(lines)}")

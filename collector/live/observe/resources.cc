@@ -115,6 +115,8 @@ uint32_t JointAffinityCores(std::span<const int> pids) {
   return CPU_COUNT(&joint);
 }
 
+uint64_t ThreadCpuNs(int pid, int tid) { return SchedulerFigure(pid, tid, 0); }
+
 uint64_t RunQueueNs(int pid, int tid) { return SchedulerFigure(pid, tid, 1); }
 
 uint64_t TimesScheduled(int pid, int tid) { return SchedulerFigure(pid, tid, 2); }

@@ -36,6 +36,7 @@ uint64_t OwnCpuNs();
 uint32_t AffinityCores(int pid);
 // Returns how many different cores the processes' affinities allow, or 0 if none of them can be read.
 uint32_t JointAffinityCores(std::span<const int> pids);
+uint64_t ThreadCpuNs(int pid, int tid);
 // Returns for how long the thread has been ready to run without having a core.
 uint64_t RunQueueNs(int pid, int tid);
 // Returns how often the thread has been given a core.
