@@ -63,7 +63,9 @@ struct LastLaunches {
   uint32_t CountUnfinished() const {
     // Acquiring ensures that the value read of `launched` is no older than that of `finished`.
     const uint32_t first = finished.load(std::memory_order_acquire);
-    return launched.load(std::memory_order_relaxed) - first;
+    // A race in AddAlone can set `launched` back, to before `finished`.
+    const auto count = static_cast<int32_t>(launched.load(std::memory_order_relaxed) - first);
+    return count > 0 ? static_cast<uint32_t>(count) : 0;
   }
 
   // Returns the kernels launched since the last good synchronisation, oldest first.
@@ -91,13 +93,11 @@ enum class KernelTimes : uint32_t {
   kYes,
 };
 
-enum class MarkRate : uint32_t { kNone, kFull, kQuarter };
-
 template <uint32_t threads>
 struct SharedGpu {
   // The collector writes these two.
   std::atomic<KernelTimes> times_wanted;
-  std::atomic<MarkRate> marks_wanted;
+  std::atomic<uint32_t> marks_wanted;
 
   // The process writes the rest.
   std::atomic<uint32_t> has_captured;     // The process has begun to capture a CUDA graph.

@@ -52,10 +52,6 @@ inline bool LacksCode(const pb::CudaError& error) {
                               (is_vague && error.library_lacks_code()));
 }
 
-// Returns whether the error is known only because the job asked for its text. Some call without a wrapper has
-// most likely failed, but only the end of the job proves it.
-inline bool IsOnlyDescribed(const pb::CudaError& error) { return error.call() == "cudaGetErrorString"; }
-
 struct TimedCudaError {
   pb::CudaError error;
   uint64_t step;

@@ -48,8 +48,8 @@ void RecordFailure(Library library, const char* call, int code, const FailedWork
                  {call, code, stack, is_nccl, last_kernels, work.kernel, work.bytes, current_device});
 }
 
-void RecordDescribedError(const char* call, int code) {
-  if (HasLaunched() && code != last_cuda_failure) RecordFailure(Library::kCuda, call, code);
+void RecordLastError(const char* call, int code) {
+  if (code != last_cuda_failure) RecordFailure(Library::kCuda, call, code);
 }
 
 }  // namespace stallwatch::shim

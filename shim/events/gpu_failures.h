@@ -15,8 +15,8 @@ struct FailedWork {
 // Records a failure once for each call, code and kernel, since a sticky error is returned for ever after.
 void RecordFailure(Library library, const char* call, int code, const FailedWork& work = {});
 
-// Records an error whose text the job has asked for, unless it repeats this thread's last failure. Before the
-// first launch it records nothing, since a library may list all the texts as it starts.
-void RecordDescribedError(const char* call, int code);
+// Records what cudaGetLastError has returned, unless it repeats this thread's last failure. Calls that have
+// no wrapper show their failures only here.
+void RecordLastError(const char* call, int code);
 
 }  // namespace stallwatch::shim

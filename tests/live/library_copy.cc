@@ -26,7 +26,7 @@ int CountQuestions() { return questions; }
 
 void __cudaRegisterFunction() { ++kernels; }
 int cudaDeviceSynchronize() { return COPY; }
-int cudaDeviceReset() { return COPY; }
+int cudaPeekAtLastError() { return COPY; }
 // Its last two arguments travel on the stack.
 int cudaMemcpy2DAsync(void*, size_t, void*, size_t, size_t width, size_t, int kind, size_t stream) {
   return width == 5 && kind == 3 && stream == 8 ? COPY : -1;

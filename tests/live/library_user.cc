@@ -14,7 +14,7 @@ int CountKernels();
 int CountQuestions();
 void __cudaRegisterFunction(void*, void*, void*, const char*, int, void*, void*, void*, void*, void*);
 int cudaDeviceSynchronize();
-int cudaDeviceReset();
+int cudaPeekAtLastError();
 int cudaMemcpy2DAsync(void*, size_t, void*, size_t, size_t, size_t, int, size_t);
 int cudaGetDeviceProperties(void*, int);
 int cudaGraphInstantiateWithFlags(void*, void*, size_t);
@@ -32,11 +32,11 @@ void _ZN4gloo7Context19createUnboundBufferEPvm(int* result, void*, void*, size_t
   __cudaRegisterFunction(nullptr, &stub, &stub, "kernel", -1, nullptr, nullptr, nullptr, nullptr, nullptr);
 }
 
-static int (*volatile reset)() = cudaDeviceReset;
+static int (*volatile peek)() = cudaPeekAtLastError;
 
 int Kernels() { return CountKernels(); }
 int Runtime() { return cudaDeviceSynchronize(); }
-int ThroughPointer() { return reset(); }
+int ThroughPointer() { return peek(); }
 int ManyArguments() { return cudaMemcpy2DAsync(nullptr, 2, nullptr, 4, 5, 6, 3, 8); }
 int Cupti() { return cuptiFinalize(); }
 int Nccl() { return ncclCommFinalize(nullptr); }

@@ -77,7 +77,7 @@ def test_an_error_that_only_cublas_sees(tmp_path):
     only_error(run, "cuda-error", "CUBLAS_STATUS_EXECUTION_FAILED", "softmax_warp_forward", "Xid 13")
 
 
-def test_an_error_in_a_call_without_a_wrapper_that_a_launcher_catches(tmp_path):
+def test_an_error_in_a_call_without_a_wrapper_that_the_job_catches(tmp_path):
     script = """
         done = torch.cuda.Event()
         done.record()
@@ -88,27 +88,11 @@ def test_an_error_in_a_call_without_a_wrapper_that_a_launcher_catches(tmp_path):
         try:
             done.wait()  # culprit
         except RuntimeError:
-            os._exit(1)
+            pass
     """
     gpu = {"fault": "softmax_warp_forward=710", "kernel_us": "softmax_warp_forward=3000000"}
-    run = train(tmp_path, GPU_STEP, script, gpu=gpu, status=1)
-    only_error(run, "cuda-error", "a call of CUDA failed with error 710", "softmax_warp_forward")
-
-
-@pytest.mark.parametrize("ends_badly", [False, True])
-def test_asking_for_the_text_of_an_error_is_no_error(tmp_path, ends_badly):
-    script = f"""
-        runtime = torch.cuda.cudart()
-        for _ in range(3):
-            step().item()
-        print([runtime.cudaGetErrorString(runtime.cudaError(code)) for code in (2, 209, 700)])
-        for _ in range(5):
-            step().item()
-        sys.exit({ends_badly})
-    """
-    run = train(tmp_path, GPU_STEP, script, gpu={}, status=int(ends_badly))
-    assert [error.code for error in Recorded(run).all("cuda_error")] == [2, 209, 700]
-    assert {"cuda-error", "wrong-arch"}.isdisjoint(finding["id"] for finding in run.report["findings"])
+    run = train(tmp_path, GPU_STEP, script, gpu=gpu)
+    only_error(run, "cuda-error", "device-side assert", "softmax_warp_forward")
 
 
 def test_a_handled_error_does_not_hide_a_later_one_that_only_cublas_sees(tmp_path):

@@ -1,8 +1,8 @@
 """Measures the part of the shim that overhead.py cannot switch off.
 
-That part is the wrappers of libc and CUDA, the audit hook and the callback of the garbage collector. Its cost is far
+That part is the wrappers of libc, the audit hook and the callback of the garbage collector. Its cost is far
 less than two processes differ by in time, so this counts instructions, with Callgrind: of a bare process, and of one
-under the preload with its hooks taken out. The loops run on the CPU, so they leave CUDA's wrappers to launch_cost.py.
+under the preload with its hooks taken out.
 """
 
 from __future__ import annotations

@@ -55,7 +55,7 @@ class Watcher:
 
 
 class Stallwatch(Watcher):
-    """Switches the hooks, the wrappers of CUDA and the collector. With `with_collector` false, the collector stays on."""
+    """Switches the hooks, CUDA's wrappers and, if `with_collector` is true, the collector."""
 
     def __init__(self, with_collector: bool) -> None:
         self.with_collector = with_collector

@@ -11,6 +11,7 @@ import mmap
 from pathlib import Path
 
 import numpy
+import torch
 from hook_switch import WORD, mappings
 
 CALLERS = ("/libtorch_cuda.so", "/libc10_cuda.so", "/libtorch_cpu.so", "/libtorch_python.so")
@@ -62,6 +63,8 @@ class WrapperSwitch:
         parts = [part for library in CALLERS if mappings(library) for part in writable_data(library)]
         slots = [slot for part in parts for slot in slots_into_shim(part)]
         self.slots = [(slot, slot.value, real) for slot in slots if (real := real_function(slot.value))]
+        if torch.cuda.is_initialized() and not self.slots:
+            raise RuntimeError("no wrapper of CUDA was found, so their cost would go unmeasured")
 
     def take_out(self) -> None:
         for slot, _, real in self.slots:

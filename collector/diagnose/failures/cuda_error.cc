@@ -12,7 +12,6 @@
 
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
-#include "collector/diagnose/support/cuda_failures.h"
 #include "collector/diagnose/support/graph_in_validation.h"
 #include "collector/diagnose/support/kernel_text.h"
 #include "collector/timeline/lines.h"
@@ -77,9 +76,8 @@ bool EndsOutOfMemory(const Rank& rank) {
 // Returns the first sticky error, or else the error that the job's exception is about.
 std::optional<TimedCudaError> FirstError(const Rank& rank) {
   const auto& errors = rank.gpu.errors;
-  auto first = std::ranges::find_if(errors, [&](const TimedCudaError& each) {
-    return FindStickyError(each.error) != nullptr && HasHappened(rank, each);
-  });
+  auto first = std::ranges::find_if(
+      errors, [](const TimedCudaError& each) { return FindStickyError(each.error) != nullptr; });
   if (first != errors.end()) return *first;
   if (!ExceptionMentions(rank, "CUDA") && !ExceptionMentions(rank, "cuDNN") &&
       !ExceptionMentions(rank, "NCCL"))
@@ -134,9 +132,8 @@ std::optional<Finding> DetectCudaError(const RankView& view) {
                   .severity = Severity::kError,
                   .first_step = first->step,
                   .last_step = first->step,
-                  .message = absl::StrFormat("%s failed with error %d%s",
-                                             IsOnlyDescribed(error) ? "a call of CUDA" : error.call(),
-                                             error.code(), InPhase(error.phase())),
+                  .message = absl::StrFormat("%s failed with error %d%s", error.call(), error.code(),
+                                             InPhase(error.phase())),
                   .location = PlaceOf(view.stacks(), error.stack()),
                   .help = "this is the first error, and later ones may be its echoes"};
   if (const KnownError* known = FindStickyError(error)) {

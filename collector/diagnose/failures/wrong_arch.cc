@@ -12,7 +12,6 @@
 #include <tuple>
 
 #include "collector/diagnose/catalog.h"
-#include "collector/diagnose/support/cuda_failures.h"
 #include "collector/knowledge/fat_binary.h"
 #include "collector/knowledge/kernel_name.h"
 #include "collector/timeline/lines.h"
@@ -23,16 +22,19 @@ namespace {
 // A job that has not ended this long after the failure has caught it, even if it has made no step.
 constexpr uint64_t kMaxTimeToEnd = 5 * kSecond;
 
+bool HasEndedOf(const Rank& rank, const TimedCudaError& failure) {
+  // A step that was under way when the job ended may have been counted since.
+  return (rank.exception || (rank.exit && (!rank.exit->clean() || rank.exit->status() != 0))) &&
+         failure.step + 1 >= rank.current_step();
+}
+
 // Returns the failure that ended the job, or else the first. One that names its kernel tells more.
 const TimedCudaError* FindFailure(const Rank& rank) {
-  const auto is_lack_of_code = [&](const TimedCudaError& each) {
-    return LacksCode(each.error) && HasHappened(rank, each);
-  };
   const auto worth = [&](const TimedCudaError& each) {
-    return std::tuple(is_lack_of_code(each), HasEndedOf(rank, each), each.error.kernel() != 0);
+    return std::tuple(LacksCode(each.error), HasEndedOf(rank, each), each.error.kernel() != 0);
   };
   const auto best = std::ranges::max_element(rank.gpu.errors, {}, worth);
-  return best != rank.gpu.errors.end() && is_lack_of_code(*best) ? &*best : nullptr;
+  return best != rank.gpu.errors.end() && LacksCode(best->error) ? &*best : nullptr;
 }
 
 std::optional<Finding> DetectWrongArch(const RankView& view) {

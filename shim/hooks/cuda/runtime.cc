@@ -146,6 +146,18 @@ struct ResetDevice {
   }
 };
 
+// PyTorch asks for the last error after every launch, so this watcher must be quick.
+struct LastError {
+  template <typename Call>
+  cudaError_t operator()(const char* name, Call call) const {
+    const cudaError_t result = call();
+    if (result != cudaSuccess) [[unlikely]] {
+      RecordLastError(name, result);
+    }
+    return result;
+  }
+};
+
 // The structure differs between versions, but not in these places.
 static_assert(offsetof(cudaDeviceProp, uuid) == 256 && offsetof(cudaDeviceProp, totalGlobalMem) == 288 &&
               offsetof(cudaDeviceProp, major) == 360 && offsetof(cudaDeviceProp, minor) == 364);
@@ -199,6 +211,8 @@ STALLWATCH_STREAMED(_ptsz, cudaEventRecordWithFlags, (cudaEvent_t e, cudaStream_
 STALLWATCH_STREAMED(_ptsz, cudaStreamQuery, (cudaStream_t s), (s), OnlyErrors())
 
 STALLWATCH_CUDA(cudaDeviceReset, (), (), ResetDevice())
+STALLWATCH_CUDA(cudaGetLastError, (), (), LastError())
+STALLWATCH_CUDA(cudaPeekAtLastError, (), (), LastError())
 STALLWATCH_CUDA(cudaGetDeviceCount, (int* n), (n), OnlyErrors())
 // CUDA 12's header renames the first of these functions to the second.
 #undef cudaGetDeviceProperties
@@ -207,20 +221,5 @@ STALLWATCH_UNDECLARED(cudaGetDeviceProperties, (cudaDeviceProp* p, int d), (p, d
 STALLWATCH_FOR_MAJOR(12, "libcudart.so.12", cudaGetDeviceProperties_v2, (cudaDeviceProp* p, int d), (p, d),
     OnSuccess{[&] { if (p != nullptr) DescribeDevice(d, *p); }})
 // clang-format on
-
-// A call that has no wrapper shows its failure when the job asks for the error's text. cudaGetLastError would
-// show it too, but PyTorch calls that after every launch, where any wrapper is too dear.
-#define STALLWATCH_ERROR_STRING(major, version)                                                      \
-  extern "C" STALLWATCH_EXPORT const char* stallwatch_cuda##major##_error_string(cudaError_t code) { \
-    static constinit RoutedFunction<decltype(cudaGetErrorString)> real;                              \
-    auto* const function = real.Get("cudaGetErrorString", version);                                  \
-    if (code != cudaSuccess) RecordDescribedError("cudaGetErrorString", code);                       \
-    return function != nullptr ? function(code) : "no CUDA runtime is loaded";                       \
-  }                                                                                                  \
-  asm(".symver stallwatch_cuda" #major "_error_string, cudaGetErrorString@" version);
-
-STALLWATCH_ERROR_STRING(11, "libcudart.so.11.0")
-STALLWATCH_ERROR_STRING(12, "libcudart.so.12")
-STALLWATCH_ERROR_STRING(13, "libcudart.so.13")
 
 }  // namespace stallwatch::shim

@@ -43,30 +43,6 @@ struct Fixture {
   GpuWatcher gpu{host, 1, 1, *shared, host.sink};
 };
 
-TEST_CASE_METHOD(Fixture, "marks are fewer only while quick steps leave the GPU idle") {
-  uint64_t now_ns = kSecond;
-  const auto rate_after = [&](int steps, uint64_t span_ms, uint64_t busy_ms) {
-    pb::Record record;
-    record.mutable_gpu_step()->set_from_marks(true);
-    record.mutable_gpu_step()->set_span_ns(span_ms * kMillisecond);
-    record.mutable_gpu_step()->set_busy_ns(busy_ms * kMillisecond);
-    for (int step = 0; step < steps; ++step) {
-      now_ns += span_ms * kMillisecond;
-      record.set_time_ns(now_ns);
-      gpu.AddStep(record);
-    }
-    return shared->cuda.marks_wanted.load();
-  };
-  CHECK(rate_after(1000, 10, 5) == MarkRate::kFull);
-  CHECK(rate_after(1000, 50, 0) == MarkRate::kFull);
-  CHECK(rate_after(400, 10, 0) == MarkRate::kFull);
-  CHECK(rate_after(200, 10, 0) == MarkRate::kQuarter);
-  CHECK(rate_after(1, 900, 0) == MarkRate::kQuarter);
-  CHECK(rate_after(1, 10, 0) == MarkRate::kQuarter);
-  CHECK(rate_after(3, 10, 9) == MarkRate::kFull);
-  CHECK(rate_after(400, 10, 0) == MarkRate::kFull);
-}
-
 TEST_CASE_METHOD(Fixture, "a kernel that two threads and CUPTI name is one kernel, demangled") {
   constexpr uint32_t kCuptiId = 1U << 31;
   shim::WriteKernelName(Writer(), LaunchTable::KernelId(0, 1), "_Z4scanIfEvPT_", "/lib/scan.so");
