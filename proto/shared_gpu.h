@@ -63,9 +63,7 @@ struct LastLaunches {
   uint32_t CountUnfinished() const {
     // Acquiring ensures that the value read of `launched` is no older than that of `finished`.
     const uint32_t first = finished.load(std::memory_order_acquire);
-    // A race in AddAlone can set `launched` back, to before `finished`.
-    const auto count = static_cast<int32_t>(launched.load(std::memory_order_relaxed) - first);
-    return count > 0 ? static_cast<uint32_t>(count) : 0;
+    return launched.load(std::memory_order_relaxed) - first;
   }
 
   // Returns the kernels launched since the last good synchronisation, oldest first.

@@ -24,8 +24,8 @@ struct Launchers {
   // those in one.
   std::atomic<uint64_t> training_devices[2];
   std::atomic<uint32_t> latest;  // This is the OwnLauncher of the last launch.
-  // This is set for good when a thread launches out of turn. It may race with one launch of another thread
-  // then, which can drop names from the list of last launches, but changes no count.
+  // This is set for good when a thread launches out of turn. That may race with one launch of another thread.
+  // The list of last launches can then be wrong until the next synchronisation, but no count changes.
   std::atomic<bool> may_overlap;
 };
 
