@@ -63,17 +63,22 @@ def test_an_error_on_the_thread_of_backward_has_the_scripts_line(tmp_path):
     only_error(run, "cuda-error")
 
 
-def test_an_error_that_only_cublas_sees(tmp_path):
-    script = """
+def fail_in_cublas(tmp_path, first: str, steps: int) -> Run:
+    """Runs the code `first`, some steps, and then a kernel whose fault only the next call of cuBLAS meets."""
+    script = f"""
         square = x @ x.T
-        for _ in range(3):
+        for _ in range({steps}):
             step().item()
         hidden = x.softmax(1)
         time.sleep(3.5)
         torch.mm(hidden, hidden.T, out=square)  # culprit
     """
     gpu = {"fault": "softmax_warp_forward=719", "kernel_us": "softmax_warp_forward=3000000"}
-    run = train(tmp_path, GPU_STEP, script, gpu=gpu, status=1)
+    return train(tmp_path, GPU_STEP, first, script, gpu=gpu, status=1)
+
+
+def test_an_error_that_only_cublas_sees(tmp_path):
+    run = fail_in_cublas(tmp_path, "", steps=3)
     only_error(run, "cuda-error", "CUBLAS_STATUS_EXECUTION_FAILED", "softmax_warp_forward", "Xid 13")
 
 
@@ -96,20 +101,13 @@ def test_an_error_in_a_call_without_a_wrapper_that_the_job_catches(tmp_path):
 
 
 def test_a_handled_error_does_not_hide_a_later_one_that_only_cublas_sees(tmp_path):
-    script = """
-        square = x @ x.T
+    handled = """
         try:
             torch.cuda.set_device(7)
         except RuntimeError:
             pass
-        for _ in range(5):
-            step().item()
-        hidden = x.softmax(1)
-        time.sleep(3.5)
-        torch.mm(hidden, hidden.T, out=square)  # culprit
     """
-    gpu = {"fault": "softmax_warp_forward=719", "kernel_us": "softmax_warp_forward=3000000"}
-    run = train(tmp_path, GPU_STEP, script, gpu=gpu, status=1)
+    run = fail_in_cublas(tmp_path, handled, steps=5)
     assert Recorded(run).all("cuda_error")[0].call == b"cudaSetDevice"
     only_error(run, "cuda-error", "CUBLAS_STATUS_EXECUTION_FAILED", "softmax_warp_forward")
 
