@@ -15,17 +15,16 @@ __device__ int64_t Nanoseconds() {
   return time;
 }
 
-__global__ void SpinKernel(int64_t nanoseconds) {
+__device__ void Spin(int64_t nanoseconds) {
   const int64_t end = Nanoseconds() + nanoseconds;
   while (Nanoseconds() < end) {
   }
 }
 
-// The compiler may delete an endless loop that observes nothing.
-__global__ void EndlessKernel() {
-  while (Nanoseconds() != -1) {
-  }
-}
+__global__ void SpinKernel(int64_t nanoseconds) { Spin(nanoseconds); }
+
+// It outlasts any check. It gives up after two minutes, in case a driver cannot stop it when its process is killed.
+__global__ void EndlessKernel() { Spin(120'000'000'000); }
 
 __global__ void IllegalAddressKernel(volatile int* nowhere) { *nowhere = 1; }
 

@@ -40,7 +40,10 @@ Object AttributeOfClass(PyObject* type, PyObject* name) {
   PyObject* const of_all_classes = py._PyType_Lookup(py.PyType_Type, name);
   if (of_all_classes != nullptr && of_all_classes->type == py.PyGetSetDescr_Type)
     return Object::Own(TypeOf(of_all_classes).descriptor_get(of_all_classes, type, type->type));
-  return Object::Borrow(py._PyType_Lookup(type, name));
+  PyObject* const member = py._PyType_Lookup(type, name);
+  if (member != nullptr && member->type == py.PyStaticMethod_Type)
+    return Object::Own(TypeOf(member).descriptor_get(member, nullptr, type));
+  return Object::Borrow(member);
 }
 
 // The generic lookup passes over a class's `__getattribute__` and `__getattr__`.

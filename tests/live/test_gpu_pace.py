@@ -238,18 +238,17 @@ def test_gpu_time_goes_to_the_line_that_launched_it_in_every_phase(tmp_path):
     assert longest == {(softmax, 100), (softmax, 200), ("x.cumsum(1)", 150)}
 
 
-def test_the_launches_of_compiled_code_are_counted(tmp_path):
+# Without the fast launcher, PyTorch launches as releases 2.8 to 2.11 do.
+@pytest.mark.parametrize("fast_launcher", [1, 0])
+def test_the_launches_of_compiled_code_are_counted(tmp_path, fast_launcher):
     need("compile")
     script = """
         model = torch.compile(model)
-        update(model, optimizer, x).item()
-        print(time.monotonic_ns())
-        for _ in range(5):
+        for _ in range(6):
             update(model, optimizer, x).item()
     """
-    run = train(tmp_path, GPU_MODEL, script, gpu=LOGGED, env=mode("off", TORCHINDUCTOR_COMPILE_THREADS=1))
+    env = mode("off", TORCHINDUCTOR_COMPILE_THREADS=1, TORCHINDUCTOR_USE_FAST_TRITON_LAUNCHER=fast_launcher)
+    run = train(tmp_path, GPU_MODEL, script, gpu=LOGGED, env=env)
     counted = sum(each["count"] for each in run.rank["launches"] if each["name"] == "a kernel of torch.compile")
-    # The first step also tunes its kernels, which it launches in another way.
-    kernels = truth(run, "kernel", via="driver")
-    later = sum(kernel["queued"] > printed(run) for kernel in kernels)
-    assert 0 < later <= counted <= later + later // 5
+    # Inductor launches through the driver, as it does when it tunes its kernels in the first step.
+    assert 0 < counted == len(truth(run, "kernel", via="driver"))

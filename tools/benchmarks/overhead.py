@@ -69,7 +69,7 @@ def run_process(watcher: str, device: str, options: argparse.Namespace) -> dict[
     with tempfile.TemporaryDirectory() as folder:
         runs = Path(folder, "runs")
         command, variables = command_and_variables(
-            "paired_blocks.py", options.build, runs if is_watched else None, device == "gpu"
+            "paired_blocks.py", options.build, runs if is_watched else None, device == "gpu", options.real_gpu
         )
         variables.update(steady_malloc(device == "gpu"))
         if watcher == "TraceML":
@@ -129,6 +129,7 @@ def main() -> int:
     parser.add_argument("--device", choices=["cpu", "gpu"], nargs="+", default=["cpu", "gpu"])
     parser.add_argument("--watchers", choices=OWN_WATCHERS + PEERS, nargs="+", default=OWN_WATCHERS + PEERS)
     parser.add_argument("--length", type=float, default=1, help="multiplies the time that each workload runs")
+    parser.add_argument("--real-gpu", action="store_true", help="use this machine's GPU in place of the stand-in")
     options = parser.parse_args()
     with tempfile.NamedTemporaryFile() as options.bare_offsets:
         subprocess.run([sys.executable, HERE / "hook_switch.py"], stdout=options.bare_offsets, check=True)

@@ -29,18 +29,18 @@ def steady_malloc(on_gpu: bool = False) -> dict[str, str]:
 
 
 def command_and_variables(
-    script: str, build: Path, runs: Path | None, on_gpu: bool = False
+    script: str, build: Path, runs: Path | None, on_gpu: bool = False, real_gpu: bool = False
 ) -> tuple[list[str], dict[str, str]]:
-    """With a folder for `runs`, the script is watched by stallwatch."""
+    """With a folder for `runs`, the script is watched by stallwatch. Its GPU is the stand-in, unless `real_gpu`."""
     command = [sys.executable, str(HERE / script)]
     variables = {"PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1"}
     if runs is not None:
         variables.update(LD_PRELOAD=str(build / "libstallwatch.so"), STALLWATCH_DIR=str(runs))
-    if on_gpu:
+    if not on_gpu:
+        variables["CUDA_VISIBLE_DEVICES"] = ""
+    elif not real_gpu:
         variables["FAKE_GPU_BUILD"] = str(build / "tests/fake_gpu")
         command.insert(0, str(HERE.parents[1] / "tests/fake_gpu/run"))
-    else:
-        variables["CUDA_VISIBLE_DEVICES"] = ""
     return command, variables
 
 

@@ -31,6 +31,7 @@ STUDENT_T = 2.583
 # A margin of more than this cannot show that a budget is kept.
 LARGEST_MARGIN = 0.03
 MIN_CHURNED_WINDOWS = 200
+FIRST_TORCH_WITH_LAUNCHER = (2, 8)
 
 
 def doctor(runner: Runner) -> str:
@@ -84,6 +85,8 @@ def compiled(runner: Runner) -> str:
         raise Skipped("torch.compile does not work on this machine")
     require(result.status == 0, f"the job exited with {result.status}")
     seen = sum(each["count"] for each in result.rank["launches"] if "torch.compile" in each["name"])
+    version = tuple(result.values["torch"])
+    require(seen > 0 or version < FIRST_TORCH_WITH_LAUNCHER, "none of Inductor's launches were seen")
     return f"{compare_pace(result)}; {seen} of Inductor's launches were seen"
 
 

@@ -15,6 +15,7 @@ import re
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,6 +63,8 @@ class Runner:
         self.bundle, self.python, self.out = bundle, python, out
         self.deadline = time.monotonic() + seconds
         self.numbers = itertools.count(1)
+        # A read-only PyTorch without bytecode would be compiled anew by every job, for longer than the job trains.
+        self.bytecode = tempfile.TemporaryDirectory(prefix="gpu-check-bytecode-")
 
     def execute(
         self, name: str, command: list[str], variables: dict[str, str], until: str = "", script: str = ""
@@ -78,7 +81,8 @@ class Runner:
             (folder / "train.py").write_text(script)
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("STALLWATCH_")}
         environment = {**inherited, "LD_PRELOAD": "", "STALLWATCH_DIR": str(folder), **variables}
-        environment["STALLWATCH_RAW_DIR"] = str(folder)
+        environment.update(STALLWATCH_RAW_DIR=str(folder), PYTHONDONTWRITEBYTECODE="")
+        environment.setdefault("PYTHONPYCACHEPREFIX", self.bytecode.name)
         limit = min(self.deadline, time.monotonic() + MAX_JOB_S)
         with open(folder / "stdout", "wb") as output, open(folder / "stderr", "wb") as errors:
             job = subprocess.Popen(

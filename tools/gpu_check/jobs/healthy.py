@@ -64,6 +64,7 @@ def never_reads() -> None:
 
 
 def compiled() -> None:
+    print_values(torch=[int(part) for part in torch.__version__.split(".")[:2]])
     trainer = gpu_bound()
     trainer.model = torch.compile(trainer.model)  # type: ignore[assignment]
     train_with_events(trainer, lambda *_: None)
