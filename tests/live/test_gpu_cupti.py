@@ -3,7 +3,7 @@
 import pytest
 from gpu_job import GPU_MODEL, GPU_STEP, LOGGED, blind_spots, errors, mode, truth
 from harness import Run, train
-from recorded import Recorded, wait_for_records
+from recorded import Recorded, phase_ns, wait_for_records
 
 SLOW = {**LOGGED, "kernel_us": "gemm=20000"}
 STEPS = """
@@ -29,14 +29,13 @@ def assert_whole(steps: list):
 
 @pytest.mark.parametrize("loss", ["cupti_zero", "cupti_invalid", "cupti_drop"])
 def test_a_lost_record_costs_the_detail_of_some_steps_and_later_ones_are_timed(tmp_path, loss):
-    script = """
-        for number in range(30):
-            update(model, optimizer, x).item()
-    """
-    run = train(tmp_path, GPU_MODEL, script, gpu={**SLOW, loss: "gemm@8"}, env=mode("always"))
+    # A whole buffer may be lost, and how many steps that holds depends on when it happens to be fetched.
+    with Run(tmp_path, GPU_STEP, UNTIL_ENOUGH, gpu={**SLOW, loss: "gemm@8"}, env=mode("always")) as run:
+        wait_for_records(run, "windows", lambda seen: len(timed_steps(seen)) >= 5)
+        run.finish()
     steps = timed_steps(Recorded(run))
     assert_whole(steps)
-    assert steps[-1].step == 30 and len(steps) < 29
+    assert not {2, 3} <= {step.step for step in steps} and steps[-1].step == run.rank["steps"]
     assert "CUPTI lost records" in blind_spots(run) and errors(run) == []
 
 
@@ -70,3 +69,34 @@ def test_a_profiler_that_reaches_cupti_from_python_is_given_way_to(tmp_path):
     run = train(tmp_path, GPU_MODEL, script, gpu=SLOW, env=mode("always"))
     assert "a profiler took over CUPTI" in blind_spots(run)
     assert max(step.step for step in timed_steps(Recorded(run))) <= 6
+
+
+def test_a_steps_last_kernel_is_awaited_though_it_is_the_first_in_its_buffer(tmp_path):
+    script = """
+        for _ in range(5):
+            model(x).sum().backward()
+            torch.cuda.synchronize()
+            time.sleep(0.15)  # The shim fetches the buffers meanwhile.
+            optimizer.step()
+        torch.cuda.synchronize()
+    """
+    run = train(tmp_path, GPU_MODEL, script, gpu={"kernel_us": "multi_tensor=200000"}, env=mode("always"))
+    steps = timed_steps(Recorded(run))
+    assert [round(phase_ns(step, "PHASE_OPTIMIZER") / 1e6) for step in steps] == [200] * 4
+
+
+def test_auto_leaves_cupti_alone_where_the_gpu_is_behind_for_only_a_part_of_each_step(tmp_path):
+    # As in a ResNet's backward pass, the GPU keeps up with many small kernels and falls behind on a last large one.
+    script = """
+        end = time.monotonic() + 4
+        while time.monotonic() < end:
+            loss = model(x).sum()
+            for _ in range(1000):
+                loss.detach().add_(0)
+            x.cumsum(1)
+            loss.backward()
+            optimizer.step()
+            loss.item()
+    """
+    run = train(tmp_path, GPU_MODEL, script, gpu={"kernel_us": "scan=30000", "launch_us": 20})
+    assert run.rank["gpu"] is None and "kernel times are unknown" in blind_spots(run)

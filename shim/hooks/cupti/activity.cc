@@ -214,7 +214,8 @@ uint64_t DeliverActivity(const Recording& recording) {
   std::unique_lock lock(buffers.mutex);
   const uint64_t flushed_ns = buffers.flushed_ns;
   if (flushed_ns == 0) return 0;
-  // A record enters its buffer at launch, so one that is still out holds nothing from before it was lent.
+  // A record enters its buffer during its launch, so a buffer that is still out holds nothing of a launch
+  // that had returned before it was lent.
   uint64_t until_ns = flushed_ns;
   for (const Buffer* buffer = buffers.lent; buffer != nullptr; buffer = buffer->next)
     until_ns = std::min(until_ns, buffer->lent_ns);
@@ -228,10 +229,12 @@ uint64_t DeliverActivity(const Recording& recording) {
     std::free(std::exchange(returned, returned->next));
   }
   // CUPTI may keep a buffer for good, so the launches are also ticked off one by one as their records come.
-  until_ns = FirstAwaitedLaunchNs(std::max(until_ns, settled_ns), flushed_ns);
-  if (until_ns < flushed_ns && until_ns + kLongestWaitForRecord < newest_arrival_ns) {
-    writer.Lose(until_ns, until_ns + 1);
-    ++until_ns;
+  const std::optional<LaunchCall> awaited = FirstAwaitedLaunch(std::max(until_ns, settled_ns), flushed_ns);
+  until_ns = awaited ? awaited->begin_ns : flushed_ns;
+  if (awaited && awaited->end_ns < newest_arrival_ns &&
+      newest_arrival_ns - awaited->end_ns > kLongestWaitForRecord) {
+    until_ns = awaited->end_ns + 1;
+    writer.Lose(awaited->begin_ns, until_ns);
   }
   // A step must not be summed without its lost work, so a loss that cannot be told now is told again, more
   // widely.

@@ -1,7 +1,7 @@
 #include "shim/hooks/cupti/launch_times.h"
 
+#include <algorithm>
 #include <atomic>
-#include <optional>
 
 #include "proto/shared_memory.h"
 #include "shim/hooks/cupti/api.h"
@@ -49,6 +49,9 @@ struct LaunchEntry {
 
 constinit std::atomic<LaunchEntry> launch_entries[1 << kPlaceBits] = {};
 constinit std::atomic<uint64_t> launch_stacks[1 << kPlaceBits] = {};
+// A launch's record enters its buffer at some time before the call returns, which is noted here.
+constinit std::atomic<uint64_t> launch_ends[1 << kPlaceBits] = {};
+constinit std::atomic<uint64_t> callbacks_off_ns{0};
 constinit std::atomic<uint32_t> newest_id{0};
 constinit uint32_t oldest_awaited_id = 0;
 constinit std::atomic<bool> synced{false};
@@ -58,10 +61,12 @@ void OnCall(void*, CUpti_CallbackDomain domain, CUpti_CallbackId function, const
   // Other domains, such as that of CUPTI's own fatal errors, pass other structures.
   if (domain != CUPTI_CB_DOMAIN_DRIVER_API || data == nullptr) return;
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
-  if (call.callbackSite != CUPTI_API_ENTER) return;
+  const size_t place = call.correlationId % std::size(launch_entries);
+  const bool begins = call.callbackSite == CUPTI_API_ENTER;
+  launch_ends[place].store(begins ? UINT64_MAX : NowNs(), std::memory_order_relaxed);
+  if (!begins) return;
   const bool follows_sync = synced.load(std::memory_order_relaxed);
   if (follows_sync) synced.store(false, std::memory_order_relaxed);
-  const size_t place = call.correlationId % std::size(launch_entries);
   const uint64_t stack = stack_of_launch();
   if (stack != 0) launch_stacks[place].store(stack, std::memory_order_relaxed);
   const bool is_graph = function == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch ||
@@ -87,6 +92,14 @@ uint64_t TimeOf(const LaunchEntry& entry) {
   return now_ns - ((now_ns - entry.time_ns) & kTimeMask);
 }
 
+LaunchCall CallOf(uint32_t correlation, const LaunchEntry& entry) {
+  LaunchCall call{TimeOf(entry), launch_ends[correlation % std::size(launch_ends)].load()};
+  // The end of a call goes unseen if the callbacks were switched off during it.
+  if (const uint64_t off_ns = callbacks_off_ns; call.begin_ns <= off_ns)
+    call.end_ns = std::min(call.end_ns, off_ns);
+  return call;
+}
+
 }  // namespace
 
 int SubscribeToLaunches(CUpti_SubscriberHandle* subscriber) {
@@ -99,6 +112,7 @@ void EnableLaunchCallbacks(CUpti_SubscriberHandle subscriber, bool on) {
   for (const CUpti_CallbackId call : kLaunchCalls) {
     cupti.cuptiEnableCallback(on ? 1 : 0, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, call);
   }
+  if (!on) callbacks_off_ns = NowNs();
 }
 
 void NoteSyncForLaunchTimes() { synced.store(true, std::memory_order_relaxed); }
@@ -113,7 +127,7 @@ LaunchTime TakeLaunchTime(uint32_t correlation) {
           entry->has_stack != 0 ? launch_stacks[place].load(std::memory_order_relaxed) : 0};
 }
 
-uint64_t FirstAwaitedLaunchNs(uint64_t settled_ns, uint64_t before_ns) {
+std::optional<LaunchCall> FirstAwaitedLaunch(uint64_t settled_ns, uint64_t before_ns) {
   const uint32_t newest = newest_id.load(std::memory_order_relaxed);
   // Ids wrap, and threads may store theirs out of order.
   const auto are_left = [&](uint32_t id) { return static_cast<int32_t>(newest - id); };
@@ -121,12 +135,12 @@ uint64_t FirstAwaitedLaunchNs(uint64_t settled_ns, uint64_t before_ns) {
   for (uint32_t id = oldest_awaited_id; are_left(id) >= 0; ++id) {
     const std::optional<LaunchEntry> entry = FindEntry(id);
     if (!entry) continue;
-    const uint64_t time_ns = TimeOf(*entry);
-    if (time_ns >= before_ns) break;
+    const LaunchCall call = CallOf(id, *entry);
+    if (call.begin_ns >= before_ns) break;
     oldest_awaited_id = id;
-    if (entry->is_awaited != 0 && time_ns >= settled_ns) return time_ns;
+    if (entry->is_awaited != 0 && call.end_ns >= settled_ns) return call;
   }
-  return before_ns;
+  return std::nullopt;
 }
 
 }  // namespace stallwatch::shim

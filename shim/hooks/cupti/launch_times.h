@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "shim/core/callback.h"
 
@@ -27,9 +28,13 @@ void NoteSyncForLaunchTimes();
 // Call this for each record that arrives. Only one thread may call it, and the next function.
 LaunchTime TakeLaunchTime(uint32_t correlation);
 
-// Returns the time of the first launch that is still without its record, or `before_ns` if no earlier one is.
-// Launches before `settled_ns` are no longer waited for. It is never known whether all of a graph's records
-// have come.
-uint64_t FirstAwaitedLaunchNs(uint64_t settled_ns, uint64_t before_ns);
+struct LaunchCall {
+  uint64_t begin_ns;
+  uint64_t end_ns;  // This is UINT64_MAX until the call returns.
+};
+
+// Returns the first launch before `before_ns` that is still without its record. Those that had returned by
+// `settled_ns` are no longer waited for. It is never known whether all of a graph's records have come.
+std::optional<LaunchCall> FirstAwaitedLaunch(uint64_t settled_ns, uint64_t before_ns);
 
 }  // namespace stallwatch::shim
