@@ -58,6 +58,9 @@ struct TimedCudaError {
   uint64_t time_ns;
 };
 
+// Returns NVML's utilisation less that of other tenants, if both are known.
+std::optional<uint32_t> OwnUtilisationPercent(const pb::GpuState& state);
+
 // The totals of PyTorch's allocator, as they were in one step.
 struct AllocatorPoint {
   uint64_t step;

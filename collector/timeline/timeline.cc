@@ -127,10 +127,9 @@ void AddGpuStep(Rank& rank, const pb::GpuStep& step, bool has_marks) {
 void AddGpuState(Rank& rank, const pb::GpuState& state) {
   rank.gpu.AddState(state);
   // A reading covers up to a second, so an earlier one would hold some of the start-up.
-  if (!state.has_utilisation_percent() || Total(rank.history.steady().phase_ns) < kSecond) return;
-  if (state.other_processes() > 0 && !state.has_other_utilisation_percent()) return;
-  const uint64_t own = SaturatingSub(state.utilisation_percent(), state.other_utilisation_percent());
-  rank.history.AddUsage({.gpu_readings = 1, .gpu_percent_sum = std::min<uint64_t>(own, 100)});
+  if (Total(rank.history.steady().phase_ns) < kSecond) return;
+  if (const std::optional<uint32_t> percent = OwnUtilisationPercent(state))
+    rank.history.AddUsage({.gpu_readings = 1, .gpu_percent_sum = *percent});
 }
 
 void AddLoss(Rank& rank, const Record& record) {

@@ -191,6 +191,7 @@ void GpuWatcher::WriteState(uint64_t time_ns) {
     pb::Record record = NewRecord(process_, time_ns);
     *record.mutable_gpu_state() = *std::move(state);
     has_written_state_ = true;
+    policy_.AddGpuState(record.gpu_state());
     sink_(record);
   }
 }

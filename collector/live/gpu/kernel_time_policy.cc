@@ -7,7 +7,7 @@
 #include <cmath>
 #include <utility>
 
-#include "collector/base/phases.h"
+#include "collector/timeline/gpu_history.h"
 
 namespace stallwatch {
 namespace {
@@ -23,9 +23,11 @@ constexpr uint64_t kMinWindowNs = 100 * kMillisecond;
 
 // On an idle GPU, a launch or a wait costs the host well under this. Time beyond it is waiting.
 constexpr uint64_t kCallNs = 25 * kMicrosecond;
-// This is a generous guess at what CUPTI adds to a launch.
+// CUPTI 13.0 adds 1.5 to 3.5 us to a launch on an H100's host. This leaves room for a slower one.
 constexpr uint64_t kAddedToLaunchNs = 5 * kMicrosecond;
 constexpr double kMinWaitingShare = 0.1;
+// Launching stays about 15% slower, which a step pays for wherever the GPU waits for launches.
+constexpr double kMaxShareAwaitingLaunches = 0.05;
 
 // Steps may be this much slower in a window. Windows are at most a twentieth of the time, so that is 0.5% of
 // the run.
@@ -64,19 +66,41 @@ bool KernelTimePolicy::StepGroup::IsSlowerThan(uint64_t usual_ns, double budget)
 }
 
 bool KernelTimePolicy::StepGroup::HidesCost() const {
+  const uint64_t count = Total(launches);
   const uint64_t waiting_ns = std::max(queued_ns, SaturatingSub(waited_ns, round_trips * kCallNs) +
-                                                      SaturatingSub(in_launch_ns, launches * kCallNs));
-  return launches > 0 && waiting_ns >= launches * kAddedToLaunchNs &&
+                                                      SaturatingSub(in_launch_ns, count * kCallNs));
+  return count > 0 && waiting_ns >= count * kAddedToLaunchNs &&
          Share(waiting_ns, total_ns) >= kMinWaitingShare;
 }
 
 bool KernelTimePolicy::StepGroup::LaunchesLittle() const {
-  return launches > 0 && Share(launches * kAddedToLaunchNs, total_ns) <= kMaxCostInTheOpen;
+  return Total(launches) > 0 && Share(Total(launches) * kAddedToLaunchNs, total_ns) <= kMaxCostInTheOpen;
+}
+
+// A GPU may be far behind at the end of each phase and still wait for launches within it, as in the backward
+// pass of a ResNet. Marks give only an upper bound on that time, so NVML's reading may lower it.
+bool KernelTimePolicy::KeepsGpuFed(const StepGroup& group) const {
+  if (!idle_in_step_ns_) return idle_share_.value_or(0) <= kMaxShareAwaitingLaunches;
+  const uint64_t steps = group.durations_ns.size();
+  uint64_t awaiting_ns = 0;
+  for (const pb::Phase phase : kPhases)
+    awaiting_ns += std::min((*idle_in_step_ns_)[phase] * steps, group.launches[phase] * kCallNs);
+  const double for_other_work = Share(Total(*idle_in_step_ns_) * steps - awaiting_ns, group.total_ns);
+  return Share(awaiting_ns, group.total_ns) <= kMaxShareAwaitingLaunches ||
+         (idle_share_ && *idle_share_ - for_other_work <= kMaxShareAwaitingLaunches);
+}
+
+void KernelTimePolicy::AddGpuState(const pb::GpuState& state) {
+  // A reading covers up to a second, so an earlier one would hold some of the start-up.
+  if (trained_ns_ < kSecond) return;
+  if (const std::optional<uint32_t> percent = OwnUtilisationPercent(state))
+    idle_share_ = 1 - *percent / 100.0;
 }
 
 void KernelTimePolicy::AddGpuStep(const pb::GpuStep& step) {
   if (!step.from_marks()) return;
-  group_.has_marks = true;
+  ++group_.marked_steps;
+  AddTimes(group_.marked_idle_ns, ToPhaseTimes(step.idle_ns()));
   group_.queued_ns += step.busy_ns();
   if (step.lag_ns() > 2 * step.span_ns() + kMillisecond) ahead_until_step_ = steps_ + kStepsToGetAhead;
 }
@@ -117,7 +141,7 @@ void KernelTimePolicy::AddStep(uint64_t end_ns, const pb::Step& step) {
   for (const pb::Count& count : step.counts()) {
     const uint32_t counter = count.counter();
     if (counter == pb::WAIT_GPU) group_.waited_ns += count.value();
-    if (counter == pb::COUNTER_LAUNCHES) group_.launches += count.value();
+    if (counter == pb::COUNTER_LAUNCHES) group_.launches[KnownPhase(count.phase())] += count.value();
     if (counter == pb::COUNTER_SYNCS) group_.round_trips += count.value();
   }
   const bool is_full = stage_ == Stage::kTiming ? group_.Has(kStepsInWindow, kMinWindowNs)
@@ -125,6 +149,10 @@ void KernelTimePolicy::AddStep(uint64_t end_ns, const pb::Step& step) {
   // A broken job could write steps of no length for ever.
   constexpr size_t kMaxSteps = 1 << 16;
   if (!is_full && group_.durations_ns.size() < kMaxSteps) return;
+  if (group_.marked_steps > 0) {
+    idle_in_step_ns_ = group_.marked_idle_ns;
+    for (uint64_t& ns : *idle_in_step_ns_) ns /= group_.marked_steps;
+  }
   Judge(end_ns, group_);
   group_ = {};
 }
@@ -132,7 +160,7 @@ void KernelTimePolicy::AddStep(uint64_t end_ns, const pb::Step& step) {
 void KernelTimePolicy::Judge(uint64_t now_ns, const StepGroup& group) {
   const bool is_free = mode_ == GpuTimingMode::kAlways || steps_ < ahead_until_step_;
   // With neither marks nor synchronisations, steps grow longer by themselves once the GPU's queue is full.
-  const bool shows_cost = !is_free && (group.round_trips > 0 || group.has_marks || !group.HidesCost());
+  const bool shows_cost = !is_free && (group.round_trips > 0 || group.marked_steps > 0 || !group.HidesCost());
   if (stage_ == Stage::kTiming) {
     stage_ =
         shows_cost && group.IsSlowerThan(before_ns_, kWindowBudget) ? Stage::kOverBudget : Stage::kChecking;
@@ -152,7 +180,7 @@ void KernelTimePolicy::Judge(uint64_t now_ns, const StepGroup& group) {
   const bool had_changed = std::exchange(has_changed_, has_changed);
   if (has_changed && had_changed) rest_ns = kRestInWindowsAfterChange * window_ns_;
   period_steps_ = 0;
-  if (!is_free && !group.HidesCost() && !group.LaunchesLittle()) return;
+  if (!is_free && !(group.HidesCost() && KeepsGpuFed(group)) && !group.LaunchesLittle()) return;
   if (plan_ != nullptr) {
     usual_ns_ = std::max<uint64_t>(group.MedianNs(), 1);
     const uint64_t period_ns = timed_until_ns_ == 0 ? kMinToJudgeNs : std::max(rest_ns, kMinToJudgeNs);

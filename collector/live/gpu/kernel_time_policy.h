@@ -1,15 +1,17 @@
 // Decides, from one process's steps, when it takes kernel times.
 //
-// CUPTI makes each launch dearer, perhaps for good. The mode `auto` therefore asks only where the host waits
-// for the GPU, which hides the cost, or where launches are too few to matter. It asks for a few steps at a
-// time, and never again once steps have become slower for it. Steps are judged in groups, and each full group
-// may move the policy to its next stage.
+// CUPTI makes each launch dearer, and most of that stays when it is switched off. The mode `auto` therefore
+// asks only where the GPU is behind the host for nearly all of its launches, which hides the cost, or where
+// they are too few to matter. It asks for a few steps at a time, and never again once steps have become
+// slower for it. Steps are judged in groups, and each full group may move the policy to its next stage.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "collector/base/phases.h"
 #include "collector/base/settings.h"
 #include "collector/live/gpu/timing_plan.h"
 #include "proto/records.pb.h"
@@ -24,6 +26,7 @@ class KernelTimePolicy {
   void AddStep(uint64_t end_ns, const pb::Step& step);
   void AddTiming(uint64_t time_ns, const pb::GpuTiming& timing);
   void AddGpuStep(const pb::GpuStep& step);
+  void AddGpuState(const pb::GpuState& state);
   // CUPTI has been seen to fill a GPU's memory while it traced the replays of a graph. After this call,
   // `always` therefore takes windows too, whatever they cost.
   void NoteGraphs();
@@ -61,12 +64,14 @@ class KernelTimePolicy {
     uint64_t waited_ns = 0;
     uint64_t in_launch_ns = 0;
     uint64_t queued_ns = 0;  // Marks show that the GPU worked this long on phases that the host had finished.
-    uint64_t launches = 0;
+    PhaseTimes launches{};
     uint64_t round_trips = 0;
-    bool has_marks = false;
+    uint64_t marked_steps = 0;
+    PhaseTimes marked_idle_ns{};
   };
 
   bool BeginsWithPeers(const pb::Step& step);
+  bool KeepsGpuFed(const StepGroup& group) const;
   void Judge(uint64_t now_ns, const StepGroup& group);
   void BeginWindow(uint64_t usual_ns);
 
@@ -80,6 +85,10 @@ class KernelTimePolicy {
   // The host is taken to be more than a step ahead of its GPU until this step. Its own times then say
   // nothing.
   uint64_t ahead_until_step_ = 0;
+  // These are the latest evidence of the GPU's idle time: NVML's, and the most that a mean step has by its
+  // marks.
+  std::optional<double> idle_share_;
+  std::optional<PhaseTimes> idle_in_step_ns_;
   bool has_lost_records_ = false;
   bool window_has_lost_ = false;
   int lossy_windows_in_a_row_ = 0;

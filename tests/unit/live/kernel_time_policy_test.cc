@@ -15,6 +15,8 @@ struct Loop {
   double slowdown_while_timed = 1;
   double slowdown_afterwards = 1;
   uint64_t queued_ms = 0;  // as marks show it
+  uint64_t idle_ms = 0;    // the most that marks allow
+  std::optional<uint32_t> utilisation_percent;
   bool loses_records = false;
 };
 
@@ -55,7 +57,11 @@ struct Job {
     pb::GpuStep marked;
     marked.set_from_marks(true);
     marked.set_busy_ns(loop.queued_ms * kMillisecond);
+    marked.add_idle_ns(loop.idle_ms * kMillisecond);
     if (loop.queued_ms > 0) policy.AddGpuStep(marked);
+    pb::GpuState state;
+    if (loop.utilisation_percent) state.set_utilisation_percent(*loop.utilisation_percent);
+    policy.AddGpuState(state);
     policy.AddStep(now_ns += step_ns, step);
     timed_ns += is_on ? step_ns : 0;
     ++steps;
@@ -149,6 +155,20 @@ TEST_CASE("a host that never waits is timed if its GPU is behind, or if it launc
   job.Run(GENERATE(Loop{.waiting_ms = 0, .syncs = 0, .queued_ms = 90}, Loop{.waiting_ms = 0, .launches = 50}),
           2);
   CHECK(job.windows == 1);
+}
+
+TEST_CASE("a host that waits long is timed only if its GPU hardly waits for launches") {
+  Loop loop{.launches = 2000, .queued_ms = 40, .idle_ms = 60};
+  bool is_timed = true;
+  SECTION("by NVML") { loop.utilisation_percent = 97; }
+  SECTION("by the marks alone") { loop.idle_ms = 4; }
+  SECTION("since it idles for other work") { loop.launches = 150; }
+  SECTION("but for the host's other work") { loop.launches = 1600, loop.utilisation_percent = 77; }
+  SECTION("and not if NVML says that it does") { loop.utilisation_percent = 77, is_timed = false; }
+  SECTION("and not if that is unknown") { is_timed = false; }
+  Job job;
+  job.Run(loop, 5);
+  CHECK(job.windows == (is_timed ? 1 : 0));
 }
 
 TEST_CASE("only the first window of a young job is one that an old CUPTI may take") {
