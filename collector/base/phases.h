@@ -51,6 +51,11 @@ inline void AddTimes(PhaseTimes& sum, const PhaseTimes& more) {
   for (const pb::Phase phase : kPhases) sum[phase] += more[phase];
 }
 
+inline PhaseTimes Scaled(PhaseTimes times, double factor) {
+  for (uint64_t& ns : times) ns = ClampToU64(ns * factor);
+  return times;
+}
+
 // A PhaseSpan is one uninterrupted stay in a phase. The `spans` of a pb::Step hold each packed into one
 // integer.
 struct PhaseSpan {

@@ -106,7 +106,9 @@ class HostCharger {
       const uint64_t counted_ns = aggregate_.Count(kind, phase);
       // The waits of the thread that runs backward on a GPU are sampled, and never counted.
       const bool is_never_counted = counted_ns == 0 && !IsTimed(pb::WAIT_LOCK, phase);
-      if (!is_never_counted && SumOf(sampled) < 2 * counted_ns + kMinUncountedWaitNs) continue;
+      // Counts come with boundaries, so the waits after the last one have none, however short they are.
+      const uint64_t least_ns = &aggregate_ == &view_.rank.history.unsteady() ? 0 : kMinUncountedWaitNs;
+      if (!is_never_counted && SumOf(sampled) < 2 * counted_ns + least_ns) continue;
       Ledger uncounted;
       uncounted.Spread(SumOf(sampled) - counted_ns, sampled, {});
       parts.insert(parts.end(), uncounted.entries.begin(), uncounted.entries.end());

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "collector/timeline/allocator_churn.h"
 #include "collector/timeline/gpu_time.h"
 
 namespace stallwatch {
@@ -21,11 +22,6 @@ void Move(uint64_t ns, uint64_t& from_ns, uint64_t& to_ns) {
   ns = std::min(ns, from_ns);
   from_ns -= ns;
   to_ns += ns;
-}
-
-PhaseTimes Scaled(PhaseTimes times, double factor) {
-  for (uint64_t& ns : times) ns = ClampToU64(ns * factor);
-  return times;
 }
 
 void Scale(GpuLoad& load, double factor) {
@@ -84,14 +80,29 @@ void AddMissedPauses(GpuLoad& load, const StepAggregate& steps) {
   AddTimes(load.idle_ns, Scaled(unseen_ns, std::min(1.0, Share(missed_ns, Total(unseen_ns)))));
 }
 
-// Gives the work that NVML has seen, and the marks have not, to the phases by their launches.
-void AddUtilisation(GpuLoad& load, const StepAggregate& steps, double utilisation) {
+bool FallsBehind(const GpuLoad& load, const StepAggregate& steps, pb::Phase phase) {
+  return steps.PerStep(load.math_ns[phase]) > kMaxLagOfIdleGpuNs;
+}
+
+// The driver clears the memory that changes hands, which takes an H100 2.7 ms for each GiB, and NVML counts
+// that as work.
+bool UtilisationCountsClearing(const Rank& rank, const StepAggregate& steps) {
+  return FreesInStep(rank, steps) >= kMinFreesOfLoop;
+}
+
+// Gives the work that NVML has seen, and the marks have not, to the phases by their launches. If some of it
+// may be the driver's, none goes to a phase in which the GPU kept up with the host.
+void AddUtilisation(GpuLoad& load, const StepAggregate& steps, double utilisation, bool counts_clearing) {
+  PhaseTimes all_launches{};
+  for (const pb::Phase phase : kPhases) {
+    if (!counts_clearing || FallsBehind(load, steps, phase))
+      all_launches[phase] = steps.Count(pb::COUNTER_LAUNCHES, phase);
+  }
   const uint64_t busy_ns = ClampToU64(utilisation * Total(load.ByPhase()));
   // A phase that has no idle time left passes its part on to the others in the next round.
   for (int round = 0; round < 3; ++round) {
     PhaseTimes launches{};
-    for (const pb::Phase phase : kPhases)
-      launches[phase] = load.idle_ns[phase] > 0 ? steps.Count(pb::COUNTER_LAUNCHES, phase) : 0;
+    for (const pb::Phase phase : kPhases) launches[phase] = load.idle_ns[phase] > 0 ? all_launches[phase] : 0;
     const PhaseTimes parts_ns =
         Scaled(launches, Share(SaturatingSub(busy_ns, Total(load.math_ns)), Total(launches)));
     for (const pb::Phase phase : kPhases) Move(parts_ns[phase], load.idle_ns[phase], load.math_ns[phase]);
@@ -100,8 +111,7 @@ void AddUtilisation(GpuLoad& load, const StepAggregate& steps, double utilisatio
 
 void DoubtIdleTimeOfLaunching(GpuLoad& load, const StepAggregate& steps) {
   for (const pb::Phase phase : kPhases) {
-    if (phase != pb::PHASE_DATA && phase != pb::PHASE_OTHER &&
-        steps.PerStep(load.math_ns[phase]) > kMaxLagOfIdleGpuNs)
+    if (phase != pb::PHASE_DATA && phase != pb::PHASE_OTHER && FallsBehind(load, steps, phase))
       Move(load.idle_ns[phase], load.idle_ns[phase], load.unsure_ns[phase]);
   }
 }
@@ -126,14 +136,14 @@ bool CommunicatesOnGpu(const Rank& rank) {
 
 GpuLoad OfMarks(const Rank& rank, const StepAggregate& steps) {
   GpuLoad load{.source = GpuLoad::kMarks, .math_ns = steps.gpu.busy_ns, .idle_ns = steps.gpu.idle_ns};
-  Scale(load, Share(steps.steps, steps.gpu.marked_steps));
+  Scale(load, Share(steps.steps, steps.gpu.weighted_steps));
   // The steps that have marks may hold more than their part of a rare pause.
   for (const pb::Phase phase : kPhases)
     load.idle_ns[phase] = std::min(load.idle_ns[phase], steps.phase_ns[phase]);
   AddWaits(load, steps);
   AddMissedPauses(load, steps);
   if (const std::optional<double> utilisation = Utilisation(steps)) {
-    AddUtilisation(load, steps, *utilisation);
+    AddUtilisation(load, steps, *utilisation, UtilisationCountsClearing(rank, steps));
   } else {
     DoubtIdleTimeOfLaunching(load, steps);
   }
@@ -148,7 +158,9 @@ GpuLoad OfHost(const Rank& rank, const StepAggregate& steps) {
   Move(steps.drained_data_ns, load.unsure_ns[pb::PHASE_DATA], load.idle_ns[pb::PHASE_DATA]);
   // A collective spins while it waits, and one GPU says nothing of another.
   const std::optional<double> utilisation = Utilisation(steps);
-  if (!utilisation || CommunicatesOnGpu(rank) || rank.gpu.changes_device) return load;
+  if (!utilisation || CommunicatesOnGpu(rank) || rank.gpu.changes_device ||
+      UtilisationCountsClearing(rank, steps))
+    return load;
   load.source = GpuLoad::kUtilisation;
   const uint64_t unseen_ns =
       SaturatingSub(ClampToU64(*utilisation * Total(steps.phase_ns)), Total(load.math_ns));

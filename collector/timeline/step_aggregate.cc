@@ -21,12 +21,13 @@ void Usage::Add(const Usage& more) {
   gpu_percent_sum += more.gpu_percent_sum;
 }
 
-void GpuClock::Add(const pb::GpuStep& step) {
+void GpuClock::Add(const pb::GpuStep& step, uint64_t weight) {
   GpuClock one{step.paced_steps(), step.paced_ns(), step.lag_ns()};
   if (step.from_marks()) {
     one.marked_steps = 1;
-    one.busy_ns = ToPhaseTimes(step.phase_ns());
-    one.idle_ns = ToPhaseTimes(step.idle_ns());
+    one.weighted_steps = weight;
+    one.busy_ns = Scaled(ToPhaseTimes(step.phase_ns()), weight);
+    one.idle_ns = Scaled(ToPhaseTimes(step.idle_ns()), weight);
   }
   Add(one);
 }
@@ -36,6 +37,7 @@ void GpuClock::Add(const GpuClock& more) {
   paced_ns += more.paced_ns;
   longest_lag_ns = std::max(longest_lag_ns, more.longest_lag_ns);
   marked_steps += more.marked_steps;
+  weighted_steps += more.weighted_steps;
   AddTimes(busy_ns, more.busy_ns);
   AddTimes(idle_ns, more.idle_ns);
 }

@@ -64,14 +64,16 @@ struct Usage {
 
 // GpuClock sums what is known of some steps from the GPU's side. See the same names in pb.GpuStep.
 struct GpuClock {
-  void Add(const pb::GpuStep& step);
+  // A step with marks stands for `weight` steps.
+  void Add(const pb::GpuStep& step, uint64_t weight);
   void Add(const GpuClock& more);
 
   uint64_t paced_steps = 0;
   uint64_t paced_ns = 0;
   uint64_t longest_lag_ns = 0;
-  // These three are of the steps that have marks.
   uint64_t marked_steps = 0;
+  // These three are of the steps that have marks, each taken as often as its weight says.
+  uint64_t weighted_steps = 0;
   PhaseTimes busy_ns{};
   PhaseTimes idle_ns{};
 };

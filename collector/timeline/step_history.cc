@@ -159,7 +159,19 @@ void StepHistory::PrepareFor(const pb::Step& step) {
   is_provisional_ = step.provisional();
 }
 
+// Samples cannot wait long for their phase. What a job does after its last step is therefore often guessed to
+// be the next forward pass, and only its end shows that none came.
+void StepHistory::RelabelSamplesOfLastSpan(uint64_t end_ns, const pb::Step& step) {
+  if (step.spans().empty()) return;
+  const PhaseSpan last = PhaseSpan::Unpack(*step.spans().rbegin());
+  for (WaitingSample& sample : waiting_samples_) {
+    if (sample.key.source == SampleKey::kSample && sample.time_ns > SaturatingSub(end_ns, last.duration_ns))
+      sample.key.phase = last.phase;
+  }
+}
+
 bool StepHistory::AddStep(uint64_t time_ns, const pb::Step& step) {
+  if (step.unfinished()) RelabelSamplesOfLastSpan(time_ns, step);
   const PhaseTimes times = ToPhaseTimes(step.phase_ns());
   if (step.provisional() && !step.starts_training() && WasIdle(time_ns)) {
     suspended_ = true;
@@ -222,10 +234,11 @@ bool StepHistory::AddGpuStep(const pb::GpuStep& step) {
     const auto found = std::ranges::lower_bound(aggregates, number, {}, &StepAggregate::last_step);
     return found != aggregates.end() && found->first_step <= number ? &*found : nullptr;
   };
-  steady_.gpu.Add(counted);
-  if (StepAggregate* const piece = holder(trend_)) piece->gpu.Add(counted);
+  const uint64_t weight = step.from_marks() ? mark_weights_.Next(counted) : 0;
+  steady_.gpu.Add(counted, weight);
+  if (StepAggregate* const piece = holder(trend_)) piece->gpu.Add(counted, weight);
   if (Slice* const slice = holder(recent_)) {
-    slice->gpu.Add(counted);
+    slice->gpu.Add(counted, weight);
     if (slice->last_step == number) slice->lag_ns = step.lag_ns();
     window_is_stale_ = true;
   }

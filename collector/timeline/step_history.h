@@ -10,6 +10,7 @@
 #include <deque>
 #include <vector>
 
+#include "collector/timeline/mark_weights.h"
 #include "collector/timeline/step_aggregate.h"
 
 namespace stallwatch {
@@ -116,6 +117,7 @@ class StepHistory {
   void NoteOccasions(const pb::Step& step, const PhaseTimes& times);
   bool WasIdle(uint64_t until_ns) const;
   void ForgetOldSlices();
+  void RelabelSamplesOfLastSpan(uint64_t end_ns, const pb::Step& step);
 
   uint64_t steps_ = 0;
   StepAggregate whole_;
@@ -129,6 +131,7 @@ class StepHistory {
   uint64_t trend_piece_ns_ = kSecond;
   std::deque<WaitingSample> waiting_samples_;
   Usage waiting_usage_;
+  MarkWeights mark_weights_;
   std::deque<uint64_t> unsteady_steps_;  // the latest
   bool window_is_stale_ = false;
   bool keeps_recent_only_ = false;

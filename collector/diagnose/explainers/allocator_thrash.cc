@@ -12,24 +12,13 @@
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/cost.h"
+#include "collector/diagnose/support/cudnn_tuning.h"
+#include "collector/timeline/allocator_churn.h"
 #include "collector/timeline/gpu_load.h"
 #include "collector/timeline/lines.h"
 
 namespace stallwatch {
 namespace {
-
-// A free in every fifth step is part of the loop. Rarer ones, as at the end of an epoch, are not.
-constexpr double kMinFreesInStep = 0.2;
-
-// Returns what the allocator's totals have gained in a mean step of the window.
-double GainInStep(const RankView& view, uint64_t AllocatorPoint::* total) {
-  const auto& points = view.rank.gpu.allocator;
-  const auto first =
-      std::ranges::lower_bound(points, view.window().first_step + 1, {}, &AllocatorPoint::step);
-  if (first == points.end()) return 0;
-  return Share(SaturatingSub(points.back().*total, (*first).*total),
-               SaturatingSub(view.rank.current_step(), first->step));
-}
 
 bool EmptiesCache(const Stacks& stacks, uint64_t stack) {
   const std::span<const uint32_t> frames = stacks.FrameIndexes(stack);
@@ -38,35 +27,51 @@ bool EmptiesCache(const Stacks& stacks, uint64_t stack) {
 
 std::string_view ThrashFix(const RankView& view, bool empties_cache, bool unmaps) {
   if (empties_cache) return "remove `torch.cuda.empty_cache()` from the loop";
-  if (GainInStep(view, &AllocatorPoint::retries) > 0) {
+  if (GainInStep(view.rank, view.window(), &AllocatorPoint::retries) > 0) {
     return unmaps ? "memory is nearly full: use a smaller batch"
                   : "memory is nearly full: use a smaller batch, or "
                     "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True";
   }
-  if (view.rank.status.cudnn_benchmark())
-    return "`torch.backends.cudnn.benchmark` tunes each new shape, and then empties the cache: turn it off, "
-           "or pad the inputs to a few shapes";
   return "see what frees GPU memory at that line in every step, and keep that memory";
+}
+
+// Time that the host spends while the GPU is busy is not lost.
+uint64_t WhileGpuIdles(const RankView& view, uint64_t host_ns) {
+  return std::min(host_ns, SaturatingSub(view.window().TrainingNs(), BusyNs(view.rank)));
+}
+
+std::optional<Finding> DescribeTuning(const RankView& view, uint64_t tuning_ns) {
+  const std::optional<Cost> cost = Judge(view, view.window(), {WhileGpuIdles(view, tuning_ns)});
+  if (!cost) return std::nullopt;
+  Finding finding = LastingFinding(catalog::kAllocatorThrash, *cost);
+  finding.message =
+      "cuDNN keeps tuning convolutions, for " + DescribeShareOfStep(view.window(), cost->lost_ns);
+  finding.location = FirstPlace(TopLines(view.stacks(), view.window(),
+                                         [&](const SampleKey& key) { return IsCallOfTuning(view, key); }));
+  Advise(finding, view, *cost,
+         "`torch.backends.cudnn.benchmark` tunes each new shape, and then empties the cache: turn it off, "
+         "or pad the inputs to a few shapes");
+  return finding;
 }
 
 std::optional<Finding> DetectAllocatorThrash(const RankView& view) {
   const StepAggregate& window = view.window();
   const Stacks& stacks = view.stacks();
-  const double own_frees = window.PerStep(window.Count(pb::COUNTER_FREES));
-  const bool unmaps = own_frees < kMinFreesInStep;
-  const double frees = unmaps ? GainInStep(view, &AllocatorPoint::frees) : own_frees;
-  if (frees < kMinFreesInStep) return std::nullopt;
+  const bool unmaps = !CallsCudaFree(window);
+  const double frees = FreesInStep(view.rank, window);
+  if (frees < kMinFreesOfLoop) return std::nullopt;
 
-  const bool retries = GainInStep(view, &AllocatorPoint::retries) > 0;
+  const bool retries = GainInStep(view.rank, window, &AllocatorPoint::retries) > 0;
+  // An allocator that is out of room frees in any operator, and a convolution is no exception.
+  if (const uint64_t tuning_ns = retries ? 0 : TuningNs(view); tuning_ns > 0)
+    return DescribeTuning(view, tuning_ns);
   const std::vector<Line> lines = TopLines(stacks, window, [&](const SampleKey& key) {
     if (!unmaps) return key.source == SampleKey::kGpuCall && key.call == pb::GpuCall::FREE;
     // An allocator that is out of room unmaps and maps inside whichever operator needs the memory.
     return IsTrainingSample(key) && key.Computes() &&
            (EmptiesCache(stacks, key.stack) || (retries && key.in_operator == pb::OPERATOR_INSIDE));
   });
-  // Time that the host spends in these calls while the GPU is busy is not lost.
-  const uint64_t lost_ns = std::min(unmaps ? Sum(lines).ns : window.Count(pb::WAIT_GPU_MEMORY),
-                                    SaturatingSub(window.TrainingNs(), BusyNs(view.rank)));
+  const uint64_t lost_ns = WhileGpuIdles(view, unmaps ? Sum(lines).ns : window.Count(pb::WAIT_GPU_MEMORY));
   const std::optional<Cost> cost = Judge(view, window, {lost_ns});
   if (!cost) return std::nullopt;
 
@@ -78,7 +83,10 @@ std::optional<Finding> DetectAllocatorThrash(const RankView& view) {
   finding.notes.push_back(
       absl::StrFormat("a step frees memory %.1f times, where a settled one never does", frees));
   const bool empties_cache = !lines.empty() && EmptiesCache(stacks, lines.front().heaviest.stack);
-  Advise(finding, view, *cost, ThrashFix(view, empties_cache, unmaps));
+  // No gain is promised, since much of the cost is unseen: mapping, the calls of the thread that runs
+  // backward, and the clearing of memory. On an H100, steps gained 3.7x and 7.8x where the calls that are
+  // seen explain 1.5x.
+  finding.help = ThrashFix(view, empties_cache, unmaps);
   return finding;
 }
 
@@ -89,7 +97,7 @@ constexpr FindingType catalog::kAllocatorThrash = {
     .meaning = "Steady steps allocate and free GPU memory.",
     .rule =
         "A lasting slowness in `cudaMalloc` and `cudaFree`, which a settled job does not call, or in "
-        "unmapping expandable segments.",
+        "unmapping expandable segments. Where `cudnn.benchmark` empties the cache, its tuning counts too.",
     .fixes =
         "Remove `torch.cuda.empty_cache()`. If memory is nearly full, use a smaller batch or expandable "
         "segments. If shapes vary, turn `cudnn.benchmark` off.",

@@ -12,6 +12,7 @@
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/cost.h"
+#include "collector/diagnose/support/cudnn_tuning.h"
 #include "collector/timeline/gpu_load.h"
 #include "collector/timeline/gpu_time.h"
 #include "collector/timeline/lines.h"
@@ -37,6 +38,8 @@ std::optional<Finding> DetectHostSync(const RankView& view) {
   if (syncs < kMinSyncsInStep) return std::nullopt;
   const Stacks& stacks = view.stacks();
   const std::vector<Line> lines = TopLines(stacks, window, IsSync);
+  // `allocator-thrash` has the fix for those of cuDNN's tuning.
+  if (!lines.empty() && IsCallOfTuning(view, lines.front().heaviest)) return std::nullopt;
   const auto syncs_often = [&](const SampleKey& key) {
     const auto line = std::ranges::find(lines, stacks.LineToBlame(key.stack), &Line::frame);
     return line != lines.end() && line->frame != nullptr &&

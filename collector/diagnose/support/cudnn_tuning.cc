@@ -1,0 +1,41 @@
+#include "collector/diagnose/support/cudnn_tuning.h"
+
+#include <absl/strings/match.h>
+
+#include <algorithm>
+
+#include "collector/timeline/allocator_churn.h"
+#include "collector/timeline/lines.h"
+
+namespace stallwatch {
+namespace {
+
+bool IsInConvolution(const Stacks& stacks, uint64_t stack) {
+  const std::span<const uint32_t> frames = stacks.FrameIndexes(stack);
+  if (frames.empty()) return false;
+  const pb::Frame& frame = stacks.FrameAt(frames.front());
+  const auto is_called = [&](const char* call) { return absl::StrContains(frame.source(), call); };
+  return frame.file().ends_with("nn/modules/conv.py") ||
+         std::ranges::any_of(std::array{"conv1d(", "conv2d(", "conv3d(", "conv_transpose"}, is_called);
+}
+
+}  // namespace
+
+bool IsCallOfTuning(const RankView& view, const SampleKey& key) {
+  return view.rank.status.cudnn_benchmark() && key.source == SampleKey::kGpuCall && IsTraining(key.phase) &&
+         (key.call == pb::GpuCall::SYNC || key.call == pb::GpuCall::FREE) &&
+         IsInConvolution(view.stacks(), key.stack);
+}
+
+uint64_t TuningNs(const RankView& view) {
+  const StepAggregate& window = view.window();
+  const uint64_t calls = Sum(window, [&](const SampleKey& key) { return IsCallOfTuning(view, key); }).count;
+  if (window.PerStep(calls) < kMinFreesOfLoop) return 0;
+  const uint64_t forward_ns = Sum(window, [&](const SampleKey& key) {
+                                return IsTrainingSample(key) && IsInConvolution(view.stacks(), key.stack);
+                              }).ns;
+  // Backward tunes up to two convolutions for each of forward's, and shows no line for them.
+  return forward_ns + std::min(window.phase_ns[pb::PHASE_BACKWARD], 2 * forward_ns);
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,18 @@
+// Says how often a rank's steady steps give GPU memory back to the driver.
+#pragma once
+
+#include "collector/timeline/rank.h"
+
+namespace stallwatch {
+
+// A free in every fifth step is part of the loop. Rarer ones, as at the end of an epoch, are not.
+constexpr double kMinFreesOfLoop = 0.2;
+
+// Returns what one of the allocator's totals has gained in a mean one of the steps.
+double GainInStep(const Rank& rank, const StepAggregate& steps, uint64_t AllocatorPoint::* total);
+
+// Expandable segments are unmapped without a call of cudaFree.
+bool CallsCudaFree(const StepAggregate& steps);
+double FreesInStep(const Rank& rank, const StepAggregate& steps);
+
+}  // namespace stallwatch
