@@ -91,11 +91,13 @@ enum class KernelTimes : uint32_t {
   kYes,
 };
 
+enum class MarkRate : uint32_t { kNone, kFull, kQuarter };
+
 template <uint32_t threads>
 struct SharedGpu {
   // The collector writes these two.
   std::atomic<KernelTimes> times_wanted;
-  std::atomic<uint32_t> marks_wanted;
+  std::atomic<MarkRate> marks_wanted;
 
   // The process writes the rest.
   std::atomic<uint32_t> has_captured;     // The process has begun to capture a CUDA graph.

@@ -53,7 +53,7 @@ GpuWatcher::GpuWatcher(HostGpus& host, uint32_t process, int pid, SharedProcess&
       sink_(std::move(sink)),
       launches_(shared),
       policy_(host.mode) {
-  shared_.cuda.marks_wanted = host.mode != GpuTimingMode::kPassive ? 1 : 0;
+  shared_.cuda.marks_wanted = host.mode != GpuTimingMode::kPassive ? MarkRate::kFull : MarkRate::kNone;
   shared_.cuda.times_wanted = policy_.wanted();
 }
 
@@ -129,6 +129,8 @@ void GpuWatcher::WriteUnseenError(const pb::Record& exception) {
 }
 
 void GpuWatcher::AddStep(const pb::Record& record) {
+  if (record.gpu_step().from_marks())
+    shared_.cuda.marks_wanted = mark_policy_.RateAfter(record.time_ns(), record.gpu_step());
   if (record.has_gpu_step()) return policy_.AddGpuStep(record.gpu_step());
   if (shared_.cuda.has_captured.load() != 0) policy_.NoteGraphs();
   goes_backward_ = record.step().backward_passes() > 0;

@@ -2,7 +2,7 @@
 //
 // The shim numbers kernels for its own process, so each record from a ring passes through here to get the
 // trace's kernel ids. At each pulse the watcher adds the counts of launches and NVML's view of the GPU. It
-// also tells the shim, through shared memory, when to take kernel times.
+// also tells the shim, through shared memory, when to take kernel times and how often to mark.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -14,6 +14,7 @@
 #include "collector/live/gpu/kernel_table.h"
 #include "collector/live/gpu/kernel_time_policy.h"
 #include "collector/live/gpu/launch_meter.h"
+#include "collector/live/gpu/mark_policy.h"
 
 namespace stallwatch {
 
@@ -61,6 +62,7 @@ class GpuWatcher {
   RecordSink sink_;
   LaunchMeter launches_;
   KernelTimePolicy policy_;
+  MarkPolicy mark_policy_;
   absl::btree_map<uint32_t, pb::GpuDevice> devices_;  // The key is CUDA's index of the device.
   absl::btree_map<std::string, GpuMonitor::Cursor> cursors_;
   uint64_t windows_ = 0;

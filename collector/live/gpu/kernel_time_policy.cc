@@ -27,7 +27,8 @@ constexpr uint64_t kCallNs = 25 * kMicrosecond;
 constexpr uint64_t kAddedToLaunchNs = 5 * kMicrosecond;
 constexpr double kMinWaitingShare = 0.1;
 // Launching stays about 15% slower, which a step pays for wherever the GPU waits for launches.
-constexpr double kMaxShareAwaitingLaunches = 0.05;
+constexpr double kMaxShareAwaitingLaunches = 0.03;
+constexpr double kMinShareOfLaunchingPhase = 0.1;
 
 // Steps may be this much slower in a window. Windows are at most a twentieth of the time, so that is 0.5% of
 // the run.
@@ -65,10 +66,14 @@ bool KernelTimePolicy::StepGroup::IsSlowerThan(uint64_t usual_ns, double budget)
   return std::ranges::min(durations_ns) > usual_ns * (1 + budget);
 }
 
+uint64_t KernelTimePolicy::StepGroup::WaitedNs() const {
+  return SaturatingSub(waited_ns, round_trips * kCallNs) +
+         SaturatingSub(in_launch_ns, Total(launches) * kCallNs);
+}
+
 bool KernelTimePolicy::StepGroup::HidesCost() const {
   const uint64_t count = Total(launches);
-  const uint64_t waiting_ns = std::max(queued_ns, SaturatingSub(waited_ns, round_trips * kCallNs) +
-                                                      SaturatingSub(in_launch_ns, count * kCallNs));
+  const uint64_t waiting_ns = std::max(queued_ns, WaitedNs());
   return count > 0 && waiting_ns >= count * kAddedToLaunchNs &&
          Share(waiting_ns, total_ns) >= kMinWaitingShare;
 }
@@ -81,13 +86,17 @@ bool KernelTimePolicy::StepGroup::LaunchesLittle() const {
 // pass of a ResNet. Marks give only an upper bound on that time, so NVML's reading may lower it.
 bool KernelTimePolicy::KeepsGpuFed(const StepGroup& group) const {
   if (!idle_in_step_ns_) return idle_share_.value_or(0) <= kMaxShareAwaitingLaunches;
-  const uint64_t steps = group.durations_ns.size();
-  uint64_t awaiting_ns = 0;
-  for (const pb::Phase phase : kPhases)
-    awaiting_ns += std::min((*idle_in_step_ns_)[phase] * steps, group.launches[phase] * kCallNs);
-  const double for_other_work = Share(Total(*idle_in_step_ns_) * steps - awaiting_ns, group.total_ns);
-  return Share(awaiting_ns, group.total_ns) <= kMaxShareAwaitingLaunches ||
-         (idle_share_ && *idle_share_ - for_other_work <= kMaxShareAwaitingLaunches);
+  const double step_ns = Share(group.total_ns, group.durations_ns.size());
+  // A host that waits for its GPU has time to spare. A phase that hardly launches, such as one that logs or
+  // loads, then leaves the GPU idle for just as long whatever launches cost.
+  const bool has_slack = group.WaitedNs() >= Total(group.launches) * kAddedToLaunchNs;
+  uint64_t excused_ns = 0;
+  for (const pb::Phase phase : kPhases) {
+    if (has_slack && Share(group.launches[phase], Total(group.launches)) < kMinShareOfLaunchingPhase)
+      excused_ns += (*idle_in_step_ns_)[phase];
+  }
+  const double idle_share = std::min(Share(Total(*idle_in_step_ns_), step_ns), idle_share_.value_or(1));
+  return idle_share - Share(excused_ns, step_ns) <= kMaxShareAwaitingLaunches;
 }
 
 void KernelTimePolicy::AddGpuState(const pb::GpuState& state) {

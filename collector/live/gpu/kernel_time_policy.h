@@ -56,6 +56,7 @@ class KernelTimePolicy {
     bool Has(size_t steps, uint64_t min_ns) const;
     uint64_t MedianNs() const;
     bool IsSlowerThan(uint64_t usual_ns, double budget) const;
+    uint64_t WaitedNs() const;
     bool HidesCost() const;
     bool LaunchesLittle() const;
 

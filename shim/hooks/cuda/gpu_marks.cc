@@ -15,7 +15,7 @@
 namespace stallwatch::shim {
 namespace {
 
-// A mark takes three calls of a microsecond or two each, so one in this time costs about 0.1% of it.
+// With cold caches a mark takes 18 us of an H100's host, so one in this time costs 0.45% of it.
 constexpr int64_t kTimeForMark = 4 * kMillisecond;
 // A host that is far ahead queues many steps at once, so unused time is saved up for this many marks.
 constexpr int64_t kMaxMarks = 1024;
@@ -65,9 +65,14 @@ class Marks {
   MarkPlaces places_;
 };
 
+// At a quarter of the rate, time is saved up four times as slowly.
+int64_t SavingDivisor() {
+  return shared_process->cuda.marks_wanted.load(std::memory_order_relaxed) == MarkRate::kQuarter ? 4 : 1;
+}
+
 bool Marks::IsInRun(wire::Event event, uint64_t now_ns) {
   const auto passed_ns = static_cast<int64_t>(now_ns - std::exchange(saved_until_ns_, now_ns));
-  saved_ns_ = std::min(saved_ns_ + passed_ns, kMaxMarks * kTimeForMark);
+  saved_ns_ = std::min(saved_ns_ + passed_ns / SavingDivisor(), kMaxMarks * kTimeForMark);
   const bool has_whole_step = updates_in_run_ >= kUpdatesInRun || !places_.has_trained();
   if (is_in_run_ && saved_ns_ <= (has_whole_step ? 0 : -kMaxMarks * kTimeForMark)) is_in_run_ = false;
   if (!is_in_run_ && saved_ns_ >= kMarksToBeginRun * kTimeForMark) {
@@ -158,7 +163,8 @@ bool Marks::Read(const Recording& recording, uint64_t now_ns) {
 
 uint64_t Marks::NextDueNs() const {
   if (is_in_run_) return 0;
-  const uint64_t next_run_ns = saved_until_ns_ + (kMarksToBeginRun * kTimeForMark - saved_ns_);
+  const uint64_t next_run_ns =
+      saved_until_ns_ + (kMarksToBeginRun * kTimeForMark - saved_ns_) * SavingDivisor();
   return read_ < placed_ ? std::min(next_run_ns, read_ns_ + kBetweenReadings) : next_run_ns;
 }
 
@@ -197,7 +203,7 @@ STALLWATCH_ADD_HANDLER(after_fork, StopMarksInChild)
 
 void AllowGpuMarks() {
   MarkState before = MarkState::kNoLaunchYet;
-  if (shared_process->cuda.marks_wanted.load() != 0 &&
+  if (shared_process->cuda.marks_wanted.load() != MarkRate::kNone &&
       mark_state.compare_exchange_strong(before, MarkState::kAllowed))
     next_gpu_mark_ns = 0;
 }

@@ -15,7 +15,9 @@ struct Loop {
   double slowdown_while_timed = 1;
   double slowdown_afterwards = 1;
   uint64_t queued_ms = 0;  // as marks show it
-  uint64_t idle_ms = 0;    // the most that marks allow
+  // By the marks, the GPU idles for at most this long in the phase that launches, and in one that does not.
+  uint64_t idle_ms = 0;
+  uint64_t logging_ms = 0;
   std::optional<uint32_t> utilisation_percent;
   bool loses_records = false;
 };
@@ -58,6 +60,7 @@ struct Job {
     marked.set_from_marks(true);
     marked.set_busy_ns(loop.queued_ms * kMillisecond);
     marked.add_idle_ns(loop.idle_ms * kMillisecond);
+    marked.add_idle_ns(loop.logging_ms * kMillisecond);
     if (loop.queued_ms > 0) policy.AddGpuStep(marked);
     pb::GpuState state;
     if (loop.utilisation_percent) state.set_utilisation_percent(*loop.utilisation_percent);
@@ -157,15 +160,24 @@ TEST_CASE("a host that never waits is timed if its GPU is behind, or if it launc
   CHECK(job.windows == 1);
 }
 
-TEST_CASE("a host that waits long is timed only if its GPU hardly waits for launches") {
-  Loop loop{.launches = 2000, .queued_ms = 40, .idle_ms = 60};
+TEST_CASE("a host whose GPU falls behind is timed only if that GPU hardly waits for launches") {
+  Loop loop{.launches = 600, .queued_ms = 40, .idle_ms = 60};
   bool is_timed = true;
-  SECTION("by NVML") { loop.utilisation_percent = 97; }
-  SECTION("by the marks alone") { loop.idle_ms = 4; }
-  SECTION("since it idles for other work") { loop.launches = 150; }
-  SECTION("but for the host's other work") { loop.launches = 1600, loop.utilisation_percent = 77; }
-  SECTION("and not if NVML says that it does") { loop.utilisation_percent = 77, is_timed = false; }
+  SECTION("by NVML") { loop.utilisation_percent = 98; }
+  SECTION("by the marks alone") { loop.idle_ms = 2; }
+  SECTION("though it waits for logging") {
+    loop.utilisation_percent = 80;
+    loop.logging_ms = 19;
+  }
+  SECTION("and not if NVML says that it does") {
+    loop.utilisation_percent = GENERATE(77, 85, 95);
+    is_timed = false;
+  }
   SECTION("and not if that is unknown") { is_timed = false; }
+  SECTION("and not if the host never waits, so that launches delay its logging") {
+    loop = {.waiting_ms = 0, .launches = 600, .queued_ms = 40, .logging_ms = 19, .utilisation_percent = 80};
+    is_timed = false;
+  }
   Job job;
   job.Run(loop, 5);
   CHECK(job.windows == (is_timed ? 1 : 0));
