@@ -51,13 +51,14 @@ struct LastLaunches {
   }
 
   // Does the same for a thread beside which no other launches. A locked instruction waits for all earlier
-  // reads, which in a launch miss the cache, and so it is a quarter of a wrapper's cost.
+  // reads, which in a launch miss the cache, so it costs far more here than in a tight loop.
   void AddAlone(uint32_t kernel) {
     const uint32_t place = launched.load(std::memory_order_relaxed);
     launched.store(place + 1, std::memory_order_relaxed);
     kernels[place % kKept].store(kernel, std::memory_order_relaxed);
   }
 
+  bool HasAny() const { return launched.load(std::memory_order_relaxed) != 0; }
   uint32_t At(uint32_t place) const { return kernels[place % kKept].load(std::memory_order_relaxed); }
 
   uint32_t CountUnfinished() const {
@@ -91,7 +92,7 @@ enum class KernelTimes : uint32_t {
   kYes,
 };
 
-enum class MarkRate : uint32_t { kNone, kFull, kQuarter };
+enum class MarkRate : uint32_t { kNone, kFull, kLow };
 
 template <uint32_t threads>
 struct SharedGpu {

@@ -1,5 +1,5 @@
 /* Puts the wrappers that a job calls most on one page for each version of CUDA. An operator of PyTorch pushes
-   the shim's pages out of the processor's caches, and finding one again is a third of what a wrapper costs. */
+   the shim's pages out of the processor's caches, and finding one again is much of what a wrapper costs. */
 SECTIONS {
   .text.launches : {
     . = ALIGN(4096);

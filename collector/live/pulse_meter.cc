@@ -230,8 +230,7 @@ pb::Pulse PulseMeter::Take(WatchedProcess& rank, const Job& job) {
   pb::Pulse pulse;
   pulse.set_frozen_ns(rank.freezes().TakeFrozenNs());
   pulse.set_gpu_calls(gpu_calls_.Take(CountGpuCalls(rank.shared())));
-  if (rank.shared().cuda.last_launches.launched.load() > 0)
-    pulse.set_gpu(rank.shared().cuda.stepping_device.load());
+  if (rank.shared().cuda.last_launches.HasAny()) pulse.set_gpu(rank.shared().cuda.stepping_device.load());
   pulse.set_loads_gpu_code(rank.shared().cuda.loading_threads.load() != 0);
   pulse.set_dropped_records(rank.dropped_records());
   pulse.set_suspended(stat.ThreadState() == pb::THREAD_STOPPED);

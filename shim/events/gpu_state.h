@@ -19,7 +19,7 @@ inline bool IsCapturing() { return open_captures.load(std::memory_order_relaxed)
 // which touches no further page.
 inline bool HasLaunched() {
   return follows_gpu.load(std::memory_order_relaxed) && shared_process != nullptr &&
-         shared_process->cuda.last_launches.launched.load(std::memory_order_relaxed) != 0;
+         shared_process->cuda.last_launches.HasAny();
 }
 
 // The device that the calling thread last chose with cudaSetDevice.

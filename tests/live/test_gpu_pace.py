@@ -214,7 +214,7 @@ def test_quick_steps_get_no_more_events_than_their_budget(tmp_path):
     assert len(marked_steps(run)) > 100
 
 
-def test_quick_steps_beside_an_idle_gpu_get_a_quarter_of_those_events(tmp_path):
+def test_quick_steps_beside_an_idle_gpu_get_an_eighth_of_those_events(tmp_path):
     script = """
         end = time.monotonic() + 12
         while time.monotonic() < end:
@@ -223,8 +223,8 @@ def test_quick_steps_beside_an_idle_gpu_get_a_quarter_of_those_events(tmp_path):
     """
     run = train(tmp_path, GPU_MODEL, script, gpu=LOGGED, env=mode("off"))
     times = [event["start"] for event in truth(run, "event")]
-    # The full rate would give at least 1,000 in these 5 s. A quarter gives 312, and a run of 128 and its last step.
-    assert 0 < sum(time > times[-1] - 5e9 for time in times) < 600
+    # The full rate would give at least 1,000 in these 5 s. An eighth gives 156, and a run of 64 and its last step.
+    assert 0 < sum(time > times[-1] - 5e9 for time in times) < 300
 
 
 def test_gpu_time_goes_to_the_line_that_launched_it_in_every_phase(tmp_path):

@@ -35,13 +35,19 @@ def torch_functions() -> dict[str, ctypes.c_size_t]:
     return {name: function_of(member) for name, member in members.items() if type(member) in DEFINITION_WORD}
 
 
-def mappings(library: str) -> list[range]:
-    lines = [line for line in Path("/proc/self/maps").read_text().splitlines() if line.endswith(library)]
-    return [range(*(int(bound, 16) for bound in line.split()[0].split("-"))) for line in lines]
+def mappings(library: str) -> dict[range, str]:
+    """Returns the library's addresses in order, each with its permissions, such as `rw-p`."""
+    lines = [line.split() for line in Path("/proc/self/maps").read_text().splitlines() if line.endswith(library)]
+    return {range(*(int(bound, 16) for bound in line[0].split("-"))): line[1] for line in lines}
+
+
+def extent(library: str) -> range:
+    parts = list(mappings(library))
+    return range(parts[0].start, parts[-1].stop)
 
 
 def function_offsets() -> dict[str, int]:
-    base = mappings("libtorch_python.so")[0].start
+    base = extent("libtorch_python.so").start
     return {name: slot.value - base for name, slot in torch_functions().items()}
 
 
@@ -49,11 +55,11 @@ class HookSwitch:
     """The hooks are in at first. Switch them between steps, on the thread that trains."""
 
     def __init__(self, bare_offsets: dict[str, int]) -> None:
-        shim, base = mappings("libstallwatch.so"), mappings("libtorch_python.so")[0].start
+        shim, base = extent("libstallwatch.so"), extent("libtorch_python.so").start
         self.builtins = [
             (slot, slot.value, base + bare_offsets[name])
             for name, slot in torch_functions().items()
-            if any(slot.value in part for part in shim)
+            if slot.value in shim
         ]
         self.torch = ctypes.PyDLL("libtorch_cpu.so")
         self.state = ctypes.create_string_buffer(STATE_BYTES)

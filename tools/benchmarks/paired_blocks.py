@@ -12,11 +12,14 @@ import random
 import time
 from pathlib import Path
 
+import torch
 from watchers import Watcher, make_watcher
 from workloads import Loop, prepare_torch
 
 # The shim does some things only in a job's first steps, and a long job does not pay for those again.
 WARM_UP_STEPS = 30
+# On a GPU that includes marking at the full rate, for 3 s.
+WARM_UP_ON_GPU_S = 5
 
 
 def time_pairs(loop: Loop, watcher: Watcher, seconds: float) -> tuple[list[list[float]], int]:
@@ -44,6 +47,11 @@ def main() -> None:
     loops = {name: Loop(name) for name in plan["workloads"]}
     for loop in loops.values():
         loop.run(WARM_UP_STEPS)
+    warm_up_steps = WARM_UP_STEPS * len(loops)
+    until = time.monotonic() + WARM_UP_ON_GPU_S
+    while torch.cuda.is_initialized() and time.monotonic() < until:
+        next(iter(loops.values())).run(WARM_UP_STEPS)
+        warm_up_steps += WARM_UP_STEPS
     watcher.prepare()
     # A watcher's own processes have been started by now, and keep the other cores. The job has a second thread on a
     # GPU, which runs backward while the first waits.
@@ -55,7 +63,7 @@ def main() -> None:
     # PyTorch aborts if its backward thread still wants the GIL as Python ends, which is likely on one core.
     time.sleep(0.1)
     pairs = {name: result[0] for name, result in results.items()}
-    watched_steps = sum(WARM_UP_STEPS + result[1] for result in results.values())
+    watched_steps = warm_up_steps + sum(result[1] for result in results.values())
     Path("result.json").write_text(json.dumps({"pairs": pairs, "watched_steps": watched_steps}))
 
 

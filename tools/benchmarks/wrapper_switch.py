@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import ctypes
 import mmap
-from pathlib import Path
 
 import numpy
 import torch
-from hook_switch import WORD, mappings
+from hook_switch import WORD, extent, mappings
 
 CALLERS = ("/libtorch_cuda.so", "/libc10_cuda.so", "/libtorch_cpu.so", "/libtorch_python.so")
 WRAPPED = (b"cuda", b"__cuda", b"cublas", b"cudnn")
@@ -27,12 +26,11 @@ class SymbolInfo(ctypes.Structure):
     )
 
 
-def writable_data(library: str) -> list[range]:
-    """Returns the library's data, with the part before it that the loader has sealed after filling it."""
-    lines = [line.split() for line in Path("/proc/self/maps").read_text().splitlines() if line.endswith(library)]
-    parts = mappings(library)
-    places = [place for place, line in enumerate(lines) if line[1] == "rw-p"]
-    found = [parts[each] for each in sorted({*places, places[0] - 1}) if lines[each][1] in ("r--p", "rw-p")]
+def unseal_data(library: str) -> list[range]:
+    """Returns the library's data with the part before it, which the loader has sealed and this makes writable again."""
+    parts = list(mappings(library).items())
+    places = [place for place, (_, permissions) in enumerate(parts) if permissions == "rw-p"]
+    found = [parts[each][0] for each in sorted({*places, places[0] - 1}) if parts[each][1] in ("r--p", "rw-p")]
     for part in found:
         start, size = ctypes.c_void_p(part.start), ctypes.c_size_t(len(part))
         if ctypes.CDLL(None).mprotect(start, size, mmap.PROT_READ | mmap.PROT_WRITE) != 0:
@@ -41,9 +39,9 @@ def writable_data(library: str) -> list[range]:
 
 
 def slots_into_shim(part: range) -> list[ctypes.c_size_t]:
-    shim = mappings("libstallwatch.so")
+    shim = extent("libstallwatch.so")
     words = numpy.ctypeslib.as_array((ctypes.c_size_t * (len(part) // WORD)).from_address(part.start))
-    places = numpy.flatnonzero((words >= shim[0].start) & (words < shim[-1].stop))
+    places = numpy.flatnonzero((words >= shim.start) & (words < shim.stop))
     return [ctypes.c_size_t.from_address(part.start + int(place) * WORD) for place in places]
 
 
@@ -60,7 +58,7 @@ class WrapperSwitch:
     """The wrappers are in at first. Make this after some steps, since the loader fills a slot at its first use."""
 
     def __init__(self) -> None:
-        parts = [part for library in CALLERS if mappings(library) for part in writable_data(library)]
+        parts = [part for library in CALLERS if mappings(library) for part in unseal_data(library)]
         slots = [slot for part in parts for slot in slots_into_shim(part)]
         self.slots = [(slot, slot.value, real) for slot in slots if (real := real_function(slot.value))]
         if torch.cuda.is_initialized() and not self.slots:

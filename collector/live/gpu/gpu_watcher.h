@@ -47,7 +47,7 @@ class GpuWatcher {
   void Finish(uint64_t time_ns);
 
  private:
-  bool HasLaunched() const { return shared_.cuda.last_launches.launched.load() != 0; }
+  bool HasLaunched() const { return shared_.cuda.last_launches.HasAny(); }
   void AddError(pb::CudaError& error);
   void AskForLines();
   void WriteUnseenError(const pb::Record& exception);

@@ -29,6 +29,7 @@ constexpr double kMinWaitingShare = 0.1;
 // Launching stays about 15% slower, which a step pays for wherever the GPU waits for launches.
 constexpr double kMaxShareAwaitingLaunches = 0.03;
 constexpr double kMinShareOfLaunchingPhase = 0.1;
+constexpr uint64_t kMarginOfWaiting = 4;
 
 // Steps may be this much slower in a window. Windows are at most a twentieth of the time, so that is 0.5% of
 // the run.
@@ -95,7 +96,12 @@ bool KernelTimePolicy::KeepsGpuFed(const StepGroup& group) const {
     if (has_slack && Share(group.launches[phase], Total(group.launches)) < kMinShareOfLaunchingPhase)
       excused_ns += (*idle_in_step_ns_)[phase];
   }
-  const double idle_share = std::min(Share(Total(*idle_in_step_ns_), step_ns), idle_share_.value_or(1));
+  // NVML cannot tell a host that only just keeps up, and would not with dearer launches, from one that does
+  // so with ease.
+  const bool keeps_up_easily =
+      group.WaitedNs() >= kMarginOfWaiting * Total(group.launches) * kAddedToLaunchNs;
+  const double idle_share =
+      std::min(Share(Total(*idle_in_step_ns_), step_ns), keeps_up_easily ? idle_share_.value_or(1) : 1);
   return idle_share - Share(excused_ns, step_ns) <= kMaxShareAwaitingLaunches;
 }
 

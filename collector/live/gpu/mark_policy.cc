@@ -28,7 +28,7 @@ MarkRate MarkPolicy::RateAfter(uint64_t time_ns, const pb::GpuStep& marked_step)
     stretch_ = {};
     return MarkRate::kFull;
   }
-  return time_ns >= stretch_.since_ns + kIdleUntilFewerMarksNs ? MarkRate::kQuarter : MarkRate::kFull;
+  return time_ns >= stretch_.since_ns + kIdleUntilFewerMarksNs ? MarkRate::kLow : MarkRate::kFull;
 }
 
 }  // namespace stallwatch

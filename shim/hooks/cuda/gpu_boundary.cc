@@ -41,7 +41,7 @@ STALLWATCH_HOT uint32_t NoteGpuBoundary(const Recording& recording, wire::Event 
     return wire::kCapturing;
   }
   const LastLaunches& launches = shared_process->cuda.last_launches;
-  if (launches.launched.load(std::memory_order_relaxed) == 0) [[unlikely]] {
+  if (!launches.HasAny()) [[unlikely]] {
     return 0;
   }
   between_launches(recording);

@@ -65,17 +65,25 @@ class Marks {
   MarkPlaces places_;
 };
 
-// At a quarter of the rate, time is saved up four times as slowly.
-int64_t SavingDivisor() {
-  return shared_process->cuda.marks_wanted.load(std::memory_order_relaxed) == MarkRate::kQuarter ? 4 : 1;
+// Time is saved up at the rate 1/`divisor`, and a run begins once `to_begin_ns` has been saved.
+struct Saving {
+  int64_t divisor;
+  int64_t to_begin_ns;
+};
+
+// At the low rate, runs are half as long and come every 2 s, so that a change of pace is soon seen.
+Saving CurrentSaving() {
+  const bool is_low = shared_process->cuda.marks_wanted.load(std::memory_order_relaxed) == MarkRate::kLow;
+  return is_low ? Saving{8, kMarksToBeginRun / 2 * kTimeForMark} : Saving{1, kMarksToBeginRun * kTimeForMark};
 }
 
 bool Marks::IsInRun(wire::Event event, uint64_t now_ns) {
   const auto passed_ns = static_cast<int64_t>(now_ns - std::exchange(saved_until_ns_, now_ns));
-  saved_ns_ = std::min(saved_ns_ + passed_ns / SavingDivisor(), kMaxMarks * kTimeForMark);
+  const Saving saving = CurrentSaving();
+  saved_ns_ = std::min(saved_ns_ + passed_ns / saving.divisor, kMaxMarks * kTimeForMark);
   const bool has_whole_step = updates_in_run_ >= kUpdatesInRun || !places_.has_trained();
   if (is_in_run_ && saved_ns_ <= (has_whole_step ? 0 : -kMaxMarks * kTimeForMark)) is_in_run_ = false;
-  if (!is_in_run_ && saved_ns_ >= kMarksToBeginRun * kTimeForMark) {
+  if (!is_in_run_ && saved_ns_ >= saving.to_begin_ns) {
     is_in_run_ = true;
     updates_in_run_ = 0;
   }
@@ -163,8 +171,8 @@ bool Marks::Read(const Recording& recording, uint64_t now_ns) {
 
 uint64_t Marks::NextDueNs() const {
   if (is_in_run_) return 0;
-  const uint64_t next_run_ns =
-      saved_until_ns_ + (kMarksToBeginRun * kTimeForMark - saved_ns_) * SavingDivisor();
+  const Saving saving = CurrentSaving();
+  const uint64_t next_run_ns = saved_until_ns_ + (saving.to_begin_ns - saved_ns_) * saving.divisor;
   return read_ < placed_ ? std::min(next_run_ns, read_ns_ + kBetweenReadings) : next_run_ns;
 }
 

@@ -173,6 +173,11 @@ TEST_CASE("a host whose GPU falls behind is timed only if that GPU hardly waits 
     loop.utilisation_percent = GENERATE(77, 85, 95);
     is_timed = false;
   }
+  SECTION("and not if the host only just keeps up") {
+    loop.utilisation_percent = 98;
+    loop.waiting_ms = 11;
+    is_timed = false;
+  }
   SECTION("and not if that is unknown") { is_timed = false; }
   SECTION("and not if the host never waits, so that launches delay its logging") {
     loop = {.waiting_ms = 0, .launches = 600, .queued_ms = 40, .logging_ms = 19, .utilisation_percent = 80};

@@ -22,8 +22,8 @@ struct MarkedLoop {
 
 TEST_CASE_METHOD(MarkedLoop, "quick steps beside an idle GPU get fewer marks, until either changes") {
   CHECK(Run(200, 10, 0) == MarkRate::kFull);
-  CHECK(Run(60'000, 10, 0) == MarkRate::kQuarter);
-  SECTION("one busy step is no change") { CHECK(Run(1, 30, 25) == MarkRate::kQuarter); }
+  CHECK(Run(60'000, 10, 0) == MarkRate::kLow);
+  SECTION("one busy step is no change") { CHECK(Run(1, 30, 25) == MarkRate::kLow); }
   SECTION("the GPU gets busy") { CHECK(Run(50, 10, 10) == MarkRate::kFull); }
   SECTION("steps get slow") { CHECK(Run(20, 500, 0) == MarkRate::kFull); }
 }
