@@ -3,13 +3,13 @@
 SECTIONS {
   .text.launches : {
     . = ALIGN(4096);
-    *(.text.stallwatch_cuda11_cudaLaunchKernel)
+    *(.text.stallwatch_cuda11_cudaLaunchKernel .text.stallwatch_cuda11_cudaGetLastError)
     *(.text.stallwatch_cublasLtMatmul_11 .text.stallwatch_cublasGemm*Ex_11 .text.stallwatch_cublasSgemm_v2_11)
     . = ALIGN(4096);
-    *(.text.stallwatch_cuda12_cudaLaunchKernel)
+    *(.text.stallwatch_cuda12_cudaLaunchKernel .text.stallwatch_cuda12_cudaGetLastError)
     *(.text.stallwatch_cublasLtMatmul_12 .text.stallwatch_cublasGemm*Ex_12 .text.stallwatch_cublasSgemm_v2_12)
     . = ALIGN(4096);
-    *(.text.stallwatch_cuda13___cudaLaunchKernel)
+    *(.text.stallwatch_cuda13___cudaLaunchKernel .text.stallwatch_cuda13_cudaGetLastError)
     *(.text.stallwatch_cublasLtMatmul_13 .text.stallwatch_cublasGemm*Ex_13 .text.stallwatch_cublasSgemm_v2_13)
   }
 } INSERT BEFORE .text;
