@@ -14,5 +14,9 @@ double GainInStep(const Rank& rank, const StepAggregate& steps, uint64_t Allocat
 // Expandable segments are unmapped without a call of cudaFree.
 bool CallsCudaFree(const StepAggregate& steps);
 double FreesInStep(const Rank& rank, const StepAggregate& steps);
+bool UnmapsSegments(const Rank& rank, const StepAggregate& steps);
+
+// Estimates the GPU's time for clearing the memory that the steps free with cudaFree and allocate again.
+uint64_t ClearingNs(const StepAggregate& steps);
 
 }  // namespace stallwatch

@@ -30,9 +30,12 @@ void Scale(GpuLoad& load, double factor) {
     *times = Scaled(*times, factor);
 }
 
+// NVML counts it as work when the driver clears memory. For expandable segments, how much it clears is
+// unknown.
 std::optional<double> Utilisation(const StepAggregate& steps) {
   if (steps.usage.gpu_readings == 0) return std::nullopt;
-  return Share(steps.usage.gpu_percent_sum, steps.usage.gpu_readings) / 100;
+  const double clearing = Share(ClearingNs(steps), steps.PacedNs());
+  return std::max(0.0, Share(steps.usage.gpu_percent_sum, steps.usage.gpu_readings) / 100 - clearing);
 }
 
 PhaseTimes OwnTimes(const StepAggregate& steps, const PhaseTimes& waits_ns) {
@@ -84,28 +87,22 @@ bool FallsBehind(const GpuLoad& load, const StepAggregate& steps, pb::Phase phas
   return steps.PerStep(load.math_ns[phase]) > kMaxLagOfIdleGpuNs;
 }
 
-// The driver clears the memory that changes hands, which takes an H100 2.7 ms for each GiB, and NVML counts
-// that as work.
-bool UtilisationCountsClearing(const Rank& rank, const StepAggregate& steps) {
-  return FreesInStep(rank, steps) >= kMinFreesOfLoop;
-}
-
-// Gives the work that NVML has seen, and the marks have not, to the phases by their launches. If some of it
-// may be the driver's, none goes to a phase in which the GPU kept up with the host.
-void AddUtilisation(GpuLoad& load, const StepAggregate& steps, double utilisation, bool counts_clearing) {
-  PhaseTimes all_launches{};
-  for (const pb::Phase phase : kPhases) {
-    if (!counts_clearing || FallsBehind(load, steps, phase))
-      all_launches[phase] = steps.Count(pb::COUNTER_LAUNCHES, phase);
-  }
+// Gives the work that NVML has seen, and the marks have not, to the phases by their launches. If an unknown
+// part of it is the driver's, a phase in which the GPU kept up with the host may have had none.
+void AddUtilisation(GpuLoad& load, const StepAggregate& steps, double utilisation, bool has_unknown_part) {
   const uint64_t busy_ns = ClampToU64(utilisation * Total(load.ByPhase()));
+  const GpuLoad of_marks = load;
   // A phase that has no idle time left passes its part on to the others in the next round.
   for (int round = 0; round < 3; ++round) {
     PhaseTimes launches{};
-    for (const pb::Phase phase : kPhases) launches[phase] = load.idle_ns[phase] > 0 ? all_launches[phase] : 0;
-    const PhaseTimes parts_ns =
-        Scaled(launches, Share(SaturatingSub(busy_ns, Total(load.math_ns)), Total(launches)));
-    for (const pb::Phase phase : kPhases) Move(parts_ns[phase], load.idle_ns[phase], load.math_ns[phase]);
+    for (const pb::Phase phase : kPhases)
+      launches[phase] = load.idle_ns[phase] > 0 ? steps.Count(pb::COUNTER_LAUNCHES, phase) : 0;
+    const uint64_t left_ns = SaturatingSub(busy_ns, Total(load.math_ns) + Total(load.unsure_ns));
+    const PhaseTimes parts_ns = Scaled(launches, Share(left_ns, Total(launches)));
+    for (const pb::Phase phase : kPhases) {
+      const bool is_unsure = has_unknown_part && !FallsBehind(of_marks, steps, phase);
+      Move(parts_ns[phase], load.idle_ns[phase], (is_unsure ? load.unsure_ns : load.math_ns)[phase]);
+    }
   }
 }
 
@@ -135,15 +132,15 @@ bool CommunicatesOnGpu(const Rank& rank) {
 }
 
 GpuLoad OfMarks(const Rank& rank, const StepAggregate& steps) {
-  GpuLoad load{.source = GpuLoad::kMarks, .math_ns = steps.gpu.busy_ns, .idle_ns = steps.gpu.idle_ns};
-  Scale(load, Share(steps.steps, steps.gpu.weighted_steps));
+  const MarkedTimes marks = steps.gpu.marks.For(static_cast<double>(steps.steps));
+  GpuLoad load{.source = GpuLoad::kMarks, .math_ns = marks.busy_ns, .idle_ns = marks.idle_ns};
   // The steps that have marks may hold more than their part of a rare pause.
   for (const pb::Phase phase : kPhases)
     load.idle_ns[phase] = std::min(load.idle_ns[phase], steps.phase_ns[phase]);
   AddWaits(load, steps);
   AddMissedPauses(load, steps);
   if (const std::optional<double> utilisation = Utilisation(steps)) {
-    AddUtilisation(load, steps, *utilisation, UtilisationCountsClearing(rank, steps));
+    AddUtilisation(load, steps, *utilisation, UnmapsSegments(rank, steps));
   } else {
     DoubtIdleTimeOfLaunching(load, steps);
   }
@@ -158,8 +155,7 @@ GpuLoad OfHost(const Rank& rank, const StepAggregate& steps) {
   Move(steps.drained_data_ns, load.unsure_ns[pb::PHASE_DATA], load.idle_ns[pb::PHASE_DATA]);
   // A collective spins while it waits, and one GPU says nothing of another.
   const std::optional<double> utilisation = Utilisation(steps);
-  if (!utilisation || CommunicatesOnGpu(rank) || rank.gpu.changes_device ||
-      UtilisationCountsClearing(rank, steps))
+  if (!utilisation || CommunicatesOnGpu(rank) || rank.gpu.changes_device || UnmapsSegments(rank, steps))
     return load;
   load.source = GpuLoad::kUtilisation;
   const uint64_t unseen_ns =

@@ -21,13 +21,25 @@ void Usage::Add(const Usage& more) {
   gpu_percent_sum += more.gpu_percent_sum;
 }
 
-void GpuClock::Add(const pb::GpuStep& step, uint64_t weight) {
+MarkedTimes MarkedTimes::Of(const pb::GpuStep& step) {
+  return {1, ToPhaseTimes(step.phase_ns()), ToPhaseTimes(step.idle_ns())};
+}
+
+MarkedTimes MarkedTimes::For(double count) const {
+  return {count, Scaled(busy_ns, Share(count, steps)), Scaled(idle_ns, Share(count, steps))};
+}
+
+void MarkedTimes::Add(const MarkedTimes& more) {
+  steps += more.steps;
+  AddTimes(busy_ns, more.busy_ns);
+  AddTimes(idle_ns, more.idle_ns);
+}
+
+void GpuClock::Add(const pb::GpuStep& step) {
   GpuClock one{step.paced_steps(), step.paced_ns(), step.lag_ns()};
   if (step.from_marks()) {
     one.marked_steps = 1;
-    one.weighted_steps = weight;
-    one.busy_ns = Scaled(ToPhaseTimes(step.phase_ns()), weight);
-    one.idle_ns = Scaled(ToPhaseTimes(step.idle_ns()), weight);
+    one.marks = MarkedTimes::Of(step);
   }
   Add(one);
 }
@@ -37,9 +49,7 @@ void GpuClock::Add(const GpuClock& more) {
   paced_ns += more.paced_ns;
   longest_lag_ns = std::max(longest_lag_ns, more.longest_lag_ns);
   marked_steps += more.marked_steps;
-  weighted_steps += more.weighted_steps;
-  AddTimes(busy_ns, more.busy_ns);
-  AddTimes(idle_ns, more.idle_ns);
+  marks.Add(more.marks);
 }
 
 // The host's sum is off by at most the lag, and by as much again for each validation in which the GPU caught

@@ -62,20 +62,28 @@ struct Usage {
   uint64_t gpu_percent_sum = 0;
 };
 
+// MarkedTimes sums what marks say of some steps. See the same names in pb.GpuStep.
+struct MarkedTimes {
+  static MarkedTimes Of(const pb::GpuStep& step);
+  // Returns the sum of `count` mean ones of these steps.
+  MarkedTimes For(double count) const;
+  void Add(const MarkedTimes& more);
+
+  double steps = 0;
+  PhaseTimes busy_ns{};
+  PhaseTimes idle_ns{};
+};
+
 // GpuClock sums what is known of some steps from the GPU's side. See the same names in pb.GpuStep.
 struct GpuClock {
-  // A step with marks stands for `weight` steps.
-  void Add(const pb::GpuStep& step, uint64_t weight);
+  void Add(const pb::GpuStep& step);
   void Add(const GpuClock& more);
 
   uint64_t paced_steps = 0;
   uint64_t paced_ns = 0;
   uint64_t longest_lag_ns = 0;
   uint64_t marked_steps = 0;
-  // These three are of the steps that have marks, each taken as often as its weight says.
-  uint64_t weighted_steps = 0;
-  PhaseTimes busy_ns{};
-  PhaseTimes idle_ns{};
+  MarkedTimes marks;  // This also has an estimate for the steps between the marked ones.
 };
 
 // Peaks keeps the two largest values that single steps had, so that outliers can be left out of a mean.

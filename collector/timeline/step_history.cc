@@ -222,6 +222,20 @@ bool StepHistory::AreSteady(uint64_t first, uint64_t last) const {
          (next_unsteady == unsteady_steps_.end() || *next_unsteady > last);
 }
 
+StepHistory::Slice* StepHistory::AddGpuClock(uint64_t number, const GpuClock& clock) {
+  const auto holder = [&](auto& aggregates) {
+    const auto found = std::ranges::lower_bound(aggregates, number, {}, &StepAggregate::last_step);
+    return found != aggregates.end() && found->first_step <= number ? &*found : nullptr;
+  };
+  steady_.gpu.Add(clock);
+  if (StepAggregate* const piece = holder(trend_)) piece->gpu.Add(clock);
+  Slice* const slice = holder(recent_);
+  if (slice == nullptr) return nullptr;
+  slice->gpu.Add(clock);
+  window_is_stale_ = true;
+  return slice;
+}
+
 bool StepHistory::AddGpuStep(const pb::GpuStep& step) {
   const uint64_t number = step.step();
   if (!AreSteady(number, number)) return false;
@@ -230,18 +244,16 @@ bool StepHistory::AddGpuStep(const pb::GpuStep& step) {
     counted.clear_paced_steps();
     counted.clear_paced_ns();
   }
-  const auto holder = [&](auto& aggregates) {
-    const auto found = std::ranges::lower_bound(aggregates, number, {}, &StepAggregate::last_step);
-    return found != aggregates.end() && found->first_step <= number ? &*found : nullptr;
-  };
-  const uint64_t weight = step.from_marks() ? mark_weights_.Next(counted) : 0;
-  steady_.gpu.Add(counted, weight);
-  if (StepAggregate* const piece = holder(trend_)) piece->gpu.Add(counted, weight);
-  if (Slice* const slice = holder(recent_)) {
-    slice->gpu.Add(counted, weight);
-    if (slice->last_step == number) slice->lag_ns = step.lag_ns();
-    window_is_stale_ = true;
+  GpuClock clock;
+  clock.Add(counted);
+  if (step.from_marks()) {
+    const UnmarkedSteps::Gap gap = unmarked_steps_.Before(counted);
+    clock.marks.Add(gap.like_later);
+    if (gap.like_earlier.steps > 0)
+      AddGpuClock(SaturatingSub(number, counted.paced_steps()), {.marks = gap.like_earlier});
   }
+  Slice* const slice = AddGpuClock(number, clock);
+  if (slice != nullptr && slice->last_step == number) slice->lag_ns = step.lag_ns();
   return counted.paced_steps() > 0;
 }
 

@@ -10,8 +10,8 @@
 #include <deque>
 #include <vector>
 
-#include "collector/timeline/mark_weights.h"
 #include "collector/timeline/step_aggregate.h"
+#include "collector/timeline/unmarked_steps.h"
 
 namespace stallwatch {
 
@@ -117,6 +117,8 @@ class StepHistory {
   void NoteOccasions(const pb::Step& step, const PhaseTimes& times);
   bool WasIdle(uint64_t until_ns) const;
   void ForgetOldSlices();
+  // Adds to each sum that holds the step `number`, and returns its slice if that is still kept.
+  Slice* AddGpuClock(uint64_t number, const GpuClock& clock);
   void RelabelSamplesOfLastSpan(uint64_t end_ns, const pb::Step& step);
 
   uint64_t steps_ = 0;
@@ -131,7 +133,7 @@ class StepHistory {
   uint64_t trend_piece_ns_ = kSecond;
   std::deque<WaitingSample> waiting_samples_;
   Usage waiting_usage_;
-  MarkWeights mark_weights_;
+  UnmarkedSteps unmarked_steps_;
   std::deque<uint64_t> unsteady_steps_;  // the latest
   bool window_is_stale_ = false;
   bool keeps_recent_only_ = false;

@@ -108,7 +108,7 @@ def adopt(job: Path, scenario: Scenario, folder: Path):
     replay = scenario.replay(raw, folder)
     found = ", ".join(f"{finding['severity']}[{finding['id']}]" for finding in replay.findings)
     scenario.script.write_text(f"{code}\n# Expect: {found or 'nothing'}\n")
-    scenario.save_recording(raw)
+    scenario.save_recording(without_unused_source(scenario, raw, replay.text, folder / "smaller"))
     scenario.expected_text.write_text(replay.text)
 
 

@@ -46,8 +46,8 @@ std::optional<Finding> DescribeTuning(const RankView& view, uint64_t tuning_ns) 
   Finding finding = LastingFinding(catalog::kAllocatorThrash, *cost);
   finding.message =
       "cuDNN keeps tuning convolutions, for " + DescribeShareOfStep(view.window(), cost->lost_ns);
-  finding.location = FirstPlace(TopLines(view.stacks(), view.window(),
-                                         [&](const SampleKey& key) { return IsCallOfTuning(view, key); }));
+  finding.location = FirstPlace(TopLines(
+      view.stacks(), view.window(), [&](const SampleKey& key) { return IsCallInConvolution(view, key); }));
   Advise(finding, view, *cost,
          "`torch.backends.cudnn.benchmark` tunes each new shape, and then empties the cache: turn it off, "
          "or pad the inputs to a few shapes");

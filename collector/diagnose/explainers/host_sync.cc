@@ -39,7 +39,8 @@ std::optional<Finding> DetectHostSync(const RankView& view) {
   const Stacks& stacks = view.stacks();
   const std::vector<Line> lines = TopLines(stacks, window, IsSync);
   // `allocator-thrash` has the fix for those of cuDNN's tuning.
-  if (!lines.empty() && IsCallOfTuning(view, lines.front().heaviest)) return std::nullopt;
+  if (!lines.empty() && IsCallInConvolution(view, lines.front().heaviest) && TuningNs(view) > 0)
+    return std::nullopt;
   const auto syncs_often = [&](const SampleKey& key) {
     const auto line = std::ranges::find(lines, stacks.LineToBlame(key.stack), &Line::frame);
     return line != lines.end() && line->frame != nullptr &&

@@ -21,16 +21,26 @@ bool IsInConvolution(const Stacks& stacks, uint64_t stack) {
 
 }  // namespace
 
-bool IsCallOfTuning(const RankView& view, const SampleKey& key) {
-  return view.rank.status.cudnn_benchmark() && key.source == SampleKey::kGpuCall && IsTraining(key.phase) &&
-         (key.call == pb::GpuCall::SYNC || key.call == pb::GpuCall::FREE) &&
+bool IsCallInConvolution(const RankView& view, const SampleKey& key) {
+  return key.source == SampleKey::kGpuCall && IsTraining(key.phase) &&
          IsInConvolution(view.stacks(), key.stack);
 }
 
 uint64_t TuningNs(const RankView& view) {
   const StepAggregate& window = view.window();
-  const uint64_t calls = Sum(window, [&](const SampleKey& key) { return IsCallOfTuning(view, key); }).count;
-  if (window.PerStep(calls) < kMinFreesOfLoop) return 0;
+  if (!view.rank.status.cudnn_benchmark()) return 0;
+  const auto in_step = [&](pb::GpuCall::Kind kind) {
+    return window.PerStep(Sum(window, [&](const SampleKey& key) {
+                            return IsCallInConvolution(view, key) && key.call == kind;
+                          }).count);
+  };
+  // Expandable segments call no cudaFree, and leave only the synchronisations. One that follows a copy is for
+  // the convolution's arguments.
+  const double timing_syncs =
+      in_step(pb::GpuCall::SYNC) - in_step(pb::GpuCall::COPY_TO_DEVICE) - in_step(pb::GpuCall::COPY_TO_HOST);
+  if (in_step(pb::GpuCall::FREE) < kMinFreesOfLoop &&
+      (timing_syncs < 1 || !UnmapsSegments(view.rank, window)))
+    return 0;
   const uint64_t forward_ns = Sum(window, [&](const SampleKey& key) {
                                 return IsTrainingSample(key) && IsInConvolution(view.stacks(), key.stack);
                               }).ns;

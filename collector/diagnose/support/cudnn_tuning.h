@@ -8,8 +8,8 @@
 
 namespace stallwatch {
 
-// Returns whether this is a synchronisation or a free that tuning has made.
-bool IsCallOfTuning(const RankView& view, const SampleKey& key);
+// Returns whether this is a call of CUDA that a convolution of a training step has made.
+bool IsCallInConvolution(const RankView& view, const SampleKey& key);
 
 // Returns the host's time for tuning in the window, or 0 if that is no part of the loop.
 uint64_t TuningNs(const RankView& view);

@@ -92,10 +92,14 @@ bool KernelTimePolicy::KeepsGpuFed(const StepGroup& group) const {
   // loads, then leaves the GPU idle for just as long whatever launches cost.
   const bool has_slack = group.WaitedNs() >= Total(group.launches) * kAddedToLaunchNs;
   uint64_t excused_ns = 0;
+  uint64_t exposed_launches = 0;
   for (const pb::Phase phase : kPhases) {
+    const uint64_t idle_ns = (*idle_in_step_ns_)[phase];
     if (has_slack && Share(group.launches[phase], Total(group.launches)) < kMinShareOfLaunchingPhase)
-      excused_ns += (*idle_in_step_ns_)[phase];
+      excused_ns += idle_ns;
+    if (idle_ns > 0 || !has_slack) exposed_launches += group.launches[phase];
   }
+  if (Share(exposed_launches * kAddedToLaunchNs, group.total_ns) <= kMaxCostInTheOpen) return true;
   // NVML cannot tell a host that only just keeps up, and would not with dearer launches, from one that does
   // so with ease.
   const bool keeps_up_easily =
@@ -195,7 +199,8 @@ void KernelTimePolicy::Judge(uint64_t now_ns, const StepGroup& group) {
   const bool had_changed = std::exchange(has_changed_, has_changed);
   if (has_changed && had_changed) rest_ns = kRestInWindowsAfterChange * window_ns_;
   period_steps_ = 0;
-  if (!is_free && !(group.HidesCost() && KeepsGpuFed(group)) && !group.LaunchesLittle()) return;
+  const bool is_hidden = (is_free || group.HidesCost()) && KeepsGpuFed(group);
+  if (mode_ != GpuTimingMode::kAlways && !is_hidden && !group.LaunchesLittle()) return;
   if (plan_ != nullptr) {
     usual_ns_ = std::max<uint64_t>(group.MedianNs(), 1);
     const uint64_t period_ns = timed_until_ns_ == 0 ? kMinToJudgeNs : std::max(rest_ns, kMinToJudgeNs);
@@ -252,9 +257,8 @@ std::string KernelTimePolicy::BlindSpot(bool has_captured, bool has_ended) const
   if (has_captured)
     return "kernel times are not taken after a CUDA graph is made; STALLWATCH_GPU=always takes them";
   if (!has_ended || timed_until_ns_ != 0 || stage_ == Stage::kTiming) return "";
-  return absl::StrCat("kernel times are unknown, because the run was short or ",
-                      plan_ != nullptr ? "a rank" : "the host",
-                      " did not wait long for the GPU; STALLWATCH_GPU=always takes them");
+  return absl::StrCat("kernel times are unknown, because the run was short or they could slow ",
+                      plan_ != nullptr ? "a rank" : "it", "; STALLWATCH_GPU=always takes them");
 }
 
 }  // namespace stallwatch

@@ -112,7 +112,7 @@ TEST_CASE("no rank is timed if one cannot hide the cost") {
   Peers ranks;
   ranks.Run({}, {.waiting_ms = 0}, 0);
   CHECK(ranks.one.windows + ranks.other.windows == 0);
-  CHECK(ranks.one.policy.BlindSpot(false, true).find("a rank did not wait") != std::string::npos);
+  CHECK(ranks.one.policy.BlindSpot(false, true).find("could slow a rank") != std::string::npos);
 }
 
 TEST_CASE("all ranks stop once timing has slowed one") {
@@ -165,6 +165,10 @@ TEST_CASE("a host whose GPU falls behind is timed only if that GPU hardly waits 
   bool is_timed = true;
   SECTION("by NVML") { loop.utilisation_percent = 98; }
   SECTION("by the marks alone") { loop.idle_ms = 2; }
+  SECTION("since it can idle only in a phase without launches") {
+    loop.idle_ms = 0;
+    loop.logging_ms = 19;
+  }
   SECTION("though it waits for logging") {
     loop.utilisation_percent = 80;
     loop.logging_ms = 19;
@@ -186,6 +190,18 @@ TEST_CASE("a host whose GPU falls behind is timed only if that GPU hardly waits 
   Job job;
   job.Run(loop, 5);
   CHECK(job.windows == (is_timed ? 1 : 0));
+}
+
+TEST_CASE("one long kernel does not get a launch-bound loop timed") {
+  const Loop loop{.step_ms = 5, .waiting_ms = 0, .syncs = 0, .queued_ms = 1, .idle_ms = 4};
+  Job job;
+  job.Step(loop);
+  pb::GpuStep late;
+  late.set_from_marks(true);
+  late.set_lag_ns(60 * kMillisecond);
+  job.policy.AddGpuStep(late);
+  job.Run(loop, 5);
+  CHECK(job.windows == 0);
 }
 
 TEST_CASE("only the first window of a young job is one that an old CUPTI may take") {
@@ -226,7 +242,7 @@ TEST_CASE("a host that CUPTI would slow is not timed, and the report says so") {
   job.Run(loop, 60);
   CHECK(job.windows == 0);
   CHECK(job.policy.BlindSpot(false, false).empty());
-  CHECK(job.policy.BlindSpot(false, true).find("did not wait") != std::string::npos);
+  CHECK(job.policy.BlindSpot(false, true).find("could slow it") != std::string::npos);
 }
 
 TEST_CASE("timing stops for good once it has slowed the steps") {
