@@ -23,7 +23,8 @@ __device__ void Spin(int64_t nanoseconds) {
 
 __global__ void SpinKernel(int64_t nanoseconds) { Spin(nanoseconds); }
 
-// It outlasts any check. It gives up after two minutes, in case a driver cannot stop it when its process is killed.
+// It outlasts any check. It gives up after two minutes, in case a driver cannot stop it when its process is
+// killed.
 __global__ void EndlessKernel() { Spin(120'000'000'000); }
 
 __global__ void IllegalAddressKernel(volatile int* nowhere) { *nowhere = 1; }

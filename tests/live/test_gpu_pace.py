@@ -1,7 +1,7 @@
 """The step and its phases on the GPU's clock, held against the stand-in's own log."""
 
 import pytest
-from gpu_job import GPU_MODEL, LOGGED, blind_spots, errors, mode, printed, truth
+from gpu_job import GPU_MODEL, LOGGED, blind_spots, errors, mode, truth
 from harness import need, train
 from recorded import Recorded
 
