@@ -48,14 +48,16 @@ def test_buffers_that_come_back_late_or_never_cost_nothing(tmp_path, state):
 
 
 def test_an_old_cupti_gets_one_window_which_closes_while_the_gpu_idles(tmp_path):
+    def has_marks_after_window(seen):
+        marked = [step.step for step in seen.all("gpu_step") if step.from_marks]
+        has_closed = any("only once" in each.what for each in seen.all("blind_spot"))
+        return has_closed and marked and timed_steps(seen) and marked[-1] > timed_steps(seen)[-1].step + 1
+
     with Run(tmp_path, GPU_STEP, UNTIL_ENOUGH, gpu={**SLOW, "cupti_version": 26}) as run:
-        wait_for_records(run, "windows", lambda seen: any("only once" in each.what for each in seen.all("blind_spot")))
+        wait_for_records(run, "windows", has_marks_after_window)
         run.finish()
     assert [each["name"] for each in truth(run, "cupti") if each["name"] != "flush"] == ["disable"]
-    recorded = Recorded(run)
-    assert_whole(timed_steps(recorded))
-    marked = [step.step for step in recorded.all("gpu_step") if step.from_marks]
-    assert marked[-1] > timed_steps(recorded)[-1].step
+    assert_whole(timed_steps(Recorded(run)))
 
 
 def test_a_profiler_that_reaches_cupti_from_python_is_given_way_to(tmp_path):
