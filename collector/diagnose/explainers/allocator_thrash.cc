@@ -4,7 +4,7 @@
 // in cudaMalloc and cudaFree. Expandable segments use neither call, so there the count is the allocator's
 // own, and the time is that in which the GPU idles at the lines that empty the cache. A cache that only
 // grows, as when shapes vary, frees nothing and must not be flagged. Nor must a job that frees in every step
-// while its GPU stays busy.
+// while its GPU stays busy. Where the frees come from cuDNN's tuning, the time is that of all the tuning.
 #include <absl/strings/str_format.h>
 
 #include <algorithm>

@@ -23,12 +23,13 @@ constexpr uint64_t kMinWindowNs = 100 * kMillisecond;
 
 // On an idle GPU, a launch or a wait costs the host well under this. Time beyond it is waiting.
 constexpr uint64_t kCallNs = 25 * kMicrosecond;
-// CUPTI 13.0 adds 1.5 to 3.5 us to a launch on an H100's host. This leaves room for a slower one.
+// CUPTI 13.0 adds 2 to 3.6 us to a launch on an H100's host. This leaves room for a slower one.
 constexpr uint64_t kAddedToLaunchNs = 5 * kMicrosecond;
 constexpr double kMinWaitingShare = 0.1;
 // Launching stays about 15% slower, which a step pays for wherever the GPU waits for launches.
 constexpr double kMaxShareAwaitingLaunches = 0.03;
 constexpr double kMinShareOfLaunchingPhase = 0.1;
+// A host has much time to spare if it waits this many times as long as CUPTI would take from it.
 constexpr uint64_t kMarginOfWaiting = 4;
 
 // Steps may be this much slower in a window. Windows are at most a twentieth of the time, so that is 0.5% of
@@ -100,8 +101,8 @@ bool KernelTimePolicy::KeepsGpuFed(const StepGroup& group) const {
     if (idle_ns > 0 || !has_slack) exposed_launches += group.launches[phase];
   }
   if (Share(exposed_launches * kAddedToLaunchNs, group.total_ns) <= kMaxCostInTheOpen) return true;
-  // NVML cannot tell a host that only just keeps up, and would not with dearer launches, from one that does
-  // so with ease.
+  // A host that only just keeps the GPU busy would fail to with dearer launches. NVML cannot show that, so
+  // its reading counts only if the host has much time to spare.
   const bool keeps_up_easily =
       group.WaitedNs() >= kMarginOfWaiting * Total(group.launches) * kAddedToLaunchNs;
   const double idle_share =

@@ -54,7 +54,6 @@ STALLWATCH_ADD_HANDLER(after_fork, ResetConstructions)
 }  // namespace
 
 bool HookConstructions() {
-  // `_make_subclass` is a static method, which wraps the builtin.
   MethodDefinition* const make_subclass = DefinitionOf(TensorBaseType().Attribute("_make_subclass"));
   return make_subclass != nullptr && SwapDefinition(*make_subclass, MakeSubclass, real_make_subclass) &&
          SwapBuiltin(Object::Module("torch._C"), "_log_api_usage_once", LogApiUsage, real_log_api_usage);
