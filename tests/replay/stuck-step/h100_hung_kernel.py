@@ -4,7 +4,7 @@ from gpu_check.jobs import faulty
 
 SETUP = {"adopted": True}
 
-faulty.misbehave('/bundle/libtest_kernels.so', 'LaunchEndless')
+faulty.misbehave("/bundle/libtest_kernels.so", "LaunchEndless")
 
 # Expect: error[stuck-step]
 # Mentions: stallwatch::EndlessKernel
