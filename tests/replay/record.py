@@ -99,7 +99,8 @@ def adopt(job: Path, scenario: Scenario, folder: Path):
     places = {place: name for place, name in machine["places"].items() if place != "/"}
     recording = message_classes()["stallwatch.pb.Chunk"].FromString(path.read_bytes())
     replace_text(recording, places, machine["host"])
-    code = (job / "train.py").read_text()
+    # The formatter wants double quotes, and a script cannot change once its recording has been saved.
+    code = (job / "train.py").read_text().replace("'", '"')
     for place, name in places.items():
         code = code.replace(place, name)
     scenario.script.parent.mkdir(exist_ok=True)
