@@ -9,3 +9,4 @@ faulty.tunes_each_shape()
 # Expect: warning[allocator-thrash]
 # Mentions: `torch.backends.cudnn.benchmark` tunes each new shape
 # Never mentions: host-sync
+# Never mentions: empty_cache
