@@ -3,13 +3,31 @@
 SECTIONS {
   .text.launches : {
     . = ALIGN(4096);
-    *(.text.stallwatch_cuda11_cudaLaunchKernel .text.stallwatch_cuda11_cudaGetLastError)
+    *(.text.stallwatch_cuda11_cudaLaunchKernel)
     *(.text.stallwatch_cublasLtMatmul_11 .text.stallwatch_cublasGemm*Ex_11 .text.stallwatch_cublasSgemm_v2_11)
     . = ALIGN(4096);
-    *(.text.stallwatch_cuda12_cudaLaunchKernel .text.stallwatch_cuda12_cudaGetLastError)
+    *(.text.stallwatch_cuda12_cudaLaunchKernel)
     *(.text.stallwatch_cublasLtMatmul_12 .text.stallwatch_cublasGemm*Ex_12 .text.stallwatch_cublasSgemm_v2_12)
     . = ALIGN(4096);
-    *(.text.stallwatch_cuda13___cudaLaunchKernel .text.stallwatch_cuda13_cudaGetLastError)
+    *(.text.stallwatch_cuda13___cudaLaunchKernel)
     *(.text.stallwatch_cublasLtMatmul_13 .text.stallwatch_cublasGemm*Ex_13 .text.stallwatch_cublasSgemm_v2_13)
   }
 } INSERT BEFORE .text;
+
+/* Likewise, these variables are all that a launch reads or writes outside its thread and its tables. They fit one line
+   of the cache, and for each version another holds the functions that those wrappers go on to. */
+SECTIONS {
+  .bss.launches : ALIGN(64) {
+    *(.bss.*shim9launchersE .bss.*last_streamE .bss.*shared_processE .bss.*stepping_positionE .bss.*open_capturesE)
+    *(.bss.*has_counted_launchE* .bss.*follows_gpuE*)
+    . = ALIGN(64);
+    *(.bss.*_cuda11_cudaLaunchKernelE4real)
+    *(.bss.*_cublasLtMatmul_11E4real .bss.*_cublasGemm*Ex_11E4real .bss.*_cublasSgemm_v2_11E4real)
+    . = ALIGN(64);
+    *(.bss.*_cuda12_cudaLaunchKernelE4real)
+    *(.bss.*_cublasLtMatmul_12E4real .bss.*_cublasGemm*Ex_12E4real .bss.*_cublasSgemm_v2_12E4real)
+    . = ALIGN(64);
+    *(.bss.*_cuda13___cudaLaunchKernelE4real)
+    *(.bss.*_cublasLtMatmul_13E4real .bss.*_cublasGemm*Ex_13E4real .bss.*_cublasSgemm_v2_13E4real)
+  }
+} INSERT AFTER .bss;

@@ -4,7 +4,8 @@
 // been relocated and before its constructors, which is where CUDA code registers its kernels. The global
 // scope is then still as the loader searched it, and `dlopen` holds the loader's lock. So this can repeat the
 // loader's search, leaving out the shim: first the global scope, and then the library that `dlopen` was asked
-// for and its dependencies, breadth first. With one copy of each library, nothing is written.
+// for and its dependencies, breadth first. With one copy of each library, only the reference that
+// IsNotWorthWatching names is written.
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -32,6 +33,13 @@ bool MayBeRouted(const char* name) {
   };
   return starts_with("cuda") || starts_with("__cuda") || starts_with("cupti") || starts_with("nccl") ||
          starts_with("cublas") || starts_with("cudnn") || starts_with("_ZN4c10d") || starts_with("_ZN4gloo");
+}
+
+// PyTorch asks for the last error after every launch, and the wrapper for that takes 0.15% of a launch-bound
+// loop. It would learn nothing there: the launch's own wrapper has seen how it went, and when any other call
+// fails, PyTorch asks from libc10_cuda.so.
+bool IsNotWorthWatching(const LoadedLibrary& library, const char* name) {
+  return std::strcmp(name, "cudaGetLastError") == 0 && library.IsCalled("libtorch_cuda.so");
 }
 
 std::optional<LoadedLibrary> FindDependency(const char* name) {
@@ -88,6 +96,7 @@ class Binder {
     if (!LeadsTo(wrapper, reference, version)) return;
     void* const target = FindTarget(reference.name, version);
     if (target == nullptr) return;
+    if (IsNotWorthWatching(library_, reference.name)) return Write(reference.slot, target);
     if (void* const entry = EntryFor(symbol, wrapper, target); entry != wrapper) Write(reference.slot, entry);
   }
 

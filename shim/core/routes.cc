@@ -1,6 +1,7 @@
 #include "shim/core/routes.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <span>
 
 #include "shim/core/loaded_library.h"
@@ -18,7 +19,6 @@ struct Route {
   void* target;
 };
 
-STALLWATCH_THREAD_LOCAL void* routed_target = nullptr;
 [[gnu::used]] constinit Route routes[STALLWATCH_ROUTES] asm("stallwatch_routes") = {};
 
 namespace {
@@ -42,7 +42,7 @@ void* OfferFirstTarget(uint32_t symbol, void* target) {
 // only a variadic one uses rax.
 using Entry = char[32];
 [[gnu::visibility("hidden")]] extern Entry entries[STALLWATCH_ROUTES] asm("stallwatch_route_entries");
-static_assert(sizeof(Route) == 16);
+static_assert(sizeof(Route) == 16 && offsetof(Thread, routed_target) == 0);
 asm(R"(
   .pushsection .text.stallwatch_route_entries, "ax", @progbits
   .balign 32
@@ -51,7 +51,7 @@ stallwatch_route_entries:
   .rept )" STALLWATCH_TEXT(STALLWATCH_ROUTES) R"(
   endbr64
   leaq stallwatch_routes + 16 * .Lroute(%rip), %r11
-  movq stallwatch_routed_target@gottpoff(%rip), %r10
+  movq stallwatch_this_thread@gottpoff(%rip), %r10
   jmp .Lenter_wrapper
   .balign 32
   .set .Lroute, .Lroute + 1

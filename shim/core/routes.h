@@ -10,7 +10,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "shim/core/export.h"
+#include "shim/core/thread.h"
 
 namespace stallwatch::shim {
 
@@ -22,17 +22,15 @@ void* EntryFor(uint32_t symbol, void* wrapper, void* target);
 // Keeps errno.
 void* FindFirstTarget(const char* name, const char* version);
 
-// An entry other than the wrapper's own address sets this variable, and the wrapper takes it before all else.
-extern STALLWATCH_THREAD_LOCAL void* routed_target asm("stallwatch_routed_target");
-
 // This is RealFunction for a library of which there can be several copies. A wrapper must call Get exactly
 // once, before it calls anything else that is wrapped, and MayBeRouted in library_load.cc must know its name.
 template <typename Function>
 class RoutedFunction {
  public:
   Function* Get(const char* name, const char* version = nullptr) {
-    if (void* const target = routed_target; target != nullptr) [[unlikely]] {
-      routed_target = nullptr;
+    // An entry other than the wrapper's own address has left its target here.
+    if (void* const target = this_thread.routed_target; target != nullptr) [[unlikely]] {
+      this_thread.routed_target = nullptr;
       return reinterpret_cast<Function*>(target);
     }
     void* target = first_target_.load(std::memory_order_relaxed);

@@ -8,7 +8,7 @@
 
 namespace stallwatch::shim {
 
-STALLWATCH_THREAD_LOCAL Thread this_thread;
+[[gnu::used]] STALLWATCH_THREAD_LOCAL Thread this_thread;
 constinit std::atomic<bool> has_counted_launch{false};
 constinit std::atomic<bool> has_counted{false};
 constinit std::atomic<bool> follows_gpu{false};

@@ -26,15 +26,18 @@ struct Scratch {
   char record[48 << 10];
 };
 
-struct Thread {
+// A wrapped launch reads most of this, so it is kept within one line of the cache.
+struct alignas(64) Thread {
+  void* routed_target = nullptr;  // routes.h explains this. The assembly in routes.cc needs it to be first.
   SharedThread* shared = nullptr;
   Scratch* scratch = nullptr;
   uint32_t index = 0;
+  uint32_t gpu_device = 0;  // The thread last chose this one with cudaSetDevice.
   bool recording = false;
   bool times_waits = false;
 };
 
-extern STALLWATCH_THREAD_LOCAL Thread this_thread;
+extern STALLWATCH_THREAD_LOCAL Thread this_thread asm("stallwatch_this_thread");
 // Whether any thread has counted a launch since the last boundary, and whether any has counted something
 // else. Most boundaries then need not read the counters, which are out of the cache.
 extern constinit std::atomic<bool> has_counted_launch;

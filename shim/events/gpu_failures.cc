@@ -45,7 +45,7 @@ void RecordFailure(Library library, const char* call, int code, const FailedWork
   uint64_t stack = CaptureStack(recording);
   if (stack == 0 && this_thread.shared->runs_backward.load() != 0) stack = CaptureSteppingStack(recording);
   WriteCudaError(recording.Write(),
-                 {call, code, stack, is_nccl, last_kernels, work.kernel, work.bytes, current_device});
+                 {call, code, stack, is_nccl, last_kernels, work.kernel, work.bytes, this_thread.gpu_device});
 }
 
 void RecordLastError(const char* call, int code) {

@@ -22,9 +22,6 @@ inline bool HasLaunched() {
          shared_process->cuda.last_launches.HasAny();
 }
 
-// The device that the calling thread last chose with cudaSetDevice.
-inline STALLWATCH_THREAD_LOCAL uint32_t current_device = 0;
-
 // Whether the CUDA driver loads Nsight, or another such tool, into this process. The tool then owns CUPTI.
 bool IsUnderNsight();
 

@@ -17,9 +17,13 @@
 
 namespace stallwatch::shim {
 
-// Maps a kernel's address to its row in the slot's LaunchTable. The index uses open addressing, and is at
-// most half full.
-struct RowIndex {
+// Maps a kernel's address to its row in the slot's LaunchTable.
+//
+// Each page that a launch touches costs it some tens of nanoseconds, so most of a job's kernels share the one
+// page of `near`. A kernel that finds its place there taken goes to `far`, which uses open addressing and is
+// at most half full.
+struct alignas(4096) RowIndex {
+  static constexpr int kNearBits = 8;
   static constexpr int kBits = 12;
   static_assert(1 << kBits >= 2 * LaunchTable::kRows);
 
@@ -28,19 +32,19 @@ struct RowIndex {
     uint32_t row;  // This is 0 in an unused entry.
   };
 
-  static size_t FirstPlace(uintptr_t key) {
-    constexpr uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;
-    return key * kOddMultiplier >> (64 - kBits);
-  }
-
   // Returns the key's entry, or the unused entry where the key belongs.
   Entry& Find(uintptr_t key) {
-    size_t place = FirstPlace(key);
-    while (entries[place].key != key && entries[place].row != 0) place = (place + 1) % std::size(entries);
-    return entries[place];
+    constexpr uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;
+    const uint64_t hash = key * kOddMultiplier;
+    Entry& first = near[hash >> (64 - kNearBits)];
+    if (STALLWATCH_USUALLY(first.key == key) || first.row == 0) return first;
+    size_t place = hash >> (64 - kBits);
+    while (far[place].key != key && far[place].row != 0) place = (place + 1) % std::size(far);
+    return far[place];
   }
 
-  Entry entries[1 << kBits];
+  Entry near[1 << kNearBits];
+  Entry far[1 << kBits];
 };
 
 inline constinit RowIndex row_indexes[SharedProcess::kMaxThreads] = {};  // Only touched pages take memory.
@@ -94,8 +98,7 @@ STALLWATCH_COLD std::optional<PreparedLaunch> PrepareLaunch(Launchable what);
   if (!IsKnownLauncher()) [[unlikely]] {
     return 0;
   }
-  const RowIndex::Entry& entry = row_indexes[this_thread.index].entries[RowIndex::FirstPlace(what.key)];
-  return STALLWATCH_USUALLY(entry.key == what.key) ? entry.row : 0;
+  return row_indexes[this_thread.index].Find(what.key).row;
 }
 
 // Makes the call, and counts it in that row if it returns true.

@@ -34,13 +34,16 @@ STALLWATCH_HOT_TABLE inline constinit Launchers launchers{};
 inline uint64_t DeviceBit(uint32_t device) { return uint64_t{1} << device % 64; }
 
 // Stands for the calling thread and its device.
-inline uint32_t OwnLauncher() { return current_device * SharedProcess::kMaxThreads + this_thread.index; }
+inline uint32_t OwnLauncher() {
+  return this_thread.gpu_device * SharedProcess::kMaxThreads + this_thread.index;
+}
 
 // Whether NoteLauncher would have nothing to note.
 [[gnu::always_inline]] inline bool IsKnownLauncher() {
   constexpr auto kRelaxed = std::memory_order_relaxed;
   return STALLWATCH_USUALLY(launchers.latest.load(kRelaxed) == OwnLauncher()) &&
-         STALLWATCH_USUALLY((launchers.TrainingDevicesNow().load(kRelaxed) & DeviceBit(current_device)) != 0);
+         STALLWATCH_USUALLY(
+             (launchers.TrainingDevicesNow().load(kRelaxed) & DeviceBit(this_thread.gpu_device)) != 0);
 }
 
 // Notes that the calling thread is about to launch. It must have a slot.

@@ -76,7 +76,7 @@ struct Replay {
 
 // A job with several GPUs needs marks before it launches anything, to compare their clocks.
 void ChooseDevice(uint32_t device) {
-  current_device = device;
+  this_thread.gpu_device = device;
   if (NoteChosenDevice(device) && shared_process != nullptr) AllowGpuMarks();
 }
 

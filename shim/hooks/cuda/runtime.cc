@@ -146,7 +146,7 @@ struct ResetDevice {
   }
 };
 
-// PyTorch asks for the last error after every launch, so this watcher must be quick.
+// An extension asks for the last error after every launch, so this watcher must be quick.
 struct LastError {
   template <typename Call>
   cudaError_t operator()(const char* name, Call call) const {

@@ -50,7 +50,8 @@ uint64_t IdOf(const ncclUniqueId& unique) {
 }
 
 GroupRecord Describe(uint64_t id, int size, int position) {
-  return {id, static_cast<uint32_t>(size), static_cast<uint32_t>(position), /*is_nccl=*/true, current_device};
+  return {id, static_cast<uint32_t>(size), static_cast<uint32_t>(position), /*is_nccl=*/true,
+          this_thread.gpu_device};
 }
 
 Outcome OutcomeOf(ncclResult_t result) {

@@ -33,7 +33,7 @@ struct LaunchingThreads {
 
   static void Launch(uint32_t thread, bool in_backward, uint32_t device = 0) {
     this_thread = {.shared = &shared_process->threads[thread], .index = thread};
-    current_device = device;
+    this_thread.gpu_device = device;
     stepping_position.in_backward = in_backward;
     if (!IsKnownLauncher()) NoteLauncher();
   }
