@@ -11,10 +11,14 @@ constexpr double kMinFreesOfLoop = 0.2;
 // Returns what one of the allocator's totals has gained in a mean one of the steps.
 double GainInStep(const Rank& rank, const StepAggregate& steps, uint64_t AllocatorPoint::* total);
 
-// Expandable segments are unmapped without a call of cudaFree.
+// Whether calls of cudaFree are part of the loop.
 bool CallsCudaFree(const StepAggregate& steps);
-double FreesInStep(const Rank& rank, const StepAggregate& steps);
+
+// Whether the loop gives back expandable segments, which are unmapped without a call of cudaFree.
 bool UnmapsSegments(const Rank& rank, const StepAggregate& steps);
+
+// Returns how often a mean step frees memory in either way.
+double FreesInStep(const Rank& rank, const StepAggregate& steps);
 
 // Estimates the GPU's time for clearing the memory that the steps free with cudaFree and allocate again.
 uint64_t ClearingNs(const StepAggregate& steps);

@@ -82,8 +82,8 @@ void GpuHistory::AddError(const pb::CudaError& error, uint64_t step, uint64_t ti
   errors.push_back({error, step, time_ns});
 }
 
-std::optional<uint32_t> OwnUtilisationPercent(const pb::GpuState& state) {
-  if (!state.has_utilisation_percent()) return std::nullopt;
+std::optional<uint32_t> UtilisationOfSteps(const pb::GpuState& state, uint64_t steady_ns) {
+  if (steady_ns < kSecond || !state.has_utilisation_percent()) return std::nullopt;
   if (state.other_processes() > 0 && !state.has_other_utilisation_percent()) return std::nullopt;
   return std::min<uint64_t>(SaturatingSub(state.utilisation_percent(), state.other_utilisation_percent()),
                             100);

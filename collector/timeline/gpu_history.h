@@ -58,8 +58,9 @@ struct TimedCudaError {
   uint64_t time_ns;
 };
 
-// Returns NVML's utilisation less that of other tenants, if both are known.
-std::optional<uint32_t> OwnUtilisationPercent(const pb::GpuState& state);
+// Returns NVML's utilisation less that of other tenants, if both are known. A reading covers up to a second,
+// so there is none until the steady steps have taken that long: it would hold some of the start-up.
+std::optional<uint32_t> UtilisationOfSteps(const pb::GpuState& state, uint64_t steady_ns);
 
 // The totals of PyTorch's allocator, as they were in one step.
 struct AllocatorPoint {

@@ -27,6 +27,11 @@ void Stacks::Add(const pb::Stack& definition) {
   }
 }
 
+const pb::Frame& Stacks::InnermostFrame(uint64_t id) const {
+  const std::span<const uint32_t> frames = FrameIndexes(id);
+  return frames.empty() ? pb::Frame::default_instance() : FrameAt(frames.front());
+}
+
 Owner Stacks::OwnerOf(const pb::Frame& frame) const {
   if (IsGeneratedCode(frame.file(), frame.function())) return Owner::kTorch;
   const Owner by_path = OwnerOfFile(frame.file(), torch_folder_);

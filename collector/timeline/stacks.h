@@ -29,6 +29,8 @@ class Stacks {
   // Returns a stack's frames, innermost first. An unknown id gives the empty stack.
   std::span<const uint32_t> FrameIndexes(uint64_t id) const { return Find(id).frames; }
   const pb::Frame& FrameAt(uint32_t index) const { return frames_[index]; }
+  // The empty stack gives a frame whose fields are all empty.
+  const pb::Frame& InnermostFrame(uint64_t id) const;
   uint32_t Activities(uint64_t id) const { return Find(id).activities; }
   Owner OwnerOf(const pb::Frame& frame) const;
   Owner OwnerAt(uint32_t index) const { return frame_facts_[index].owner; }

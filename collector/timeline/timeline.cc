@@ -126,9 +126,8 @@ void AddGpuStep(Rank& rank, const pb::GpuStep& step, bool has_marks) {
 
 void AddGpuState(Rank& rank, const pb::GpuState& state) {
   rank.gpu.AddState(state);
-  // A reading covers up to a second, so an earlier one would hold some of the start-up.
-  if (Total(rank.history.steady().phase_ns) < kSecond) return;
-  if (const std::optional<uint32_t> percent = OwnUtilisationPercent(state))
+  if (const std::optional<uint32_t> percent =
+          UtilisationOfSteps(state, Total(rank.history.steady().phase_ns)))
     rank.history.AddUsage({.gpu_readings = 1, .gpu_percent_sum = *percent});
 }
 

@@ -21,8 +21,7 @@ namespace stallwatch {
 namespace {
 
 bool EmptiesCache(const Stacks& stacks, uint64_t stack) {
-  const std::span<const uint32_t> frames = stacks.FrameIndexes(stack);
-  return !frames.empty() && stacks.FrameAt(frames.front()).function() == "empty_cache";
+  return stacks.InnermostFrame(stack).function() == "empty_cache";
 }
 
 std::string_view ThrashFix(const RankView& view, bool empties_cache, bool unmaps) {

@@ -30,8 +30,7 @@ constexpr double kMinFactorOfWorstRank = 1.3;
 constexpr double kMinShareOfWorstRank = 0.3;
 
 bool CallsCollect(const Stacks& stacks, uint64_t stack) {
-  const std::span<const uint32_t> frames = stacks.FrameIndexes(stack);
-  return !frames.empty() && absl::StrContains(stacks.FrameAt(frames.front()).source(), "collect(");
+  return absl::StrContains(stacks.InnermostFrame(stack).source(), "collect(");
 }
 
 // Adds the line that sets the collections off, and returns whether that line asks for them.

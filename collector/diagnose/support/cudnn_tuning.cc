@@ -11,9 +11,7 @@ namespace stallwatch {
 namespace {
 
 bool IsInConvolution(const Stacks& stacks, uint64_t stack) {
-  const std::span<const uint32_t> frames = stacks.FrameIndexes(stack);
-  if (frames.empty()) return false;
-  const pb::Frame& frame = stacks.FrameAt(frames.front());
+  const pb::Frame& frame = stacks.InnermostFrame(stack);
   const auto is_called = [&](const char* call) { return absl::StrContains(frame.source(), call); };
   return frame.file().ends_with("nn/modules/conv.py") ||
          std::ranges::any_of(std::array{"conv1d(", "conv2d(", "conv3d(", "conv_transpose"}, is_called);

@@ -111,16 +111,13 @@ bool KernelTimePolicy::KeepsGpuFed(const StepGroup& group) const {
 }
 
 void KernelTimePolicy::AddGpuState(const pb::GpuState& state) {
-  // A reading covers up to a second, so an earlier one would hold some of the start-up.
-  if (trained_ns_ < kSecond) return;
-  if (const std::optional<uint32_t> percent = OwnUtilisationPercent(state))
+  if (const std::optional<uint32_t> percent = UtilisationOfSteps(state, trained_ns_))
     idle_share_ = 1 - *percent / 100.0;
 }
 
 void KernelTimePolicy::AddGpuStep(const pb::GpuStep& step) {
   if (!step.from_marks()) return;
-  ++group_.marked_steps;
-  AddTimes(group_.marked_idle_ns, ToPhaseTimes(step.idle_ns()));
+  group_.marks.Add(MarkedTimes::Of(step));
   group_.queued_ns += step.busy_ns();
   if (step.lag_ns() > 2 * step.span_ns() + kMillisecond) ahead_until_step_ = steps_ + kStepsToGetAhead;
 }
@@ -169,10 +166,7 @@ void KernelTimePolicy::AddStep(uint64_t end_ns, const pb::Step& step) {
   // A broken job could write steps of no length for ever.
   constexpr size_t kMaxSteps = 1 << 16;
   if (!is_full && group_.durations_ns.size() < kMaxSteps) return;
-  if (group_.marked_steps > 0) {
-    idle_in_step_ns_ = group_.marked_idle_ns;
-    for (uint64_t& ns : *idle_in_step_ns_) ns /= group_.marked_steps;
-  }
+  if (group_.marks.steps > 0) idle_in_step_ns_ = group_.marks.For(1).idle_ns;
   Judge(end_ns, group_);
   group_ = {};
 }
@@ -180,7 +174,7 @@ void KernelTimePolicy::AddStep(uint64_t end_ns, const pb::Step& step) {
 void KernelTimePolicy::Judge(uint64_t now_ns, const StepGroup& group) {
   const bool is_free = mode_ == GpuTimingMode::kAlways || steps_ < ahead_until_step_;
   // With neither marks nor synchronisations, steps grow longer by themselves once the GPU's queue is full.
-  const bool shows_cost = !is_free && (group.round_trips > 0 || group.marked_steps > 0 || !group.HidesCost());
+  const bool shows_cost = !is_free && (group.round_trips > 0 || group.marks.steps > 0 || !group.HidesCost());
   if (stage_ == Stage::kTiming) {
     stage_ =
         shows_cost && group.IsSlowerThan(before_ns_, kWindowBudget) ? Stage::kOverBudget : Stage::kChecking;

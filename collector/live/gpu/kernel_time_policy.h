@@ -14,6 +14,7 @@
 #include "collector/base/phases.h"
 #include "collector/base/settings.h"
 #include "collector/live/gpu/timing_plan.h"
+#include "collector/timeline/step_aggregate.h"
 #include "proto/records.pb.h"
 #include "proto/shared_memory.h"
 
@@ -67,8 +68,7 @@ class KernelTimePolicy {
     uint64_t queued_ns = 0;  // Marks show that the GPU worked this long on phases that the host had finished.
     PhaseTimes launches{};
     uint64_t round_trips = 0;
-    uint64_t marked_steps = 0;
-    PhaseTimes marked_idle_ns{};
+    MarkedTimes marks;
   };
 
   bool BeginsWithPeers(const pb::Step& step);

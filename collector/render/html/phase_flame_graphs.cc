@@ -38,9 +38,7 @@ FlameGraph GraphOfSamples(const Timeline& timeline, const StepAggregate& steps, 
 // releases of PyTorch make that call from autograd/__init__.py. In their profiler's traces, the whole pass
 // has the stack of the last operator before it, which a helper in that file calls.
 bool EndsInAutogradEngine(const Stacks& stacks, uint64_t stack) {
-  const std::span<const uint32_t> frames = stacks.FrameIndexes(stack);
-  if (frames.empty()) return false;
-  const pb::Frame& frame = stacks.FrameAt(frames.front());
+  const pb::Frame& frame = stacks.InnermostFrame(stack);
   return frame.file().ends_with("torch/autograd/__init__.py") ||
          (stacks.OwnerOf(frame) >= Owner::kTorch && frame.function().ends_with("run_backward"));
 }
