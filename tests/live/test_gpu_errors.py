@@ -1,7 +1,7 @@
 """Kernels that fault, hang or cannot be launched, and memory that runs out."""
 
 import pytest
-from gpu_job import GPU_MODEL, GPU_STEP, KERNELS, errors, mode, needs_nvcc
+from gpu_job import GPU_MODEL, GPU_STEP, KERNELS, errors, mode, needs_nvcc, printed
 from harness import Run, train
 from recorded import Recorded, wait_for_records
 
@@ -98,6 +98,25 @@ def test_an_error_in_a_call_without_a_wrapper_that_the_job_catches(tmp_path):
     gpu = {"fault": "softmax_warp_forward=710", "kernel_us": "softmax_warp_forward=3000000"}
     run = train(tmp_path, GPU_STEP, script, gpu=gpu)
     only_error(run, "cuda-error", "device-side assert", "softmax_warp_forward")
+
+
+def test_only_pytorchs_check_after_each_launch_passes_no_wrapper(tmp_path):
+    script = """
+        import ctypes, json, subprocess
+
+        def library_that_gets_last_error(caller):
+            maps = [line.split() for line in open("/proc/self/maps")]
+            span, *_, path = next(fields for fields in maps if fields[-1].endswith(caller))
+            relocations = subprocess.check_output(["readelf", "-rW", path], text=True).splitlines()
+            offset = next(line.split()[0] for line in relocations if " cudaGetLastError@" in line)
+            place = (ctypes.c_char_p * 4)()
+            ctypes.CDLL(None).dladdr(ctypes.c_void_p.from_address(int(span.split("-")[0], 16) + int(offset, 16)), place)
+            return os.path.basename(place[0].decode()).split(".")[0]
+
+        step()
+        print(json.dumps([library_that_gets_last_error(each) for each in ("/libtorch_cuda.so", "/libc10_cuda.so")]))
+    """
+    assert printed(train(tmp_path, GPU_STEP, script, gpu={})) == ["libcudart", "libstallwatch"]
 
 
 def test_a_handled_error_does_not_hide_a_later_one_that_only_cublas_sees(tmp_path):
