@@ -58,17 +58,6 @@ bool IsDeclaredCause(const Finding& cause, const Finding& effect) {
          IsWithinReach(cause, effect, Reach::kSameRank);
 }
 
-// An explainer near its threshold claims a sink at one checkup and not at the next, and the two reports are
-// then about the same time.
-bool IsSameSink(const Finding& cause, const Finding& effect) {
-  const auto claims = TypeOf(cause).claims;
-  if (!effect.unclaimed || claims == nullptr || !claims(*effect.unclaimed)) return false;
-  const bool in_same_function = cause.location && effect.location &&
-                                cause.location->file() == effect.location->file() &&
-                                cause.location->function() == effect.location->function();
-  return in_same_function && IsWithinReach(cause, effect, Reach::kSameRank);
-}
-
 // A symptom says only that time was lost, so any finding that says where that time went is better.
 bool AccountsForSymptom(const Finding& cause, const Finding& effect) {
   if (!TypeOf(effect).is_symptom) return false;
@@ -90,6 +79,15 @@ bool MustPrecede(const Finding& cause, const Finding& effect) {
 }
 
 }  // namespace
+
+bool IsSameSink(const Finding& cause, const Finding& effect) {
+  const auto claims = TypeOf(cause).claims;
+  if (!effect.unclaimed || claims == nullptr || !claims(*effect.unclaimed)) return false;
+  const bool in_same_function = cause.location && effect.location &&
+                                cause.location->file() == effect.location->file() &&
+                                cause.location->function() == effect.location->function();
+  return in_same_function && IsWithinReach(cause, effect, Reach::kSameRank);
+}
 
 bool Explains(const Finding& cause, const Finding& effect) {
   if (cause.attempt != effect.attempt || cause.is_of_provisional_steps != effect.is_of_provisional_steps ||

@@ -11,6 +11,10 @@
 
 namespace stallwatch {
 
+// An explainer near its threshold claims a sink at one checkup and not at the next, and the two reports are
+// then about the same time.
+bool IsSameSink(const Finding& cause, const Finding& effect);
+
 bool Explains(const Finding& cause, const Finding& effect);
 
 // Adds `effect` to `cause` as a note, unless it would tell the reader nothing more. `place` is the effect's

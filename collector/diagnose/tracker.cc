@@ -106,6 +106,8 @@ void Tracker::Announce(const Timeline& timeline, bool conclusive) {
         finding.severity == Severity::kNote && finding.kind != Finding::Kind::kFleeting;
     if (!entry.IsConfirmed() || is_for_summary_only) continue;
     if (!finding.open) {
+      if (const Entry* const claimer = FindClaimer(entry); claimer != nullptr && claimer->finding().open)
+        continue;
       if (entry.state() == Entry::State::kAlerted) notices_.push_back({Notice::kEnded, finding});
       if (entry.IsAlerted()) entry.MarkEnded();
       continue;
@@ -157,6 +159,15 @@ void Tracker::DropOldFindings(Severity severity) {
              !IsExplained(each);
     });
   }
+}
+
+// Returns the warning that has since named the cause of an unclaimed sink, or null.
+const Tracker::Entry* Tracker::FindClaimer(const Entry& sink) const {
+  const auto found = std::ranges::find_if(entries_, [&](const Entry& each) {
+    return IsSameSink(each.finding(), sink.finding()) && each.IsConfirmed() &&
+           each.finding().severity != Severity::kNote && Explains(each.finding(), sink.finding());
+  });
+  return found != entries_.end() ? &*found : nullptr;
 }
 
 bool Tracker::IsExplained(const Entry& effect) const {
@@ -216,6 +227,10 @@ std::vector<Finding> Tracker::Findings(const Timeline& timeline) const {
   std::vector<Finding> findings;
   for (const Entry& entry : entries_) {
     if (!entry.IsConfirmed() || entry.finding().kind == Finding::Kind::kFleeting) continue;
+    const Entry* const claimer = FindClaimer(entry);
+    if (claimer != nullptr && claimer->finding().first_step <= entry.finding().first_step &&
+        claimer->finding().last_step >= entry.finding().last_step)
+      continue;
     if (entry.WasEverAlerted() || !IsExplained(entry)) findings.push_back(WithEffects(timeline, entry));
   }
   SortFindings(findings);

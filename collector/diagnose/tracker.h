@@ -50,6 +50,7 @@ class Tracker {
 
   bool HasRoomFor(const Detector& detector, const Finding& report) const;
   void DropOldFindings(Severity severity);
+  const Entry* FindClaimer(const Entry& sink) const;
   bool IsExplained(const Entry& effect) const;
   bool HasAlertedCauseOfLateness(const Entry& late) const;
   Finding WithEffects(const Timeline& timeline, const Entry& cause) const;

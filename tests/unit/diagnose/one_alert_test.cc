@@ -1,4 +1,4 @@
-// A late rank gets one alert, whether its lateness or the cause of it shows first.
+// One problem is one finding, whether its cause or its effect shows first.
 #include "collector/base/record_sink.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/tracker.h"
@@ -37,6 +37,7 @@ class TwoRanks {
     return alerts;
   }
 
+  size_t CountInReport() const { return tracker_.Findings(timeline_).size(); }
   std::string FirstInReport() const { return tracker_.Findings(timeline_).front().id; }
 
  private:
@@ -65,6 +66,26 @@ TEST_CASE("a finding about all ranks does not wait, and does not silence a later
   const Finding all = Warning(catalog::kDataStarved.id, {0, 1});
   CHECK(job.AlertsIn(1, {all}) == Ids{"data-starved"});
   CHECK(job.AlertsIn(1, {all, Warning(catalog::kStraggler.id, {1})}) == Ids{"straggler"});
+}
+
+TEST_CASE("a sink whose cause is named later has not ended, and is listed once") {
+  TwoRanks job;
+  Finding sink = Warning(catalog::kTimeSink.id, {0, 1});
+  Finding named = Warning(catalog::kLoopOverhead.id, {0, 1});
+  sink.unclaimed = KindOfTime{Account::kPython, pb::PHASE_OTHER};
+  sink.location = named.location = pb::Frame();
+  CHECK(job.AlertsIn(1, {sink}) == Ids{"time-sink"});
+  SECTION("if it is named for all of its steps") {
+    CHECK(job.AlertsIn(20, {named}) == Ids{"loop-overhead"});
+    CHECK(job.CountInReport() == 1);
+    CHECK(job.FirstInReport() == "loop-overhead");
+    CHECK(job.AlertsIn(20, {}) == Ids{"time-sink", "loop-overhead"});  // their ends
+  }
+  SECTION("but stays listed for its earlier steps") {
+    named.first_step = 15;
+    CHECK(job.AlertsIn(20, {named}) == Ids{"loop-overhead"});
+    CHECK(job.CountInReport() == 2);
+  }
 }
 
 TEST_CASE("nothing waits when the job has ended") {
