@@ -35,9 +35,10 @@ bool MayBeRouted(const char* name) {
          starts_with("cublas") || starts_with("cudnn") || starts_with("_ZN4c10d") || starts_with("_ZN4gloo");
 }
 
-// PyTorch asks for the last error after every launch, and the wrapper for that takes 0.15% of a launch-bound
-// loop. It would learn nothing there: the launch's own wrapper has seen how it went, and when any other call
-// fails, PyTorch asks from libc10_cuda.so.
+// PyTorch asks for the last error after every launch, and a wrapper for that takes 0.15% of a launch-bound
+// loop. The launch's own wrapper has seen how it went, and when another of PyTorch's calls fails, it asks
+// from libc10_cuda.so. What is left is the error of a call that nobody checked, and the job's exception tells
+// of that.
 bool IsNotWorthWatching(const LoadedLibrary& library, const char* name) {
   return std::strcmp(name, "cudaGetLastError") == 0 && library.IsCalled("libtorch_cuda.so");
 }

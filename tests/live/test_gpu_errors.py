@@ -100,6 +100,17 @@ def test_an_error_in_a_call_without_a_wrapper_that_the_job_catches(tmp_path):
     only_error(run, "cuda-error", "device-side assert", "softmax_warp_forward")
 
 
+def test_an_error_that_an_unchecked_call_has_left_blames_no_kernel(tmp_path):
+    script = """
+        for _ in range(3):
+            step()
+        torch.cuda.cudart().cudaHostUnregister(torch.empty(1024).data_ptr())
+        x.softmax(1)  # culprit
+    """
+    run = train(tmp_path, GPU_STEP, script, gpu={}, status=1)
+    assert only_error(run, "cuda-error", "a call of CUDA failed", "goes unchecked")["notes"] == []
+
+
 def test_only_pytorchs_check_after_each_launch_passes_no_wrapper(tmp_path):
     script = """
         import ctypes, json, subprocess

@@ -73,6 +73,14 @@ bool EndsOutOfMemory(const Rank& rank) {
   return ExceptionMentions(rank, "CUDA") && ExceptionMentions(rank, "out of memory");
 }
 
+// PyTorch's check after a launch also gets the error of an earlier call whose result nobody has looked at.
+// The runtime's text for it has no library's status, and is not that of a kernel's fault.
+bool IsLeftByEarlierCall(const std::string& message) {
+  const auto is_meant = [&](const KnownError& known) { return absl::StrContains(message, known.meaning); };
+  return message.starts_with("CUDA error") && !absl::StrContains(message, "_STATUS_") &&
+         std::ranges::none_of(kStickyErrors, is_meant);
+}
+
 // Returns the first sticky error, or else the error that the job's exception is about.
 std::optional<TimedCudaError> FirstError(const Rank& rank) {
   const auto& errors = rank.gpu.errors;
@@ -136,7 +144,9 @@ std::optional<Finding> DetectCudaError(const RankView& view) {
                                              InPhase(error.phase())),
                   .location = PlaceOf(view.stacks(), error.stack()),
                   .help = "this is the first error, and later ones may be its echoes"};
+  bool blames_kernel = false;
   if (const KnownError* known = FindStickyError(error)) {
+    blames_kernel = true;
     absl::StrAppend(&finding.message, ": ", known->meaning);
     finding.help = known->help;
   } else if (IsOutOfMemory(error)) {
@@ -150,11 +160,17 @@ std::optional<Finding> DetectCudaError(const RankView& view) {
   } else if (error.call().empty()) {
     constexpr size_t kMaxMessageLength = 120;
     const std::string& text = rank.exception->message();
-    finding.message = "a GPU library failed: " + Shorten(text.substr(0, text.find('\n')), kMaxMessageLength);
-    finding.help = "an earlier kernel may be at fault: run with CUDA_LAUNCH_BLOCKING=1 to stop at its line";
+    const std::string first_line = text.substr(0, text.find('\n'));
+    blames_kernel = !IsLeftByEarlierCall(first_line);
+    finding.message = absl::StrCat(blames_kernel ? "a GPU library failed: " : "a call of CUDA failed: ",
+                                   Shorten(first_line, kMaxMessageLength));
+    finding.help =
+        blames_kernel
+            ? "an earlier kernel may be at fault: run with CUDA_LAUNCH_BLOCKING=1 to stop at its line"
+            : "look before this line for a call whose result goes unchecked, as in an extension or through "
+              "`torch.cuda.cudart()`";
   }
-  if (!error.last_kernels().empty() &&
-      (FindStickyError(error) != nullptr || (error.call().empty() && !IsOutOfMemory(error)))) {
+  if (blames_kernel && !error.last_kernels().empty()) {
     finding.notes.push_back("launched since the last good synchronisation: " +
                             DescribeLastKernels(view.timeline, error.last_kernels()));
   }
