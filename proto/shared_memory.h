@@ -80,6 +80,10 @@ struct SharedProcess {
   static constexpr uint32_t kMaxThreads = 32;
 
   std::atomic<uint32_t>& HolderWord() { return *reinterpret_cast<std::atomic<uint32_t>*>(&held_while_alive); }
+  void AskForStepProfile(uint32_t backward_passes) {
+    passes_to_profile = backward_passes;
+    ++profiled_steps_wanted;
+  }
   // A broken job may have overwritten the count.
   std::span<SharedThread> UsedThreads() { return {threads, std::min(threads_used.load(), kMaxThreads)}; }
   std::span<const SharedThread> UsedThreads() const {
@@ -109,9 +113,10 @@ struct SharedProcess {
   // first word, and wakes whoever waits on that word.
   pthread_mutex_t held_while_alive;
 
-  // The collector writes the following three fields.
+  // The collector writes the following four fields.
   std::atomic<int32_t> collector_pid;
-  std::atomic<uint32_t> profiled_passes_wanted;  // This counts backward passes, since the start.
+  std::atomic<uint32_t> profiled_steps_wanted;  // This counts requests. Those that are open make one profile.
+  std::atomic<uint32_t> passes_to_profile;      // A profile ends after this many backward passes.
   std::atomic<uint32_t>
       profiled_calls_wanted;  // This counts profiles of a model's call with no backward pass.
 

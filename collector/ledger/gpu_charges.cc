@@ -24,8 +24,18 @@ std::vector<LedgerEntry> CausesOfIdling(const RankView& view, const Ledger& host
   return causes;
 }
 
+// Lines come from one profiled step. That cannot stand for the others if only some go backward a further
+// time, as when a GAN trains its generator in every third.
+bool HaveLikePasses(const StepAggregate& steps) {
+  constexpr double kMaxShareOfUnlikeSteps = 0.1;
+  const double passes = steps.PerStep(steps.backward_passes);
+  // Further passes than two are accumulation, which may be cut short at the end of an epoch.
+  return passes <= 1 + kMaxShareOfUnlikeSteps || passes >= 2 - kMaxShareOfUnlikeSteps;
+}
+
 std::vector<LedgerEntry> LaunchingLines(const Rank& rank, pb::Phase phase) {
   std::vector<LedgerEntry> lines;
+  if (IsTraining(phase) && !HaveLikePasses(rank.history.steady())) return lines;
   for (const pb::GpuStep::Line& line : rank.gpu.lines[phase])
     lines.push_back({Account::kMath, phase, static_cast<uint32_t>(line.stack()), line.duration_ns()});
   return lines;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "collector/timeline/gpu_time.h"
+
 namespace stallwatch {
 namespace {
 
@@ -25,7 +27,10 @@ bool InitialisesWeights(const Stacks& stacks, uint64_t stack) {
 }  // namespace
 
 SampleAccounts::SampleAccounts(const RankView& view, const StepAggregate& aggregate)
-    : view_(view), passes_(std::max(aggregate.steps, aggregate.forward_passes)), lines_(view) {
+    : view_(view),
+      passes_(std::max(aggregate.steps, aggregate.forward_passes)),
+      blocked_share_in_validation_(BlockedShareOfLaunches(aggregate, pb::PHASE_EVAL)),
+      lines_(view) {
   for (const auto& [key, weight] : aggregate.samples) {
     if (key.source != SampleKey::kSample || !key.Computes()) continue;
     const OperatorLine* const line = lines_.Find(key.stack);
@@ -104,6 +109,8 @@ void SampleAccounts::Charge(const SampleKey& key, uint64_t ns, std::vector<Ledge
   };
   if (key.state == pb::THREAD_IN_DISK_WAIT) return all(Account::kIo);
   if (key.state == pb::THREAD_STOPPED) return all(Account::kUnknown);
+  if (key.wait == pb::WAIT_LAUNCH && key.phase == pb::PHASE_EVAL)
+    return divide(1 - blocked_share_in_validation_, Account::kMath);
   if (key.wait == pb::WAIT_LAUNCH) return all(Account::kOverhead);
 
   const Stacks& stacks = view_.stacks();

@@ -47,7 +47,7 @@ void ProfileRequests::Consider(const Job& job, const Timeline& timeline) {
   };
   if (const Rank* asker = find_asker(Evidence::kStepProfile, of_steps_)) {
     const uint32_t passes = PassesToProfile(asker->history.window());
-    for (WatchedProcess* rank : job.ranks()) rank->shared().profiled_passes_wanted += passes;
+    for (WatchedProcess* rank : job.ranks()) rank->shared().AskForStepProfile(passes);
   }
   if (find_asker(Evidence::kCallProfile, of_calls_) != nullptr) {
     for (WatchedProcess* rank : job.ranks()) ++rank->shared().profiled_calls_wanted;

@@ -13,8 +13,10 @@ constexpr size_t kMaxErrors = 512;
 
 constexpr size_t kMaxAllocatorPoints = 64;
 
-// A profile begins and ends within a step, so only the phases that it mostly covers are taken.
-void KeepLines(const pb::GpuStep& step, std::array<std::vector<pb::GpuStep::Line>, kPhaseCount>& kept) {
+// A profile is as long as a step, but begins within one. So a step's lines are taken together with those of
+// the step `before` it, and only for the phases that they mostly cover.
+void KeepLines(const pb::GpuStep& before, const pb::GpuStep& step,
+               std::array<std::vector<pb::GpuStep::Line>, kPhaseCount>& kept) {
   if (step.lines().empty()) return;
   const PhaseTimes work_ns = ToPhaseTimes(step.phase_ns());
   const PhaseTimes copy_ns = ToPhaseTimes(step.host_copy_ns());
@@ -22,10 +24,12 @@ void KeepLines(const pb::GpuStep& step, std::array<std::vector<pb::GpuStep::Line
     const uint64_t math_ns = SaturatingSub(work_ns[phase], copy_ns[phase]);
     std::vector<pb::GpuStep::Line> lines;
     uint64_t rest_ns = math_ns;
-    for (const pb::GpuStep::Line& line : step.lines()) {
-      if (line.phase() != phase) continue;
-      lines.push_back(line);
-      rest_ns = SaturatingSub(rest_ns, line.duration_ns());
+    for (const pb::GpuStep* const part : {&before, &step}) {
+      for (const pb::GpuStep::Line& line : part->lines()) {
+        if (line.phase() != phase) continue;
+        lines.push_back(line);
+        rest_ns = SaturatingSub(rest_ns, line.duration_ns());
+      }
     }
     if (lines.empty() || (rest_ns > math_ns / 2 && !kept[phase].empty())) continue;
     lines.emplace_back().set_duration_ns(rest_ns);
@@ -59,9 +63,9 @@ void GpuTotals::Add(const pb::GpuStep& step) {
 void GpuHistory::AddStep(const pb::GpuStep& step, bool is_steady) {
   whole.Add(step);
   if (!is_steady) return;
-  KeepLines(step, lines);
   // Kernel times come a few steps at a time, and the job may have changed in between.
   if (!recent.empty() && step.step() != recent.back().step() + 1) recent.clear();
+  KeepLines(recent.empty() ? pb::GpuStep::default_instance() : recent.back(), step, lines);
   recent.push_back(step);
   if (recent.size() > kMaxRecentGpuSteps) recent.pop_front();
 }

@@ -1,6 +1,8 @@
 #include "collector/timeline/gpu_load.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <optional>
 
@@ -10,24 +12,24 @@
 namespace stallwatch {
 namespace {
 
-// Kernel times describe other steps too, if those are as long to within this share.
+// Kernel times describe other steps too, if those are as long to within this share. Each phase's share of
+// them must also be the same to within the second figure, and NVML's utilisation less by the third at most.
 constexpr double kMaxChangeOfSameSteps = 0.1;
+constexpr double kMaxChangeOfSameSplit = 0.025;
+constexpr double kMaxFallOfUtilisation = 0.15;
 // Links between host and GPU, in bytes a nanosecond. Pageable memory on an old bus is the slowest.
 constexpr double kSlowestLink = 3;
 constexpr double kFastestLink = 50;
 // A GPU that ends a phase within this time of the host has kept up with it.
 constexpr double kMaxLagOfIdleGpuNs = 500 * kMicrosecond;
 
+constexpr std::array kTimesOfLoad = {&GpuLoad::math_ns,   &GpuLoad::copy_ns, &GpuLoad::comm_ns,
+                                     &GpuLoad::shared_ns, &GpuLoad::idle_ns, &GpuLoad::unsure_ns};
+
 void Move(uint64_t ns, uint64_t& from_ns, uint64_t& to_ns) {
   ns = std::min(ns, from_ns);
   from_ns -= ns;
   to_ns += ns;
-}
-
-void Scale(GpuLoad& load, double factor) {
-  for (PhaseTimes* times :
-       {&load.math_ns, &load.copy_ns, &load.comm_ns, &load.shared_ns, &load.idle_ns, &load.unsure_ns})
-    *times = Scaled(*times, factor);
 }
 
 // NVML counts it as work when the driver clears memory. For expandable segments, how much it clears is
@@ -44,7 +46,7 @@ PhaseTimes OwnTimes(const StepAggregate& steps, const PhaseTimes& waits_ns) {
   return times;
 }
 
-GpuLoad OfKernelTimes(const GpuTotals& gpu) {
+GpuLoad OfKernelTimes(const GpuTotals& gpu, const MarkedTimes& marks) {
   GpuLoad load{.source = GpuLoad::kKernelTimes, .idle_ns = gpu.idle_ns};
   // Kernels on several streams overlap, so the phases' times give only the shares of the busy time.
   for (const pb::Phase phase : kPhases)
@@ -52,7 +54,7 @@ GpuLoad OfKernelTimes(const GpuTotals& gpu) {
   const uint64_t math_ns = SaturatingSub(gpu.busy_ns, gpu.exposed_comm_ns + gpu.exposed_copy_ns);
   load.math_ns = Scaled(load.math_ns, Share(math_ns, Total(load.math_ns)));
   load.copy_ns = Scaled(gpu.host_copy_ns, Share(gpu.exposed_copy_ns, Total(gpu.host_copy_ns)));
-  load.comm_ns[pb::PHASE_BACKWARD] = gpu.exposed_comm_ns;
+  load.comm_ns = CommByPhase(gpu, marks);
   return load;
 }
 
@@ -116,8 +118,9 @@ void DoubtIdleTimeOfLaunching(GpuLoad& load, const StepAggregate& steps) {
 // To the model's stream, a wait for a collective looks like work of the phase that waits.
 void SeparateCollectives(GpuLoad& load, const Rank& rank, const StepAggregate& steps) {
   if (const GpuTotals gpu = CurrentTimes(rank); gpu.steps > 0) {
-    const uint64_t comm_ns = ClampToU64(Share(gpu.exposed_comm_ns, gpu.steps) * steps.steps);
-    return Move(comm_ns, load.math_ns[pb::PHASE_BACKWARD], load.comm_ns[pb::PHASE_BACKWARD]);
+    const PhaseTimes comm_ns = Scaled(CommByPhase(gpu, steps.gpu.marks), Share(steps.steps, gpu.steps));
+    for (const pb::Phase phase : kPhases) Move(comm_ns[phase], load.math_ns[phase], load.comm_ns[phase]);
+    return;
   }
   for (const pb::Phase phase : kPhases) {
     if (steps.Count(pb::COUNTER_COLLECTIVES, phase) > 0)
@@ -144,7 +147,8 @@ GpuLoad OfMarks(const Rank& rank, const StepAggregate& steps) {
   } else {
     DoubtIdleTimeOfLaunching(load, steps);
   }
-  if (CommunicatesOnGpu(rank)) SeparateCollectives(load, rank, steps);
+  if (CommunicatesOnGpu(rank) || CurrentTimes(rank).exposed_comm_ns > 0)
+    SeparateCollectives(load, rank, steps);
   return load;
 }
 
@@ -168,12 +172,25 @@ GpuLoad OfHost(const Rank& rank, const StepAggregate& steps) {
   return load;
 }
 
-bool AreDescribedBy(const Rank& rank, const StepAggregate& steps, const GpuTotals& gpu) {
-  if (gpu.span_ns == 0) return false;
-  const double change =
-      Share(Share(TrainingTotal(OfKernelTimes(gpu).ByPhase()), gpu.steps), steps.PerStep(steps.PacedNs()));
-  const bool is_recent = rank.gpu.recent.back().step() >= rank.history.window().first_step;
-  return std::abs(change - 1) <= kMaxChangeOfSameSteps || (is_recent && steps.gpu.marked_steps == 0);
+bool AreAsLong(const GpuLoad& timed, uint64_t timed_steps, const StepAggregate& steps) {
+  const double timed_step_ns = Share(TrainingTotal(timed.ByPhase()), timed_steps);
+  return std::abs(Share(timed_step_ns, steps.PerStep(steps.PacedNs())) - 1) <= kMaxChangeOfSameSteps;
+}
+
+// A few timed steps miss a rare pause, and a change that leaves the pace as it is, as when a GPU gets less to
+// do and waits for a loader that it used to hide.
+bool AgreeWithMarks(const GpuLoad& timed, const GpuLoad& marked, const Rank& rank,
+                    const StepAggregate& steps) {
+  if (ChangeOfSplit(timed.ByPhase(), marked.ByPhase()) > kMaxChangeOfSameSplit) return false;
+  // Without NVML, marks give only the least time that the GPU was busy. NVML reads one of a process's GPUs.
+  return steps.usage.gpu_readings == 0 || std::popcount(rank.gpu.used_devices) > 1 ||
+         timed.BusyShare() - marked.BusyShare() <= kMaxFallOfUtilisation;
+}
+
+GpuLoad ScaledToSteps(GpuLoad load, const StepAggregate& steps) {
+  const double factor = Share(steps.TrainingNs(), TrainingTotal(load.ByPhase()));
+  for (const auto times : kTimesOfLoad) load.*times = Scaled(load.*times, factor);
+  return load;
 }
 
 // Without other evidence, a host that later waits for the GPU had that much time to spare.
@@ -184,22 +201,26 @@ uint64_t LeftAfterWaitsNs(const GpuLoad& load, uint64_t host_ns, uint64_t idle_n
 }  // namespace
 
 PhaseTimes GpuLoad::ByPhase() const {
-  PhaseTimes times = math_ns;
-  for (const PhaseTimes* more : {&copy_ns, &comm_ns, &shared_ns, &idle_ns, &unsure_ns})
-    AddTimes(times, *more);
-  return times;
+  PhaseTimes sum{};
+  for (const auto times : kTimesOfLoad) AddTimes(sum, this->*times);
+  return sum;
 }
 
 GpuLoad MeasureGpuLoad(const Rank& rank, const StepAggregate& steps) {
-  GpuLoad load;
-  if (const GpuTotals gpu = rank.gpu.Window(); AreDescribedBy(rank, steps, gpu)) {
-    load = OfKernelTimes(gpu);
-  } else if (steps.gpu.marked_steps > 0) {
-    load = OfMarks(rank, steps);
+  const GpuTotals gpu = rank.gpu.Window();
+  const GpuLoad timed = OfKernelTimes(gpu, steps.gpu.marks);
+  const bool has_times = gpu.span_ns > 0 && TrainingTotal(timed.ByPhase()) > 0;
+  const bool are_as_long = has_times && AreAsLong(timed, gpu.steps, steps);
+  const GpuLoad marked = steps.gpu.marked_steps > 0 ? OfMarks(rank, steps) : GpuLoad();
+  if (TrainingTotal(marked.ByPhase()) == 0) {
+    const bool are_recent = has_times && rank.gpu.recent.back().step() >= rank.history.window().first_step;
+    return are_as_long || are_recent ? ScaledToSteps(timed, steps) : OfHost(rank, steps);
   }
-  const uint64_t training_ns = TrainingTotal(load.ByPhase());
-  if (training_ns == 0) return OfHost(rank, steps);
-  Scale(load, Share(steps.TrainingNs(), training_ns));
+  const GpuLoad of_marks = ScaledToSteps(marked, steps);
+  if (!are_as_long || !AgreeWithMarks(timed, marked, rank, steps)) return of_marks;
+  // Validation is rare, so marks see far more of it than kernel times do.
+  GpuLoad load = ScaledToSteps(timed, steps);
+  for (const auto times : kTimesOfLoad) (load.*times)[pb::PHASE_EVAL] = (of_marks.*times)[pb::PHASE_EVAL];
   return load;
 }
 

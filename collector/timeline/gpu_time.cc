@@ -1,6 +1,7 @@
 #include "collector/timeline/gpu_time.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace stallwatch {
 namespace {
@@ -10,18 +11,25 @@ constexpr uint64_t kRoundTripNs = 25 * kMicrosecond;
 constexpr uint64_t kLaunchNs = 15 * kMicrosecond;
 // If steps have become longer or shorter by this factor, older kernel times no longer describe them.
 constexpr double kMaxPaceChange = 1.5;
+// Nor do they if a phase has gained or lost this share of the step.
+constexpr double kMaxChangeOfSplit = 0.2;
 // This floor keeps the slowness finite for a thread that hardly ever gets a core.
 constexpr double kMinShareOfCore = 0.1;
 
 // A stream's queue is known to hold about half as many launches as this.
 constexpr double kMaxQueuedLaunches = 2048;
 
-PhaseTimes WaitsInLaunches(const StepAggregate& window) {
+PhaseTimes TimesInLaunches(const StepAggregate& window) {
   PhaseTimes times{};
   for (const auto& [key, weight] : window.samples) {
     if (key.source == SampleKey::kSample && key.wait == pb::WAIT_LAUNCH)
       times[KnownPhase(key.phase)] += weight.ns;
   }
+  return times;
+}
+
+PhaseTimes WaitsInLaunches(const StepAggregate& window) {
+  PhaseTimes times = TimesInLaunches(window);
   for (const pb::Phase phase : kPhases) {
     const double launching_ns = window.Count(pb::COUNTER_LAUNCHES, phase) * kLaunchNs * HostSlowness(window);
     times[phase] = SaturatingSub(times[phase], ClampToU64(launching_ns));
@@ -29,7 +37,43 @@ PhaseTimes WaitsInLaunches(const StepAggregate& window) {
   return times;
 }
 
+// Kernels on several streams or GPUs overlap, so the phases' times give only the shares of the busy time.
+PhaseTimes WorkByPhase(const GpuTotals& gpu) {
+  return Scaled(gpu.phase_ns, Share(SaturatingSub(gpu.busy_ns, gpu.exposed_comm_ns), Total(gpu.phase_ns)));
+}
+
+bool HasSplitChanged(const GpuTotals& gpu, const StepAggregate& window) {
+  if (window.gpu.marked_steps == 0) return false;
+  PhaseTimes timed_ns = WorkByPhase(gpu);
+  AddTimes(timed_ns, gpu.idle_ns);
+  AddTimes(timed_ns, CommByPhase(gpu, window.gpu.marks));
+  PhaseTimes marked_ns = window.gpu.marks.busy_ns;
+  AddTimes(marked_ns, window.gpu.marks.idle_ns);
+  return ChangeOfSplit(timed_ns, marked_ns) > kMaxChangeOfSplit;
+}
+
 }  // namespace
+
+double ChangeOfSplit(const PhaseTimes& before_ns, const PhaseTimes& after_ns) {
+  double most = 0;
+  for (const pb::Phase phase : kPhases) {
+    if (!IsTraining(phase)) continue;
+    const double share_before = Share(before_ns[phase], TrainingTotal(before_ns));
+    most = std::max(most, std::abs(Share(after_ns[phase], TrainingTotal(after_ns)) - share_before));
+  }
+  return most;
+}
+
+PhaseTimes CommByPhase(const GpuTotals& gpu, const MarkedTimes& marks) {
+  const MarkedTimes as_many = marks.For(static_cast<double>(gpu.steps));
+  const PhaseTimes work_ns = WorkByPhase(gpu);
+  PhaseTimes excess_ns{};
+  for (const pb::Phase phase : kPhases) {
+    if (IsTraining(phase)) excess_ns[phase] = SaturatingSub(as_many.busy_ns[phase], work_ns[phase]);
+  }
+  if (Total(excess_ns) == 0) excess_ns[pb::PHASE_BACKWARD] = 1;
+  return Scaled(excess_ns, Share(gpu.exposed_comm_ns, Total(excess_ns)));
+}
 
 GpuTotals CurrentTimes(const Rank& rank) {
   const StepAggregate& window = rank.history.window();
@@ -37,7 +81,8 @@ GpuTotals CurrentTimes(const Rank& rank) {
   if (gpu.steps == 0) return {};
   const double change = Share(Share(gpu.span_ns, gpu.steps), window.PerStep(window.PacedNs()));
   const bool is_recent = rank.gpu.recent.back().step() >= window.first_step;
-  return is_recent || (change < kMaxPaceChange && change > 1 / kMaxPaceChange) ? gpu : GpuTotals();
+  const bool has_same_pace = change < kMaxPaceChange && change > 1 / kMaxPaceChange;
+  return is_recent || (has_same_pace && !HasSplitChanged(gpu, window)) ? gpu : GpuTotals();
 }
 
 double HostSlowness(const StepAggregate& window) {
@@ -46,6 +91,10 @@ double HostSlowness(const StepAggregate& window) {
 
 uint64_t RoundTripsNs(const StepAggregate& window, uint64_t calls) {
   return ClampToU64(calls * kRoundTripNs * HostSlowness(window));
+}
+
+double BlockedShareOfLaunches(const StepAggregate& window, pb::Phase phase) {
+  return Share(WaitsInLaunches(window)[phase], TimesInLaunches(window)[phase]);
 }
 
 PhaseTimes WaitsForGpu(const StepAggregate& window) {

@@ -9,8 +9,15 @@
 
 namespace stallwatch {
 
-// Returns the latest kernel times. The result has no steps if there are none, or if the job's pace has
-// changed since they were taken.
+// Returns the most by which any phase's share of the training time differs between the two.
+double ChangeOfSplit(const PhaseTimes& before_ns, const PhaseTimes& after_ns);
+
+// Returns in which phases the timed steps waited for communication. Kernel times have only the sum, so it
+// goes to the phases that `marks` find longer than their kernels are, and without marks to backward.
+PhaseTimes CommByPhase(const GpuTotals& gpu, const MarkedTimes& marks);
+
+// Returns the latest kernel times. The result has no steps if there are none, or if the job's pace or the
+// split of its marks has changed much since they were taken.
 GpuTotals CurrentTimes(const Rank& rank);
 
 // Returns how many times longer everything on the host takes because its thread waits for a core.
@@ -18,6 +25,9 @@ double HostSlowness(const StepAggregate& window);
 
 // Returns the most that `calls` synchronisations take on an idle GPU.
 uint64_t RoundTripsNs(const StepAggregate& window, uint64_t calls);
+
+// Returns the share of the phase's time in launches for which they waited for room in the GPU's queue.
+double BlockedShareOfLaunches(const StepAggregate& window, pb::Phase phase);
 
 // Returns the time for which the host waited for the GPU's work in each phase, in synchronisations and in
 // launches. What those calls cost even on an idle GPU is taken off.

@@ -44,10 +44,14 @@ uint64_t OutlierNs(const StepAggregate& aggregate, pb::Phase phase) {
   return OutlierNs(aggregate, aggregate.phase_ns[phase], aggregate.phase_peaks[phase]);
 }
 
-uint32_t PassesToProfile(const StepAggregate& steps) {
+uint32_t PassesToProfile(double passes_in_step) {
   // A GAN has a few passes that differ. Many more are accumulation, whose passes are alike.
   constexpr double kMaxPasses = 4;
-  return static_cast<uint32_t>(std::clamp(std::round(steps.PerStep(steps.backward_passes)), 1.0, kMaxPasses));
+  return static_cast<uint32_t>(std::clamp(std::round(passes_in_step), 1.0, kMaxPasses));
+}
+
+uint32_t PassesToProfile(const StepAggregate& steps) {
+  return PassesToProfile(steps.PerStep(steps.backward_passes));
 }
 
 uint64_t HostValidationNs(const Rank& rank) {

@@ -32,6 +32,7 @@ uint64_t OutlierNs(const StepAggregate& aggregate, pb::Phase phase);
 
 // Returns how many backward passes a profile of one of these steps covers.
 uint32_t PassesToProfile(const StepAggregate& steps);
+uint32_t PassesToProfile(double passes_in_step);
 
 // Returns the time that the rank has validated for since its start-up.
 uint64_t HostValidationNs(const Rank& rank);

@@ -10,6 +10,7 @@
 
 #include "collector/base/background_thread.h"
 #include "collector/knowledge/fat_binary.h"
+#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
@@ -133,7 +134,7 @@ void GpuWatcher::AddStep(const pb::Record& record) {
     shared_.cuda.marks_wanted = mark_policy_.RateAfter(record.time_ns(), record.gpu_step());
   if (record.has_gpu_step()) return policy_.AddGpuStep(record.gpu_step());
   if (shared_.cuda.has_captured.load() != 0) policy_.NoteGraphs();
-  goes_backward_ = record.step().backward_passes() > 0;
+  backward_passes_ = record.step().backward_passes();
   policy_.AddStep(record.time_ns(), record.step());
   shared_.cuda.times_wanted = policy_.wanted();
 }
@@ -142,8 +143,12 @@ void GpuWatcher::AddStep(const pb::Record& record) {
 // first window of `always` needs none, since every job is profiled soon after it starts.
 void GpuWatcher::AskForLines() {
   ++windows_;
-  if (!std::has_single_bit(windows_) || !goes_backward_) return;
-  ++(*goes_backward_ ? shared_.profiled_passes_wanted : shared_.profiled_calls_wanted);
+  if (!std::has_single_bit(windows_) || !backward_passes_) return;
+  if (*backward_passes_ > 0) {
+    shared_.AskForStepProfile(PassesToProfile(*backward_passes_));
+  } else {
+    ++shared_.profiled_calls_wanted;
+  }
 }
 
 void GpuWatcher::AddSample(pb::WaitKind wait, uint64_t weight_ns) {

@@ -66,7 +66,7 @@ class GpuWatcher {
   absl::btree_map<uint32_t, pb::GpuDevice> devices_;  // The key is CUDA's index of the device.
   absl::btree_map<std::string, GpuMonitor::Cursor> cursors_;
   uint64_t windows_ = 0;
-  std::optional<bool> goes_backward_;  // This is of the latest step.
+  std::optional<uint32_t> backward_passes_;  // These are of the latest step.
   uint64_t first_launch_ns_ = 0;
   uint64_t launches_due_ns_ = 0;
   std::string told_about_times_;

@@ -56,7 +56,8 @@ struct Profile {
 
 constinit Profile profile = {};
 // These are outside `profile`, since every step reads them.
-constinit uint32_t passes_taken = 0;
+constinit uint32_t passes_left = 0;
+constinit uint32_t steps_taken = 0;
 constinit uint32_t calls_taken = 0;
 
 struct ThreadProfile {
@@ -262,17 +263,20 @@ STALLWATCH_COLD void BeginPass() {
   profile.backward_begin_ns = NowNs();
 }
 
-STALLWATCH_COLD void EndPass(uint32_t wanted) {
+STALLWATCH_COLD void EndPass() {
   profile.backward_ns += NowNs() - profile.backward_begin_ns;
-  ++passes_taken;
-  if (passes_taken >= wanted) FinishProfile();
+  if (passes_left > 1) {
+    --passes_left;
+  } else {
+    FinishProfile();
+  }
 }
 
 bool MayStartProfile() { return torch.has_callbacks && IsSteppingThread(); }
 
 void ResetProfile() {
   profile.locked = false;
-  passes_taken = 0;
+  steps_taken = 0;
   calls_taken = 0;
   if (profile.running) StopProfile();
   profile.running = false;
@@ -294,10 +298,12 @@ void ProfileAfterBackward() {
   if (shared_process == nullptr) [[unlikely]] {
     return;
   }
-  const uint32_t wanted = shared_process->profiled_passes_wanted.load(std::memory_order_relaxed);
+  const uint32_t wanted = shared_process->profiled_steps_wanted.load(std::memory_order_acquire);
   if (on_thread.nodes.added()) {
-    EndPass(wanted);
-  } else if (passes_taken < wanted && MayStartProfile()) {
+    EndPass();
+  } else if (steps_taken < wanted && MayStartProfile()) {
+    steps_taken = wanted;
+    passes_left = shared_process->passes_to_profile.load(std::memory_order_relaxed);
     StartProfile(/*awaits_backward=*/true);
   }
 }

@@ -35,8 +35,8 @@ class Script {
     return record_ = NewRecord(1, now_ns_);
   }
 
-  void Steps(int count, const Milliseconds& phases) {
-    for (; count > 0; --count) {
+  void Steps(int steps, const Milliseconds& phases) {
+    for (; steps > 0; --steps) {
       PhaseTimes times{};
       for (const auto& [phase, milliseconds] : phases) {
         pulse.set_last_boundary_ns(now_ns_);
@@ -50,7 +50,14 @@ class Script {
       pb::Step& step = *Next().mutable_step();
       step.mutable_phase_ns()->Add(times.begin(), times.end());
       step.set_forward_passes(1);
-      step.set_backward_passes(1);
+      step.set_backward_passes(backward_passes);
+      for (const pb::Phase phase : {pb::PHASE_FORWARD, pb::PHASE_BACKWARD}) {
+        if (launches == 0) break;
+        pb::Count& count = *step.add_counts();
+        count.set_counter(pb::COUNTER_LAUNCHES);
+        count.set_phase(phase);
+        count.set_value(launches);
+      }
       step.set_starts_training(steps_++ == 0);
     }
   }
@@ -92,6 +99,8 @@ class Script {
 
   pb::Pulse pulse;                                    // what the pulses say
   pb::InOperator in_operator = pb::OPERATOR_UNKNOWN;  // what the samples say
+  uint32_t backward_passes = 1;
+  uint64_t launches = 0;  // in forward, and as many in backward
 
  private:
   void Flush() {

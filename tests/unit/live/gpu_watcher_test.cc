@@ -43,6 +43,16 @@ struct Fixture {
   GpuWatcher gpu{host, 1, 1, *shared, host.sink};
 };
 
+TEST_CASE_METHOD(Fixture, "a window asks for a profile of all the passes of a step") {
+  pb::Record record;
+  record.mutable_step()->set_backward_passes(2);
+  gpu.AddStep(record);
+  record.mutable_gpu_timing()->set_state(pb::GpuTiming::ON);
+  gpu.Take(record);
+  CHECK(shared->profiled_steps_wanted == 1);
+  CHECK(shared->passes_to_profile == 2);
+}
+
 TEST_CASE_METHOD(Fixture, "a kernel that two threads and CUPTI name is one kernel, demangled") {
   constexpr uint32_t kCuptiId = 1U << 31;
   shim::WriteKernelName(Writer(), LaunchTable::KernelId(0, 1), "_Z4scanIfEvPT_", "/lib/scan.so");

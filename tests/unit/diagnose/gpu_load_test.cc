@@ -1,0 +1,158 @@
+// Kernel times are of a few steps, and stand for the others only as far as marks and NVML agree.
+#include "collector/timeline/gpu_load.h"
+
+#include "collector/ledger/ledger.h"
+#include "collector/timeline/gpu_time.h"
+#include "tests/unit/catch.h"
+#include "tests/unit/diagnose/script.h"
+
+namespace stallwatch {
+namespace {
+
+using Milliseconds = Script::Milliseconds;
+
+// What the GPU does in one step.
+struct GpuSide {
+  Milliseconds busy;
+  Milliseconds idle;
+};
+
+PhaseTimes InNanoseconds(const Milliseconds& phases) {
+  PhaseTimes times{};
+  for (const auto& [phase, milliseconds] : phases) times[phase] = milliseconds * kMillisecond;
+  return times;
+}
+
+class GpuJob {
+ public:
+  // Adds steps with marks. The host spends each phase's time on the GPU's clock in that phase.
+  void MarkedSteps(int count, const GpuSide& gpu) {
+    Milliseconds host = gpu.busy;
+    for (const auto& [phase, milliseconds] : gpu.idle) host[phase] += milliseconds;
+    for (; count > 0; --count) {
+      script.Steps(1, host);
+      ++steps_;
+      Describe(gpu).set_from_marks(true);
+    }
+  }
+
+  // Adds kernel times for the last step.
+  pb::GpuStep& Timed(const GpuSide& gpu) {
+    pb::GpuStep& step = Describe(gpu);
+    step.set_kernels(10);
+    return step;
+  }
+
+  void TimedSteps(const GpuSide& gpu) {
+    for (int step = 0; step < 5; ++step) {
+      MarkedSteps(1, gpu);
+      Timed(gpu);
+    }
+  }
+
+  GpuLoad Load() {
+    const RankView view = script.View();
+    return MeasureGpuLoad(view.rank, view.rank.history.steady());
+  }
+
+  // Returns the time of the steady steps on one account, by the stack that it is charged to.
+  std::map<uint32_t, uint64_t> Charged(Account account, pb::Phase phase) {
+    const RankView view = script.View();
+    std::map<uint32_t, uint64_t> times;
+    for (const LedgerEntry& entry : SteadyLedger(view, view.rank.history.steady()).entries) {
+      if (entry.account == account && entry.phase == phase && entry.ns > 0) times[entry.stack] += entry.ns;
+    }
+    return times;
+  }
+
+  Script script;
+
+ private:
+  pb::GpuStep& Describe(const GpuSide& gpu) {
+    const PhaseTimes busy_ns = InNanoseconds(gpu.busy);
+    const PhaseTimes idle_ns = InNanoseconds(gpu.idle);
+    pb::GpuStep& step = *script.Next().mutable_gpu_step();
+    step.set_step(steps_);
+    step.set_busy_ns(Total(busy_ns));
+    step.set_span_ns(Total(busy_ns) + Total(idle_ns));
+    step.mutable_phase_ns()->Add(busy_ns.begin(), busy_ns.end());
+    step.mutable_idle_ns()->Add(idle_ns.begin(), idle_ns.end());
+    return step;
+  }
+
+  uint64_t steps_ = 1;
+};
+
+const GpuSide kBusy{{{pb::PHASE_FORWARD, 40}, {pb::PHASE_BACKWARD, 60}}};
+
+TEST_CASE_METHOD(GpuJob, "kernel times stand for later steps whose marks are the same") {
+  TimedSteps(kBusy);
+  MarkedSteps(300, kBusy);
+  CHECK(Load().source == GpuLoad::kKernelTimes);
+  CHECK(CurrentTimes(script.View().rank).steps == 5);
+}
+
+TEST_CASE_METHOD(GpuJob, "a GPU that begins to wait for its loader at the same pace is seen to idle") {
+  TimedSteps(kBusy);
+  MarkedSteps(295, {{{pb::PHASE_FORWARD, 40}}, {{pb::PHASE_DATA, 60}}});
+  CHECK(Load().BusyShare() == Approx(0.41));
+  CHECK(CurrentTimes(script.View().rank).steps == 0);
+}
+
+TEST_CASE_METHOD(GpuJob, "a rare pause that no timed step had is idle time") {
+  TimedSteps(kBusy);
+  MarkedSteps(90, kBusy);
+  MarkedSteps(1, {kBusy.busy, {{pb::PHASE_OTHER, 400}}});
+  CHECK(Load().BusyShare() == Approx(0.96));
+}
+
+TEST_CASE_METHOD(GpuJob, "a fall in utilisation ends kernel times though the split stays") {
+  const GpuSide launching{{}, kBusy.busy};
+  MarkedSteps(20, launching);
+  Timed(kBusy);
+  const auto [percent, source] =
+      GENERATE(std::pair(95, GpuLoad::kKernelTimes), std::pair(30, GpuLoad::kMarks));
+  script.launches = 100;
+  script.Next().mutable_gpu_state()->set_utilisation_percent(percent);
+  MarkedSteps(20, launching);
+  CHECK(Load().source == source);
+}
+
+TEST_CASE_METHOD(GpuJob, "validation that keeps the GPU busy is math, though no timed step had any") {
+  TimedSteps(kBusy);
+  GpuSide validating = kBusy;
+  validating.busy[pb::PHASE_EVAL] = 2000;
+  MarkedSteps(1, validating);
+  CHECK(Load().source == GpuLoad::kKernelTimes);
+  CHECK(Charged(Account::kMath, pb::PHASE_EVAL)[0] == Approx(2 * kSecond));
+}
+
+TEST_CASE_METHOD(GpuJob, "a wait for a collective is in the phase that the marks find longer") {
+  MarkedSteps(5, kBusy);
+  pb::GpuStep& step = Timed({{{pb::PHASE_FORWARD, 10}, {pb::PHASE_BACKWARD, 60}}});
+  step.set_exposed_comm_ns(30 * kMillisecond);
+  step.set_busy_ns(100 * kMillisecond);
+  CHECK(Load().source == GpuLoad::kKernelTimes);
+  CHECK(Load().comm_ns[pb::PHASE_FORWARD] == Approx(150 * kMillisecond));
+}
+
+TEST_CASE_METHOD(GpuJob, "the lines of a profile that lies across two steps share the phase") {
+  for (const auto& [stack, milliseconds] : {std::pair(1, 36), std::pair(2, 24)}) {
+    MarkedSteps(1, kBusy);
+    pb::GpuStep::Line& line = *Timed(kBusy).add_lines();
+    line.set_stack(stack);
+    line.set_phase(pb::PHASE_BACKWARD);
+    line.set_duration_ns(milliseconds * kMillisecond);
+  }
+  using Lines = std::map<uint32_t, uint64_t>;
+  CHECK(Charged(Account::kMath, pb::PHASE_BACKWARD) == Lines{{1, 72 * kMillisecond}, {2, 48 * kMillisecond}});
+
+  SECTION("but not if only some steps have a second backward pass") {
+    script.backward_passes = 2;
+    MarkedSteps(1, kBusy);
+    CHECK(Charged(Account::kMath, pb::PHASE_BACKWARD) == Lines{{0, 180 * kMillisecond}});
+  }
+}
+
+}  // namespace
+}  // namespace stallwatch
