@@ -3,8 +3,10 @@
 #include <absl/container/btree_map.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "collector/timeline/gpu_time.h"
+#include "collector/timeline/step_time.h"
 
 namespace stallwatch {
 namespace {
@@ -27,10 +29,11 @@ std::vector<LedgerEntry> CausesOfIdling(const RankView& view, const Ledger& host
 // Lines come from one profiled step. That cannot stand for the others if only some go backward a further
 // time, as when a GAN trains its generator in every third.
 bool HaveLikePasses(const StepAggregate& steps) {
-  constexpr double kMaxShareOfUnlikeSteps = 0.1;
+  constexpr double kMaxShareOfUnlikeSteps = 0.15;
   const double passes = steps.PerStep(steps.backward_passes);
-  // Further passes than two are accumulation, which may be cut short at the end of an epoch.
-  return passes <= 1 + kMaxShareOfUnlikeSteps || passes >= 2 - kMaxShareOfUnlikeSteps;
+  // More passes than a profile covers are accumulation, whose passes are alike.
+  return passes < 1 || passes >= PassesToProfile(passes) + 0.5 ||
+         std::abs(passes - std::round(passes)) <= kMaxShareOfUnlikeSteps;
 }
 
 std::vector<LedgerEntry> LaunchingLines(const Rank& rank, pb::Phase phase) {

@@ -7,6 +7,7 @@ namespace {
 
 // These limits keep memory flat however long the job runs.
 constexpr size_t kMaxRecentGpuSteps = 16;
+constexpr size_t kMaxMarkedSteps = 4 * kMaxRecentGpuSteps;
 constexpr size_t kMaxRecentStates = 10;
 constexpr size_t kMaxXids = 8;
 constexpr size_t kMaxErrors = 512;
@@ -70,6 +71,18 @@ void GpuHistory::AddStep(const pb::GpuStep& step, bool is_steady) {
   if (recent.size() > kMaxRecentGpuSteps) recent.pop_front();
 }
 
+void GpuHistory::AddMarkedStep(const pb::GpuStep& step) {
+  last_marked_step = step.step();
+  marked_devices = step.devices();
+  used_devices = step.used_devices();
+  marks[step.step()] = MarkedTimes::Of(step);
+  if (marks.size() <= kMaxMarkedSteps) return;
+  const bool oldest_is_timed = !recent.empty() && marks.begin()->first >= recent.front().step() &&
+                               marks.begin()->first <= recent.back().step();
+  const auto untimed = oldest_is_timed ? marks.upper_bound(recent.back().step()) : marks.begin();
+  if (untimed != marks.end()) marks.erase(untimed);
+}
+
 void GpuHistory::AddState(const pb::GpuState& state) {
   for (const uint32_t xid : state.xids()) {
     if (xids.size() < kMaxXids && std::ranges::count(xids, xid) == 0) xids.push_back(xid);
@@ -101,6 +114,14 @@ void GpuHistory::AddAllocatorPoint(const AllocatorPoint& point) {
 std::optional<uint32_t> GpuHistory::UtilisationPercent() const {
   if (states.empty() || !states.back().has_utilisation_percent()) return std::nullopt;
   return states.back().utilisation_percent();
+}
+
+MarkedTimes GpuHistory::MarksOfWindow() const {
+  MarkedTimes sum;
+  for (const pb::GpuStep& step : recent) {
+    if (const auto found = marks.find(step.step()); found != marks.end()) sum.Add(found->second);
+  }
+  return sum;
 }
 
 GpuTotals GpuHistory::Window() const {

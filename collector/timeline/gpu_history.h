@@ -71,6 +71,7 @@ struct AllocatorPoint {
 
 struct GpuHistory {
   void AddStep(const pb::GpuStep& step, bool is_steady);
+  void AddMarkedStep(const pb::GpuStep& step);
   void AddState(const pb::GpuState& state);
   void AddError(const pb::CudaError& error, uint64_t step, uint64_t time_ns);
   void AddAllocatorPoint(const AllocatorPoint& point);
@@ -78,11 +79,16 @@ struct GpuHistory {
   std::optional<uint32_t> UtilisationPercent() const;
   // Sums the latest steady steps in a row that have kernel times.
   GpuTotals Window() const;
+  // Sums the marks of those of these steps that have any.
+  MarkedTimes MarksOfWindow() const;
 
   std::optional<uint32_t> device;  // CUDA's index
   absl::btree_map<uint32_t, pb::GpuDevice> devices;
   GpuTotals whole;
   std::deque<pb::GpuStep> recent;
+  // The key is the step. This has those of `recent`, and the latest others, whose kernel times may be yet to
+  // come.
+  absl::btree_map<uint64_t, MarkedTimes> marks;
   // For each phase, how the lines shared the GPU's time when that was last seen. Stack 0 has what is left.
   std::array<std::vector<pb::GpuStep::Line>, kPhaseCount> lines;
   // The GPU is known to have finished the first of these steps, and the host synchronised in the second.
@@ -91,6 +97,7 @@ struct GpuHistory {
   // These two are as in pb.GpuStep, of the last step that has marks.
   uint64_t marked_devices = 0;
   uint64_t used_devices = 0;
+  uint64_t validated_ns = 0;    // The rank was last known to validate at this time.
   bool changes_device = false;  // in steady steps
   std::deque<AllocatorPoint> allocator;
   KernelWeights launches;

@@ -2,43 +2,25 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <optional>
 
 #include "collector/timeline/allocator_churn.h"
 #include "collector/timeline/gpu_time.h"
+#include "collector/timeline/gpu_utilisation.h"
 
 namespace stallwatch {
 namespace {
 
-// Kernel times describe other steps too, if those are as long to within this share. Each phase's share of
-// them must also be the same to within the second figure, and NVML's utilisation less by the third at most.
+// Kernel times describe other steps too, if those are as long to within this share, and each phase's share of
+// them is the same to within the second.
 constexpr double kMaxChangeOfSameSteps = 0.1;
 constexpr double kMaxChangeOfSameSplit = 0.025;
-constexpr double kMaxFallOfUtilisation = 0.15;
 // Links between host and GPU, in bytes a nanosecond. Pageable memory on an old bus is the slowest.
 constexpr double kSlowestLink = 3;
 constexpr double kFastestLink = 50;
-// A GPU that ends a phase within this time of the host has kept up with it.
-constexpr double kMaxLagOfIdleGpuNs = 500 * kMicrosecond;
-
 constexpr std::array kTimesOfLoad = {&GpuLoad::math_ns,   &GpuLoad::copy_ns, &GpuLoad::comm_ns,
                                      &GpuLoad::shared_ns, &GpuLoad::idle_ns, &GpuLoad::unsure_ns};
-
-void Move(uint64_t ns, uint64_t& from_ns, uint64_t& to_ns) {
-  ns = std::min(ns, from_ns);
-  from_ns -= ns;
-  to_ns += ns;
-}
-
-// NVML counts it as work when the driver clears memory. For expandable segments, how much it clears is
-// unknown.
-std::optional<double> Utilisation(const StepAggregate& steps) {
-  if (steps.usage.gpu_readings == 0) return std::nullopt;
-  const double clearing = Share(ClearingNs(steps), steps.PacedNs());
-  return std::max(0.0, Share(steps.usage.gpu_percent_sum, steps.usage.gpu_readings) / 100 - clearing);
-}
 
 PhaseTimes OwnTimes(const StepAggregate& steps, const PhaseTimes& waits_ns) {
   PhaseTimes times = steps.phase_ns;
@@ -46,7 +28,7 @@ PhaseTimes OwnTimes(const StepAggregate& steps, const PhaseTimes& waits_ns) {
   return times;
 }
 
-GpuLoad OfKernelTimes(const GpuTotals& gpu, const MarkedTimes& marks) {
+GpuLoad OfKernelTimes(const GpuTotals& gpu, const StepAggregate& steps) {
   GpuLoad load{.source = GpuLoad::kKernelTimes, .idle_ns = gpu.idle_ns};
   // Kernels on several streams overlap, so the phases' times give only the shares of the busy time.
   for (const pb::Phase phase : kPhases)
@@ -54,7 +36,7 @@ GpuLoad OfKernelTimes(const GpuTotals& gpu, const MarkedTimes& marks) {
   const uint64_t math_ns = SaturatingSub(gpu.busy_ns, gpu.exposed_comm_ns + gpu.exposed_copy_ns);
   load.math_ns = Scaled(load.math_ns, Share(math_ns, Total(load.math_ns)));
   load.copy_ns = Scaled(gpu.host_copy_ns, Share(gpu.exposed_copy_ns, Total(gpu.host_copy_ns)));
-  load.comm_ns = CommByPhase(gpu, marks);
+  load.comm_ns = CommByPhase(gpu, steps);
   return load;
 }
 
@@ -70,9 +52,9 @@ void AddWaits(GpuLoad& load, const StepAggregate& steps) {
     const uint64_t blocking_ns = std::min(awaited_ns, ClampToU64(bytes / kSlowestLink));
     // The copy of a pinned batch does not block, and is queued like a kernel.
     if (blocking_ns < bytes / kFastestLink && (phase == pb::PHASE_DATA || phase == pb::PHASE_OTHER))
-      Move(ClampToU64(bytes / kFastestLink), load.math_ns[phase], load.copy_ns[phase]);
-    Move(blocking_ns, load.idle_ns[phase], load.copy_ns[phase]);
-    Move(awaited_ns - blocking_ns, load.idle_ns[phase], load.math_ns[phase]);
+      MoveTime(ClampToU64(bytes / kFastestLink), load.math_ns[phase], load.copy_ns[phase]);
+    MoveTime(blocking_ns, load.idle_ns[phase], load.copy_ns[phase]);
+    MoveTime(awaited_ns - blocking_ns, load.idle_ns[phase], load.math_ns[phase]);
   }
 }
 
@@ -85,46 +67,16 @@ void AddMissedPauses(GpuLoad& load, const StepAggregate& steps) {
   AddTimes(load.idle_ns, Scaled(unseen_ns, std::min(1.0, Share(missed_ns, Total(unseen_ns)))));
 }
 
-bool FallsBehind(const GpuLoad& load, const StepAggregate& steps, pb::Phase phase) {
-  return steps.PerStep(load.math_ns[phase]) > kMaxLagOfIdleGpuNs;
-}
-
-// Gives the work that NVML has seen, and the marks have not, to the phases by their launches. If an unknown
-// part of it is the driver's, a phase in which the GPU kept up with the host may have had none.
-void AddUtilisation(GpuLoad& load, const StepAggregate& steps, double utilisation, bool has_unknown_part) {
-  const uint64_t busy_ns = ClampToU64(utilisation * Total(load.ByPhase()));
-  const GpuLoad of_marks = load;
-  // A phase that has no idle time left passes its part on to the others in the next round.
-  for (int round = 0; round < 3; ++round) {
-    PhaseTimes launches{};
-    for (const pb::Phase phase : kPhases)
-      launches[phase] = load.idle_ns[phase] > 0 ? steps.Count(pb::COUNTER_LAUNCHES, phase) : 0;
-    const uint64_t left_ns = SaturatingSub(busy_ns, Total(load.math_ns) + Total(load.unsure_ns));
-    const PhaseTimes parts_ns = Scaled(launches, Share(left_ns, Total(launches)));
-    for (const pb::Phase phase : kPhases) {
-      const bool is_unsure = has_unknown_part && !FallsBehind(of_marks, steps, phase);
-      Move(parts_ns[phase], load.idle_ns[phase], (is_unsure ? load.unsure_ns : load.math_ns)[phase]);
-    }
-  }
-}
-
-void DoubtIdleTimeOfLaunching(GpuLoad& load, const StepAggregate& steps) {
-  for (const pb::Phase phase : kPhases) {
-    if (phase != pb::PHASE_DATA && phase != pb::PHASE_OTHER && FallsBehind(load, steps, phase))
-      Move(load.idle_ns[phase], load.idle_ns[phase], load.unsure_ns[phase]);
-  }
-}
-
 // To the model's stream, a wait for a collective looks like work of the phase that waits.
 void SeparateCollectives(GpuLoad& load, const Rank& rank, const StepAggregate& steps) {
   if (const GpuTotals gpu = CurrentTimes(rank); gpu.steps > 0) {
-    const PhaseTimes comm_ns = Scaled(CommByPhase(gpu, steps.gpu.marks), Share(steps.steps, gpu.steps));
-    for (const pb::Phase phase : kPhases) Move(comm_ns[phase], load.math_ns[phase], load.comm_ns[phase]);
+    const PhaseTimes comm_ns = Scaled(CommByPhase(gpu, steps), Share(steps.steps, gpu.steps));
+    for (const pb::Phase phase : kPhases) MoveTime(comm_ns[phase], load.math_ns[phase], load.comm_ns[phase]);
     return;
   }
   for (const pb::Phase phase : kPhases) {
     if (steps.Count(pb::COUNTER_COLLECTIVES, phase) > 0)
-      Move(load.math_ns[phase], load.math_ns[phase], load.shared_ns[phase]);
+      MoveTime(load.math_ns[phase], load.math_ns[phase], load.shared_ns[phase]);
   }
 }
 
@@ -134,7 +86,7 @@ bool CommunicatesOnGpu(const Rank& rank) {
   });
 }
 
-GpuLoad OfMarks(const Rank& rank, const StepAggregate& steps) {
+GpuLoad OfMarks(const Rank& rank, const StepAggregate& steps, std::optional<double> busy_in_training) {
   const MarkedTimes marks = steps.gpu.marks.For(static_cast<double>(steps.steps));
   GpuLoad load{.source = GpuLoad::kMarks, .math_ns = marks.busy_ns, .idle_ns = marks.idle_ns};
   // The steps that have marks may hold more than their part of a rare pause.
@@ -142,11 +94,7 @@ GpuLoad OfMarks(const Rank& rank, const StepAggregate& steps) {
     load.idle_ns[phase] = std::min(load.idle_ns[phase], steps.phase_ns[phase]);
   AddWaits(load, steps);
   AddMissedPauses(load, steps);
-  if (const std::optional<double> utilisation = Utilisation(steps)) {
-    AddUtilisation(load, steps, *utilisation, UnmapsSegments(rank, steps));
-  } else {
-    DoubtIdleTimeOfLaunching(load, steps);
-  }
+  AddUtilisation(load, rank, steps, busy_in_training);
   if (CommunicatesOnGpu(rank) || CurrentTimes(rank).exposed_comm_ns > 0)
     SeparateCollectives(load, rank, steps);
   return load;
@@ -156,9 +104,9 @@ GpuLoad OfMarks(const Rank& rank, const StepAggregate& steps) {
 GpuLoad OfHost(const Rank& rank, const StepAggregate& steps) {
   GpuLoad load{.math_ns = WaitsForGpu(steps)};
   load.unsure_ns = OwnTimes(steps, load.math_ns);
-  Move(steps.drained_data_ns, load.unsure_ns[pb::PHASE_DATA], load.idle_ns[pb::PHASE_DATA]);
+  MoveTime(steps.drained_data_ns, load.unsure_ns[pb::PHASE_DATA], load.idle_ns[pb::PHASE_DATA]);
   // A collective spins while it waits, and one GPU says nothing of another.
-  const std::optional<double> utilisation = Utilisation(steps);
+  const std::optional<double> utilisation = Utilisation(steps, steps.usage.gpu);
   if (!utilisation || CommunicatesOnGpu(rank) || rank.gpu.changes_device || UnmapsSegments(rank, steps))
     return load;
   load.source = GpuLoad::kUtilisation;
@@ -166,8 +114,8 @@ GpuLoad OfHost(const Rank& rank, const StepAggregate& steps) {
       SaturatingSub(ClampToU64(*utilisation * Total(steps.phase_ns)), Total(load.math_ns));
   const PhaseTimes hidden_ns = Scaled(load.unsure_ns, Share(unseen_ns, Total(load.unsure_ns)));
   for (const pb::Phase phase : kPhases) {
-    Move(hidden_ns[phase], load.unsure_ns[phase], load.math_ns[phase]);
-    Move(load.unsure_ns[phase], load.unsure_ns[phase], load.idle_ns[phase]);
+    MoveTime(hidden_ns[phase], load.unsure_ns[phase], load.math_ns[phase]);
+    MoveTime(load.unsure_ns[phase], load.unsure_ns[phase], load.idle_ns[phase]);
   }
   return load;
 }
@@ -179,12 +127,13 @@ bool AreAsLong(const GpuLoad& timed, uint64_t timed_steps, const StepAggregate& 
 
 // A few timed steps miss a rare pause, and a change that leaves the pace as it is, as when a GPU gets less to
 // do and waits for a loader that it used to hide.
-bool AgreeWithMarks(const GpuLoad& timed, const GpuLoad& marked, const Rank& rank,
-                    const StepAggregate& steps) {
-  if (ChangeOfSplit(timed.ByPhase(), marked.ByPhase()) > kMaxChangeOfSameSplit) return false;
-  // Without NVML, marks give only the least time that the GPU was busy. NVML reads one of a process's GPUs.
-  return steps.usage.gpu_readings == 0 || std::popcount(rank.gpu.used_devices) > 1 ||
-         timed.BusyShare() - marked.BusyShare() <= kMaxFallOfUtilisation;
+bool AgreeWithMarks(const GpuLoad& timed, const GpuLoad& marked, const Rank& rank) {
+  // Marks see one stream, so beside others their split is a little off. It is equally so for the timed steps.
+  const MarkedTimes own_marks = rank.gpu.MarksOfWindow();
+  const auto is_same = [&](const PhaseTimes& times) {
+    return ChangeOfSplit(times, marked.ByPhase()) <= kMaxChangeOfSameSplit;
+  };
+  return is_same(timed.ByPhase()) || (own_marks.steps > 0 && is_same(own_marks.ByPhase()));
 }
 
 GpuLoad ScaledToSteps(GpuLoad load, const StepAggregate& steps) {
@@ -208,18 +157,20 @@ PhaseTimes GpuLoad::ByPhase() const {
 
 GpuLoad MeasureGpuLoad(const Rank& rank, const StepAggregate& steps) {
   const GpuTotals gpu = rank.gpu.Window();
-  const GpuLoad timed = OfKernelTimes(gpu, steps.gpu.marks);
+  const GpuLoad timed = OfKernelTimes(gpu, steps);
   const bool has_times = gpu.span_ns > 0 && TrainingTotal(timed.ByPhase()) > 0;
   const bool are_as_long = has_times && AreAsLong(timed, gpu.steps, steps);
-  const GpuLoad marked = steps.gpu.marked_steps > 0 ? OfMarks(rank, steps) : GpuLoad();
+  const GpuLoad marked =
+      steps.gpu.marked_steps > 0 ? OfMarks(rank, steps, UtilisationOfTraining(steps)) : GpuLoad();
   if (TrainingTotal(marked.ByPhase()) == 0) {
     const bool are_recent = has_times && rank.gpu.recent.back().step() >= rank.history.window().first_step;
     return are_as_long || are_recent ? ScaledToSteps(timed, steps) : OfHost(rank, steps);
   }
-  const GpuLoad of_marks = ScaledToSteps(marked, steps);
-  if (!are_as_long || !AgreeWithMarks(timed, marked, rank, steps)) return of_marks;
-  // Validation is rare, so marks see far more of it than kernel times do.
+  if (!are_as_long || !AgreeWithMarks(timed, marked, rank) || !AgreeWithNvml(timed, rank, steps))
+    return ScaledToSteps(marked, steps);
   GpuLoad load = ScaledToSteps(timed, steps);
+  // Validation is rare, so marks see far more of it than kernel times do.
+  const GpuLoad of_marks = ScaledToSteps(OfMarks(rank, steps, timed.BusyShare()), steps);
   for (const auto times : kTimesOfLoad) (load.*times)[pb::PHASE_EVAL] = (of_marks.*times)[pb::PHASE_EVAL];
   return load;
 }

@@ -10,6 +10,7 @@
 //   The host's waits for the GPU are a lower bound on its busy time, and prove no idleness.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "collector/timeline/rank.h"
@@ -39,6 +40,13 @@ struct GpuLoad {
   PhaseTimes idle_ns{};    // by the phase that the host was in
   PhaseTimes unsure_ns{};  // either busy or idle
 };
+
+// Moves up to `ns` from one of a load's times to another.
+inline void MoveTime(uint64_t ns, uint64_t& from_ns, uint64_t& to_ns) {
+  ns = std::min(ns, from_ns);
+  from_ns -= ns;
+  to_ns += ns;
+}
 
 // The rank must use a GPU.
 GpuLoad MeasureGpuLoad(const Rank& rank, const StepAggregate& steps);

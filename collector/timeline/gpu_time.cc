@@ -38,18 +38,18 @@ PhaseTimes WaitsInLaunches(const StepAggregate& window) {
 }
 
 // Kernels on several streams or GPUs overlap, so the phases' times give only the shares of the busy time.
-PhaseTimes WorkByPhase(const GpuTotals& gpu) {
-  return Scaled(gpu.phase_ns, Share(SaturatingSub(gpu.busy_ns, gpu.exposed_comm_ns), Total(gpu.phase_ns)));
+PhaseTimes PhasesWithoutComm(const GpuTotals& gpu) {
+  PhaseTimes times =
+      Scaled(gpu.phase_ns, Share(SaturatingSub(gpu.busy_ns, gpu.exposed_comm_ns), Total(gpu.phase_ns)));
+  AddTimes(times, gpu.idle_ns);
+  return times;
 }
 
 bool HasSplitChanged(const GpuTotals& gpu, const StepAggregate& window) {
   if (window.gpu.marked_steps == 0) return false;
-  PhaseTimes timed_ns = WorkByPhase(gpu);
-  AddTimes(timed_ns, gpu.idle_ns);
-  AddTimes(timed_ns, CommByPhase(gpu, window.gpu.marks));
-  PhaseTimes marked_ns = window.gpu.marks.busy_ns;
-  AddTimes(marked_ns, window.gpu.marks.idle_ns);
-  return ChangeOfSplit(timed_ns, marked_ns) > kMaxChangeOfSplit;
+  PhaseTimes timed_ns = PhasesWithoutComm(gpu);
+  AddTimes(timed_ns, CommByPhase(gpu, window));
+  return ChangeOfSplit(timed_ns, window.gpu.marks.ByPhase()) > kMaxChangeOfSplit;
 }
 
 }  // namespace
@@ -64,12 +64,15 @@ double ChangeOfSplit(const PhaseTimes& before_ns, const PhaseTimes& after_ns) {
   return most;
 }
 
-PhaseTimes CommByPhase(const GpuTotals& gpu, const MarkedTimes& marks) {
-  const MarkedTimes as_many = marks.For(static_cast<double>(gpu.steps));
-  const PhaseTimes work_ns = WorkByPhase(gpu);
+PhaseTimes CommByPhase(const GpuTotals& gpu, const StepAggregate& steps) {
+  const PhaseTimes marked_ns = steps.gpu.marks.For(static_cast<double>(gpu.steps)).ByPhase();
+  const PhaseTimes timed_ns = PhasesWithoutComm(gpu);
+  // The collectives of `nn.DataParallel` belong to no group, and are not counted.
+  const bool knows_phases = steps.Count(pb::COUNTER_COLLECTIVES) > 0;
   PhaseTimes excess_ns{};
   for (const pb::Phase phase : kPhases) {
-    if (IsTraining(phase)) excess_ns[phase] = SaturatingSub(as_many.busy_ns[phase], work_ns[phase]);
+    if (IsTraining(phase) && (!knows_phases || steps.Count(pb::COUNTER_COLLECTIVES, phase) > 0))
+      excess_ns[phase] = SaturatingSub(marked_ns[phase], timed_ns[phase]);
   }
   if (Total(excess_ns) == 0) excess_ns[pb::PHASE_BACKWARD] = 1;
   return Scaled(excess_ns, Share(gpu.exposed_comm_ns, Total(excess_ns)));

@@ -13,8 +13,8 @@ namespace stallwatch {
 double ChangeOfSplit(const PhaseTimes& before_ns, const PhaseTimes& after_ns);
 
 // Returns in which phases the timed steps waited for communication. Kernel times have only the sum, so it
-// goes to the phases that `marks` find longer than their kernels are, and without marks to backward.
-PhaseTimes CommByPhase(const GpuTotals& gpu, const MarkedTimes& marks);
+// goes to the phases that are longer in the marks of `steps`, and without marks to backward.
+PhaseTimes CommByPhase(const GpuTotals& gpu, const StepAggregate& steps);
 
 // Returns the latest kernel times. The result has no steps if there are none, or if the job's pace or the
 // split of its marks has changed much since they were taken.

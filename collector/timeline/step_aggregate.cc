@@ -11,14 +11,20 @@ constexpr size_t kMaxSampleKeys = 8192;
 
 }  // namespace
 
+void GpuReadings::Add(const GpuReadings& more) {
+  count += more.count;
+  percent_sum += more.percent_sum;
+  highest_percent = std::max(highest_percent, more.highest_percent);
+}
+
 void Usage::Add(const Usage& more) {
   wall_ns += more.wall_ns;
   cpu_ns += more.cpu_ns;
   run_queue_ns += more.run_queue_ns;
   throttled_ns += more.throttled_ns;
   major_faults += more.major_faults;
-  gpu_readings += more.gpu_readings;
-  gpu_percent_sum += more.gpu_percent_sum;
+  gpu_in_training.Add(more.gpu_in_training);
+  gpu.Add(more.gpu);
 }
 
 MarkedTimes MarkedTimes::Of(const pb::GpuStep& step) {
@@ -33,6 +39,12 @@ void MarkedTimes::Add(const MarkedTimes& more) {
   steps += more.steps;
   AddTimes(busy_ns, more.busy_ns);
   AddTimes(idle_ns, more.idle_ns);
+}
+
+PhaseTimes MarkedTimes::ByPhase() const {
+  PhaseTimes times = busy_ns;
+  AddTimes(times, idle_ns);
+  return times;
 }
 
 void GpuClock::Add(const pb::GpuStep& step) {

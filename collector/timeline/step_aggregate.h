@@ -48,6 +48,15 @@ struct Weight {
   uint64_t bytes = 0;
 };
 
+// NVML's readings of the time in which the rank's own kernels ran.
+struct GpuReadings {
+  void Add(const GpuReadings& more);
+
+  uint64_t count = 0;
+  uint64_t percent_sum = 0;
+  uint32_t highest_percent = 0;
+};
+
 // Usage comes from pulses. It covers `wall_ns`, which is near the steps' time but not equal to it.
 struct Usage {
   void Add(const Usage& more);
@@ -57,9 +66,8 @@ struct Usage {
   uint64_t run_queue_ns = 0;
   uint64_t throttled_ns = 0;
   uint64_t major_faults = 0;
-  // NVML's readings of the time in which the rank's own kernels ran.
-  uint64_t gpu_readings = 0;
-  uint64_t gpu_percent_sum = 0;
+  GpuReadings gpu;
+  GpuReadings gpu_in_training;  // These are the readings that cover no validation.
 };
 
 // MarkedTimes sums what marks say of some steps. See the same names in pb.GpuStep.
@@ -68,6 +76,7 @@ struct MarkedTimes {
   // Returns the sum of `count` mean ones of these steps.
   MarkedTimes For(double count) const;
   void Add(const MarkedTimes& more);
+  PhaseTimes ByPhase() const;
 
   double steps = 0;
   PhaseTimes busy_ns{};

@@ -116,9 +116,7 @@ bool HasGpuOfOtherThreads(const Rank& rank, const pb::GpuStep& step) {
 void AddGpuStep(Rank& rank, const pb::GpuStep& step, bool has_marks) {
   if (step.from_marks() || !has_marks) rank.history.AddGpuStep(step);
   if (step.from_marks()) {
-    rank.gpu.last_marked_step = step.step();
-    rank.gpu.marked_devices = step.devices();
-    rank.gpu.used_devices = step.used_devices();
+    rank.gpu.AddMarkedStep(step);
   } else {
     rank.gpu.AddStep(step, step.step() > 1 && step.step() <= rank.history.steps());
   }
@@ -126,9 +124,12 @@ void AddGpuStep(Rank& rank, const pb::GpuStep& step, bool has_marks) {
 
 void AddGpuState(Rank& rank, const pb::GpuState& state) {
   rank.gpu.AddState(state);
-  if (const std::optional<uint32_t> percent =
-          UtilisationOfSteps(state, Total(rank.history.steady().phase_ns)))
-    rank.history.AddUsage({.gpu_readings = 1, .gpu_percent_sum = *percent});
+  const std::optional<uint32_t> percent = UtilisationOfSteps(state, Total(rank.history.steady().phase_ns));
+  if (!percent) return;
+  const GpuReadings reading{1, *percent, *percent};
+  const bool covers_validation =
+      rank.pulse.phase() == pb::PHASE_EVAL || rank.now_ns < rank.gpu.validated_ns + kSecond;
+  rank.history.AddUsage({.gpu = reading, .gpu_in_training = covers_validation ? GpuReadings() : reading});
 }
 
 void AddLoss(Rank& rank, const Record& record) {
@@ -221,6 +222,7 @@ void Timeline::AddFromWorker(Rank& rank, const pb::Process& worker, const Record
 }
 
 void Timeline::AddStep(Rank& rank, const Record& record) {
+  if (ToPhaseTimes(record.step().phase_ns())[pb::PHASE_EVAL] > 0) rank.gpu.validated_ns = record.time_ns();
   const pb::Step& step = record.step();
   if (rank.history.is_provisional() && !step.provisional()) {
     rank.peer_steps.clear();

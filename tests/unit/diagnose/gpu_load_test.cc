@@ -112,8 +112,9 @@ TEST_CASE_METHOD(GpuJob, "a fall in utilisation ends kernel times though the spl
   Timed(kBusy);
   const auto [percent, source] =
       GENERATE(std::pair(95, GpuLoad::kKernelTimes), std::pair(30, GpuLoad::kMarks));
-  script.launches = 100;
-  script.Next().mutable_gpu_state()->set_utilisation_percent(percent);
+  script.launches = true;
+  for (int reading = 0; reading < 3; ++reading)
+    script.Next().mutable_gpu_state()->set_utilisation_percent(percent);
   MarkedSteps(20, launching);
   CHECK(Load().source == source);
 }
@@ -127,8 +128,54 @@ TEST_CASE_METHOD(GpuJob, "validation that keeps the GPU busy is math, though no 
   CHECK(Charged(Account::kMath, pb::PHASE_EVAL)[0] == Approx(2 * kSecond));
 }
 
+TEST_CASE_METHOD(GpuJob, "validation that leaves the GPU idle takes none of training's utilisation") {
+  const GpuSide launching{{}, kBusy.busy};
+  const bool is_timed = GENERATE(false, true);
+  const int readings = GENERATE(1, 3);
+  script.launches = true;
+  MarkedSteps(20, launching);
+  if (is_timed) Timed(kBusy);
+  for (const auto& [phase, percent] : {std::pair(pb::PHASE_FORWARD, 100), std::pair(pb::PHASE_EVAL, 0)}) {
+    script.Next().mutable_pulse()->set_phase(phase);
+    for (int reading = 0; reading < readings; ++reading)
+      script.Next().mutable_gpu_state()->set_utilisation_percent(percent);
+  }
+  GpuSide validating = launching;
+  validating.idle[pb::PHASE_EVAL] = 2000;
+  MarkedSteps(1, validating);
+  CHECK(Load().source == (is_timed ? GpuLoad::kKernelTimes : GpuLoad::kMarks));
+  CHECK(Load().IdleNs() < kMillisecond);
+  CHECK(Load().math_ns[pb::PHASE_EVAL] < kMillisecond);
+  // One reading cannot say whose the work was.
+  CHECK((Load().BusyShare() == Approx(1)) == (is_timed || readings > 1));
+}
+
+TEST_CASE_METHOD(GpuJob, "another tenant's utilisation does not end kernel times") {
+  MarkedSteps(20, {{}, kBusy.busy});
+  Timed(kBusy);
+  for (int reading = 0; reading < 3; ++reading) {
+    pb::GpuState& state = *script.Next().mutable_gpu_state();
+    state.set_utilisation_percent(100);
+    state.set_other_processes(1);
+    state.set_other_utilisation_percent(50);
+  }
+  MarkedSteps(1, {{}, kBusy.busy});
+  CHECK(Load().source == GpuLoad::kKernelTimes);
+}
+
+TEST_CASE_METHOD(GpuJob, "kernel times that saw a side stream stand while the marks stay as they were") {
+  const GpuSide of_one_stream{{{pb::PHASE_FORWARD, 10}, {pb::PHASE_BACKWARD, 60}}, {{pb::PHASE_OTHER, 30}}};
+  MarkedSteps(5, of_one_stream);
+  Timed(kBusy);
+  MarkedSteps(200, of_one_stream);
+  CHECK(Load().BusyShare() == Approx(1));
+}
+
 TEST_CASE_METHOD(GpuJob, "a wait for a collective is in the phase that the marks find longer") {
-  MarkedSteps(5, kBusy);
+  // Where the host waits for the collective in the same phase, the marks cannot be sure that the GPU was
+  // busy.
+  const bool host_waits = GENERATE(false, true);
+  MarkedSteps(5, host_waits ? GpuSide{{{pb::PHASE_BACKWARD, 60}}, {{pb::PHASE_FORWARD, 40}}} : kBusy);
   pb::GpuStep& step = Timed({{{pb::PHASE_FORWARD, 10}, {pb::PHASE_BACKWARD, 60}}});
   step.set_exposed_comm_ns(30 * kMillisecond);
   step.set_busy_ns(100 * kMillisecond);
@@ -147,8 +194,8 @@ TEST_CASE_METHOD(GpuJob, "the lines of a profile that lies across two steps shar
   using Lines = std::map<uint32_t, uint64_t>;
   CHECK(Charged(Account::kMath, pb::PHASE_BACKWARD) == Lines{{1, 72 * kMillisecond}, {2, 48 * kMillisecond}});
 
-  SECTION("but not if only some steps have a second backward pass") {
-    script.backward_passes = 2;
+  SECTION("but not if only some steps have a further backward pass") {
+    script.backward_passes = GENERATE(2, 5);
     MarkedSteps(1, kBusy);
     CHECK(Charged(Account::kMath, pb::PHASE_BACKWARD) == Lines{{0, 180 * kMillisecond}});
   }

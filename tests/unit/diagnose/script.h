@@ -51,12 +51,12 @@ class Script {
       step.mutable_phase_ns()->Add(times.begin(), times.end());
       step.set_forward_passes(1);
       step.set_backward_passes(backward_passes);
-      for (const pb::Phase phase : {pb::PHASE_FORWARD, pb::PHASE_BACKWARD}) {
-        if (launches == 0) break;
+      for (const auto& [phase, milliseconds] : phases) {
+        if (!launches) break;
         pb::Count& count = *step.add_counts();
         count.set_counter(pb::COUNTER_LAUNCHES);
         count.set_phase(phase);
-        count.set_value(launches);
+        count.set_value(milliseconds);
       }
       step.set_starts_training(steps_++ == 0);
     }
@@ -100,7 +100,7 @@ class Script {
   pb::Pulse pulse;                                    // what the pulses say
   pb::InOperator in_operator = pb::OPERATOR_UNKNOWN;  // what the samples say
   uint32_t backward_passes = 1;
-  uint64_t launches = 0;  // in forward, and as many in backward
+  bool launches = false;  // one kernel in each millisecond
 
  private:
   void Flush() {

@@ -174,7 +174,7 @@ TEST_CASE("the ledger's entries add up to the wall time, to the nanosecond") {
     // Without times from the GPU, no time moves from one phase to another. Shares of utilisation are rounded.
     if (!view.rank.gpu.recent.empty() || view.window().gpu.marked_steps > 0) continue;
     const PhaseTimes charged_ns = SteadyLedger(view, view.window()).ByPhase();
-    const double rounding_ns = view.window().usage.gpu_readings > 0 ? 1 : 0;
+    const double rounding_ns = view.window().usage.gpu.count > 0 ? 1 : 0;
     for (const pb::Phase phase : kPhases)
       CHECK(charged_ns[phase] == Approx(view.window().phase_ns[phase]).epsilon(0).margin(rounding_ns));
   }
