@@ -1,7 +1,7 @@
 // Decides to which accounts a sample of a thread that is not in a timed wait belongs.
 //
 // - In a launch, it is overhead. Validation may have no account of the GPU's own, so there it is math as far
-// as the launch waits in a full queue.
+//   as the launch waits in a full queue.
 // - In an operator's kernel, it is math, or overhead if the line's operators are tiny.
 // - In PyTorch, on the way to or from a kernel, it is overhead.
 // - On another line that calls operators, it is overhead up to what their dispatch can cost, and then Python.
