@@ -12,9 +12,9 @@
 namespace stallwatch {
 namespace {
 
-// Kernel times describe other steps too, if those are as long to within this share, and each phase's share of
-// them is the same to within the second.
+// Kernel times describe other steps too, if those are as long to within this share.
 constexpr double kMaxChangeOfSameSteps = 0.1;
+// Each phase's share of the step must also be the same to within this much.
 constexpr double kMaxChangeOfSameSplit = 0.025;
 // Links between host and GPU, in bytes a nanosecond. Pageable memory on an old bus is the slowest.
 constexpr double kSlowestLink = 3;
@@ -128,7 +128,8 @@ bool AreAsLong(const GpuLoad& timed, uint64_t timed_steps, const StepAggregate& 
 // A few timed steps miss a rare pause, and a change that leaves the pace as it is, as when a GPU gets less to
 // do and waits for a loader that it used to hide.
 bool AgreeWithMarks(const GpuLoad& timed, const GpuLoad& marked, const Rank& rank) {
-  // Marks see one stream, so beside others their split is a little off. It is equally so for the timed steps.
+  // Marks see only the model's stream, so work on another makes their split differ from that of kernel times.
+  // It is therefore enough that the timed steps' own marks have the same split.
   const MarkedTimes own_marks = rank.gpu.MarksOfWindow();
   const auto is_same = [&](const PhaseTimes& times) {
     return ChangeOfSplit(times, marked.ByPhase()) <= kMaxChangeOfSameSplit;

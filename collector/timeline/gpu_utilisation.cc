@@ -14,6 +14,7 @@ namespace {
 
 // Kernel times no longer describe a GPU whose utilisation is this much lower.
 constexpr double kMaxFallOfUtilisation = 0.15;
+// Fewer readings than this say too little about training, since each may hold part of a validation.
 constexpr uint64_t kMinReadingsOfTraining = 3;
 // A GPU that ends a phase within this time of the host has kept up with it.
 constexpr double kMaxLagOfIdleGpuNs = 500 * kMicrosecond;
@@ -42,7 +43,8 @@ void AddUnseenWork(GpuLoad& load, uint64_t work_ns, PhaseTimes launches,
   }
 }
 
-// Marks may miss a validation, since its batches use them up, but NVML's readings cover it all the same.
+// The shim places marks at a limited rate, so a validation of many quick batches may have none. NVML's
+// readings cover that time all the same, so it is added here, as idle unless the host waited for the GPU.
 void AddUnmarkedValidation(GpuLoad& load, const StepAggregate& steps) {
   const uint64_t unmarked_ns = SaturatingSub(SaturatingSub(steps.phase_ns[pb::PHASE_EVAL], steps.UnpaidNs()),
                                              load.ByPhase()[pb::PHASE_EVAL]);
@@ -77,7 +79,9 @@ void SpreadUtilisation(GpuLoad& load, const StepAggregate& steps, double utilisa
     AddUnseenWork(load, unseen_ns(), of_validation, is_unsure);
   } else {
     AddUnseenWork(load, unseen_ns(), launches, is_unsure);
-    // All that validation was given may have been training's, and so may the highest of a few readings.
+    // The readings cannot tell training from validation. The work that validation got above may be
+    // training's, and training may have been as busy as the highest reading, so that much of its idle time is
+    // unsure.
     const uint64_t given_ns = of_marks.idle_ns[pb::PHASE_EVAL] - load.idle_ns[pb::PHASE_EVAL];
     const uint64_t most_ns =
         ClampToU64(steps.usage.gpu.highest_percent / 100.0 * OutsideValidation(load.ByPhase()));

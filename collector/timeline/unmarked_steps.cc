@@ -9,9 +9,7 @@ constexpr double kMaxStepsOfRun = 64;
 // The steps of one pace differ in length by less than this factor.
 constexpr double kMaxFactorOfLikeSteps = 1.5;
 
-double StepNs(const MarkedTimes& times) {
-  return Share(Total(times.busy_ns) + Total(times.idle_ns), times.steps);
-}
+double StepNs(const MarkedTimes& times) { return Share(Total(times.ByPhase()), times.steps); }
 
 }  // namespace
 
