@@ -77,10 +77,15 @@ void GpuHistory::AddMarkedStep(const pb::GpuStep& step) {
   used_devices = step.used_devices();
   marks[step.step()] = MarkedTimes::Of(step);
   if (marks.size() <= kMaxMarkedSteps) return;
-  const bool oldest_is_timed = !recent.empty() && marks.begin()->first >= recent.front().step() &&
-                               marks.begin()->first <= recent.back().step();
-  const auto untimed = oldest_is_timed ? marks.upper_bound(recent.back().step()) : marks.begin();
-  if (untimed != marks.end()) marks.erase(untimed);
+  static_assert(kMaxMarkedSteps > kMaxRecentGpuSteps, "some marked step must be without kernel times");
+  marks.erase(std::ranges::find_if(marks, [&](const auto& entry) {
+    return recent.empty() || entry.first < recent.front().step() || entry.first > recent.back().step();
+  }));
+}
+
+void GpuHistory::ForgetSteps() {
+  recent.clear();
+  marks.clear();
 }
 
 void GpuHistory::AddState(const pb::GpuState& state) {

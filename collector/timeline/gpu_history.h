@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "collector/timeline/step_aggregate.h"
+#include "collector/timeline/waiting_readings.h"
 
 namespace stallwatch {
 
@@ -72,6 +73,9 @@ struct AllocatorPoint {
 struct GpuHistory {
   void AddStep(const pb::GpuStep& step, bool is_steady);
   void AddMarkedStep(const pb::GpuStep& step);
+  // Forgets the kernel times and marks of single steps, when training begins anew. Their numbers may begin
+  // again then.
+  void ForgetSteps();
   void AddState(const pb::GpuState& state);
   void AddError(const pb::CudaError& error, uint64_t step, uint64_t time_ns);
   void AddAllocatorPoint(const AllocatorPoint& point);
@@ -97,7 +101,7 @@ struct GpuHistory {
   // These two are as in pb.GpuStep, of the last step that has marks.
   uint64_t marked_devices = 0;
   uint64_t used_devices = 0;
-  uint64_t validated_ns = 0;    // The rank was last known to validate at this time.
+  WaitingReadings readings;
   bool changes_device = false;  // in steady steps
   std::deque<AllocatorPoint> allocator;
   KernelWeights launches;

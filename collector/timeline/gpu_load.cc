@@ -68,8 +68,8 @@ void AddMissedPauses(GpuLoad& load, const StepAggregate& steps) {
 }
 
 // To the model's stream, a wait for a collective looks like work of the phase that waits.
-void SeparateCollectives(GpuLoad& load, const Rank& rank, const StepAggregate& steps) {
-  if (const GpuTotals gpu = CurrentTimes(rank); gpu.steps > 0) {
+void SeparateCollectives(GpuLoad& load, const GpuTotals& gpu, const StepAggregate& steps) {
+  if (gpu.steps > 0) {
     const PhaseTimes comm_ns = Scaled(CommByPhase(gpu, steps), Share(steps.steps, gpu.steps));
     for (const pb::Phase phase : kPhases) MoveTime(comm_ns[phase], load.math_ns[phase], load.comm_ns[phase]);
     return;
@@ -95,8 +95,8 @@ GpuLoad OfMarks(const Rank& rank, const StepAggregate& steps, std::optional<doub
   AddWaits(load, steps);
   AddMissedPauses(load, steps);
   AddUtilisation(load, rank, steps, busy_in_training);
-  if (CommunicatesOnGpu(rank) || CurrentTimes(rank).exposed_comm_ns > 0)
-    SeparateCollectives(load, rank, steps);
+  if (const GpuTotals gpu = CurrentTimes(rank); CommunicatesOnGpu(rank) || gpu.exposed_comm_ns > 0)
+    SeparateCollectives(load, gpu, steps);
   return load;
 }
 
@@ -171,7 +171,8 @@ GpuLoad MeasureGpuLoad(const Rank& rank, const StepAggregate& steps) {
     return ScaledToSteps(marked, steps);
   GpuLoad load = ScaledToSteps(timed, steps);
   // Validation is rare, so marks see far more of it than kernel times do.
-  const GpuLoad of_marks = ScaledToSteps(OfMarks(rank, steps, timed.BusyShare()), steps);
+  const bool validates = marked.ByPhase()[pb::PHASE_EVAL] > 0;
+  const GpuLoad of_marks = validates ? ScaledToSteps(OfMarks(rank, steps, timed.BusyShare()), steps) : marked;
   for (const auto times : kTimesOfLoad) (load.*times)[pb::PHASE_EVAL] = (of_marks.*times)[pb::PHASE_EVAL];
   return load;
 }

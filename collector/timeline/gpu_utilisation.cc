@@ -16,6 +16,8 @@ namespace {
 constexpr double kMaxFallOfUtilisation = 0.15;
 // Fewer readings than this say too little about training, since each may hold part of a validation.
 constexpr uint64_t kMinReadingsOfTraining = 3;
+// If all readings cover some validation, it takes this many to be sure that training is among what they saw.
+constexpr uint64_t kReadingsThatMeetTraining = 20;
 // A GPU that ends a phase within this time of the host has kept up with it.
 constexpr double kMaxLagOfIdleGpuNs = 500 * kMicrosecond;
 
@@ -93,11 +95,23 @@ void SpreadUtilisation(GpuLoad& load, const StepAggregate& steps, double utilisa
   }
 }
 
-void DoubtIdleTimeOfLaunching(GpuLoad& load, const StepAggregate& steps) {
-  for (const pb::Phase phase : kPhases) {
-    if (phase != pb::PHASE_DATA && phase != pb::PHASE_OTHER && FallsBehind(load, steps, phase))
-      MoveTime(load.idle_ns[phase], load.idle_ns[phase], load.unsure_ns[phase]);
-  }
+// Returns how much of a phase's idle time by the marks the GPU may have worked in.
+uint64_t DoubtfulNs(const GpuLoad& of_marks, const StepAggregate& steps, pb::Phase phase) {
+  const uint64_t idle_ns = of_marks.idle_ns[phase];
+  if (phase == pb::PHASE_DATA) return 0;
+  // Work that outlasts the host's part of a phase may have run all through that part. A loop's own code often
+  // ends with a little work after a long wait, as when it makes a batch, so there it takes much work to say
+  // so.
+  if (FallsBehind(of_marks, steps, phase))
+    return phase != pb::PHASE_OTHER || 2 * of_marks.math_ns[phase] >= idle_ns ? idle_ns : 0;
+  // A GPU that keeps up with forward may only just do so. Forward rarely has more work than backward.
+  return phase == pb::PHASE_FORWARD && FallsBehind(of_marks, steps, pb::PHASE_BACKWARD)
+             ? of_marks.math_ns[pb::PHASE_BACKWARD]
+             : 0;
+}
+
+bool HasReadTraining(const StepAggregate& steps) {
+  return steps.usage.gpu_in_training.count > 0 || steps.usage.gpu.count >= kReadingsThatMeetTraining;
 }
 
 }  // namespace
@@ -119,10 +133,17 @@ std::optional<double> UtilisationOfTraining(const StepAggregate& steps) {
 
 void AddUtilisation(GpuLoad& load, const Rank& rank, const StepAggregate& steps,
                     std::optional<double> busy_in_training) {
+  const GpuLoad of_marks = load;
   const std::optional<double> utilisation = Utilisation(steps, steps.usage.gpu);
-  if (!utilisation) return DoubtIdleTimeOfLaunching(load, steps);
-  AddUnmarkedValidation(load, steps);
-  SpreadUtilisation(load, steps, *utilisation, busy_in_training, UnmapsSegments(rank, steps));
+  if (utilisation) {
+    AddUnmarkedValidation(load, steps);
+    SpreadUtilisation(load, steps, *utilisation, busy_in_training, UnmapsSegments(rank, steps));
+  }
+  if (HasReadTraining(steps)) return;
+  for (const pb::Phase phase : kPhases) {
+    if (!utilisation || IsTraining(phase))
+      MoveTime(DoubtfulNs(of_marks, steps, phase), load.idle_ns[phase], load.unsure_ns[phase]);
+  }
 }
 
 // NVML reads only one of a process's GPUs, and what it says of other tenants is rough.

@@ -14,7 +14,7 @@ std::optional<double> Utilisation(const StepAggregate& steps, const GpuReadings&
 std::optional<double> UtilisationOfTraining(const StepAggregate& steps);
 
 // Completes a load from marks with the work that the GPU did while the host was still launching. Without
-// readings, that time is unsure.
+// readings that have seen training, that time is unsure.
 void AddUtilisation(GpuLoad& load, const Rank& rank, const StepAggregate& steps,
                     std::optional<double> busy_in_training);
 

@@ -122,14 +122,10 @@ void AddGpuStep(Rank& rank, const pb::GpuStep& step, bool has_marks) {
   }
 }
 
-void AddGpuState(Rank& rank, const pb::GpuState& state) {
+void AddGpuState(Rank& rank, const pb::GpuState& state, uint64_t time_ns) {
   rank.gpu.AddState(state);
-  const std::optional<uint32_t> percent = UtilisationOfSteps(state, Total(rank.history.steady().phase_ns));
-  if (!percent) return;
-  const GpuReadings reading{1, *percent, *percent};
-  const bool covers_validation =
-      rank.pulse.phase() == pb::PHASE_EVAL || rank.now_ns < rank.gpu.validated_ns + kSecond;
-  rank.history.AddUsage({.gpu = reading, .gpu_in_training = covers_validation ? GpuReadings() : reading});
+  if (const auto percent = UtilisationOfSteps(state, Total(rank.history.steady().phase_ns)))
+    rank.gpu.readings.Add(time_ns, *percent);
 }
 
 void AddLoss(Rank& rank, const Record& record) {
@@ -222,8 +218,8 @@ void Timeline::AddFromWorker(Rank& rank, const pb::Process& worker, const Record
 }
 
 void Timeline::AddStep(Rank& rank, const Record& record) {
-  if (ToPhaseTimes(record.step().phase_ns())[pb::PHASE_EVAL] > 0) rank.gpu.validated_ns = record.time_ns();
   const pb::Step& step = record.step();
+  rank.history.AddUsage(rank.gpu.readings.TakeFor(record.time_ns(), step));
   if (rank.history.is_provisional() && !step.provisional()) {
     rank.peer_steps.clear();
     rank.peer_steps_ns = 0;
@@ -237,7 +233,7 @@ void Timeline::AddStep(Rank& rank, const Record& record) {
   if (step.starts_training()) {
     rank.memory.clear();
     rank.memory_interval_ns = 0;
-    rank.gpu.recent.clear();
+    rank.gpu.ForgetSteps();
   }
   const bool is_steady = rank.history.AddStep(record.time_ns(), step);
   if (std::ranges::count(step.counts(), pb::COUNTER_SYNCS, &pb::Count::counter) > 0)
@@ -359,7 +355,7 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
       rank.gpu.devices[record.gpu_device().index()] = record.gpu_device();
       return;
     case Record::kGpuState:
-      return AddGpuState(rank, record.gpu_state());
+      return AddGpuState(rank, record.gpu_state(), record.time_ns());
     case Record::kGroup:
       rank.groups[record.group().id()].group = record.group();
       return;

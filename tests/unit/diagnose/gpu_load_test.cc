@@ -50,6 +50,11 @@ class GpuJob {
     }
   }
 
+  // Adds readings of NVML, which fall in the next step.
+  void Read(int count, int percent) {
+    for (; count > 0; --count) script.Next().mutable_gpu_state()->set_utilisation_percent(percent);
+  }
+
   GpuLoad Load() {
     const RankView view = script.View();
     return MeasureGpuLoad(view.rank, view.rank.history.steady());
@@ -113,8 +118,7 @@ TEST_CASE_METHOD(GpuJob, "a fall in utilisation ends kernel times though the spl
   const auto [percent, source] =
       GENERATE(std::pair(95, GpuLoad::kKernelTimes), std::pair(30, GpuLoad::kMarks));
   script.launches = true;
-  for (int reading = 0; reading < 3; ++reading)
-    script.Next().mutable_gpu_state()->set_utilisation_percent(percent);
+  Read(3, percent);
   MarkedSteps(20, launching);
   CHECK(Load().source == source);
 }
@@ -133,13 +137,11 @@ TEST_CASE_METHOD(GpuJob, "validation that leaves the GPU idle takes none of trai
   const bool is_timed = GENERATE(false, true);
   const int readings = GENERATE(1, 3);
   script.launches = true;
-  MarkedSteps(20, launching);
+  MarkedSteps(19, launching);
   if (is_timed) Timed(kBusy);
-  for (const auto& [phase, percent] : {std::pair(pb::PHASE_FORWARD, 100), std::pair(pb::PHASE_EVAL, 0)}) {
-    script.Next().mutable_pulse()->set_phase(phase);
-    for (int reading = 0; reading < readings; ++reading)
-      script.Next().mutable_gpu_state()->set_utilisation_percent(percent);
-  }
+  Read(readings, 100);
+  MarkedSteps(1, launching);
+  Read(readings, 0);
   GpuSide validating = launching;
   validating.idle[pb::PHASE_EVAL] = 2000;
   MarkedSteps(1, validating);
@@ -148,6 +150,57 @@ TEST_CASE_METHOD(GpuJob, "validation that leaves the GPU idle takes none of trai
   CHECK(Load().math_ns[pb::PHASE_EVAL] < kMillisecond);
   // One reading cannot say whose the work was.
   CHECK((Load().BusyShare() == Approx(1)) == (is_timed || readings > 1));
+}
+
+TEST_CASE_METHOD(GpuJob, "a few readings that all cover validation prove no idling in training") {
+  const GpuSide falls_behind{{{pb::PHASE_FORWARD, 5}, {pb::PHASE_BACKWARD, 60}}, {{pb::PHASE_FORWARD, 35}}};
+  const auto [readings, idle_ms] = GENERATE(std::pair(2, 0), std::pair(20, 35));
+  MarkedSteps(20, falls_behind);
+  Read(readings, 2);
+  GpuSide validating = falls_behind;
+  validating.idle[pb::PHASE_EVAL] = 2000;
+  MarkedSteps(1, validating);
+  CHECK(Load().IdleNs() == Approx(21 * idle_ms * kMillisecond));
+  CHECK(Load().idle_ns[pb::PHASE_EVAL] == Approx(2 * kSecond));
+}
+
+TEST_CASE("a reading belongs to the step in which it was taken, though an earlier step's record follows it") {
+  pb::Step validating;
+  const PhaseTimes times = InNanoseconds({{pb::PHASE_EVAL, 2000}});
+  validating.mutable_phase_ns()->Add(times.begin(), times.end());
+  WaitingReadings readings;
+  for (const uint64_t tenths : {95, 105, 125, 135}) readings.Add(tenths * kSecond / 10, 50);
+  using Counts = std::pair<uint64_t, uint64_t>;
+  const auto take = [&](uint64_t seconds, const pb::Step& step) {
+    const Usage usage = readings.TakeFor(seconds * kSecond, step);
+    return Counts(usage.gpu.count, usage.gpu_in_training.count);
+  };
+  CHECK(take(10, {}) == Counts(1, 1));
+  CHECK(take(12, validating) == Counts(1, 0));
+  // The first of these two still covers the validation's end.
+  CHECK(take(14, {}) == Counts(2, 1));
+}
+
+TEST_CASE_METHOD(GpuJob, "without NVML, the loop's own code may be hidden by much work that outlasts it") {
+  const auto [work_ms, idle_ms] = GENERATE(std::pair(30, 0), std::pair(5, 40));
+  MarkedSteps(20, {{{pb::PHASE_BACKWARD, 10}, {pb::PHASE_OTHER, work_ms}}, {{pb::PHASE_OTHER, 40}}});
+  CHECK(Load().IdleNs() == Approx(20 * idle_ms * kMillisecond));
+}
+
+TEST_CASE_METHOD(GpuJob, "without NVML, forward may hide as much work as backward shows") {
+  const auto [backward_ms, idle_ms] = GENERATE(std::pair(60, 0), std::pair(10, 30), std::pair(0, 40));
+  MarkedSteps(20, {{{pb::PHASE_BACKWARD, backward_ms}}, {{pb::PHASE_FORWARD, 40}}});
+  CHECK(Load().IdleNs() == Approx(20 * idle_ms * kMillisecond));
+}
+
+TEST_CASE_METHOD(GpuJob, "marks from before the steps began again do not vouch for kernel times") {
+  const GpuSide starved{{{pb::PHASE_FORWARD, 40}}, {{pb::PHASE_DATA, 60}}};
+  MarkedSteps(5, starved);
+  pb::Step& first = *script.Next().mutable_step();
+  first.set_starts_training(true);
+  Timed(kBusy);
+  CHECK(script.View().rank.gpu.Window().steps == 1);
+  CHECK(script.View().rank.gpu.MarksOfWindow().steps == 0);
 }
 
 TEST_CASE_METHOD(GpuJob, "another tenant's utilisation does not end kernel times") {
