@@ -85,7 +85,8 @@ LedgerLine StepLine(const Rank& rank, const RunLedger& ledger) {
   std::string line =
       split && !load.HasPhases() ? SplitText(*split, steady.steps) : PacedSplitText(rank, steady);
   if (load.source != GpuLoad::kWaits) {
-    const bool is_unsure = load.ShareOf(TrainingTotal(load.unsure_ns)) >= kMinShareToPrint;
+    const uint64_t unsure_ns = TrainingTotal(load.unsure_ns) + (load.may_miss_work ? load.IdleNs() : 0);
+    const bool is_unsure = load.ShareOf(unsure_ns) >= kMinShareToPrint;
     absl::StrAppend(&line, "; GPU busy ", FormatPercent(load.BusyShare()), is_unsure ? " or more" : "");
   }
   if (steady.recompute_ns > 0 && rank.UsesGpu()) {

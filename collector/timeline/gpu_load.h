@@ -33,6 +33,7 @@ struct GpuLoad {
   double BusyShare() const { return ShareOf(BusyNs() - TrainingTotal(copy_ns) + TrainingTotal(comm_ns)); }
 
   Source source = kWaits;
+  bool may_miss_work = false;  // Small kernels may have run in what counts as idle time.
   PhaseTimes math_ns{};
   PhaseTimes copy_ns{};    // between host and GPU, with no kernel beside it
   PhaseTimes comm_ns{};    // with no computing beside it

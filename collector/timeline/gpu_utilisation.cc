@@ -16,8 +16,11 @@ namespace {
 constexpr double kMaxFallOfUtilisation = 0.15;
 // Fewer readings than this say too little about training, since each may hold part of a validation.
 constexpr uint64_t kMinReadingsOfTraining = 3;
-// If all readings cover some validation, it takes this many to be sure that training is among what they saw.
-constexpr uint64_t kReadingsThatMeetTraining = 20;
+// Readings that all cover some validation are still mostly of training, if validation is at most this share.
+constexpr double kMaxShareOfSlightValidation = 0.2;
+// Dispatching an operator takes well under the first time, and few of a model's kernels take the second.
+constexpr uint64_t kLongestBetweenQuickLaunchesNs = 100 * kMicrosecond;
+constexpr uint64_t kLongestUsualKernelNs = 4 * kMillisecond;
 // A GPU that ends a phase within this time of the host has kept up with it.
 constexpr double kMaxLagOfIdleGpuNs = 500 * kMicrosecond;
 
@@ -99,19 +102,21 @@ void SpreadUtilisation(GpuLoad& load, const StepAggregate& steps, double utilisa
 uint64_t DoubtfulNs(const GpuLoad& of_marks, const StepAggregate& steps, pb::Phase phase) {
   const uint64_t idle_ns = of_marks.idle_ns[phase];
   if (phase == pb::PHASE_DATA) return 0;
-  // Work that outlasts the host's part of a phase may have run all through that part. A loop's own code often
-  // ends with a little work after a long wait, as when it makes a batch, so there it takes much work to say
-  // so.
-  if (FallsBehind(of_marks, steps, phase))
-    return phase != pb::PHASE_OTHER || 2 * of_marks.math_ns[phase] >= idle_ns ? idle_ns : 0;
-  // A GPU that keeps up with forward may only just do so. Forward rarely has more work than backward.
-  return phase == pb::PHASE_FORWARD && FallsBehind(of_marks, steps, pb::PHASE_BACKWARD)
-             ? of_marks.math_ns[pb::PHASE_BACKWARD]
-             : 0;
+  // Work that outlasts the host's part of a phase may have run all through that part. But a loop's own code
+  // often launches a little work after a long wait, as when it makes a batch. There, only much work counts.
+  if (FallsBehind(of_marks, steps, phase) &&
+      (phase != pb::PHASE_OTHER || 2 * of_marks.math_ns[phase] >= idle_ns))
+    return idle_ns;
+  // A GPU that keeps up with the host may only just do so. If launches follow one another quickly, its
+  // kernels are then small, and are no reason to keep quiet about the host.
+  const uint64_t launches = steps.Count(pb::COUNTER_LAUNCHES, phase);
+  return idle_ns > launches * kLongestBetweenQuickLaunchesNs ? launches * kLongestUsualKernelNs : 0;
 }
 
 bool HasReadTraining(const StepAggregate& steps) {
-  return steps.usage.gpu_in_training.count > 0 || steps.usage.gpu.count >= kReadingsThatMeetTraining;
+  const double validation = Share(steps.phase_ns[pb::PHASE_EVAL], Total(steps.phase_ns));
+  return steps.usage.gpu_in_training.count > 0 ||
+         (steps.usage.gpu.count > 0 && validation <= kMaxShareOfSlightValidation);
 }
 
 }  // namespace
@@ -140,6 +145,7 @@ void AddUtilisation(GpuLoad& load, const Rank& rank, const StepAggregate& steps,
     SpreadUtilisation(load, steps, *utilisation, busy_in_training, UnmapsSegments(rank, steps));
   }
   if (HasReadTraining(steps)) return;
+  load.may_miss_work = true;
   for (const pb::Phase phase : kPhases) {
     if (!utilisation || IsTraining(phase))
       MoveTime(DoubtfulNs(of_marks, steps, phase), load.idle_ns[phase], load.unsure_ns[phase]);

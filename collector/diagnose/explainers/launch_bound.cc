@@ -166,9 +166,10 @@ std::optional<Finding> DetectLaunchBound(const RankView& view) {
   if (!cost || Share(cost->lost_ns, window.TrainingNs()) < limit) return std::nullopt;
 
   Finding finding = LastingFinding(catalog::kLaunchBound, *cost);
-  finding.message = absl::StrFormat("the GPU waits %s for the host, which launches %s",
-                                    DescribeShareOfStep(window, cost->lost_ns),
-                                    FormatCount(ClampToU64(std::round(launching.launches)), "kernel"));
+  finding.message =
+      absl::StrFormat("the GPU waits %s%s for the host, which launches %s",
+                      load.may_miss_work ? "up to " : "", DescribeShareOfStep(window, cost->lost_ns),
+                      FormatCount(ClampToU64(std::round(launching.launches)), "kernel"));
   const std::string fix = AddCauses(finding, view, load, launching);
   if (has_tiny_kernels) {
     Advise(finding, view, *cost, fix);

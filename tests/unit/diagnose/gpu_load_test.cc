@@ -152,16 +152,17 @@ TEST_CASE_METHOD(GpuJob, "validation that leaves the GPU idle takes none of trai
   CHECK((Load().BusyShare() == Approx(1)) == (is_timed || readings > 1));
 }
 
-TEST_CASE_METHOD(GpuJob, "a few readings that all cover validation prove no idling in training") {
+TEST_CASE_METHOD(GpuJob,
+                 "readings that all cover validation say nothing of training, unless validation is slight") {
   const GpuSide falls_behind{{{pb::PHASE_FORWARD, 5}, {pb::PHASE_BACKWARD, 60}}, {{pb::PHASE_FORWARD, 35}}};
-  const auto [readings, idle_ms] = GENERATE(std::pair(2, 0), std::pair(20, 35));
+  const auto [validation_ms, idle_ms] = GENERATE(std::pair(2000, 0), std::pair(100, 35));
   MarkedSteps(20, falls_behind);
-  Read(readings, 2);
+  Read(2, 2);
   GpuSide validating = falls_behind;
-  validating.idle[pb::PHASE_EVAL] = 2000;
+  validating.idle[pb::PHASE_EVAL] = validation_ms;
   MarkedSteps(1, validating);
   CHECK(Load().IdleNs() == Approx(21 * idle_ms * kMillisecond));
-  CHECK(Load().idle_ns[pb::PHASE_EVAL] == Approx(2 * kSecond));
+  CHECK(Load().idle_ns[pb::PHASE_EVAL] == Approx(validation_ms * kMillisecond));
 }
 
 TEST_CASE("a reading belongs to the step in which it was taken, though an earlier step's record follows it") {
@@ -187,10 +188,15 @@ TEST_CASE_METHOD(GpuJob, "without NVML, the loop's own code may be hidden by muc
   CHECK(Load().IdleNs() == Approx(20 * idle_ms * kMillisecond));
 }
 
-TEST_CASE_METHOD(GpuJob, "without NVML, forward may hide as much work as backward shows") {
-  const auto [backward_ms, idle_ms] = GENERATE(std::pair(60, 0), std::pair(10, 30), std::pair(0, 40));
-  MarkedSteps(20, {{{pb::PHASE_BACKWARD, backward_ms}}, {{pb::PHASE_FORWARD, 40}}});
+TEST_CASE_METHOD(GpuJob, "without NVML, a GPU that keeps up with launches far apart may be busy with them") {
+  const pb::Phase phase = GENERATE(pb::PHASE_FORWARD, pb::PHASE_OTHER);
+  const auto [launches, idle_ms] =
+      GENERATE(std::pair(0, 40), std::pair(1, 36), std::pair(20, 0), std::pair(1000, 40));
+  script.launches_in_phase = launches;
+  script.launches = true;
+  MarkedSteps(20, {{}, {{phase, 40}}});
   CHECK(Load().IdleNs() == Approx(20 * idle_ms * kMillisecond));
+  CHECK(Load().may_miss_work);
 }
 
 TEST_CASE_METHOD(GpuJob, "marks from before the steps began again do not vouch for kernel times") {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -56,7 +57,7 @@ class Script {
         pb::Count& count = *step.add_counts();
         count.set_counter(pb::COUNTER_LAUNCHES);
         count.set_phase(phase);
-        count.set_value(milliseconds);
+        count.set_value(launches_in_phase.value_or(milliseconds));
       }
       step.set_starts_training(steps_++ == 0);
     }
@@ -100,7 +101,8 @@ class Script {
   pb::Pulse pulse;                                    // what the pulses say
   pb::InOperator in_operator = pb::OPERATOR_UNKNOWN;  // what the samples say
   uint32_t backward_passes = 1;
-  bool launches = false;  // one kernel in each millisecond
+  bool launches = false;                      // one kernel in each millisecond
+  std::optional<uint64_t> launches_in_phase;  // With this, each phase has that many instead.
 
  private:
   void Flush() {
