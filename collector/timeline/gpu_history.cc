@@ -105,7 +105,7 @@ void GpuHistory::AddError(const pb::CudaError& error, uint64_t step, uint64_t ti
 }
 
 std::optional<uint32_t> UtilisationOfSteps(const pb::GpuState& state, uint64_t steady_ns) {
-  if (steady_ns < kSecond || !state.has_utilisation_percent()) return std::nullopt;
+  if (steady_ns < kLongestReadingNs || !state.has_utilisation_percent()) return std::nullopt;
   if (state.other_processes() > 0 && !state.has_other_utilisation_percent()) return std::nullopt;
   return std::min<uint64_t>(SaturatingSub(state.utilisation_percent(), state.other_utilisation_percent()),
                             100);

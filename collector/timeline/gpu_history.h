@@ -73,8 +73,7 @@ struct AllocatorPoint {
 struct GpuHistory {
   void AddStep(const pb::GpuStep& step, bool is_steady);
   void AddMarkedStep(const pb::GpuStep& step);
-  // Forgets the kernel times and marks of single steps, when training begins anew. Their numbers may begin
-  // again then.
+  // Forgets the kernel times and marks of single steps. Step numbers may start again when training does.
   void ForgetSteps();
   void AddState(const pb::GpuState& state);
   void AddError(const pb::CudaError& error, uint64_t step, uint64_t time_ns);
@@ -83,7 +82,7 @@ struct GpuHistory {
   std::optional<uint32_t> UtilisationPercent() const;
   // Sums the latest steady steps in a row that have kernel times.
   GpuTotals Window() const;
-  // Sums the marks of those of these steps that have any.
+  // Sums the marks of the steps that Window sums. Some of those steps may have none.
   MarkedTimes MarksOfWindow() const;
 
   std::optional<uint32_t> device;  // CUDA's index

@@ -18,8 +18,9 @@ constexpr double kMaxFallOfUtilisation = 0.15;
 constexpr uint64_t kMinReadingsOfTraining = 3;
 // Readings that all cover some validation are still mostly of training, if validation is at most this share.
 constexpr double kMaxShareOfSlightValidation = 0.2;
-// Dispatching an operator takes well under the first time, and few of a model's kernels take the second.
+// Dispatching an operator takes well under this, so launches that are further apart have other work between.
 constexpr uint64_t kLongestBetweenQuickLaunchesNs = 100 * kMicrosecond;
+// Few of a model's kernels take longer than this.
 constexpr uint64_t kLongestUsualKernelNs = 4 * kMillisecond;
 // A GPU that ends a phase within this time of the host has kept up with it.
 constexpr double kMaxLagOfIdleGpuNs = 500 * kMicrosecond;
@@ -98,7 +99,8 @@ void SpreadUtilisation(GpuLoad& load, const StepAggregate& steps, double utilisa
   }
 }
 
-// Returns how much of a phase's idle time by the marks the GPU may have worked in.
+// The marks count a phase's time as idle while the host is still in it. This returns how much of that time
+// the GPU may have worked in after all.
 uint64_t DoubtfulNs(const GpuLoad& of_marks, const StepAggregate& steps, pb::Phase phase) {
   const uint64_t idle_ns = of_marks.idle_ns[phase];
   if (phase == pb::PHASE_DATA) return 0;
@@ -107,12 +109,13 @@ uint64_t DoubtfulNs(const GpuLoad& of_marks, const StepAggregate& steps, pb::Pha
   if (FallsBehind(of_marks, steps, phase) &&
       (phase != pb::PHASE_OTHER || 2 * of_marks.math_ns[phase] >= idle_ns))
     return idle_ns;
-  // A GPU that keeps up with the host may only just do so. If launches follow one another quickly, its
-  // kernels are then small, and are no reason to keep quiet about the host.
+  // A GPU that keeps up with the host may be busy from one launch to the next. Where launches come quickly,
+  // that takes only small kernels, so the host still holds the job up and none of the time is doubted.
   const uint64_t launches = steps.Count(pb::COUNTER_LAUNCHES, phase);
   return idle_ns > launches * kLongestBetweenQuickLaunchesNs ? launches * kLongestUsualKernelNs : 0;
 }
 
+// Returns whether NVML's readings say anything about training, and not only about validation.
 bool HasReadTraining(const StepAggregate& steps) {
   const double validation = Share(steps.phase_ns[pb::PHASE_EVAL], Total(steps.phase_ns));
   return steps.usage.gpu_in_training.count > 0 ||

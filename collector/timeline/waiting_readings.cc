@@ -3,8 +3,6 @@
 namespace stallwatch {
 namespace {
 
-// A reading covers up to this much of the time before it.
-constexpr uint64_t kLongestReadingNs = kSecond;
 // This keeps memory flat in a step that never ends. Further readings join the last one.
 constexpr size_t kMaxWaitingReadings = 64;
 

@@ -11,6 +11,9 @@
 
 namespace stallwatch {
 
+// A reading covers up to this much of the time before it.
+inline constexpr uint64_t kLongestReadingNs = kSecond;
+
 class WaitingReadings {
  public:
   void Add(uint64_t time_ns, uint32_t percent);
