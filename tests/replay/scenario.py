@@ -17,6 +17,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harness import ALERT, BUILD, PATIENCE_S, clean_environment, stallwatch
+from packing import pack, unpack
 
 FOLDER = Path(__file__).parent
 # Every script can import these.
@@ -111,12 +112,12 @@ class Scenario:
         return hashlib.sha256(self.code.encode()).digest()
 
     def save_recording(self, raw: bytes):
-        self.recording.write_bytes(lzma.compress(self.digest + raw, preset=9))
+        self.recording.write_bytes(lzma.compress(self.digest + (raw if self.is_of_server else pack(raw)), preset=9))
 
     def load_recording(self) -> bytes:
         content = lzma.decompress(self.recording.read_bytes())
         assert content[:DIGEST_BYTES] == self.digest, f"the script has changed: run `tools/record {self.name}`"
-        return content[DIGEST_BYTES:]
+        return content[DIGEST_BYTES:] if self.is_of_server else unpack(content[DIGEST_BYTES:])
 
     def replay(self, raw: bytes, folder: Path) -> Replay | ServerReplay:
         if self.is_of_server:
