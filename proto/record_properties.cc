@@ -47,6 +47,11 @@ void ChangeProfileIds(pb::NodeProfile* profile, Ids ids) {
   for (auto& group : *profile->mutable_operators()) ChangeKernels(group.mutable_kernels(), ids);
 }
 
+void ChangeWorkIds(Record& record, Ids ids) {
+  ChangeStackOfEach(record.mutable_work()->mutable_modules(), ids);
+  ChangeStackOfEach(record.mutable_work()->mutable_calls(), ids);
+}
+
 void ChangeSampleIds(Record& record, Ids ids) {
   pb::Sample* sample = record.mutable_sample();
   ChangeStack(sample, ids);
@@ -92,6 +97,21 @@ void VisitFailedImport(Record& record, Texts visit) {
 void VisitProfile(pb::NodeProfile* profile, Texts visit) {
   for (auto& group : *profile->mutable_groups()) visit(group.mutable_name(), TextKind::kName);
   for (auto& group : *profile->mutable_operators()) visit(group.mutable_name(), TextKind::kName);
+}
+
+void VisitWork(Record& record, Texts visit) {
+  pb::Work* work = record.mutable_work();
+  for (auto& module : *work->mutable_modules())
+    VisitNames({module.mutable_name(), module.mutable_type()}, visit);
+  for (auto& call : *work->mutable_calls()) visit(call.mutable_name(), TextKind::kName);
+  for (auto& batch : *work->mutable_batches()) {
+    for (auto& input : *batch.mutable_inputs()) visit(input.mutable_keyword(), TextKind::kName);
+  }
+}
+
+void VisitLibraries(Record& record, Texts visit) {
+  for (auto& library : *record.mutable_libraries()->mutable_libraries())
+    VisitNames({library.mutable_name(), library.mutable_version()}, visit);
 }
 
 void VisitError(Record& record, Texts visit) {
@@ -216,8 +236,12 @@ RecordProperties PropertiesOf(const Record& record) {
     case Record::kOperators:
       return {0, [](Record& of, Ids ids) { ChangeProfileIds(of.mutable_operators(), ids); },
               [](Record& of, Texts visit) { VisitProfile(of.mutable_operators(), visit); }};
+    case Record::kWork:
+      return {kFromShim, ChangeWorkIds, VisitWork};
 
     // What the shim learns of Python and PyTorch.
+    case Record::kLibraries:
+      return {kFromShim, nullptr, VisitLibraries};
     case Record::kVersions:
       return {kFromShim | kFact | kForServer, nullptr, VisitVersions};
     case Record::kFailedImport:

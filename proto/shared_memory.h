@@ -80,8 +80,9 @@ struct SharedProcess {
   static constexpr uint32_t kMaxThreads = 32;
 
   std::atomic<uint32_t>& HolderWord() { return *reinterpret_cast<std::atomic<uint32_t>*>(&held_while_alive); }
-  void AskForStepProfile(uint32_t backward_passes) {
-    passes_to_profile = backward_passes;
+  void AskForStepProfile(uint32_t for_lines, uint32_t for_work) {
+    passes_for_lines = for_lines;
+    passes_for_work = for_work;
     ++profiled_steps_wanted;
   }
   // A broken job may have overwritten the count.
@@ -113,10 +114,12 @@ struct SharedProcess {
   // first word, and wakes whoever waits on that word.
   pthread_mutex_t held_while_alive;
 
-  // The collector writes the following four fields.
+  // The collector writes the following five fields.
   std::atomic<int32_t> collector_pid;
   std::atomic<uint32_t> profiled_steps_wanted;  // This counts requests. Those that are open make one profile.
-  std::atomic<uint32_t> passes_to_profile;      // A profile ends after this many backward passes.
+  // The two records of a profile cover this many backward passes.
+  std::atomic<uint32_t> passes_for_lines;
+  std::atomic<uint32_t> passes_for_work;
   std::atomic<uint32_t>
       profiled_calls_wanted;  // This counts profiles of a model's call with no backward pass.
 

@@ -62,7 +62,7 @@ void ConnectHooks() {
   at_boundary.Set(ShowPhaseInNsight);
   at_new_kernel.Set(NoteAutogradThread);
   mark_gpu.Set(MarkGpu);
-  stack_of_launch.Set(StackOfLaunch);
+  origin_of_launch.Set(OriginOfLaunch);
 }
 
 // Starts the session and sets the hooks, once. Needs the GIL, and torch._C imported.

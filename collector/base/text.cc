@@ -14,6 +14,8 @@
 #include <cstring>
 #include <memory>
 
+#include "collector/base/numbers.h"
+
 namespace stallwatch {
 namespace {
 
@@ -44,6 +46,13 @@ size_t PrintableLength(std::string_view text) {
   return reorders || invalid ? 0 : length;
 }
 
+// Each of the units is a thousand times the one before.
+std::string WithPrefix(double figure, std::initializer_list<const char*> units) {
+  const char* const* unit = units.begin();
+  for (; figure >= 999.5 && unit + 1 != units.end(); ++unit) figure /= 1000;
+  return FormatFigure(figure) + *unit;
+}
+
 }  // namespace
 
 std::string FormatDuration(double seconds) {
@@ -65,6 +74,16 @@ std::string FormatCount(uint64_t count) {
 
 std::string FormatCount(uint64_t count, std::string_view noun) {
   return absl::StrFormat("%s %s%s", FormatCount(count), noun, count == 1 ? "" : "s");
+}
+
+std::string FormatFigure(double figure) {
+  return figure >= 99.95 ? FormatCount(ClampToU64(figure + 0.5)) : absl::StrFormat("%.3g", figure);
+}
+
+std::string FormatLargeCount(double count) { return WithPrefix(count, {"", "K", "M", "B", "T"}); }
+
+std::string FormatFlops(double flops) {
+  return WithPrefix(flops, {" FLOP", " kFLOP", " MFLOP", " GFLOP", " TFLOP", " PFLOP", " EFLOP"});
 }
 
 std::string FormatPercent(double share) { return absl::StrFormat("%.0f%%", share * 100); }

@@ -13,6 +13,9 @@ std::string FormatDuration(double seconds);                      // "35 ms", "8.
 std::string FormatFineDuration(double seconds);                  // "12.3 ms", so that close times differ
 std::string FormatCount(uint64_t count);                         // "8,192"
 std::string FormatCount(uint64_t count, std::string_view noun);  // "1 step", "8,192 steps"
+std::string FormatFigure(double figure);                         // "0.25", "3", "15.9", "1,590"
+std::string FormatLargeCount(double count);                      // "950", "12.5K", "124M", "7.24B"
+std::string FormatFlops(double flops);                           // "138 TFLOP"
 std::string FormatPercent(double share);                         // "94%"
 std::string FormatFactor(double factor);                         // "1.4x", "24x"
 std::string FormatBytes(double bytes);                           // "512 B", "8.0 MiB"

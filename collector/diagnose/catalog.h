@@ -33,6 +33,10 @@
   X(kHostSync)                      \
   X(kAllocatorThrash)               \
   X(kSlowDtype)                     \
+  X(kSlowOperator)                  \
+  X(kSlowOptimizer)                 \
+  X(kPadding)                       \
+  X(kMissedSpeedup)                 \
   X(kGpuThrottled)                  \
   X(kWrongArch)                     \
   X(kCudaError)                     \

@@ -1,2 +1,2 @@
 stallwatch_library(import *.cc)
-target_link_libraries(import PUBLIC trace PRIVATE steps simdjson::simdjson ZLIB::ZLIB)
+target_link_libraries(import PUBLIC trace PRIVATE steps nlohmann_json::nlohmann_json simdjson::simdjson ZLIB::ZLIB)

@@ -37,6 +37,15 @@ inline std::string_view Text(Value& value) {
   return text.substr(0, text.find_first_of(" \t\r\n"));
 }
 
+// Returns the whole text of a list, or "[]" for any other value.
+inline std::string_view ListText(Value& value) {
+  simdjson::ondemand::array list;
+  std::string_view text;
+  const bool is_list =
+      value.get_array().get(list) == simdjson::SUCCESS && list.raw_json().get(text) == simdjson::SUCCESS;
+  return is_list ? text : "[]";
+}
+
 inline std::optional<uint64_t> ToUnsigned(std::string_view text) {
   uint64_t number = 0;
   if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) return std::nullopt;

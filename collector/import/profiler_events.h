@@ -42,6 +42,8 @@ struct HostEvent : Interval {
   uint32_t sequence = kNoSequence;  // This ties an autograd node to the operator that made it.
   bool is_node = false;
   bool is_annotation = false;
+  // This is a JSON list of the profiler's three lists: of shapes, of types and, for a convolution, of values.
+  TextId arguments = 0;
 };
 
 // An ApiCall is a call of the CUDA or HIP runtime or driver.

@@ -25,6 +25,7 @@ constexpr uint64_t kTimeBias = uint64_t{1} << 62;
 // An event's fields come in any order, so all are read before any is used.
 struct Fields {
   std::string_view type, category, name, pid, tid, call_stack;
+  std::string_view shapes, types = "[]", values = "[]";
   std::optional<int64_t> start_ns, duration_ns;
   std::optional<uint64_t> sequence, allocated;
   uint64_t correlation = 0, bytes = 0, stream = 0, device = 0, forward_thread = 0, device_type = 0;
@@ -38,6 +39,9 @@ void ReadArgument(std::string_view key, json::Value& value, Fields& fields) {
   if (key == "Sequence number") fields.sequence = json::ToUnsigned(value);
   if (key == "Fwd thread id") fields.forward_thread = json::ToUnsigned(value).value_or(0);
   if (key == "Call stack") fields.call_stack = json::Text(value);
+  if (key == "Input Dims" || key == "Input dims") fields.shapes = json::ListText(value);
+  if (key == "Input type") fields.types = json::ListText(value);
+  if (key == "Concrete Inputs") fields.values = json::ListText(value);
   if (key == "Device Type") fields.device_type = json::ToUnsigned(value).value_or(0);
   if (key == "Total Allocated") fields.allocated = json::ToUnsigned(value);
 }
@@ -91,6 +95,7 @@ class Parser {
   bool Keep(const Fields& fields);
   TextId ThreadOf(const Fields& fields, bool is_operator);
   TextId Intern(std::string_view text);
+  TextId InternArguments(const Fields& fields);
   void MoveAndSort();
 
   const std::filesystem::path& path_;
@@ -273,7 +278,7 @@ bool Parser::Keep(const Fields& fields) {
   std::vector<HostEvent>& list = is_operator ? events_.operators : events_.python_calls;
   list.push_back({interval, Intern(fields.name), last_thread_, Intern(fields.call_stack),
                   static_cast<uint32_t>(fields.sequence.value_or(HostEvent::kNoSequence)), is_node,
-                  is_annotation});
+                  is_annotation, InternArguments(fields)});
   return true;
 }
 
@@ -297,6 +302,13 @@ TextId Parser::Intern(std::string_view text) {
   const TextId id = events_.texts.size();
   text_ids_[events_.texts.emplace_back(text)] = id;
   return id;
+}
+
+// The values of other operators would only make their calls differ, as an index in a loop does.
+TextId Parser::InternArguments(const Fields& fields) {
+  if (fields.shapes.empty()) return 0;
+  const std::string_view values = ContainsAny(fields.name, {"convolution"}) ? fields.values : "[]";
+  return Intern(absl::StrFormat("[%s,%s,%s]", fields.shapes, fields.types, values));
 }
 
 void Parser::MoveAndSort() {

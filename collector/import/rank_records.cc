@@ -6,6 +6,7 @@
 
 #include "collector/import/gpu_activity.h"
 #include "collector/import/host_phases.h"
+#include "collector/import/imported_work.h"
 #include "collector/import/stack_track.h"
 #include "collector/steps/gpu_step_assembler.h"
 #include "collector/steps/step_totals.h"
@@ -14,6 +15,8 @@ namespace stallwatch {
 namespace {
 
 constexpr size_t kMaxGroups = 32;
+// The work of about this many steps is kept, spread evenly over the trace.
+constexpr size_t kStepsWithWork = 16;
 
 // The key is an operator's name and stack, and the value is its time and its number of calls.
 using OperatorSums = absl::btree_map<std::pair<TextId, uint32_t>, std::pair<uint64_t, uint64_t>>;
@@ -28,6 +31,7 @@ class Converter {
         host_(FindHostPhases(events, marks_)),
         stacks_(FindStacks(events, marks_.stepping_thread, definitions)),
         gpu_(events, marks_),
+        work_(events, marks_, stacks_),
         gpu_steps_(
             0, [&](uint32_t kernel) { return definitions.KernelName(kernel); }, ChunkSink(), SIZE_MAX) {}
 
@@ -46,6 +50,7 @@ class Converter {
   void AddOperators(const Interval& step, uint64_t backward_ns);
   void AddGroups(const OperatorSums& sums, pb::NodeProfile& profile) const;
   void AddGauges(const Interval& step);
+  void AddWork(const Interval& step);
 
   const ProfilerEvents& events_;
   Definitions& definitions_;
@@ -54,6 +59,7 @@ class Converter {
   HostPhases host_;
   Track<uint32_t> stacks_;
   GpuActivity gpu_;
+  ImportedWork work_;
   // This maps a sequence number to the stack of the operator that made the autograd node of that number.
   absl::btree_map<uint32_t, uint32_t> makers_;
   GpuStepAssembler gpu_steps_;
@@ -181,6 +187,15 @@ void Converter::AddGauges(const Interval& step) {
   if (!events_.device_events.empty()) pulse.set_gpu(events_.device_events.front().device);
 }
 
+void Converter::AddWork(const Interval& step) {
+  if (!work_.has_shapes() || !StartingIn(marks_.compilations, step).empty()) return;
+  pb::Work& work = *NewRecord(step.end_ns).mutable_work();
+  work = work_.Of(step);
+  host_.phases.ForEachPiece(step, [&](const Interval&, pb::Phase phase) {
+    if (phase == pb::PHASE_EVAL && work.backward_passes() > 0) work.set_holds_other_calls(true);
+  });
+}
+
 StepTotals Converter::SumHostTime(const Interval& step) const {
   StepTotals totals;
   host_.phases.ForEachPiece(step, [&](const Interval& piece, pb::Phase phase) {
@@ -235,12 +250,16 @@ std::vector<std::string> Converter::Convert() {
   std::vector<std::string> chunks;
   uint64_t end_ns = ProfilerEvents::kStartNs;
   for (const Interval& step : host_.steps) {
-    AddStep(step, /*starts_training=*/host_.has_start_up && chunks.empty(), /*unfinished=*/false);
+    const bool starts_training = host_.has_start_up && chunks.empty();
+    AddStep(step, starts_training, /*unfinished=*/false);
+    const bool is_chosen = chunks.size() % (host_.steps.size() / kStepsWithWork + 1) == 0;
+    if (is_chosen && (!starts_training || host_.steps.size() == 1)) AddWork(step);
     chunks.push_back(chunk_.SerializeAsString());
     chunk_.Clear();
     end_ns = step.end_ns;
   }
   AddStep({end_ns, events_.end_ns + 1}, /*starts_training=*/false, /*unfinished=*/true);
+  if (host_.steps.empty()) AddWork({end_ns, events_.end_ns + 1});
   NewRecord(events_.end_ns + 1).mutable_exit()->set_clean(true);
   chunks.push_back(chunk_.SerializeAsString());
   return chunks;

@@ -17,6 +17,13 @@ void Snapshot(const Job& job, WatchedProcess& rank, const RecordSink& sink) {
   sink(record);
 }
 
+// The summary needs a few profiles, whatever the findings ask for. A finding always asks for the first.
+bool IsWantedForWork(Evidence evidence, const Rank& rank) {
+  const Evidence of_a_step = rank.history.runs_inference() ? Evidence::kCallProfile : Evidence::kStepProfile;
+  return evidence == of_a_step && rank.profiles > 0 && rank.history.window().steps > 0 &&
+         rank.work.WantsMore(rank.history);
+}
+
 }  // namespace
 
 void TakeWantedSnapshots(const Job& job, const Timeline& timeline, const RecordSink& sink) {
@@ -39,15 +46,18 @@ void ProfileRequests::Consider(const Job& job, const Timeline& timeline) {
   attempt_ = ranks.front()->info.attempt();
   const auto find_asker = [&](Evidence evidence, ProfileSchedule& schedule) -> const Rank* {
     for (const Rank* rank : ranks) {
-      if (rank->exit || !schedule.IsDue(*rank) || !IsWanted(evidence, {timeline, *rank})) continue;
+      if (rank->exit || !schedule.IsDue(*rank)) continue;
+      if (!IsWantedForWork(evidence, *rank) && !IsWanted(evidence, {timeline, *rank})) continue;
       schedule.NoteRequest(*rank);
       return rank;
     }
     return nullptr;
   };
   if (const Rank* asker = find_asker(Evidence::kStepProfile, of_steps_)) {
-    const uint32_t passes = PassesToProfile(asker->history.window());
-    for (WatchedProcess* rank : job.ranks()) rank->shared().AskForStepProfile(passes);
+    const StepAggregate& window = asker->history.window();
+    const double passes = window.PerStep(window.backward_passes);
+    for (WatchedProcess* rank : job.ranks())
+      rank->shared().AskForStepProfile(PassesToProfile(passes), PassesToProfileForWork(passes));
   }
   if (find_asker(Evidence::kCallProfile, of_calls_) != nullptr) {
     for (WatchedProcess* rank : job.ranks()) ++rank->shared().profiled_calls_wanted;

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "collector/live/observe/core_speed.h"
 #include "proto/record_properties.h"
 
 namespace stallwatch {
@@ -57,6 +58,11 @@ void WatchedProcess::Take(pb::Record& record, uint32_t ring) {
   }
   ring_stacks_.Resolve(record);
   if (record.has_failed_import()) stacks_.AddSource(*record.mutable_failed_import()->mutable_place(), pid_);
+  // The first measurement is taken while the job still imports PyTorch, and leaves the cores' arithmetic
+  // free.
+  if (record.has_versions() && number_ == 1) MeasureCoreFlopsPerSecond();
+  if (record.work().duration_ns() > 0)
+    record.mutable_work()->set_core_flops_per_s(MeasureCoreFlopsPerSecond());
   const bool is_consumed = gpu_.Take(record);
   if (!is_consumed) raw_(record);
 }

@@ -7,23 +7,14 @@
 #include <ranges>
 
 #include "collector/base/text.h"
-#include "collector/ledger/hot_spots.h"
-#include "collector/render/environment.h"
 #include "collector/render/scaling.h"
 #include "collector/render/sections.h"
-#include "collector/render/step_changes.h"
 
 namespace stallwatch {
 namespace {
 
 constexpr size_t kMaxChangedRows = 8;
 constexpr size_t kLongestComparedName = 90;
-
-// Returns the smallest change of a line or an operator that is shown, where `part` is the time that it is in.
-double MinSampledChange(const Change& part, const Change& step) {
-  return std::max(std::isinf(part.noise_s) ? 0 : part.noise_s,
-                  kMinSampledChange * std::max(step.a.mean_s, step.b.mean_s));
-}
 
 std::string Signed(double seconds) {
   if (seconds < 0) return "-" + FormatFineDuration(-seconds);
@@ -45,11 +36,17 @@ std::string DescribeChange(const Change& step, const char* remark = "") {
                          FormatFineDuration(step.b.mean_s), remark);
 }
 
-Section VerdictSection(const StepChanges& changes) {
-  if (!changes.validation.is_in_either_run()) return {"Verdict: " + DescribeChange(changes.training)};
+std::string DescribeSteps(const StepChanges& changes) {
+  return DescribeChange(changes.total, changes.validation.is_in_either_run() ? ", with validation" : "");
+}
+
+Section VerdictSection(const RunChanges& changes) {
+  Section section{"Verdict: " + DiffVerdict(changes)};
+  if (changes.throughput.HasOtherWork()) section.lines.push_back(DescribeSteps(changes.steps));
   // A long validation would hide a change in the training itself, so that gets a line too.
-  return {"Verdict: " + DescribeChange(changes.total, ", with validation"),
-          {"without validation: " + DescribeChange(changes.training)}};
+  if (changes.steps.validation.is_in_either_run())
+    section.lines.push_back("without validation: " + DescribeChange(changes.steps.training));
+  return section;
 }
 
 Section PhaseChangesSection(const RunData& before, const RunData& after, const StepChanges& changes) {
@@ -76,91 +73,48 @@ Section PhaseChangesSection(const RunData& before, const RunData& after, const S
   return section;
 }
 
-Section ChangedRowsSection(const char* title, const std::vector<HotSpot>& before,
-                           const std::vector<HotSpot>& after, double min_change_s) {
-  struct Pair {
-    const HotSpot* spot;
-    double a_s;
-    double b_s;
-  };
-  absl::btree_map<std::string, Pair> by_identity;
-  for (const HotSpot& spot : after)
-    by_identity.try_emplace(spot.identity, Pair{&spot}).first->second.b_s += spot.seconds;
-  for (const HotSpot& spot : before)
-    by_identity.try_emplace(spot.identity, Pair{&spot}).first->second.a_s += spot.seconds;
-  std::vector<Pair> changed;
-  for (const auto& [identity, pair] : by_identity) {
-    if (std::abs(pair.b_s - pair.a_s) >= min_change_s) changed.push_back(pair);
-  }
-  std::ranges::stable_sort(changed, std::greater(),
-                           [](const Pair& pair) { return std::abs(pair.b_s - pair.a_s); });
+Section PartsSection(const char* title, const std::vector<ChangedPart>& parts) {
   Section section{title, {}, {{{"A"}, {"B"}, {"change"}, {"", Table::kCode}, {"", Table::kCode}}}};
-  for (const auto& [spot, a_s, b_s] : changed | std::views::take(kMaxChangedRows)) {
-    section.table.rows.push_back({FormatFineDuration(a_s), FormatFineDuration(b_s), Signed(b_s - a_s),
-                                  Shorten(spot->name, kLongestComparedName),
-                                  Shorten(spot->source, kLongestComparedName)});
+  for (const ChangedPart& part : parts | std::views::take(kMaxChangedRows)) {
+    section.table.rows.push_back({FormatFineDuration(part.a_s), FormatFineDuration(part.b_s),
+                                  Signed(part.b_s - part.a_s), Shorten(part.name, kLongestComparedName),
+                                  Shorten(part.source, kLongestComparedName)});
   }
   return section;
 }
 
-bool HasTimes(const std::vector<HotSpot>& spots) { return !spots.empty() && spots.front().seconds > 0; }
-
-// A run without times was not measured, so nothing is compared with it.
-Section HotSpotChangesSection(const char* title, const std::vector<HotSpot>& before,
-                              const std::vector<HotSpot>& after, double min_change_s) {
-  if (!HasTimes(before) || !HasTimes(after)) return {};
-  return ChangedRowsSection(title, before, after, min_change_s);
-}
-
-Section ValidationLinesSection(const RunData& before, const RunData& after, const StepChanges& changes) {
-  const Change& validation = changes.validation;
-  const double min_change_s = MinSampledChange(validation, changes.total);
-  const std::vector<HotSpot> a = HotValidationLines(before.timeline(), *before.focus());
-  const std::vector<HotSpot> b = HotValidationLines(after.timeline(), *after.focus());
-  // A run with little or no validation rightly has no lines of it. With more, its lines were not seen.
-  if (!HasTimes(a) && validation.a.mean_s >= min_change_s) return {};
-  if (!HasTimes(b) && validation.b.mean_s >= min_change_s) return {};
-  return ChangedRowsSection("Lines of validation, for each step", a, b, min_change_s);
-}
-
-Section FindingsSection(const RunData& before, const RunData& after) {
-  Section section{"Findings"};
-  const auto add_missing = [&](const char* label, const RunData& run, const RunData& other) {
-    for (const Finding& finding : run.findings()) {
-      const auto is_same = [&](const Finding& each) {
-        return each.id == finding.id && each.severity == finding.severity;
-      };
-      if (std::ranges::any_of(other.findings(), is_same)) continue;
-      section.lines.push_back(absl::StrFormat("%s: %s[%s]: %s", label, SeverityName(finding.severity),
-                                              finding.id, finding.message));
-    }
-  };
-  add_missing("only in B", after, before);
-  add_missing("only in A", before, after);
+Section FactsSection(const char* title, const std::vector<ChangedFact>& facts) {
+  Section section{title, {}, {{{"", Table::kWords}, {"A", Table::kWords}, {"B", Table::kWords}}}};
+  for (const auto& [name, a, b] : facts)
+    section.table.rows.push_back({name, a.empty() ? "-" : a, b.empty() ? "-" : b});
   return section;
 }
 
-Section EnvironmentSection(const RunData& before, const RunData& after) {
-  absl::btree_map<std::string, std::pair<std::string, std::string>> facts;
-  for (const auto& [name, value] : Environment(before)) facts[name] = {value, "-"};
-  for (const auto& [name, value] : Environment(after))
-    facts.try_emplace(name, "-", "").first->second.second = value;
-  Section section{"Environment", {}, {{{"", Table::kWords}, {"A", Table::kWords}, {"B", Table::kWords}}}};
-  for (const auto& [name, values] : facts) {
-    if (values.first != values.second && name != "started")
-      section.table.rows.push_back({name, values.first, values.second});
+Section FindingsSection(const RunChanges& changes) {
+  Section section{"Findings"};
+  for (const auto& [run, findings] :
+       {std::pair("B", &changes.only_in_b), std::pair("A", &changes.only_in_a)}) {
+    for (const Finding* finding : *findings) {
+      section.lines.push_back(absl::StrFormat("only in %s: %s[%s]: %s", run, SeverityName(finding->severity),
+                                              finding->id, finding->message));
+    }
   }
   return section;
 }
 
 }  // namespace
 
-std::vector<Section> DiffSections(const RunData& before, const RunData& after) {
-  const StepChanges changes = CompareSteps(before, after);
-  const Change& step = changes.training;
-  const Rank& a = *before.focus();
-  const Rank& b = *after.focus();
-  const double min_change_s = MinSampledChange(step, step);
+std::string DiffVerdict(const RunChanges& changes) {
+  const Throughput& throughput = changes.throughput;
+  if (!throughput.HasOtherWork()) return DescribeSteps(changes.steps);
+  const char* const unit = throughput.unit == Throughput::kSamples ? "samples" : "operations";
+  std::string verdict = absl::StrFormat("B does %.2fx the %s a second of A, with %.3gx as many in a step",
+                                        throughput.Gain(), unit, throughput.work_factor);
+  if (std::isinf(throughput.time.noise_s)) return verdict + ", but there are too few steps to tell";
+  return throughput.time.is_real() ? verdict : verdict + "; that rate is the same within the noise";
+}
+
+std::vector<Section> DiffSections(const RunData& before, const RunData& after, const RunChanges& changes) {
   Section verdict = VerdictSection(changes);
   for (const auto& [name, run] : {std::pair("A: ", &before), std::pair("B: ", &after)}) {
     verdict.lines.push_back(name + OverviewSection(*run).lines.front());
@@ -169,23 +123,16 @@ std::vector<Section> DiffSections(const RunData& before, const RunData& after) {
   std::vector<Section> sections = {
       verdict,
       ScalingSection(before, after),
-      PhaseChangesSection(before, after, changes),
-      FindingsSection(before, after),
-      HotSpotChangesSection("Lines, for each step", HotLines(before.timeline(), a),
-                            HotLines(after.timeline(), b), min_change_s),
-      ValidationLinesSection(before, after, changes)};
-  // Operators are compared only between traces of one kind: a profiler's has them all, and ours only autograd
-  // nodes.
-  if (before.timeline().source().sees_every_operator() == after.timeline().source().sees_every_operator()) {
-    sections.push_back(
-        HotSpotChangesSection("Operators", HotOperators(before.timeline(), a, before.OperatorsOf(a)),
-                              HotOperators(after.timeline(), b, after.OperatorsOf(b)), min_change_s));
-  }
-  // Kernel times are exact, and the host's noise is not in them.
-  sections.push_back(HotSpotChangesSection("Kernels", HotKernels(before.timeline(), a),
-                                           HotKernels(after.timeline(), b),
-                                           kNoiseBetweenRuns * step.a.mean_s));
-  sections.push_back(EnvironmentSection(before, after));
+      FactsSection("Work of a step", changes.work),
+      PhaseChangesSection(before, after, changes.steps),
+      FindingsSection(changes),
+      PartsSection("Modules, for each step", changes.modules),
+      PartsSection("Lines, for each step", changes.lines),
+      PartsSection("Lines of validation, for each step", changes.validation_lines),
+      PartsSection("Operators", changes.operators),
+      PartsSection("Kernels", changes.kernels),
+      FactsSection("Environment", changes.environment),
+      FactsSection("Libraries", changes.libraries)};
   std::erase_if(sections, [](const Section& section) { return section.empty(); });
   return sections;
 }

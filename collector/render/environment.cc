@@ -5,6 +5,8 @@
 #include <absl/strings/str_join.h>
 #include <absl/time/time.h>
 
+#include <algorithm>
+
 #include "collector/base/text.h"
 
 namespace stallwatch {
@@ -15,6 +17,21 @@ std::string DescribeGpu(const pb::GpuDevice& gpu) {
   if (gpu.memory_mib() > 0) text += ", " + FormatMib(gpu.memory_mib());
   if (gpu.capability() > 0) absl::StrAppendFormat(&text, ", sm_%d", gpu.capability());
   return gpu.driver().empty() ? text : text + ", driver " + gpu.driver();
+}
+
+// A job imports dozens of packages. These are the ones whose release most often decides its speed.
+std::string DescribeLibraries(const pb::Libraries& libraries) {
+  constexpr std::string_view kNotable[] = {"accelerate",  "bitsandbytes",      "datasets",  "deepspeed",
+                                           "diffusers",   "flash_attn",        "lightning", "numpy",
+                                           "peft",        "pytorch_lightning", "timm",      "torch_geometric",
+                                           "torchvision", "transformers",      "triton",    "trl",
+                                           "xformers"};
+  absl::btree_set<std::string> notable;
+  for (const pb::Libraries::Library& library : libraries.libraries()) {
+    if (std::ranges::count(kNotable, library.name()) > 0)
+      notable.insert(library.name() + " " + library.version());
+  }
+  return absl::StrJoin(notable, ", ");
 }
 
 }  // namespace
@@ -37,6 +54,7 @@ std::vector<std::pair<std::string, std::string>> Environment(const RunData& run)
   if (rank == nullptr) return facts;
   add("Python", rank->versions.python());
   add("PyTorch", rank->versions.torch());
+  add("libraries", DescribeLibraries(rank->libraries));
   if (run.timeline().source().sees_every_launch()) add("device", rank->UsesGpu() ? "cuda" : "cpu");
   absl::btree_set<std::string> gpus;
   for (const Rank* each : run.ranks()) {

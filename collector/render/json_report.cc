@@ -2,26 +2,18 @@
 
 #include <algorithm>
 #include <ctime>
-#include <nlohmann/json.hpp>
 
 #include "collector/ledger/coverage.h"
 #include "collector/ledger/run_ledger.h"
 #include "collector/render/summary.h"
 #include "collector/render/verdict_text.h"
+#include "collector/render/work_json.h"
 #include "collector/timeline/peer_window.h"
 
 namespace stallwatch {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int kSchema = 1;
-
-// Bytes that are not UTF-8, as in some paths, are replaced. The output is ASCII alone, so no character in it
-// can steer a terminal.
-std::string Dump(const Json& json, int indent) {
-  return json.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
-}
 
 const char* ChangeName(Notice::Change change) {
   if (change == Notice::kBegan) return "began";
@@ -32,14 +24,6 @@ Json PhasesJson(const PhaseTimes& times) {
   Json json = Json::object();
   for (const pb::Phase phase : kPhases) json[std::string(PhaseName(phase))] = Seconds(times[phase]);
   return json;
-}
-
-Json LocationJson(const pb::Frame* place) {
-  if (place == nullptr) return nullptr;
-  return {{"file", place->file()},
-          {"line", place->line()},
-          {"function", place->function()},
-          {"source", place->source()}};
 }
 
 Json SplitJson(const RunLedger& ledger) {
@@ -93,7 +77,7 @@ Json FindingJson(const Finding& finding) {
           {"first_step", finding.first_step},
           {"last_step", finding.last_step},
           {"lost_s", finding.lost_s},
-          {"speedup", finding.speedup > 0 ? Json(finding.speedup) : Json()},
+          {"speedup", KnownOrNull(finding.speedup)},
           {"open", finding.open},
           {"message", finding.message},
           {"location", LocationJson(finding.location ? &*finding.location : nullptr)},
@@ -181,30 +165,32 @@ Json RankJson(const Timeline& timeline, const Rank& rank, const std::optional<Pe
   const StepAggregate& whole = rank.history.whole();
   const RunLedger ledger({timeline, rank}, peers);
   const std::optional<PaceSetter> pace = ledger.Pace();
-  return {{"rank", rank.number()},
-          {"attempt", rank.info.attempt()},
-          {"host", rank.info.host()},
-          {"pid", rank.info.pid()},
-          {"device", rank.UsesGpu() ? "cuda:" + std::to_string(rank.gpu.device.value_or(0)) : "cpu"},
-          {"steps", StepsToReport(rank)},
-          {"step_s", rank.history.steady().StepSeconds()},
-          {"pace", pace ? Json(PaceName(*pace)) : Json()},
-          {"split", SplitJson(ledger)},
-          {"ledger", LedgerJson(ledger)},
-          {"accounts_s", AccountsJson(ledger)},
-          {"memory", MemoryJson(rank)},
-          {"start_up_s", Seconds(rank.history.start_up_ns())},
-          {"dropped_records", rank.dropped_records},
-          {"collector_cpu_s", Seconds(rank.collector_cpu_ns)},
-          {"phases_s", PhasesJson(whole.phase_ns)},
-          {"recompute_s", Seconds(whole.recompute_ns)},
-          {"waits_s", WaitsJson(whole)},
-          {"calls", CallsJson(whole)},
-          {"launches", KernelsJson(timeline, rank.gpu.launches)},
-          {"gpu", GpuJson(timeline, rank.gpu.whole)},
-          {"communication", CommunicationJson(peers, rank)},
-          {"ended", rank.exit.has_value()},
-          {"ending", EndingLines(timeline, rank)}};
+  Json json = {{"rank", rank.number()},
+               {"attempt", rank.info.attempt()},
+               {"host", rank.info.host()},
+               {"pid", rank.info.pid()},
+               {"device", rank.UsesGpu() ? "cuda:" + std::to_string(rank.gpu.device.value_or(0)) : "cpu"},
+               {"steps", StepsToReport(rank)},
+               {"step_s", rank.history.steady().StepSeconds()},
+               {"pace", pace ? Json(PaceName(*pace)) : Json()},
+               {"split", SplitJson(ledger)},
+               {"ledger", LedgerJson(ledger)},
+               {"accounts_s", AccountsJson(ledger)},
+               {"memory", MemoryJson(rank)},
+               {"start_up_s", Seconds(rank.history.start_up_ns())},
+               {"dropped_records", rank.dropped_records},
+               {"collector_cpu_s", Seconds(rank.collector_cpu_ns)},
+               {"phases_s", PhasesJson(whole.phase_ns)},
+               {"recompute_s", Seconds(whole.recompute_ns)},
+               {"waits_s", WaitsJson(whole)},
+               {"calls", CallsJson(whole)},
+               {"launches", KernelsJson(timeline, rank.gpu.launches)},
+               {"gpu", GpuJson(timeline, rank.gpu.whole)},
+               {"communication", CommunicationJson(peers, rank)},
+               {"ended", rank.exit.has_value()},
+               {"ending", EndingLines(timeline, rank)}};
+  AddWorkJson({timeline, rank}, json);
+  return json;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/render/step_changes.h"
+#include "collector/render/throughput.h"
 #include "collector/timeline/step_time.h"
 
 namespace stallwatch {
@@ -77,10 +78,17 @@ Section ScalingSection(const RunData& before, const RunData& after) {
   const double pace =
       Share(TypicalSteps(*few.focus()).StepSeconds(), TypicalSteps(*many.focus()).StepSeconds());
   Section section{absl::StrFormat("From %s to %d", FormatCount(WorldSize(few), "rank"), WorldSize(many))};
+  const double batch_factor =
+      Share(WorkOfFocus(many).value_or(StepWork()).samples, WorkOfFocus(few).value_or(StepWork()).samples);
   section.lines.push_back(
-      absl::StrFormat("%.2fx the samples a second of an ideal %.2fx, if each rank's batch is as large as "
-                      "before; %.2fx if they split one batch",
-                      ideal * pace, ideal, pace));
+      batch_factor > 0
+          ? absl::StrFormat(
+                "%.2fx the samples a second of an ideal %.2fx, if each rank has samples of its own",
+                ideal * pace * batch_factor, ideal)
+          : absl::StrFormat(
+                "%.2fx the samples a second of an ideal %.2fx, if each rank's batch is as large as "
+                "before; %.2fx if they split one batch",
+                ideal * pace, ideal, pace));
 
   const std::optional<double> few_epoch_s = EpochSeconds(*few.focus(), TypicalSteps(*few.focus()));
   const std::optional<double> many_epoch_s = EpochSeconds(*many.focus(), TypicalSteps(*many.focus()));

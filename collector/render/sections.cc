@@ -13,6 +13,8 @@
 #include "collector/render/environment.h"
 #include "collector/render/ledger_text.h"
 #include "collector/render/summary.h"
+#include "collector/render/work_sections.h"
+#include "collector/render/work_text.h"
 #include "collector/timeline/step_time.h"
 
 namespace stallwatch {
@@ -278,8 +280,10 @@ Section OverviewSection(const RunData& run) {
   section.lines.insert(section.lines.begin(), size);
   const RunLedger ledger({run.timeline(), *run.focus()}, PeerWindow::OfCommunication(run.timeline()));
   section.table.columns = {{"", Table::kWords}, {"", Table::kWords}};
-  for (const LedgerLine& line :
-       {RunLine(*run.focus(), ledger), StepLine(*run.focus(), ledger), AccountsLine(ledger)}) {
+  std::vector<LedgerLine> lines = WorkLines({run.timeline(), *run.focus()});
+  lines.insert(lines.begin(),
+               {RunLine(*run.focus(), ledger), StepLine(*run.focus(), ledger), AccountsLine(ledger)});
+  for (const LedgerLine& line : lines) {
     if (!line.text.empty()) section.table.rows.push_back({line.label, line.text});
   }
   const size_t lines_before_endings = section.lines.size();
@@ -298,13 +302,14 @@ Section OverviewSection(const RunData& run) {
 std::vector<Section> DetailSections(const RunData& run) {
   std::vector<Section> sections;
   if (const Rank* rank = run.focus()) {
-    sections = {LedgerSection(run, *rank),
-                PhasesSection(run, *rank),
-                StepTimeSection(run, *rank),
-                WorkerLinesSection(run, *rank),
-                OperatorsSection(run, *rank),
-                KernelsSection(run, *rank),
-                RanksSection(run)};
+    sections = {LedgerSection(run, *rank), PhasesSection(run, *rank), StepTimeSection(run, *rank),
+                WorkerLinesSection(run, *rank)};
+    for (Section& section : WorkSections(run, *rank)) {
+      section.title = Titled(run, section.title);
+      sections.push_back(std::move(section));
+    }
+    sections.insert(sections.end(),
+                    {OperatorsSection(run, *rank), KernelsSection(run, *rank), RanksSection(run)});
   }
   Section environment{"Environment", {}, {{{"", Table::kWords}, {"", Table::kWords}}}};
   for (const auto& [name, value] : Environment(run)) environment.table.rows.push_back({name, value});

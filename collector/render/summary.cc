@@ -10,6 +10,7 @@
 #include "collector/ledger/coverage.h"
 #include "collector/render/ledger_text.h"
 #include "collector/render/verdict_text.h"
+#include "collector/render/work_text.h"
 #include "collector/timeline/failed_imports.h"
 #include "collector/timeline/lines.h"
 #include "collector/timeline/peer_window.h"
@@ -38,10 +39,10 @@ void AddLine(std::string& text, const std::string& line, const std::string& who 
 }
 
 void AddLine(std::string& text, const LedgerLine& line, const std::string& who = "") {
-  if (!line.text.empty()) AddLine(text, absl::StrFormat("%-6s%s", line.label, line.text), who);
+  if (!line.text.empty()) AddLine(text, absl::StrFormat("%-6s%s", line.label, Printable(line.text)), who);
 }
 
-// The parts of the run are given for the first rank only, since the others keep step with it.
+// The parts of the run and the work are given for the first rank only, since the others keep step with it.
 void AddRankLines(std::string& text, const Timeline& timeline, const std::vector<const Rank*>& ranks) {
   const std::optional<PeerWindow> peers = PeerWindow::OfCommunication(timeline);
   for (const Rank* rank : std::span(ranks).first(std::min(ranks.size(), kMaxRanksInSummary))) {
@@ -52,6 +53,8 @@ void AddRankLines(std::string& text, const Timeline& timeline, const std::vector
     AddLine(text, AccountsLine(ledger), who);
     for (const std::string& line : EndingLines(timeline, *rank)) AddLine(text, line, who);
   }
+  for (const LedgerLine& line : WorkLines({timeline, *ranks.front()}))
+    AddLine(text, line, ranks.size() > 1 ? absl::StrFormat("rank %d: ", ranks.front()->number()) : "");
 }
 
 }  // namespace

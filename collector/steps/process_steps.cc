@@ -22,6 +22,7 @@ ProcessSteps::ProcessSteps(uint32_t number, uint64_t start_ns, const ProcessStep
                    held_.push_back(record);
                    gpu_steps_.Add(record);
                    marked_steps_.Add(record);
+                   work_.Add(record);
                  }),
       span_records_(assembler_.splitter(), Holder()),
       gpu_steps_(
@@ -32,6 +33,8 @@ ProcessSteps::ProcessSteps(uint32_t number, uint64_t start_ns, const ProcessStep
           },
           Holder()),
       marked_steps_(number, Holder()),
+      work_([&definitions](uint32_t kernel) { return definitions.communication_kernels.contains(kernel); },
+            Holder()),
       groups_(number, Holder()),
       parents_facts_(parent != nullptr ? parent->facts_ : nullptr) {
   assembler_.splitter().set_listener([this](uint64_t span, pb::Phase phase) {
@@ -73,9 +76,13 @@ void ProcessSteps::Add(const pb::Record& raw) {
       return held_.emplace_back(raw).mutable_cuda_error()->set_phase(CurrentPhase());
     case pb::Record::kGpuWork:
       gpu_steps_.Add(raw);
+      work_.Add(raw);
       return held_.push_back(raw);
     case pb::Record::kGpuTiming:
+      work_.Add(raw);
       return gpu_steps_.Add(raw);
+    case pb::Record::kWork:
+      return work_.Add(raw);
     case pb::Record::kGpuMarks:
       return marked_steps_.Add(raw);
     case pb::Record::kFreeze:
@@ -190,6 +197,7 @@ void ProcessSteps::AddExit(const pb::Record& raw) {
     threads_.Finish(time_ns, exit.clean());
     HoldUntimedSteps(time_ns);
     gpu_steps_.Finish();
+    work_.Finish();
     groups_.Finish(time_ns);
   }
   Release();

@@ -24,6 +24,7 @@
 #include "collector/steps/step_assembler.h"
 #include "collector/steps/training_threads.h"
 #include "collector/steps/update_watch.h"
+#include "collector/steps/work_assembler.h"
 
 namespace stallwatch {
 
@@ -91,6 +92,7 @@ class ProcessSteps {
   LaunchPhases launch_phases_{assembler_.splitter()};
   GpuStepAssembler gpu_steps_;
   MarkedSteps marked_steps_;
+  WorkAssembler work_;
   GroupWatcher groups_;
   UpdateWatch updates_;
   SetupWatch setups_;

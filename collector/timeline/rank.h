@@ -15,6 +15,7 @@
 #include "collector/timeline/gpu_history.h"
 #include "collector/timeline/silence.h"
 #include "collector/timeline/step_history.h"
+#include "collector/timeline/work_history.h"
 
 namespace stallwatch {
 
@@ -96,6 +97,7 @@ struct Rank {
   uint32_t process = 0;
   pb::Process info;
   pb::Versions versions;
+  pb::Libraries libraries;
   uint64_t start_ns = 0;
   uint64_t now_ns = 0;  // on its own host's clock
 
@@ -119,6 +121,7 @@ struct Rank {
   std::optional<pb::NodeProfile> node_profile;
   uint64_t starts_at_node_profile = 0;  // how often training had started when that was taken
   std::optional<pb::NodeProfile> call_profile;
+  WorkHistory work;
   uint64_t profiles = 0;
   uint64_t profile_calls = 0;  // of the callbacks of all profiles so far
   std::vector<pb::CudaQuery> cuda_queries;

@@ -54,6 +54,18 @@ uint32_t PassesToProfile(const StepAggregate& steps) {
   return PassesToProfile(steps.PerStep(steps.backward_passes));
 }
 
+uint32_t PassesToProfileForWork(double passes_in_step) {
+  constexpr double kMaxPasses = 32;
+  constexpr int kMaxSteps = 8;
+  constexpr double kSlack = 0.1;
+  // A mean just above a whole number comes from a rare further pass, or from the steps that were averaged.
+  for (int steps = 1; steps <= kMaxSteps && steps * passes_in_step <= kMaxPasses; ++steps) {
+    const double passes = steps * std::max(1.0, passes_in_step);
+    if (std::abs(passes - std::round(passes)) <= kSlack) return std::lround(passes);
+  }
+  return std::lround(std::clamp(passes_in_step, 1.0, kMaxPasses));
+}
+
 uint64_t HostValidationNs(const Rank& rank) {
   return rank.history.steady().phase_ns[pb::PHASE_EVAL] + rank.history.unsteady().phase_ns[pb::PHASE_EVAL];
 }
@@ -62,12 +74,18 @@ uint64_t ValidationNs(const Rank& rank) {
   return SaturatingSub(HostValidationNs(rank), rank.history.steady().UnpaidNs());
 }
 
-std::optional<double> EpochSeconds(const Rank& rank, const StepAggregate& aggregate, double speedup) {
+std::optional<double> StepsInEpoch(const Rank& rank, const StepAggregate& aggregate) {
   if (!rank.loader || rank.loader->batches() == 0 || aggregate.batches == 0) return std::nullopt;
   // A step may take several batches, and a loader's last call gives none.
   const double batches_a_step = std::max<uint64_t>(ClampToU64(aggregate.PerStep(aggregate.batches)), 1);
+  return rank.loader->batches() / batches_a_step;
+}
+
+std::optional<double> EpochSeconds(const Rank& rank, const StepAggregate& aggregate, double speedup) {
+  const std::optional<double> steps = StepsInEpoch(rank, aggregate);
+  if (!steps) return std::nullopt;
   const double validation_s = Seconds(rank.history.whole().PerStep(ValidationNs(rank)));
-  return (aggregate.StepSeconds() / speedup + validation_s) * rank.loader->batches() / batches_a_step;
+  return (aggregate.StepSeconds() / speedup + validation_s) * *steps;
 }
 
 }  // namespace stallwatch

@@ -34,11 +34,18 @@ uint64_t OutlierNs(const StepAggregate& aggregate, pb::Phase phase);
 uint32_t PassesToProfile(const StepAggregate& steps);
 uint32_t PassesToProfile(double passes_in_step);
 
+// Returns how many a profile of their work covers. That is a whole number of steps where one can be found, so
+// that the passes that only some steps have count as they should.
+uint32_t PassesToProfileForWork(double passes_in_step);
+
 // Returns the time that the rank has validated for since its start-up.
 uint64_t HostValidationNs(const Rank& rank);
 
 // Returns the same without the time in which the GPU still worked on the steps before.
 uint64_t ValidationNs(const Rank& rank);
+
+// Returns nothing if the loader's length is unknown.
+std::optional<double> StepsInEpoch(const Rank& rank, const StepAggregate& aggregate);
 
 // Estimates an epoch's time, with its share of validation, if steps were `speedup` times faster than the
 // aggregate's. Returns nothing if the loader's length is unknown.

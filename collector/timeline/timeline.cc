@@ -328,6 +328,13 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
       return Keep(rank.failed_imports, record.failed_import());
     case Record::kNodeProfile:
       return AddProfile(rank, record.node_profile());
+    case Record::kWork:
+      rank.profile_calls += record.work().callbacks();
+      if (range_.Contains(rank.history.steps())) rank.work.Add(record.work(), rank.history);
+      return;
+    case Record::kLibraries:
+      rank.libraries = record.libraries();
+      return;
     case Record::kCudaQuery:
       return Keep(rank.cuda_queries, record.cuda_query());
     case Record::kCudaError:

@@ -59,7 +59,8 @@ bool WriteGpuWork(RecordWriter writer, std::span<const GpuWorkItem> items) {
       entry.add_uint32(Entry::kDevice, item.device);
       entry.add_uint32(Entry::kStream, item.stream);
       entry.add_bool(Entry::kFollowsSync, item.follows_sync);
-      if (item.stack != 0) entry.add_uint64(Entry::kStack, item.stack);
+      if (item.origin.stack != 0) entry.add_uint64(Entry::kStack, item.origin.stack);
+      if (item.origin.call != 0) entry.add_uint32(Entry::kCall, item.origin.call);
     }
   });
 }

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "shim/core/records.h"
+#include "shim/events/launch_origin.h"
 
 namespace stallwatch::shim {
 
@@ -37,7 +38,7 @@ struct GpuWorkItem {
   uint32_t device = 0;
   uint32_t stream = 0;
   bool follows_sync = false;
-  uint64_t stack = 0;
+  LaunchOrigin origin;
 };
 
 struct GpuMarkRecord {

@@ -147,9 +147,9 @@ Object Object::Call(const char* method, PyObject* argument) const {
   return Attribute(method).CallWith(argument);
 }
 
-Object Object::CallWith(PyObject* argument) const {
+Object Object::CallWith(PyObject* argument, PyObject* second) const {
   if (!HasType(py.PyCFunction_Type) && !HasType(py.PyMethodDescr_Type)) return {};
-  return Own(py.PyObject_CallFunctionObjArgs(object_, argument, nullptr));
+  return Own(py.PyObject_CallFunctionObjArgs(object_, argument, second, nullptr));
 }
 
 Object Object::ApplyTo(const Object& instance) const {

@@ -72,6 +72,7 @@ using AuditHook = int(const char* event, PyObject* arguments, void* data);
   X(PyThreadState_GetDict, PyObject*())                                \
   X(PyTuple_GetItem, PyObject*(PyObject*, int64_t))                    \
   X(PyTuple_Size, int64_t(PyObject*))                                  \
+  X(PyType_IsSubtype, int(PyObject*, PyObject*))                       \
   X(PyUnicode_AsUTF8AndSize, const char*(PyObject*, int64_t*))         \
   X(PyUnicode_InternFromString, PyObject*(const char*))                \
   X(PyWeakref_NewRef, PyObject*(PyObject*, PyObject*))                 \
@@ -164,7 +165,7 @@ class Object {
   // Calls the method if it is written in C, and otherwise returns null.
   Object Call(const char* method, PyObject* argument = nullptr) const;
   // Calls this object itself in the same way.
-  Object CallWith(PyObject* argument) const;
+  Object CallWith(PyObject* argument, PyObject* second = nullptr) const;
   // This object is a getter or a method of a class written in C. Returns what it gives for the instance, with
   // null for None.
   Object ApplyTo(const Object& instance) const;

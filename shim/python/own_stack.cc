@@ -175,18 +175,19 @@ STALLWATCH_HOT uint64_t PositionOf(uint64_t frame) {
 
 uint64_t FirstArgument(const PythonFrame& frame) { return Reader().FirstVariable(frame); }
 
-STALLWATCH_HOT uint64_t SelfOf(uint64_t frame) {
+STALLWATCH_HOT uint64_t ArgumentOf(uint64_t frame, size_t index) {
   constexpr uint64_t kObjectType = 8;
   constexpr uint64_t kCellContent = 16;
-  const uint64_t first = Word(frame + python_runtime.layout.frame_locals) & ~kReferenceTags;
+  const uint64_t offset = python_runtime.layout.frame_locals + index * sizeof(uint64_t);
+  const uint64_t value = Word(frame + offset) & ~kReferenceTags;
   // Before 3.11, a captured argument moves to a later place, and leaves its own empty. The frame before this
   // one is then the wrapper that PyTorch has had since the same release as that capture.
-  if (first == 0) [[unlikely]] {
+  if (value == 0) [[unlikely]] {
     const uint64_t caller = Word(frame + python_runtime.layout.frame_previous);
-    return caller != 0 ? Word(caller + python_runtime.layout.frame_locals) : 0;
+    return caller != 0 ? Word(caller + offset) : 0;
   }
-  const bool is_cell = Word(first + kObjectType) == reinterpret_cast<uint64_t>(py.PyCell_Type);
-  return is_cell ? Word(first + kCellContent) : first;
+  const bool is_cell = Word(value + kObjectType) == reinterpret_cast<uint64_t>(py.PyCell_Type);
+  return is_cell ? Word(value + kCellContent) : value;
 }
 
 uint64_t FirstStarArgument(uint64_t frame) {

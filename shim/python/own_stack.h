@@ -63,7 +63,9 @@ uint64_t PositionOf(uint64_t frame);
 uint64_t FirstStarArgument(uint64_t frame);
 // Returns the address of a function's first named argument, provided that no inner function captures it.
 uint64_t FirstArgument(const PythonFrame& frame);
-// Returns the address of a method's `self`, also if an inner function captures it. Needs the GIL.
-uint64_t SelfOf(uint64_t frame);
+// Returns the address of an argument of a module's `_call_impl`, also if an inner function captures it. The
+// frame must be the calling thread's.
+uint64_t ArgumentOf(uint64_t frame, size_t index);
+inline uint64_t SelfOf(uint64_t frame) { return ArgumentOf(frame, 0); }
 
 }  // namespace stallwatch::shim

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <sstream>
 
+#include "collector/render/diff.h"
 #include "collector/render/html/html_report.h"
 #include "collector/render/json_report.h"
 #include "collector/render/perfetto/perfetto_export.h"
@@ -32,6 +33,8 @@ void WriteEveryReport(const Input& input, bool reanalyse) {
   RequireSafeForTerminal(ExitSummary(run.timeline(), run.findings(), "runs", Colour::kOff));
   RequireSafeForTerminal(StacksText(run.timeline()));
   Require(!HtmlReport(run).empty(), "any run has a page");
+  if (run.focus() != nullptr && run.focus()->history.whole().steps > 0)
+    RequireSafeForTerminal(DiffJson(run, run, RunChanges(run, run)));
 }
 
 }  // namespace stallwatch

@@ -64,6 +64,17 @@ class MadeUpRun:
         self.add(step={"phase_ns": phase_ns, "starts_training": self.steps == 0, "unfinished": unfinished})
         self.steps += 1
 
+    def work(self, samples: int, module_ms: dict[str, float]):
+        """Adds a profile of the last step, in which each module of the model has one operator."""
+        modules = [{"type": b"Net"}, *({"parent": 1, "name": name.encode(), "parameters": 1000} for name in module_ms)]
+        calls = [
+            {"name": b"aten::sin", "module": number, "count": 1, "host_ns": round(ms * 1e6)}
+            for number, ms in enumerate(module_ms.values(), 2)
+        ]
+        batch = {"module": 1, "inputs": [{"tensor": {"type": 6, "sizes": [samples, 8]}}]}
+        duration_ns = round(sum(module_ms.values()) * 1e6)
+        self.add(work=dict(modules=modules, calls=calls, batches=[batch], backward_passes=1, duration_ns=duration_ns))
+
     def save(self, path: Path) -> Path:
         content = HEADER
         for number, start in enumerate(range(0, len(self.records), RECORDS_IN_CHUNK), 1):

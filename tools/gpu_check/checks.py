@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Callable
 
-from gpu_check import measuring, provoking
+from gpu_check import counting, measuring, provoking
 from gpu_check.runner import Runner
 
 Check = Callable[[Runner], str]
@@ -27,6 +27,9 @@ CHECKS: dict[str, Check] = {
     "pace-never-read": pace("never_reads()"),
     "overhead": measuring.overhead,
     "kernel-times": measuring.kernel_times,
+    "rate-and-modules": counting.rate_and_modules,
+    "gain-of-tf32": partial(counting.promised_gain, job="products", advice="TF32"),
+    "gain-of-fused-attention": partial(counting.promised_gain, job="attention", advice="scaled_dot_product"),
     "small-batch": finding("small_batch()", "launch-bound"),
     "graphs": measuring.graphs,
     "pace-compiled": measuring.compiled,

@@ -19,6 +19,7 @@ import torch
 from loops import for_seconds, mlp, train
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
+from wasteful import WASTES
 
 
 def plain(after: Callable[[int], object] = int, seconds: float = 5) -> None:
@@ -139,6 +140,7 @@ FAULTS: dict[Callable[..., None], str] = {
     one_long_step: "slow-step",
     worker_deadlock: "stuck-step",
     killed: "process-died",
+    **WASTES,
 }
 
 

@@ -8,6 +8,7 @@ from faulty import FAULTS, has_fix
 from watching import GAIN_TOLERANCE, HERE, JobFailed, Report, Watcher
 
 MIN_RIGHT_SHARE = 0.95
+ALWAYS_NOTES = {"missed-speedup"}
 SCRIPT = HERE / "faulty.py"
 BY_NAME = {fault.__name__: fault for fault in FAULTS}
 NAMES = list(BY_NAME)
@@ -24,9 +25,12 @@ def gain_of_fix(watcher: Watcher, name: str, report: Report) -> float:
 def judge(watcher: Watcher, name: str, runs: int) -> tuple[int, bool | None, str]:
     """Counts the runs with the right first finding, says whether a promised gain was kept, and describes both."""
     expected = FAULTS[BY_NAME[name]]
+    if name.startswith("gpu_"):
+        watcher = watcher.on_stand_in()
     try:
         reports = [watcher.run(SCRIPT, name) for _ in range(runs)]
-        firsts = [report.warnings[0]["id"] if report.warnings else "nothing" for report in reports]
+        found = [report.findings if expected in ALWAYS_NOTES else report.warnings for report in reports]
+        firsts = [findings[0]["id"] if findings else "nothing" for findings in found]
         right = firsts.count(expected)
         line = f"{'right' if right == runs else 'MISSED':6} {name:36} {', '.join(firsts)}"
         if right < runs or not has_fix(BY_NAME[name]):
@@ -34,7 +38,7 @@ def judge(watcher: Watcher, name: str, runs: int) -> tuple[int, bool | None, str
         gained = statistics.median(gain_of_fix(watcher, name, report) for report in reports)
     except JobFailed as failure:
         return 0, None, f"FAILED {failure}"
-    promised = statistics.median(report.warnings[0].get("speedup") or 1 for report in reports)
+    promised = statistics.median(findings[0].get("speedup") or 1 for findings in found)
     kept = abs(promised / gained - 1) <= GAIN_TOLERANCE
     return right, kept, f"{line}; promised {promised:.2f}x, gained {gained:.2f}x"
 

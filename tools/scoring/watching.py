@@ -74,6 +74,12 @@ class Watcher:
     jobs: int
     keep: Path | None
     variables: dict[str, str] = field(default_factory=dict)
+    prefix: tuple[str, ...] = ()
+
+    def on_stand_in(self) -> Watcher:
+        """Returns a watcher whose jobs have the GPU stand-in, so that a score is the same on any machine."""
+        variables = {"CUDA_VISIBLE_DEVICES": "0", "FAKE_GPU_BUILD": str(self.build / "tests/fake_gpu")}
+        return replace(self, variables=variables, prefix=(str(HERE.parents[1] / "tests/fake_gpu/run"),))
 
     def for_gains(self) -> Watcher:
         """Returns a watcher whose jobs keep the memory that they free.
@@ -105,7 +111,7 @@ class Watcher:
         variables = {"OMP_NUM_THREADS": "1", **os.environ, "CUDA_VISIBLE_DEVICES": "", "STALLWATCH_DIR": str(runs)}
         variables.update(HF_HUB_OFFLINE="1", HF_HOME=str(folder / "hub"), TOKENIZERS_PARALLELISM="false")
         variables.update(self.variables)
-        command = [str(self.build / "stallwatch"), "run", "--", sys.executable, str(script), *arguments]
+        command = [str(self.build / "stallwatch"), "run", "--", *self.prefix, sys.executable, str(script), *arguments]
         with log.open("w") as out:
             job = subprocess.Popen(command, cwd=folder, env=variables, stdout=out, stderr=out, start_new_session=True)
         try:

@@ -35,6 +35,7 @@ Command AddPathCommand(CLI::App& app);
 Command AddManualCommand(CLI::App& app);
 Command AddCompletionCommand(CLI::App& app);
 
+inline constexpr int kFailedCheck = 1;  // of --fail-on
 inline constexpr int kBadInput = 2;
 
 // Prints the problem on standard error, with its secrets masked, and returns kBadInput.

@@ -14,8 +14,6 @@
 namespace stallwatch {
 namespace {
 
-constexpr int kHasFindings = 1;
-
 struct ReportOptions {
   std::string path;
   bool json = false;
@@ -60,7 +58,7 @@ int Report(const ReportOptions& options) {
   if (const int status = WriteReport(options, *input, run); status != 0) return status;
   if (!options.fail_on) return 0;
   const auto fails = [&](const Finding& finding) { return finding.severity >= *options.fail_on; };
-  if (std::ranges::any_of(run.findings(), fails)) return kHasFindings;
+  if (std::ranges::any_of(run.findings(), fails)) return kFailedCheck;
   if (WasCutOff(*input, run)) return Fail("the trace ends before the job did, so it cannot pass --fail-on");
   return 0;
 }

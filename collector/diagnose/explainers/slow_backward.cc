@@ -157,7 +157,11 @@ std::optional<std::string> AddEvidence(Finding& finding, const RankView& view, c
   }
   if (passes.Factor() < kExtraFactorWithoutCause * view.thresholds().backward_factor) return std::nullopt;
   if (IsPlainLayer(nodes.name)) return std::nullopt;
-  if (nodes.name.starts_with("Embedding")) return "its gradient is as large as the table: try `sparse=True`";
+  if (nodes.name.starts_with("Embedding")) {
+    // slow-optimizer judges that, with the optimizer's time, wherever a step's shapes are known.
+    if (view.rank.work.IsCurrent(view.rank.history)) return std::nullopt;
+    return "its gradient is as large as the table: try `sparse=True`";
+  }
   return nodes.count >= kMinNodesOfLoop
              ? "replace the loop with one batched operation"
              : "use another operator or layout there, or `detach` what needs no gradient";

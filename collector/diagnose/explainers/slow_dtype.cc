@@ -1,8 +1,11 @@
-// slow-dtype: the job computes in a number format for which its GPU has little or no hardware.
+// slow-dtype: the job computes in a number format for which its device has little or no hardware.
 //
-// The signals are the GPU's compute capability and the names of the kernels, which spell out their types.
+// On a GPU, the signals are its compute capability and the names of the kernels, which spell out their types.
 // Kernels are weighed by their time where that is known, and otherwise by their launches. The detector must
 // not flag a job whose GPU mostly waits for the host, nor one that uses the format for a few kernels only.
+//
+// On a CPU, the signal is the rate of half-precision operators. The processor's features would not tell,
+// since a library may be kept from using them.
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
@@ -13,7 +16,10 @@
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/cost.h"
 #include "collector/diagnose/support/sink_text.h"
+#include "collector/diagnose/support/slow_calls.h"
+#include "collector/diagnose/support/work_cost.h"
 #include "collector/knowledge/architecture.h"
+#include "collector/knowledge/tensor_types.h"
 #include "collector/ledger/host_charges.h"
 #include "collector/timeline/gpu_load.h"
 #include "collector/timeline/gpu_time.h"
@@ -86,16 +92,36 @@ std::optional<Finding> DetectSlowDtype(const RankView& view) {
   return std::nullopt;
 }
 
+std::optional<Finding> DetectHalfOnHost(const RankView& view) {
+  const std::optional<StepWork> work = view.rank.UsesGpu() ? std::nullopt : TimedWork(view);
+  if (!work) return std::nullopt;
+  const std::vector<SlowCalls> all = FindSlowCalls(view, *work);
+  const auto slow = std::ranges::find(all, SlowCause::kHalfOnHost, &SlowCalls::cause);
+  const std::optional<Cost> cost =
+      slow != all.end() ? JudgeSavedWork(view, *work, slow->lost_ns) : std::nullopt;
+  if (!cost) return std::nullopt;
+  Finding finding = LastingFinding(catalog::kSlowDtype, *cost);
+  finding.message = absl::StrFormat("operators in %s, which this processor does not compute in, take %s",
+                                    TypeName(slow->worst->facts->work->type),
+                                    DescribeShareOfStep(view.window(), InWindowNs(view, *work, slow->ns)));
+  DescribeSlowCalls(finding, view, *slow);
+  Advise(finding, view, *cost, "on this CPU, use float32 and no autocast, which is also more exact");
+  return finding;
+}
+
 }  // namespace
 
 constexpr FindingType catalog::kSlowDtype = {
     .id = "slow-dtype",
-    .meaning = "The job computes in a number format that this GPU lacks hardware for.",
+    .meaning = "The job computes in a number format that this GPU or processor lacks hardware for.",
     .rule =
         "The GPU sets the pace, and much of its work is bfloat16 before capability 8.0, float16 on 6.1, or "
-        "float64 on a GPU that is not made for it.",
-    .fixes = "Use float16 with a GradScaler, or float32.",
-    .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectSlowDtype, .order = 250}},
+        "float64 on a GPU that is not made for it. On a CPU, products and convolutions in half precision "
+        "lose a fifth of the time, and take 2.5 times what float32 would.",
+    .fixes = "Use float16 with a GradScaler, or float32. On a CPU, use float32.",
+    .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectSlowDtype, .order = 250},
+                  {.pace = Pace::kDeliberate, .of_rank = DetectHalfOnHost, .order = 85}},
+    .explains = {{&kSlowBackward, Reach::kSameRank}},
     .can_make_rank_late = true,
 };
 

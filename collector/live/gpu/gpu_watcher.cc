@@ -145,7 +145,7 @@ void GpuWatcher::AskForLines() {
   ++windows_;
   if (!std::has_single_bit(windows_) || !backward_passes_) return;
   if (*backward_passes_ > 0) {
-    shared_.AskForStepProfile(PassesToProfile(*backward_passes_));
+    shared_.AskForStepProfile(PassesToProfile(*backward_passes_), PassesToProfileForWork(*backward_passes_));
   } else {
     ++shared_.profiled_calls_wanted;
   }

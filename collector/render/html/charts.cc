@@ -6,15 +6,14 @@
 #include <cmath>
 
 #include "collector/base/text.h"
+#include "collector/render/html/svg.h"
 #include "collector/render/sections.h"
 
 namespace stallwatch {
 namespace {
 
-constexpr double kWidth = 1000;
 // The left margin holds the labels of the vertical axis.
 constexpr double kLeft = 64;
-constexpr double kRight = 24;
 constexpr double kPlotWidth = kWidth - kLeft - kRight;
 constexpr double kAxisHeight = 24;
 constexpr double kBandHeight = 18;
@@ -29,26 +28,6 @@ double TickInterval(double range, int count) {
     if (power * factor * count >= range) return power * factor;
   }
   return power * 10;
-}
-
-std::string Svg(double height, const char* label, const std::string& content) {
-  return absl::StrFormat(R"(<svg viewBox="0 0 %.0f %.0f" role=img aria-label="%s">%s</svg>)", kWidth, height,
-                         label, content);
-}
-
-std::string Rectangle(double x, double y, double width, double height, const std::string& attributes,
-                      const std::string& tip = "") {
-  return absl::StrFormat(R"(<rect x="%.2f" y="%.2f" width="%.2f" height="%.2f" %s>%s</rect>)", x, y, width,
-                         height, attributes, tip.empty() ? "" : "<title>" + EscapeHtml(tip) + "</title>");
-}
-
-std::string Label(double x, double y, const char* anchor, const std::string& text) {
-  return absl::StrFormat(R"(<text x="%.1f" y="%.1f" text-anchor=%s>%s</text>)", x, y, anchor,
-                         EscapeHtml(text));
-}
-
-std::string Key(std::string_view css_class, std::string_view name) {
-  return absl::StrFormat("<span><i class=%s></i>%s</span>", css_class, name);
 }
 
 struct StepAxis {

@@ -7,8 +7,11 @@
 #include "collector/render/html/charts.h"
 #include "collector/render/html/code_spans.h"
 #include "collector/render/html/phase_flame_graphs.h"
+#include "collector/render/html/work_charts.h"
 #include "collector/render/sections.h"
 #include "collector/render/summary.h"
+#include "collector/render/work_sections.h"
+#include "collector/timeline/step_time.h"
 #include "generated/page_style.h"
 
 namespace stallwatch {
@@ -54,6 +57,13 @@ std::string FlameGraphs(const Timeline& timeline, const Rank& rank) {
   return html.empty() ? "" : html + FlameGraphKeys(rank);
 }
 
+std::string WorkCharts(const RankView& view, const std::string& whose) {
+  const std::optional<StepWork> work = MeanStepWork(view.rank, TypicalSteps(view.rank));
+  if (!work) return "";
+  return Part("The model" + whose, ModuleTree(view, *work)) +
+         Part("Roofline" + whose, RooflineChart(view, *work));
+}
+
 std::string Charts(const RunData& run, const Rank& focus) {
   const std::string whose = run.timeline().ranks().size() > 1 ? " (rank " + run.RankLabel(focus) + ")" : "";
   std::string steps = StepChart(run, focus);
@@ -65,7 +75,7 @@ std::string Charts(const RunData& run, const Rank& focus) {
     steps += Folded("rank " + run.RankLabel(*rank), StepChart(run, *rank) + MemoryChart(*rank));
   }
   return Part("Steps" + whose, steps) + Part("Ranks by step", RankHeatMap(run)) +
-         Part("Memory" + whose, MemoryChart(focus)) +
+         WorkCharts({run.timeline(), focus}, whose) + Part("Memory" + whose, MemoryChart(focus)) +
          Part("Flame graphs" + whose, FlameGraphs(run.timeline(), focus));
 }
 
@@ -84,7 +94,9 @@ std::string HtmlReport(const RunData& run) {
   const std::vector<Section> details = DetailSections(run);
   if (!details.empty()) html += ToHtml(details.front());
   if (run.focus() != nullptr) html += Charts(run, *run.focus());
-  for (const Section& section : details | std::views::drop(1)) html += ToHtml(section);
+  for (const Section& section : details | std::views::drop(1)) {
+    if (!section.title.starts_with(kModulesTitle)) html += ToHtml(section);
+  }
   return html + "</html>\n";
 }
 

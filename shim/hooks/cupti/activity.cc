@@ -147,7 +147,7 @@ class WorkWriter {
                                             .device = record.deviceId,
                                             .stream = record.streamId,
                                             .follows_sync = launch.follows_sync,
-                                            .stack = launch.stack};
+                                            .origin = launch.origin};
     if constexpr (std::is_same_v<Record, KernelRecord>) item.kernel = DefineName(record.name);
     if constexpr (std::is_same_v<Record, CUpti_ActivityMemcpy5>) {
       if (record.copyKind == CUPTI_ACTIVITY_MEMCPY_KIND_HTOD ||

@@ -41,7 +41,7 @@ constexpr uint64_t kTimeMask = (uint64_t{1} << kTimeBits) - 1;
 struct LaunchEntry {
   uint64_t time_ns : kTimeBits;
   uint64_t follows_sync : 1;
-  uint64_t has_stack : 1;
+  uint64_t has_origin : 1;
   uint64_t is_graph : 1;
   uint64_t is_awaited : 1;
   uint64_t lap : 32 - kPlaceBits;  // the id's upper bits
@@ -49,6 +49,7 @@ struct LaunchEntry {
 
 constinit std::atomic<LaunchEntry> launch_entries[1 << kPlaceBits] = {};
 constinit std::atomic<uint64_t> launch_stacks[1 << kPlaceBits] = {};
+constinit std::atomic<uint32_t> launch_calls[1 << kPlaceBits] = {};
 // A launch's record enters its buffer at some time before the call returns, which is noted here.
 constinit std::atomic<uint64_t> launch_ends[1 << kPlaceBits] = {};
 constinit std::atomic<uint64_t> callbacks_off_ns{0};
@@ -67,13 +68,17 @@ void OnCall(void*, CUpti_CallbackDomain domain, CUpti_CallbackId function, const
   if (!begins) return;
   const bool follows_sync = synced.load(std::memory_order_relaxed);
   if (follows_sync) synced.store(false, std::memory_order_relaxed);
-  const uint64_t stack = stack_of_launch();
-  if (stack != 0) launch_stacks[place].store(stack, std::memory_order_relaxed);
+  const LaunchOrigin origin = origin_of_launch();
+  const bool has_origin = origin.stack != 0 || origin.call != 0;
+  if (has_origin) {
+    launch_stacks[place].store(origin.stack, std::memory_order_relaxed);
+    launch_calls[place].store(origin.call, std::memory_order_relaxed);
+  }
   const bool is_graph = function == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch ||
                         function == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz;
   launch_entries[place].store({.time_ns = NowNs() & kTimeMask,
                                .follows_sync = follows_sync,
-                               .has_stack = stack != 0,
+                               .has_origin = has_origin,
                                .is_graph = is_graph,
                                .is_awaited = 1,
                                .lap = call.correlationId >> kPlaceBits},
@@ -123,8 +128,12 @@ LaunchTime TakeLaunchTime(uint32_t correlation) {
   const size_t place = correlation % std::size(launch_entries);
   entry->is_awaited = entry->is_graph;
   launch_entries[place].store(*entry, std::memory_order_relaxed);
-  return {TimeOf(*entry), entry->follows_sync != 0,
-          entry->has_stack != 0 ? launch_stacks[place].load(std::memory_order_relaxed) : 0};
+  LaunchTime launch{TimeOf(*entry), entry->follows_sync != 0};
+  if (entry->has_origin != 0) {
+    launch.origin = {launch_stacks[place].load(std::memory_order_relaxed),
+                     launch_calls[place].load(std::memory_order_relaxed)};
+  }
+  return launch;
 }
 
 std::optional<LaunchCall> FirstAwaitedLaunch(uint64_t settled_ns, uint64_t before_ns) {

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "shim/core/callback.h"
+#include "shim/events/launch_origin.h"
 
 struct CUpti_Subscriber_st;
 
@@ -14,11 +15,11 @@ namespace stallwatch::shim {
 struct LaunchTime {
   uint64_t ns = 0;  // This is 0 if the time is unknown.
   bool follows_sync = false;
-  uint64_t stack = 0;
+  LaunchOrigin origin;
 };
 
-// Gives the stack of the calling thread's launch, or 0.
-inline constinit Callback<uint64_t()> stack_of_launch;
+// Gives the origin of the calling thread's launch, if that is known.
+inline constinit Callback<LaunchOrigin()> origin_of_launch;
 
 // Becomes CUPTI's one subscriber. Returns a CUptiResult.
 int SubscribeToLaunches(CUpti_Subscriber_st** subscriber);

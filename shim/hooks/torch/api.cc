@@ -52,7 +52,9 @@ void LoadTorchApi() {
                         FindRealFunction("_ZN2at14removeCallbackEm", torch.remove_callback) &&
                         FindRealFunction("_ZNK2at14RecordFunction4nameEv", torch.name);
   torch.has_callbacks = torch.has_callbacks && CallbacksRegister();
-  ExpectHook(torch.has_callbacks, "loaders, optimizers and autograd nodes (their phases and names are lost)");
+  ExpectHook(
+      torch.has_callbacks,
+      "loaders, optimizers and autograd nodes (their phases and names are lost, and so is a step's work)");
   if (!FindRealFunction("_ZN2at15sequence_number4peekEv", torch.next_sequence_number)) {
     ExpectHook(false, "the graph's growth (a slow node has no forward line)");
     torch.next_sequence_number = []() -> uint64_t { return 0; };
@@ -60,6 +62,10 @@ void LoadTorchApi() {
   if (!FindRealFunction("_ZN3c108GradMode10is_enabledEv", torch.grad_enabled)) {
     ExpectHook(false, "`no_grad` (validation may count as forward)");
     torch.grad_enabled = [] { return true; };
+  }
+  if (torch.has_callbacks) {
+    torch.uncaught_exceptions = reinterpret_cast<int (*)()>(
+        FindSymbolBeside(reinterpret_cast<const void*>(torch.name), "_ZSt19uncaught_exceptionsv"));
   }
   FindRealFunction("_ZN3c104impl20TorchDispatchModeTLS9stack_lenEv", torch.dispatch_modes);
   ExpectHook(
@@ -73,11 +79,11 @@ bool IsInsideBackwardPass() {
 }
 
 void ThreadCallback::Add(RecordScope scope, NoContext (*start)(const RecordFunction&),
-                         void (*end)(const RecordFunction&, void*)) {
+                         void (*end)(const RecordFunction&, void*), bool needs_inputs) {
   if (added() || !torch.has_callbacks) [[unlikely]] {
     return;
   }
-  RecordFunctionCallback callback{.start = start, .end = end};
+  RecordFunctionCallback callback{.start = start, .end = end, .needs_inputs = needs_inputs};
   callback.scopes[static_cast<int>(scope)] = true;
   handle_ = torch.add_thread_local_callback(callback);
 }

@@ -1,11 +1,22 @@
 // The parts of libtorch that the shim calls, by mangled names that have held since PyTorch 1.13.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 namespace stallwatch::shim {
 
 struct RecordFunction;
+
+// The members of a RecordFunction that have no exported accessor lie within this many words of its start.
+inline constexpr size_t kWordsOfRecordFunction = 36;
+
+inline uint64_t WordOf(const RecordFunction& function, size_t index) {
+  uint64_t word = 0;
+  std::memcpy(&word, reinterpret_cast<const char*>(&function) + index * sizeof(word), sizeof(word));
+  return word;
+}
 
 // Stands in for the std::unique_ptr that a start callback returns. The destructor makes the ABI the same.
 struct NoContext {
@@ -34,6 +45,7 @@ struct TorchApi {
   const char* (*name)(const RecordFunction*) = nullptr;
   uint64_t (*next_sequence_number)() = nullptr;  // Gives the number of this thread's next autograd node.
   bool (*grad_enabled)() = nullptr;
+  int (*uncaught_exceptions)() = nullptr;         // This is of PyTorch's C++ library, and may stay null.
   int64_t (*dispatch_modes)() = nullptr;          // This may stay null.
   const void* (*current_graph_task)() = nullptr;  // This may stay null, and gives null outside the engine.
 };
@@ -52,7 +64,7 @@ bool IsInsideBackwardPass();
 class ThreadCallback {
  public:
   void Add(RecordScope scope, NoContext (*start)(const RecordFunction&),
-           void (*end)(const RecordFunction&, void*));
+           void (*end)(const RecordFunction&, void*), bool needs_inputs = false);
   void Remove();
   bool added() const { return handle_ != 0; }
 

@@ -8,6 +8,7 @@
 #include "shim/hooks/torch/inference_threads.h"
 #include "shim/hooks/torch/leading_model.h"
 #include "shim/hooks/torch/models.h"
+#include "shim/hooks/torch/module_tree.h"
 #include "shim/hooks/torch/scopes.h"
 #include "shim/hooks/torch/step_profile.h"
 #include "shim/python/api.h"
@@ -197,6 +198,11 @@ STALLWATCH_COLD void SampleModuleCall(uint64_t now_ns) {
        .frames = {recording.scratch().frames, std::min(callers.size(), kMaxFrameAddresses)}});
 }
 
+STALLWATCH_COLD void ProfileModuleCall() {
+  if (IsInScope(wire::kInData) || IsInScope(wire::kInBackward)) return;
+  if (const uint64_t frame = module_call.FindFrame(1); frame != 0) NoteModuleInProfile(frame);
+}
+
 STALLWATCH_COLD bool TakesOverAtCall() {
   const uint64_t frame = module_call.FindFrame(1);
   if (frame == 0 || IsInsideBackwardPass() || !TakeOverForInference(SelfOf(frame), module_calls))
@@ -220,7 +226,7 @@ uint32_t NoteCompiledCall() {
 
 STALLWATCH_HOT bool CountInnerCall(uintptr_t stack_address) {
   if (!IsSteppingThread() || !IsInsideTrainingPass(stack_address) ||
-      (module_calls + 1) % kCallsForEachClockReading == 0) [[unlikely]] {
+      (module_calls + 1) % kCallsForEachClockReading == 0 || wants_module_calls) [[unlikely]] {
     return false;
   }
   ++module_calls;
@@ -230,6 +236,9 @@ STALLWATCH_HOT bool CountInnerCall(uintptr_t stack_address) {
 STALLWATCH_HOT [[gnu::flatten]] void NoteModuleCall(uintptr_t stack_address) {
   if (!IsSteppingThread() && (HasTrained() || !TakesOverAtCall())) return;
   MarkCall(stack_address);
+  if (wants_module_calls) [[unlikely]] {
+    ProfileModuleCall();
+  }
   ++module_calls;
   uint64_t now_ns = LastBoundaryNs();
   if (module_calls % kCallsForEachClockReading == 0) [[unlikely]] {

@@ -1,124 +1,121 @@
 #include "shim/hooks/torch/step_profile.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <cstring>
-#include <span>
 
 #include "shim/core/handlers.h"
 #include "shim/events/boundaries.h"
 #include "shim/hooks/torch/api.h"
+#include "shim/hooks/torch/call_tree.h"
+#include "shim/hooks/torch/inference_threads.h"
+#include "shim/hooks/torch/line_profile.h"
+#include "shim/hooks/torch/module_tree.h"
+#include "shim/hooks/torch/node_origins.h"
+#include "shim/hooks/torch/operator_arguments.h"
 #include "shim/hooks/torch/operator_stack.h"
-#include "shim/hooks/torch/profile_groups.h"
+#include "shim/hooks/torch/profile_lock.h"
+#include "shim/hooks/torch/work_report.h"
 #include "shim/python/own_stack.h"
 
 namespace stallwatch::shim {
 namespace {
 
-// Nodes are numbered as they are made. Those from `sequence_number` up to the next origin's came from
-// `stack`.
-struct Origin {
-  uint64_t sequence_number;
-  uint64_t stack;
-};
-
-// A RecordFunction holds its node's number, at an offset that is private. Operators carry the thread's next
-// number there, so each one votes for the words that equal it.
-constexpr size_t kCandidateWords = 36;
-// With their names, these fit into one record.
-constexpr size_t kMaxNodeGroupsWritten = 128;
-constexpr size_t kMaxOperatorGroupsWritten = 256;
 // A step may hold a whole validation. After this many operators, nested ones included, the rest are left
 // alone.
 constexpr uint64_t kMaxOperatorCalls = 200'000;
+// A profile of many passes ends early, at the end of a pass, once it has had this many callbacks.
+constexpr uint64_t kCallsThatEndLongProfile = 50'000;
 
 struct Profile {
-  std::atomic<bool> locked;  // Backward runs on a thread for each device.
   std::atomic<bool> running;
   // The thread that began the profile. If it ends or stops stepping, the next stepping thread begins another.
   std::atomic<const void*> owner;
   bool awaits_backward;
   bool is_partial;
   uint32_t number;
+  uint32_t passes;
+  uint32_t passes_for_lines;
+  uint32_t passes_for_work;
+  uint64_t begin_ns;
   uint64_t operator_calls;
   std::atomic<uint64_t> backward_calls;
+  uint64_t calls_of_lines;
   uint64_t backward_frame;  // The address of the Python frame that started the engine.
-  uint64_t backward_begin_ns;
-  uint64_t backward_ns;
-  uint32_t votes[kCandidateWords];
+  // A RecordFunction holds its node's number, at an offset that is private. Operators carry the thread's next
+  // number there, so each one votes for the words that equal it.
+  uint32_t votes[kWordsOfRecordFunction];
   size_t sequence_word;
-  size_t origin_count;
-  ProfileGroups nodes;
-  ProfileGroups operators;
-  Origin origins[1 << 17];
+  NodeOrigins origins;
+  // A re-entrant checkpoint makes its nodes again on a GPU's own thread, which numbers them by itself.
+  const void* recomputing_thread;
+  NodeOrigins recomputed_origins;
 };
 
 constinit Profile profile = {};
 // These are outside `profile`, since every step reads them.
-constinit uint32_t passes_left = 0;
 constinit uint32_t steps_taken = 0;
 constinit uint32_t calls_taken = 0;
 
 struct ThreadProfile {
   ThreadCallback operators;
   ThreadCallback nodes;
-  int operator_depth = 0;
-  NodeGroup* open_operator = nullptr;
-  uint64_t operator_begin_ns = 0;
-  uint32_t pass = 0;
-  NodeGroup* group = nullptr;  // The group of the last node.
-  uint64_t charged_until_ns = 0;
-  uint32_t charged_launches = 0;
+  // This is the origin of the last node. The engine's own operators, which add gradients up, follow it.
+  CodePlace node_place{};
+  uint32_t profile_of_node = 0;
 };
 
 STALLWATCH_THREAD_LOCAL ThreadProfile on_thread;
 
-class ProfileLock {
- public:
-  ProfileLock() {
-    while (profile.locked.exchange(true, std::memory_order_acquire)) sched_yield();
-  }
-  ~ProfileLock() { profile.locked.store(false, std::memory_order_release); }
-};
-
 bool OwnsProfile() { return profile.owner.load(std::memory_order_relaxed) == &on_thread; }
-
-uint64_t Word(const RecordFunction& function, size_t index) {
-  uint64_t word = 0;
-  std::memcpy(&word, reinterpret_cast<const char*>(&function) + index * sizeof(word), sizeof(word));
-  return word;
+bool StepsInProfile() { return IsSteppingThread() && OwnsProfile(); }
+bool WorksForProfile() {
+  if (!profile.running.load(std::memory_order_relaxed)) return false;
+  return StepsInProfile() || (!IsSteppingThread() && IsInsideBackwardPass() && ClaimSlot());
 }
 
-void AddOrigin(const Origin& origin) {
-  const ProfileLock lock;
-  size_t& count = profile.origin_count;
-  if (count > 0 && profile.origins[count - 1].sequence_number == origin.sequence_number)
-    --count;  // The last operator made no node.
-  if (count > 0 && profile.origins[count - 1].stack == origin.stack) return;
-  // The last place is kept to say that later nodes have no known origin.
-  if (count + 1 < std::size(profile.origins)) {
-    profile.origins[count++] = origin;
-  } else if (count < std::size(profile.origins)) {
-    profile.origins[count++] = {origin.sequence_number, 0};
-  }
-}
+uint64_t CallsSoFar() { return profile.operator_calls + profile.backward_calls; }
 
 // The engine's wrapper around each node, an autograd.Function and a compiled region come through the same
 // callback as operators do. The operators inside them count as outermost.
 bool IsEngineWrapper(const char* name) { return std::strncmp(name, "autograd::", 10) == 0; }
-bool IsOperator(const char* name) { return std::strstr(name, "::") != nullptr && !IsEngineWrapper(name); }
+bool IsOperator(const char* name) { return std::strstr(name, "::") != nullptr; }
 
 uint64_t InnermostFrame() {
   PythonFrame frame[1];
   return WalkOwnStack(frame).empty() ? 0 : frame[0].address;
 }
 
-void NoteOrigin(const RecordFunction& function, uint64_t stack) {
+CodePlace PlaceOfLastNode() {
+  return on_thread.profile_of_node == profile.number ? on_thread.node_place : CodePlace();
+}
+
+// In backward, only the operators of a hook, a custom function or a checkpoint come from Python.
+bool IsCalledByPython(bool in_backward) {
+  const uint64_t frame = in_backward ? InnermostFrame() : 0;
+  return !in_backward || (frame != 0 && frame != profile.backward_frame);
+}
+
+// Only the stepping thread takes stacks. What it cannot tell in backward is as for the running node.
+CodePlace PlaceInPython(bool in_backward) {
+  CodePlace place = in_backward ? PlaceOfLastNode() : CodePlace();
+  if (const uint32_t module = RunningModule(in_backward ? profile.backward_frame : 0); module != 0)
+    place.module = module;
+  if (const Recording recording; recording && IsSteppingThread())
+    place.stack = CaptureOperatorStack(recording);
+  return place;
+}
+
+void NoteOrigin(const RecordFunction& function, const CodePlace& place) {
   const uint64_t sequence_number = torch.next_sequence_number();
-  for (size_t word = 0; word < kCandidateWords; ++word)
-    profile.votes[word] += Word(function, word) == sequence_number;
-  AddOrigin({sequence_number, stack});
+  const ProfileLock lock;
+  if (!IsSteppingThread()) {
+    if (profile.recomputing_thread == nullptr) profile.recomputing_thread = &on_thread;
+    if (profile.recomputing_thread == &on_thread) profile.recomputed_origins.Add(sequence_number, place);
+    return;
+  }
+  for (size_t word = 0; word < kWordsOfRecordFunction; ++word)
+    profile.votes[word] += WordOf(function, word) == sequence_number;
+  profile.origins.Add(sequence_number, place);
 }
 
 NoContext OnOperatorBegin(const RecordFunction& function) {
@@ -129,23 +126,24 @@ NoContext OnOperatorBegin(const RecordFunction& function) {
     ++profile.operator_calls;
   }
   const char* const name = torch.name(&function);
-  if (!IsSteppingThread() || !OwnsProfile() || IsEngineWrapper(name)) return {};
-  const bool is_nested = on_thread.operator_depth > 0;
-  const bool is_operator = IsOperator(name);
-  if (is_operator) ++on_thread.operator_depth;
-  if (is_nested) return {};
-  // In backward, a node's time stands for its own operators. Those of a hook or a checkpoint have a line.
-  const bool is_timed = is_operator && (!in_backward || InnermostFrame() != profile.backward_frame);
-  if (!is_timed && !torch.grad_enabled()) return {};
-  const Recording recording;
-  if (!recording) return {};
-  const uint64_t stack = CaptureOperatorStack(recording);
-  if (torch.grad_enabled()) NoteOrigin(function, stack);
-  if (!is_timed) return {};
-  const ProfileLock lock;
-  on_thread.open_operator = profile.operators.Count(name, stack);
-  profile.is_partial |= on_thread.open_operator == nullptr;
-  on_thread.operator_begin_ns = NowNs();
+  if (IsEngineWrapper(name) || !WorksForProfile()) return {};
+  if (IsInOperator()) {
+    BeginInnerOperator(function, name);
+    return {};
+  }
+  const bool is_from_python = IsCalledByPython(in_backward);
+  const CodePlace place = is_from_python ? PlaceInPython(in_backward) : PlaceOfLastNode();
+  if (torch.grad_enabled()) NoteOrigin(function, place);
+  if (!IsOperator(name)) {
+    BeginCall(function, name, wire::WorkCallKind::kRegion, place);
+    return {};
+  }
+  BeginCall(function, name, wire::WorkCallKind::kOperator, place);
+  // A node's time stands for its own operators.
+  if (is_from_python && IsSteppingThread()) {
+    const ProfileLock lock;
+    BeginOperatorOfLine(name, place.stack);
+  }
   return {};
 }
 
@@ -156,130 +154,132 @@ void LeaveFurtherOperatorsAlone() {
   on_thread.operators.Remove();
   if (!OwnsProfile()) return;
   profile.is_partial = true;
-  AddOrigin({torch.next_sequence_number(), 0});
+  wants_module_calls = false;
+  const ProfileLock lock;
+  profile.origins.Add(torch.next_sequence_number(), {});
 }
 
 void OnOperatorEnd(const RecordFunction& function, void*) {
-  if (!IsSteppingThread() || !OwnsProfile()) return LeaveFurtherOperatorsAlone();
-  if (on_thread.operator_depth == 0 || !IsOperator(torch.name(&function))) return;
-  --on_thread.operator_depth;
-  if (on_thread.operator_depth > 0) return;
-  if (on_thread.open_operator != nullptr)
-    on_thread.open_operator->duration_ns += NowNs() - on_thread.operator_begin_ns;
-  on_thread.open_operator = nullptr;
+  if (!WorksForProfile()) return LeaveFurtherOperatorsAlone();
+  if (!EndCall(function) || !IsSteppingThread()) return;
+  {
+    const ProfileLock lock;
+    EndOperatorOfLine();
+  }
   if (profile.operator_calls >= kMaxOperatorCalls) LeaveFurtherOperatorsAlone();
 }
 
-uint64_t FindOrigin(uint64_t sequence_number) {
-  constexpr uint64_t kLeafNode = UINT64_MAX;  // AccumulateGrad has this number.
-  const std::span origins(profile.origins, profile.origin_count);
-  const auto after = std::ranges::upper_bound(origins, sequence_number, {}, &Origin::sequence_number);
-  return after == origins.begin() || sequence_number == kLeafNode ? 0 : (after - 1)->stack;
-}
-
-// Adds the kernels that the last node has launched to its group, so that the collector can tell which line a
-// slow kernel comes from.
-void ChargeLaunches() {
-  const LastLaunches& launches = shared_process->cuda.last_launches;
-  const uint32_t end = launches.launched.load(std::memory_order_relaxed);
-  const uint32_t count = std::min(end - on_thread.charged_launches, LastLaunches::kKept);
-  on_thread.charged_launches = end;
-  for (uint32_t place = end - count; place != end && on_thread.group != nullptr; ++place) {
-    const uint32_t kernel = launches.At(place);
-    const std::span known(on_thread.group->kernels);
-    const auto room = std::ranges::find_if(known, [&](uint32_t each) { return each == kernel || each == 0; });
-    if (room != known.end()) *room = kernel;
-  }
-}
-
-// A node's time runs until the next one begins, because the engine adds up its gradients in between.
-void ChargeLastNode(uint64_t now_ns) {
-  if (on_thread.pass != profile.number) on_thread.group = nullptr;
-  if (on_thread.group != nullptr) on_thread.group->duration_ns += now_ns - on_thread.charged_until_ns;
-  ChargeLaunches();
-  on_thread.pass = profile.number;
-  on_thread.charged_until_ns = now_ns;
-}
-
 NoContext OnNodeBegin(const RecordFunction& function) {
-  const ProfileLock lock;
-  if (!profile.running) return {};
-  ChargeLastNode(NowNs());
+  constexpr uint64_t kLeafNode = UINT64_MAX;  // AccumulateGrad has this number.
+  if (!WorksForProfile()) return {};
   profile.backward_calls.fetch_add(1, std::memory_order_relaxed);
-  const bool knows_origins = profile.votes[profile.sequence_word] > 0;
-  const uint64_t stack = knows_origins ? FindOrigin(Word(function, profile.sequence_word)) : 0;
-  on_thread.group = profile.nodes.Count(torch.name(&function), stack);
+  const char* const name = torch.name(&function);
+  const uint64_t number =
+      profile.votes[profile.sequence_word] > 0 ? WordOf(function, profile.sequence_word) : kLeafNode;
+  {
+    const ProfileLock lock;
+    const bool is_recomputed = profile.recomputing_thread == &on_thread && IsInNode();
+    const NodeOrigins& origins = is_recomputed ? profile.recomputed_origins : profile.origins;
+    // A leaf runs right after the node that gave it its gradient, and is most likely of the same module.
+    on_thread.node_place =
+        number != kLeafNode ? origins.Find(number) : CodePlace{.module = PlaceOfLastNode().module};
+    on_thread.profile_of_node = profile.number;
+    BeginNodeOfLine(name, on_thread.node_place.stack);
+  }
+  BeginCall(function, name, wire::WorkCallKind::kNode, on_thread.node_place);
   return {};
 }
 
-void OnNodeEnd(const RecordFunction&, void*) {
+void OnNodeEnd(const RecordFunction& function, void*) {
+  if (!WorksForProfile()) return;
+  EndCall(function);
   const ProfileLock lock;
-  if (profile.running) ChargeLastNode(NowNs());
+  EndNodeOfLine();
 }
 
 STALLWATCH_COLD void StartProfile(bool awaits_backward) {
+  if (profile.number == 0) LoadArgumentApi();
+  ClearModuleTree(/*inference=*/!awaits_backward);
   const ProfileLock lock;
-  profile.nodes.Clear();
-  profile.operators.Clear();
+  ++profile.number;
+  StartLineProfile();
+  ClearCallTree(profile.number);
   ForgetOperatorStacks();
-  profile.origin_count = 0;
-  profile.backward_ns = 0;
+  profile.origins.Clear();
+  profile.recomputed_origins.Clear();
+  profile.recomputing_thread = nullptr;
+  profile.passes = 0;
+  profile.passes_for_lines = shared_process->passes_for_lines.load(std::memory_order_relaxed);
+  profile.passes_for_work = shared_process->passes_for_work.load(std::memory_order_relaxed);
   profile.operator_calls = 0;
   profile.backward_calls = 0;
+  profile.calls_of_lines = 0;
   profile.awaits_backward = awaits_backward;
   profile.is_partial = false;
   profile.running = true;
   profile.owner = &on_thread;
-  on_thread.operator_depth = 0;
-  on_thread.open_operator = nullptr;
-  on_thread.operators.Add(RecordScope::kOperator, OnOperatorBegin, OnOperatorEnd);
+  wants_module_calls = true;
+  on_thread.operators.Add(RecordScope::kOperator, OnOperatorBegin, OnOperatorEnd, /*needs_inputs=*/true);
   on_thread.nodes.Add(RecordScope::kAutogradNode, OnNodeBegin, OnNodeEnd);
+  profile.begin_ns = NowNs();
 }
 
 void StopProfile() {
   on_thread.operators.Remove();
   on_thread.nodes.Remove();
   const ProfileLock lock;
-  if (OwnsProfile()) profile.running = false;
+  if (!OwnsProfile()) return;
+  profile.running = false;
+  wants_module_calls = false;
+}
+
+void FinishLines() {
+  if (profile.calls_of_lines == 0) profile.calls_of_lines = CallsSoFar();
+  FinishLineProfile(profile.calls_of_lines, profile.is_partial);
 }
 
 STALLWATCH_COLD void FinishProfile() {
+  const uint64_t end_ns = NowNs();
   StopProfile();
   if (!OwnsProfile()) return;
-  if (const Recording recording; recording) {
-    recording.Write().NodeProfile({.nodes = profile.nodes.Costliest(kMaxNodeGroupsWritten),
-                                   .operators = profile.operators.Costliest(kMaxOperatorGroupsWritten),
-                                   .backward_ns = profile.backward_ns,
-                                   .calls = profile.operator_calls + profile.backward_calls,
-                                   .is_partial = profile.is_partial});
-  }
+  FinishLines();
+  // Validation is no step's work.
+  if (!profile.awaits_backward && HasTrained()) return;
+  ReportWork({.duration_ns = end_ns - profile.begin_ns,
+              .backward_passes = profile.passes,
+              .is_partial = profile.is_partial,
+              .callbacks = CallsSoFar() - profile.calls_of_lines},
+             end_ns);
 }
 
 STALLWATCH_COLD void BeginPass() {
   const ProfileLock lock;
-  ++profile.number;
   profile.sequence_word = std::ranges::max_element(profile.votes) - profile.votes;
   profile.backward_frame = InnermostFrame();
-  profile.backward_begin_ns = NowNs();
+  BeginPassOfLines();
 }
 
 STALLWATCH_COLD void EndPass() {
-  profile.backward_ns += NowNs() - profile.backward_begin_ns;
-  if (passes_left > 1) {
-    --passes_left;
-  } else {
-    FinishProfile();
+  {
+    const ProfileLock lock;
+    EndPassOfLines();
   }
+  AwaitNextBatch();
+  ++profile.passes;
+  if (profile.passes < profile.passes_for_lines) return;
+  FinishLines();
+  if (profile.passes >= profile.passes_for_work || CallsSoFar() >= kCallsThatEndLongProfile) FinishProfile();
 }
 
 bool MayStartProfile() { return torch.has_callbacks && IsSteppingThread(); }
 
 void ResetProfile() {
-  profile.locked = false;
+  is_profile_locked = false;
   steps_taken = 0;
   calls_taken = 0;
   if (profile.running) StopProfile();
   profile.running = false;
+  wants_module_calls = false;
 }
 STALLWATCH_ADD_HANDLER(after_fork, ResetProfile)
 
@@ -303,21 +303,14 @@ void ProfileAfterBackward() {
     EndPass();
   } else if (steps_taken < wanted && MayStartProfile()) {
     steps_taken = wanted;
-    passes_left = shared_process->passes_to_profile.load(std::memory_order_relaxed);
     StartProfile(/*awaits_backward=*/true);
   }
 }
 
-uint64_t StackOfLaunch() {
-  if (!profile.running.load(std::memory_order_relaxed)) return 0;
-  if (IsInsideBackwardPass()) {
-    const ProfileLock lock;
-    const bool is_in_node = profile.running && on_thread.pass == profile.number && on_thread.group != nullptr;
-    return is_in_node ? on_thread.group->stack : 0;
-  }
-  if (!IsSteppingThread() || !OwnsProfile()) return 0;
-  const Recording recording;
-  return recording ? CaptureOperatorStack(recording) : 0;
+LaunchOrigin OriginOfLaunch() {
+  if (!WorksForProfile()) return {};
+  const CodePlace place = IsInsideBackwardPass() ? PlaceOfLastNode() : PlaceInPython(/*in_backward=*/false);
+  return {place.stack, CallOfLaunch(place)};
 }
 
 void FinishProfileOfCall() {

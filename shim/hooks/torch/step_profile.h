@@ -1,14 +1,15 @@
 // Profiles a step when the collector asks: times its operators and autograd nodes, and gives each its line.
 //
-// A callback times each outermost operator that Python calls, and takes its stack. PyTorch numbers autograd
-// nodes as it makes them, so that callback also notes which stack made which numbers. During backward, a
-// callback on nodes times each, and looks its number up. That slows a step by about a third.
+// A callback takes the stack and the module of each outermost operator that Python calls. PyTorch numbers
+// autograd nodes as it makes them, so that callback also notes which code made which numbers. During
+// backward, a callback on nodes looks each number up. That slows a step of tiny operators by about half.
 //
 // A profile runs from the end of one backward pass to the end of another. For validation and inference, which
-// have none, it runs from one call of the model to the next.
+// have none, it runs from one call of the model to the next. It gives two records: a NodeProfile of its first
+// passes (line_profile.h), and a Work record of them all (call_tree.h).
 #pragma once
 
-#include <cstdint>
+#include "shim/events/launch_origin.h"
 
 namespace stallwatch::shim {
 
@@ -21,8 +22,8 @@ void ProfileAtModelCall();
 // A thread that ends calls this, since it has no next call to end its profile.
 void FinishProfileOfCall();
 
-// Returns the stack to which the calling thread's GPU work belongs, or 0 outside a profiled step. In
-// backward, that is the stack that made the running node.
-uint64_t StackOfLaunch();
+// Returns what the calling thread's GPU work belongs to, which is nothing outside a profiled step. In
+// backward, the stack is the one that made the running node.
+LaunchOrigin OriginOfLaunch();
 
 }  // namespace stallwatch::shim

@@ -15,7 +15,6 @@ namespace fake_gpu {
 
 inline constexpr int kMaxClockMhz = 1410;
 inline constexpr size_t kContextBytes = 16 * kMebibyte;
-inline constexpr const char* kDeviceName = "Stand-in GPU";
 
 struct Machine {
   struct Process {

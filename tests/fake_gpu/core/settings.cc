@@ -153,6 +153,7 @@ const Settings* Read() {
               {{"on", NvmlState::kOn}, {"broken", NvmlState::kBroken}, {"mig", NvmlState::kMig}});
   const char* rank = std::getenv("RANK");
   settings->rank = rank ? static_cast<int>(std::strtol(rank, nullptr, 10)) : -1;
+  settings->name = Variable("NAME", "Stand-in GPU").Text();
   settings->log_path = Variable("LOG", "").Text();
   settings->state_folder = Variable("STATE", "").Text();
   return settings;

@@ -66,6 +66,7 @@ struct Settings {
   int no_image_error;
   NvmlState nvml;
   int rank;  // -1 without RANK
+  std::string name;
   std::string log_path;
   std::string state_folder;
 };

@@ -51,7 +51,7 @@ cudaError_t GetProperties(cudaDeviceProp* properties, int device) {
     properties->maxGridSize[axis] =
         DeviceAttribute(device, static_cast<cudaDeviceAttr>(cudaDevAttrMaxGridDimX + axis));
   }
-  std::snprintf(properties->name, sizeof(properties->name), "%s", kDeviceName);
+  std::snprintf(properties->name, sizeof(properties->name), "%s", GetSettings().name.c_str());
   std::memcpy(&properties->uuid, Uuid(MachineIndex(device)).data(), sizeof(properties->uuid));
   properties->totalGlobalMem = SettingsOf(device).memory;
   return cudaSuccess;

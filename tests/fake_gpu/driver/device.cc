@@ -59,7 +59,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 
 CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
   return OnDevice(device, [&] {
-    std::snprintf(name, size, "%s", kDeviceName);
+    std::snprintf(name, size, "%s", GetSettings().name.c_str());
     return CUDA_SUCCESS;
   });
 }

@@ -50,7 +50,8 @@ TEST_CASE_METHOD(Fixture, "a window asks for a profile of all the passes of a st
   record.mutable_gpu_timing()->set_state(pb::GpuTiming::ON);
   gpu.Take(record);
   CHECK(shared->profiled_steps_wanted == 1);
-  CHECK(shared->passes_to_profile == 2);
+  CHECK(shared->passes_for_lines == 2);
+  CHECK(shared->passes_for_work == 2);
 }
 
 TEST_CASE_METHOD(Fixture, "a kernel that two threads and CUPTI name is one kernel, demangled") {

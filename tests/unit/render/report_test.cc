@@ -60,21 +60,25 @@ TEST_CASE("a series keeps its totals, percentiles and slowest steps in bounded m
   CHECK(Total(all.phase_ns) == (10000 * 10001 / 2 - 77) * kMicrosecond + kSecond);
 }
 
+std::vector<Section> Diff(const RunData& before, const RunData& after) {
+  return DiffSections(before, after, RunChanges(before, after));
+}
+
 TEST_CASE("diff tells a change from noise") {
   const int seed = GENERATE(range(1, 11));
   const MadeUpRun before(seed, 100);
-  CHECK_THAT(DiffSections(before, MadeUpRun(seed + 100, 100))[0].title, HasText("the noise"));
-  CHECK_THAT(DiffSections(before, MadeUpRun(seed + 100, 115))[0].title, HasText("slower than A's ("));
+  CHECK_THAT(Diff(before, MadeUpRun(seed + 100, 100))[0].title, HasText("the noise"));
+  CHECK_THAT(Diff(before, MadeUpRun(seed + 100, 115))[0].title, HasText("slower than A's ("));
 }
 
 TEST_CASE("diff blames communication where a second rank did not help") {
-  const Section scaling = DiffSections(MadeUpRun(1, 100), MadeUpRun(1, 100, 2, 100))[1];
+  const Section scaling = Diff(MadeUpRun(1, 100), MadeUpRun(1, 100, 2, 100))[1];
   CHECK(scaling.title == "From 1 rank to 2");
   REQUIRE(scaling.lines.size() == 2);
   CHECK_THAT(scaling.lines[0], HasText("the samples a second of an ideal 2.00x"));
   CHECK(std::stod(scaling.lines[0]) == Approx(1).epsilon(0.02));
   CHECK_THAT(scaling.lines[1], HasText("100 ms of each step (50%) is communication"));
-  CHECK(DiffSections(MadeUpRun(1, 100), MadeUpRun(1, 100, 2, 5))[1].lines.size() == 1);
+  CHECK(Diff(MadeUpRun(1, 100), MadeUpRun(1, 100, 2, 5))[1].lines.size() == 1);
 }
 
 TEST_CASE("the page stays small with many ranks") {

@@ -1,0 +1,211 @@
+#include "collector/ledger/step_work.h"
+
+#include <absl/container/btree_map.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "collector/knowledge/tensor_types.h"
+
+namespace stallwatch {
+namespace {
+
+// The count is a lower bound if this much of the operators' time may hide arithmetic, or if less than the
+// second share is in operators that are counted.
+constexpr double kMinHidingShare = 0.15;
+constexpr double kMinCountedShare = 0.25;
+// Beyond this, even a lower bound would mislead, and none is given.
+constexpr double kMaxHidingForEachCounted = 10;
+
+// Only a profile with kernel times says where a GPU's time goes.
+std::vector<const WorkProfile*> BestProfiles(const Rank& rank) {
+  const auto is_timed = [](const WorkProfile& profile) { return profile.record.has_kernel_times(); };
+  const bool any_is_timed = std::ranges::any_of(rank.work.profiles(), is_timed);
+  std::vector<const WorkProfile*> best;
+  for (const WorkProfile& profile : rank.work.profiles()) {
+    if (is_timed(profile) == any_is_timed) best.push_back(&profile);
+  }
+  return best;
+}
+
+bool UsesTf32(const Rank& rank, const pb::Work& record, const OperatorWork& work) {
+  const pb::GpuDevice* const gpu = rank.Device();
+  if (!rank.UsesGpu() || gpu == nullptr || FactorOverFloat32(*gpu, Arithmetic::kTf32) == 0) return false;
+  const bool is_of_cudnn =
+      work.family == OperatorWork::kConvolution || work.family == OperatorWork::kRecurrent;
+  // AMD's GPUs have no compute capability, and their library does not use TF32 unasked.
+  if (is_of_cudnn && !record.cudnn_disabled() && gpu->capability() > 0) return !record.cudnn_avoids_tf32();
+  return record.allows_tf32();
+}
+
+void AddCalls(const Rank& rank, const WorkProfile& profile, const StepAggregate& steps, double share,
+              std::vector<StepCall>& calls) {
+  for (int index = 0; index < profile.record.calls_size(); ++index) {
+    const pb::Work::Call& call = profile.record.calls(index);
+    const CallFacts& facts = profile.facts[index];
+    const double weight = share * profile.WeightOf(call, steps);
+    if (weight == 0) continue;
+    StepCall& added = calls.emplace_back(StepCall{&profile, &call, &facts, weight * call.count()});
+    added.own_ns = weight * (rank.UsesGpu() ? call.kernel_ns() : call.host_ns());
+    added.total_ns = weight * (rank.UsesGpu() ? facts.kernel_ns : facts.host_ns);
+    if (!facts.work) continue;
+    added.flops = weight * facts.counted_calls * facts.work->flops;
+    added.bytes = weight * facts.counted_calls * facts.work->bytes;
+    added.arithmetic = ArithmeticOf(facts.work->type, UsesTf32(rank, profile.record, *facts.work));
+  }
+}
+
+// Returns the operations of a mean step of a job whose batches vary.
+double FlopsAtProfiledRate(const WorkHistory& history, const StepAggregate& steps) {
+  WorkTotals sum;
+  for (const WorkTotals& totals : history.totals())
+    sum = {sum.flops + totals.flops, sum.seconds + totals.seconds};
+  // A host that runs ahead of its GPU takes no longer to queue a larger batch.
+  if (steps.HostRanAhead() || steps.steps == 0) return sum.flops / history.totals().size();
+  const auto [least, most] = std::ranges::minmax(history.totals(), {}, &WorkTotals::flops);
+  return std::clamp(Share(sum.flops, sum.seconds) * steps.StepSeconds(), least.flops, most.flops);
+}
+
+// A processor's speed drifts, and what is left of a step without its slowest operators must not take up all
+// of that drift. So a profile's times follow the mean step's, as far as a drift can explain the difference.
+double DriftSince(std::span<const WorkProfile* const> profiles, const StepAggregate& steps,
+                  double factor_of_work) {
+  constexpr double kMaxDrift = 0.1;
+  double profiled_s = 0;
+  for (const WorkProfile* profile : profiles)
+    profiled_s += Seconds(profile->record.duration_ns()) / profile->StepsCovered(steps) / profiles.size();
+  return std::clamp(Share(steps.StepSeconds(), factor_of_work * profiled_s), 1 - kMaxDrift, 1 + kMaxDrift);
+}
+
+// A profiled step is slower than others, so its operators may add up to more than a mean step takes.
+void ScaleCalls(StepWork& work, double factor_of_work, double drift) {
+  double all_ns = 0;
+  for (const StepCall& call : work.calls) all_ns += call.own_ns;
+  const double factor_of_time = std::min(factor_of_work * drift, Share(work.step_s * kSecond, all_ns));
+  for (StepCall& call : work.calls) {
+    call.own_ns *= factor_of_time;
+    call.total_ns *= factor_of_time;
+    call.flops *= factor_of_work;
+    call.bytes *= factor_of_work;
+  }
+}
+
+enum class Coverage { kWhole, kMuch, kLittle };
+
+Coverage CoverageOfCount(const StepWork& work) {
+  double all_ns = 0;
+  double counted_ns = 0;
+  double hiding_ns = 0;
+  bool has_gap = false;
+  for (const StepCall& each : work.calls) {
+    // An operator that is reported twice has its work in the inner call.
+    const bool is_counted = each.facts->work || each.facts->is_within_counted || CountWork(*each.call);
+    const bool may_hide = !is_counted && MayHideArithmetic(*each.call);
+    has_gap |= each.profile->record.is_partial() || (may_hide && !work.has_times);
+    all_ns += each.own_ns;
+    counted_ns += is_counted ? each.own_ns : 0;
+    hiding_ns += may_hide ? each.own_ns : 0;
+  }
+  if (hiding_ns > kMaxHidingForEachCounted * counted_ns) return Coverage::kLittle;
+  const bool hides_much = hiding_ns > kMinHidingShare * all_ns || counted_ns < kMinCountedShare * all_ns;
+  return has_gap || hides_much ? Coverage::kMuch : Coverage::kWhole;
+}
+
+Arithmetic MainArithmetic(std::span<const StepCall> calls) {
+  absl::btree_map<Arithmetic, double> flops = {{Arithmetic::kOther, 0}};
+  for (const StepCall& call : calls) flops[call.arithmetic] += call.flops;
+  return std::ranges::max_element(flops, {}, [](const auto& entry) { return entry.second; })->first;
+}
+
+// The samples are the first dimension of the first input, unless a layer shows that they are the second.
+double SamplesOf(const pb::Work::Batch& batch) {
+  const auto input = std::ranges::find_if(
+      batch.inputs(), [](const pb::Work::Batch::Input& each) { return each.tensor().sizes_size() > 0; });
+  if (input == batch.inputs().end()) return 0;
+  const pb::Argument& layers = batch.sequence_first_input();
+  const bool is_sequence_first = layers.sizes_size() == 3 &&
+                                 SizeOf(layers, 1) == SizeOf(input->tensor(), 1) &&
+                                 SizeOf(layers, 0) == SizeOf(input->tensor(), 0);
+  return SizeOf(input->tensor(), is_sequence_first ? 1 : 0);
+}
+
+// Passes are micro-batches only if they feed one update. A GAN's two go over the same batch.
+void AddBatches(const Rank& rank, const StepAggregate& steps, StepWork& work) {
+  std::vector<double> samples;
+  for (const WorkProfile& profile : rank.work.profiles()) {
+    const pb::Work& record = profile.record;
+    if (record.batches().empty()) continue;
+    work.batch = &record.batches(0);
+    const double updates = std::max(1.0, record.updates() / std::max(1.0, profile.StepsCovered(steps)));
+    const double passes =
+        record.backward_passes() > 0 ? record.batches_size() / profile.StepsCovered(steps) : 1;
+    work.micro_batches = std::max(1.0, std::floor(passes / updates + 0.25));
+    double sum = 0;
+    for (const pb::Work::Batch& batch : record.batches()) sum += SamplesOf(batch);
+    samples.push_back(sum / record.batches_size());
+  }
+  // An epoch's last batch may be small.
+  std::ranges::sort(samples);
+  if (!samples.empty()) work.samples = work.micro_batches * samples[samples.size() / 2];
+}
+
+// A model that only runs without gradients, such as a teacher, is left out where another is trained.
+void AddParameters(const pb::Work& record, StepWork& work) {
+  std::vector<uint32_t> root_of = {0};
+  for (const pb::Work::Module& module : record.modules())
+    root_of.push_back(module.parent() == 0 ? root_of.size() : root_of[module.parent()]);
+  std::vector<bool> is_trained(root_of.size());
+  for (const pb::Work::Call& call : record.calls()) {
+    if (call.scope() == pb::Work::Call::WITH_GRAD || record.backward_passes() == 0)
+      is_trained[root_of[call.module()]] = true;
+  }
+  for (int index = 0; index < record.modules_size(); ++index) {
+    if (!is_trained[root_of[index + 1]]) continue;
+    work.parameters += record.modules(index).parameters();
+    work.trained_parameters += record.modules(index).trained_parameters();
+  }
+}
+
+}  // namespace
+
+std::vector<std::span<const StepCall>> StepWork::CallsByProfile() const {
+  std::vector<std::span<const StepCall>> parts;
+  for (auto first = calls.begin(); first != calls.end();) {
+    const auto end = std::find_if(first, calls.end(),
+                                  [&](const StepCall& each) { return each.profile != first->profile; });
+    parts.emplace_back(first, end);
+    first = end;
+  }
+  return parts;
+}
+
+std::optional<StepWork> MeanStepWork(const Rank& rank, const StepAggregate& steps) {
+  if (!rank.work.IsCurrent(rank.history)) return std::nullopt;
+  const std::vector<const WorkProfile*> profiles = BestProfiles(rank);
+  StepWork work;
+  work.has_times = !rank.UsesGpu() || profiles.front()->record.has_kernel_times();
+  work.step_s = steps.steps > 0 ? steps.StepSeconds() : rank.work.totals().back().seconds;
+  for (const WorkProfile* profile : profiles)
+    AddCalls(rank, *profile, steps, 1.0 / profiles.size(), work.calls);
+
+  double profiled_flops = 0;
+  for (const StepCall& call : work.calls) profiled_flops += call.flops;
+  work.varies = rank.work.Varies();
+  work.flops = work.varies ? FlopsAtProfiledRate(rank.work, steps) : profiled_flops;
+  const double factor_of_work = profiled_flops > 0 ? work.flops / profiled_flops : 1;
+  ScaleCalls(work, factor_of_work,
+             rank.UsesGpu() || steps.steps == 0 ? 1 : DriftSince(profiles, steps, factor_of_work));
+  const Coverage coverage = CoverageOfCount(work);
+  if (coverage == Coverage::kLittle) work.flops = 0;
+  // The replicas of nn.DataParallel run forward on threads that no profile sees.
+  work.is_lower_bound = coverage != Coverage::kWhole || steps.phase_ns[pb::PHASE_ROLLOUT] > 0 ||
+                        rank.DrivesGpusAlone() || rank.untimed_steps > 0;
+  work.arithmetic = MainArithmetic(work.calls);
+  if (rank.UsesGpu() && rank.Device() != nullptr && !rank.DrivesGpusAlone())
+    work.peak_flops_per_s = PeakFlopsPerSecond(*rank.Device(), work.arithmetic);
+  AddBatches(rank, steps, work);
+  AddParameters(rank.work.profiles().back().record, work);
+  return work;
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,118 @@
+#include "collector/ledger/step_work.h"
+
+#include "collector/knowledge/tensor_types.h"
+#include "collector/timeline/step_time.h"
+#include "tests/unit/catch.h"
+#include "tests/unit/diagnose/script.h"
+
+namespace stallwatch {
+namespace {
+
+// Adds a product of 2 x `rows` million operations, for each time that it is called.
+pb::Work::Call& AddProduct(pb::Work& work, int64_t rows, uint64_t count,
+                           pb::Work::Call::Scope scope = pb::Work::Call::WITH_GRAD) {
+  pb::Work::Call& call = *work.add_calls();
+  call.set_name("aten::mm");
+  call.set_scope(scope);
+  call.set_count(count);
+  call.set_host_ns(count * kMillisecond);
+  for (const int64_t first_size : {rows, int64_t{1000}}) {
+    pb::Argument& factor = *call.add_arguments();
+    factor.set_type(kFloat32Type);
+    factor.add_sizes(first_size);
+    factor.add_sizes(1000);
+  }
+  return call;
+}
+
+struct ProfiledScript : Script {
+  explicit ProfiledScript(uint32_t passes_in_step = 1) {
+    backward_passes = passes_in_step;
+    Steps(30, {{pb::PHASE_FORWARD, 100}});
+  }
+
+  pb::Work& Profile(uint32_t passes = 1, uint64_t milliseconds = 100) {
+    pb::Work& work = *Next().mutable_work();
+    work.set_backward_passes(passes);
+    work.set_duration_ns(milliseconds * kMillisecond);
+    return work;
+  }
+  std::optional<StepWork> Work() { return MeanStepWork(View().rank, TypicalSteps(View().rank)); }
+  double Flops() { return Work().value_or(StepWork()).flops; }
+};
+
+TEST_CASE("a profile of some micro-batches stands for them all, and its update for one") {
+  ProfiledScript script(/*passes_in_step=*/64);
+  pb::Work& work = script.Profile(/*passes=*/4);
+  AddProduct(work, 1, 4);
+  AddProduct(work, 10, 1, pb::Work::Call::UPDATE);
+  CHECK(script.Flops() == Approx(64 * 2e6 + 2e7));
+}
+
+TEST_CASE("a profile covers a whole number of steps") {
+  CHECK(PassesToProfileForWork(0) == 1);
+  CHECK(PassesToProfileForWork(1.01) == 1);
+  CHECK(PassesToProfileForWork(4.0 / 3) == 4);
+  CHECK(PassesToProfileForWork(1.2) == 6);
+  CHECK(PassesToProfileForWork(16) == 16);
+  CHECK(PassesToProfileForWork(500) == 32);
+}
+
+TEST_CASE("where batches vary, a mean step gets the rate of the profiled ones") {
+  ProfiledScript script;
+  for (const int64_t rows : {50, 50, 400}) AddProduct(script.Profile(1, /*milliseconds=*/rows), rows, 1);
+  CHECK(script.Flops() == Approx(100 * 2e6));
+  CHECK(script.View().rank.work.Varies());
+}
+
+TEST_CASE("an operator counts once, whether or not it has called itself again") {
+  ProfiledScript script;
+  pb::Work& work = script.Profile();
+  AddProduct(work, 1, 5);
+  AddProduct(work, 1, 2).set_parent(1);
+  CHECK(script.Flops() == Approx(5 * 2e6));
+}
+
+TEST_CASE("a validation's calls are no work of a step, and a teacher's are") {
+  ProfiledScript script;
+  for (const bool validates : {true, false, true}) {
+    pb::Work& work = script.Profile();
+    work.set_holds_other_calls(validates);
+    work.add_modules();
+    AddProduct(work, 1, 1);
+    AddProduct(work, 1, validates ? 50 : 1, pb::Work::Call::WITHOUT_GRAD).set_module(1);
+    const bool has_clean_profile = !script.View().rank.work.profiles().front().record.holds_other_calls();
+    CHECK(script.Flops() == Approx(has_clean_profile ? 4e6 : 2e6));
+  }
+  CHECK(script.Flops() == Approx(4e6));
+}
+
+TEST_CASE("a profile does not describe a later training that has another pace") {
+  ProfiledScript script;
+  AddProduct(script.Profile(), 1, 1);
+  const uint64_t step_ms = GENERATE(100, 300);
+  script.Steps(1, {{pb::PHASE_FORWARD, 100}});
+  script.Pass(20 * kSecond, /*computing=*/true);
+  pb::Step& step = *script.Next().mutable_step();
+  step.set_starts_training(true);
+  step.add_phase_ns(20 * kSecond);
+  script.Steps(60, {{pb::PHASE_FORWARD, step_ms}});
+  CHECK(script.Work().has_value() == (step_ms == 100));
+}
+
+TEST_CASE("only a GPU that is known by its whole name has a peak") {
+  const auto peak = [](const char* name, Arithmetic arithmetic = Arithmetic::kBfloat16) {
+    pb::GpuDevice gpu;
+    gpu.set_name(name);
+    return PeakFlopsPerSecond(gpu, arithmetic).value_or(0);
+  };
+  CHECK(peak("NVIDIA H100 80GB HBM3") == 989e12);
+  CHECK(peak("NVIDIA H100 80GB HBM3 MIG 1g.10gb") == 0);
+  CHECK(peak("NVIDIA GeForce RTX 4090 Laptop GPU") == 0);
+  CHECK(peak("NVIDIA A10G") == 0);
+  CHECK(peak("Tesla T4") == 0);
+  CHECK(peak("Tesla T4", Arithmetic::kFloat16) == 65e12);
+}
+
+}  // namespace
+}  // namespace stallwatch
