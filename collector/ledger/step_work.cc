@@ -55,15 +55,18 @@ void AddCalls(const Rank& rank, const WorkProfile& profile, const StepAggregate&
   }
 }
 
-// Returns the operations of a mean step of a job whose batches vary.
-double FlopsAtProfiledRate(const WorkHistory& history, const StepAggregate& steps) {
-  WorkTotals sum;
-  for (const WorkTotals& totals : history.totals())
-    sum = {sum.flops + totals.flops, sum.seconds + totals.seconds};
+// Returns a figure for a mean step of a job whose batches vary.
+double AtProfiledRate(const WorkHistory& history, const StepAggregate& steps, double WorkTotals::* figure) {
+  double sum = 0;
+  double seconds = 0;
+  for (const WorkTotals& totals : history.totals()) {
+    sum += totals.*figure;
+    seconds += totals.seconds;
+  }
   // A host that runs ahead of its GPU takes no longer to queue a larger batch.
-  if (steps.HostRanAhead() || steps.steps == 0) return sum.flops / history.totals().size();
-  const auto [least, most] = std::ranges::minmax(history.totals(), {}, &WorkTotals::flops);
-  return std::clamp(Share(sum.flops, sum.seconds) * steps.StepSeconds(), least.flops, most.flops);
+  if (steps.HostRanAhead() || steps.steps == 0) return sum / history.totals().size();
+  const auto [least, most] = std::ranges::minmax(history.totals(), {}, figure);
+  return std::clamp(Share(sum, seconds) * steps.StepSeconds(), least.*figure, most.*figure);
 }
 
 // A processor's speed drifts, and what is left of a step without its slowest operators must not take up all
@@ -117,21 +120,8 @@ Arithmetic MainArithmetic(std::span<const StepCall> calls) {
   return std::ranges::max_element(flops, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
-// The samples are the first dimension of the first input, unless a layer shows that they are the second.
-double SamplesOf(const pb::Work::Batch& batch) {
-  const auto input = std::ranges::find_if(
-      batch.inputs(), [](const pb::Work::Batch::Input& each) { return each.tensor().sizes_size() > 0; });
-  if (input == batch.inputs().end()) return 0;
-  const pb::Argument& layers = batch.sequence_first_input();
-  const bool is_sequence_first = layers.sizes_size() == 3 &&
-                                 SizeOf(layers, 1) == SizeOf(input->tensor(), 1) &&
-                                 SizeOf(layers, 0) == SizeOf(input->tensor(), 0);
-  return SizeOf(input->tensor(), is_sequence_first ? 1 : 0);
-}
-
 // Passes are micro-batches only if they feed one update. A GAN's two go over the same batch.
 void AddBatches(const Rank& rank, const StepAggregate& steps, StepWork& work) {
-  std::vector<double> samples;
   for (const WorkProfile& profile : rank.work.profiles()) {
     const pb::Work& record = profile.record;
     if (record.batches().empty()) continue;
@@ -140,13 +130,9 @@ void AddBatches(const Rank& rank, const StepAggregate& steps, StepWork& work) {
     const double passes =
         record.backward_passes() > 0 ? record.batches_size() / profile.StepsCovered(steps) : 1;
     work.micro_batches = std::max(1.0, std::floor(passes / updates + 0.25));
-    double sum = 0;
-    for (const pb::Work::Batch& batch : record.batches()) sum += SamplesOf(batch);
-    samples.push_back(sum / record.batches_size());
   }
-  // An epoch's last batch may be small.
-  std::ranges::sort(samples);
-  if (!samples.empty()) work.samples = work.micro_batches * samples[samples.size() / 2];
+  work.samples_vary = rank.work.SamplesVary();
+  work.samples = work.micro_batches * AtProfiledRate(rank.work, steps, &WorkTotals::samples);
 }
 
 // A model that only runs without gradients, such as a teacher, is left out where another is trained.
@@ -159,11 +145,17 @@ void AddParameters(const pb::Work& record, StepWork& work) {
     if (call.scope() == pb::Work::Call::WITH_GRAD || record.backward_passes() == 0)
       is_trained[root_of[call.module()]] = true;
   }
+  uint64_t parameters = 0;
+  uint64_t trained_parameters = 0;
   for (int index = 0; index < record.modules_size(); ++index) {
     if (!is_trained[root_of[index + 1]]) continue;
-    work.parameters += record.modules(index).parameters();
-    work.trained_parameters += record.modules(index).trained_parameters();
+    parameters += record.modules(index).parameters();
+    trained_parameters += record.modules(index).trained_parameters();
   }
+  // Some models are trained only in some steps, so the profile with the most counts.
+  if (parameters < work.parameters) return;
+  work.parameters = parameters;
+  work.trained_parameters = trained_parameters;
 }
 
 }  // namespace
@@ -190,8 +182,8 @@ std::optional<StepWork> MeanStepWork(const Rank& rank, const StepAggregate& step
 
   double profiled_flops = 0;
   for (const StepCall& call : work.calls) profiled_flops += call.flops;
-  work.varies = rank.work.Varies();
-  work.flops = work.varies ? FlopsAtProfiledRate(rank.work, steps) : profiled_flops;
+  work.varies = rank.work.FlopsVary();
+  work.flops = work.varies ? AtProfiledRate(rank.work, steps, &WorkTotals::flops) : profiled_flops;
   const double factor_of_work = profiled_flops > 0 ? work.flops / profiled_flops : 1;
   ScaleCalls(work, factor_of_work,
              rank.UsesGpu() || steps.steps == 0 ? 1 : DriftSince(profiles, steps, factor_of_work));
@@ -204,7 +196,7 @@ std::optional<StepWork> MeanStepWork(const Rank& rank, const StepAggregate& step
   if (rank.UsesGpu() && rank.Device() != nullptr && !rank.DrivesGpusAlone())
     work.peak_flops_per_s = PeakFlopsPerSecond(*rank.Device(), work.arithmetic);
   AddBatches(rank, steps, work);
-  AddParameters(rank.work.profiles().back().record, work);
+  for (const WorkProfile& profile : rank.work.profiles()) AddParameters(profile.record, work);
   return work;
 }
 

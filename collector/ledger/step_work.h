@@ -53,6 +53,7 @@ struct StepWork {
   const pb::Work::Batch* batch = nullptr;  // the latest
   double micro_batches = 0;
   double samples = 0;
+  bool samples_vary = false;
   uint64_t parameters = 0;
   uint64_t trained_parameters = 0;
 };

@@ -42,17 +42,23 @@ class ModuleMerger {
 
   void AddProfile(std::span<const StepCall> calls) {
     const pb::Work& record = calls.front().profile->record;
-    for (Node& node : nodes_) node.own_parameters = 0;
+    std::vector<uint64_t> parameters(record.modules_size() + 1);
+    for (int number = record.modules_size(); number > 0; --number) {
+      parameters[number] += record.modules(number - 1).parameters();
+      parameters[record.modules(number - 1).parent()] += parameters[number];
+    }
+    for (Node& node : nodes_) node.parameters_in_profile = 0;
     std::vector<size_t> node_of = {0};
     for (const pb::Work::Module& module : record.modules()) {
       const size_t parent = node_of[module.parent()];
       const bool is_merged = parent != 0 && (IsWrapped(module, record.modules(module.parent() - 1).type()) ||
                                              nodes_[parent].part.depth == kMaxDepthOfModule);
-      node_of.push_back(is_merged ? parent : NodeOf(module, parent));
+      node_of.push_back(is_merged ? parent : NodeOf(module, parent, parameters[node_of.size()]));
       Node& node = nodes_[node_of.back()];
       node.part.type = module.type();
       node.part.instances = module.instances();
-      node.own_parameters += module.parameters();
+      node.parameters_in_profile += module.parameters();
+      node.own_parameters = std::max(node.own_parameters, node.parameters_in_profile);
       if (node.part.line == nullptr) node.part.line = stacks_.LineToBlame(module.stack(), Blame::kInnermost);
     }
     for (const StepCall& call : calls) AddTo(nodes_[node_of[call.call->module()]].part, call);
@@ -83,11 +89,14 @@ class ModuleMerger {
     ModulePart part;
     size_t parent = 0;
     uint64_t own_parameters = 0;
+    uint64_t parameters_in_profile = 0;
     std::vector<size_t> children;
   };
 
-  size_t NodeOf(const pb::Work::Module& module, size_t parent) {
-    const auto [known, is_new] = indexes_.try_emplace({parent, module.name(), module.type()}, nodes_.size());
+  // Models of one class are told apart by their `parameters`, which include those of their parts.
+  size_t NodeOf(const pb::Work::Module& module, size_t parent, uint64_t parameters) {
+    const auto [known, is_new] = indexes_.try_emplace(
+        {parent, module.name(), module.type(), parent == 0 ? parameters : 0}, nodes_.size());
     if (!is_new) return known->second;
     Node node{.parent = parent};
     node.part.name = module.name();
@@ -102,10 +111,14 @@ class ModuleMerger {
     std::vector<size_t> children = nodes_[parent].children;
     std::ranges::stable_sort(children, std::greater(),
                              [&](size_t index) { return nodes_[index].part.Rank(); });
+    absl::flat_hash_map<std::string, int> unnamed_of_type;
     for (const size_t index : children) {
       ModulePart& part = nodes_[index].part;
       if (part.ns() == 0 && part.flops == 0) continue;
-      if (part.name.empty()) part.name = part.type;
+      if (part.name.empty()) {
+        const int number = ++unnamed_of_type[part.type];
+        part.name = number == 1 ? part.type : part.type + "#" + std::to_string(number);
+      }
       const bool is_bare = parent == 0 || (part.depth == 1 && has_one_model_ && !IsNumbered(part.name));
       if (!is_bare) part.name = nodes_[parent].part.name + "." + part.name;
       list.push_back(part);
@@ -115,7 +128,7 @@ class ModuleMerger {
 
   const Stacks& stacks_;
   std::vector<Node> nodes_ = std::vector<Node>(1);
-  absl::btree_map<std::tuple<size_t, std::string, std::string>, size_t> indexes_;
+  absl::btree_map<std::tuple<size_t, std::string, std::string, uint64_t>, size_t> indexes_;
   bool has_one_model_ = false;
 };
 

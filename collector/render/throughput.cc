@@ -10,6 +10,8 @@ namespace {
 
 // The mean work of a step is itself known only to about this share.
 constexpr double kMinChangeOfWork = 0.02;
+// Some operations, such as those of an update, do not grow with the batch.
+constexpr double kSlackBetweenMeasures = 0.1;
 
 double RanksOf(const RunData& run) { return std::max<uint32_t>(run.focus()->info.world_size(), 1); }
 
@@ -22,17 +24,25 @@ std::optional<StepWork> WorkOfFocus(const RunData& run) {
 Throughput CompareThroughput(const RunData& before, const RunData& after, const StepChanges& changes) {
   const StepWork a = WorkOfFocus(before).value_or(StepWork());
   const StepWork b = WorkOfFocus(after).value_or(StepWork());
-  const auto is_exact = [](const StepWork& work) {
-    return work.flops > 0 && !work.is_lower_bound && !work.varies;
-  };
+  const bool has_samples = a.samples > 0 && b.samples > 0 && !a.samples_vary && !b.samples_vary;
+  const auto is_exact = [](const StepWork& work) { return work.flops > 0 && !work.varies; };
+  const bool has_operations =
+      is_exact(a) && is_exact(b) && (has_samples || (!a.is_lower_bound && !b.is_lower_bound));
+  const double by_samples = Share(b.samples, a.samples);
+  const double by_operations = Share(b.flops, a.flops);
   Throughput throughput{Throughput::kSteps, 1, changes.total};
   double factor = RanksOf(after) / RanksOf(before);
-  if (a.samples > 0 && b.samples > 0) {
+  // A sample of B may be another thing than one of A, such as a longer row. Where the two measures disagree,
+  // the one that claims the smaller change of work counts.
+  const bool operations_claim_less =
+      has_operations && has_samples &&
+      std::abs(std::log(by_operations)) + kSlackBetweenMeasures < std::abs(std::log(by_samples));
+  if (has_samples && !operations_claim_less) {
     throughput.unit = Throughput::kSamples;
-    factor *= b.samples / a.samples;
-  } else if (is_exact(a) && is_exact(b)) {
+    factor *= by_samples;
+  } else if (has_operations) {
     throughput.unit = Throughput::kOperations;
-    factor *= b.flops / a.flops;
+    factor *= by_operations;
   }
   if (throughput.unit == Throughput::kSteps || std::abs(factor - 1) < kMinChangeOfWork) return throughput;
   const Change& step = changes.total;

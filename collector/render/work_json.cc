@@ -39,7 +39,7 @@ Json WorkJson(const Rank& rank, const StepWork& work) {
   const double peak = work.peak_flops_per_s.value_or(0);
   return {{"flops", KnownOrNull(work.flops)},
           {"at_least", work.is_lower_bound},
-          {"varies", work.varies},
+          {"varies", work.varies || work.samples_vary},
           {"micro_batches", KnownOrNull(ClampToU64(work.micro_batches))},
           {"inputs", InputsJson(work)},
           {"samples", KnownOrNull(work.samples)},

@@ -25,9 +25,10 @@ std::string_view Qualifier(const StepWork& work) {
 std::string WorkText(const StepWork& work) {
   std::vector<std::string> parts;
   if (const std::string inputs = DescribeInputs(work); !inputs.empty()) {
-    parts.push_back(inputs + (work.varies ? " or other shapes" : ""));
+    parts.push_back(inputs + (work.varies || work.samples_vary ? " or other shapes" : ""));
     if (work.samples > 0)
-      parts.back() += ", " + FormatFigure(Share(work.samples, work.step_s)) + " samples/s";
+      parts.back() += (work.samples_vary ? ", about " : ", ") +
+                      FormatFigure(Share(work.samples, work.step_s)) + " samples/s";
   }
   if (work.parameters > 0) {
     parts.push_back(FormatLargeCount(work.parameters) + " parameters");
@@ -75,8 +76,9 @@ std::string DescribeInputs(const StepWork& work) {
   for (const pb::Work::Batch::Input& input : work.batch->inputs())
     inputs.push_back(DescribeTensor(input.tensor()));
   const std::string list = absl::StrJoin(inputs, ", ");
-  if (work.micro_batches <= 1) return list;
-  return FormatFigure(work.micro_batches) + " x " + (inputs.size() > 1 ? "(" + list + ")" : list);
+  const double calls = work.micro_batches * (1.0 + work.batch->further_calls());
+  if (calls <= 1) return list;
+  return FormatFigure(calls) + " x " + (inputs.size() > 1 ? "(" + list + ")" : list);
 }
 
 std::string DescribeOperations(const StepWork& work) {

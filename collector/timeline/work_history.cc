@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "collector/knowledge/tensor_types.h"
+
 namespace stallwatch {
 namespace {
 
@@ -12,7 +14,7 @@ using WorkCall = pb::Work::Call;
 constexpr size_t kKeptProfiles = 3;
 constexpr size_t kKeptTotals = 64;
 constexpr double kChangeOfPace = 0.25;
-constexpr double kChangeOfOperations = 0.02;
+constexpr double kChangeOfWork = 0.02;
 
 void DropBadNumbers(pb::Work& work) {
   for (int index = 0; index < work.modules_size(); ++index) {
@@ -65,6 +67,26 @@ std::vector<CallFacts> FindCallFacts(const pb::Work& work) {
   return facts;
 }
 
+// The samples are the first dimension of the first input, unless a layer shows that they are the second.
+double SamplesOf(const pb::Work::Batch& batch) {
+  const auto input = std::ranges::find_if(
+      batch.inputs(), [](const pb::Work::Batch::Input& each) { return each.tensor().sizes_size() > 0; });
+  if (input == batch.inputs().end()) return 0;
+  const pb::Argument& tensor = input->tensor();
+  const pb::Argument& layers = batch.sequence_first_input();
+  const bool is_packed = layers.sizes_size() == 1 && SizeOf(tensor, 1) > 0;
+  const bool is_sequence_first =
+      SizeOf(layers, 0) == SizeOf(tensor, 0) &&
+      (is_packed || (layers.sizes_size() == 3 && SizeOf(layers, 1) == SizeOf(tensor, 1)));
+  return SizeOf(tensor, is_sequence_first ? 1 : 0) * (1.0 + batch.further_calls());
+}
+
+bool Varies(const std::deque<WorkTotals>& totals, double WorkTotals::* figure) {
+  if (totals.empty()) return false;
+  const auto [least, most] = std::ranges::minmax(totals, {}, figure);
+  return most.*figure > (1 + kChangeOfWork) * least.*figure;
+}
+
 // The window is brought up to date only at checkups.
 const StepAggregate& LatestSteps(const StepHistory& history) {
   if (history.window().steps > 0) return history.window();
@@ -112,6 +134,8 @@ void WorkHistory::Add(const pb::Work& work, const StepHistory& history) {
       totals.flops += profile.facts[index].work->flops * profile.facts[index].counted_calls *
                       profile.WeightOf(call, steps);
   }
+  for (const pb::Work::Batch& batch : work.batches())
+    totals.samples += SamplesOf(batch) / work.batches_size();
   if (totals_.size() > kKeptTotals) totals_.pop_front();
 
   profiles_.push_back(std::move(profile));
@@ -132,14 +156,12 @@ bool WorkHistory::IsCurrent(const StepHistory& history) const {
 }
 
 bool WorkHistory::WantsMore(const StepHistory& history) const {
-  return profiles_.size() < kKeptProfiles || Varies() || starts_ != history.starts() ||
+  return profiles_.size() < kKeptProfiles || FlopsVary() || SamplesVary() || starts_ != history.starts() ||
          HasPaceChanged(history);
 }
 
-bool WorkHistory::Varies() const {
-  if (totals_.empty()) return false;
-  const auto [least, most] = std::ranges::minmax(totals_, {}, &WorkTotals::flops);
-  return most.flops > (1 + kChangeOfOperations) * least.flops;
-}
+bool WorkHistory::FlopsVary() const { return Varies(totals_, &WorkTotals::flops); }
+
+bool WorkHistory::SamplesVary() const { return Varies(totals_, &WorkTotals::samples); }
 
 }  // namespace stallwatch

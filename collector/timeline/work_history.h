@@ -38,6 +38,7 @@ struct WorkProfile {
 struct WorkTotals {
   double flops = 0;
   double seconds = 0;
+  double samples = 0;  // of one micro-batch, or 0 if unknown
 };
 
 class WorkHistory {
@@ -48,8 +49,9 @@ class WorkHistory {
   bool IsCurrent(const StepHistory& history) const;
   // Returns whether another profile would tell more than those that are kept.
   bool WantsMore(const StepHistory& history) const;
-  // Returns whether the profiled steps differ in their operations.
-  bool Varies() const;
+  // Returns whether the profiled steps differ in their operations, and in their samples.
+  bool FlopsVary() const;
+  bool SamplesVary() const;
 
   const std::deque<WorkProfile>& profiles() const { return profiles_; }
   // This goes further back than the profiles do.

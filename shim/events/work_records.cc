@@ -54,6 +54,7 @@ void AddWorkItem(Message& work, const WorkBatchRecord& batch) {
   using namespace field::WorkBatch;
   Message body(work, field::Work::kBatches);
   body.add_uint32(kModule, batch.module);
+  body.add_uint32(kFurtherCalls, batch.further_calls);
   for (const WorkBatchRecord::Input& input : std::span(batch.inputs, batch.input_count)) {
     Message entry(body, kInputs);
     AddArgument(entry, field::WorkBatchInput::kTensor, input.tensor);

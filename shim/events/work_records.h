@@ -55,6 +55,7 @@ struct WorkBatchRecord {
   Input inputs[4];
   ArgumentRecord sequence_first_input;
   uint32_t input_count;
+  uint32_t further_calls;
   uint32_t module;
 };
 

@@ -175,6 +175,14 @@ STALLWATCH_HOT uint64_t PositionOf(uint64_t frame) {
 
 uint64_t FirstArgument(const PythonFrame& frame) { return Reader().FirstVariable(frame); }
 
+PyObject* FirstArgumentIfAny(const PythonFrame& frame) {
+  const uint64_t code = Word(frame.address + python_runtime.layout.frame_code) & ~kReferenceTags;
+  // Without an argument, the first variable's place may hold a leftover.
+  if (Object::Borrow(reinterpret_cast<PyObject*>(code)).Attribute("co_argcount").Integer() < 1)
+    return nullptr;
+  return FirstArgument(frame) != 0 ? reinterpret_cast<PyObject*>(SelfOf(frame.address)) : nullptr;
+}
+
 STALLWATCH_HOT uint64_t ArgumentOf(uint64_t frame, size_t index) {
   constexpr uint64_t kObjectType = 8;
   constexpr uint64_t kCellContent = 16;

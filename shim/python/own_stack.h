@@ -12,6 +12,8 @@
 
 namespace stallwatch::shim {
 
+struct PyObject;
+
 // Compares this version's layout with the current frame as the public API gives it. If they agree, the shim
 // and the collector start reading stacks. Needs the GIL and a session.
 bool EnableStacks();
@@ -63,6 +65,8 @@ uint64_t PositionOf(uint64_t frame);
 uint64_t FirstStarArgument(uint64_t frame);
 // Returns the address of a function's first named argument, provided that no inner function captures it.
 uint64_t FirstArgument(const PythonFrame& frame);
+// Returns the first argument of any function on the calling thread's stack, or null. Needs the GIL.
+PyObject* FirstArgumentIfAny(const PythonFrame& frame);
 // Returns the address of an argument of a module's `_call_impl`, also if an inner function captures it. The
 // frame must be the calling thread's.
 uint64_t ArgumentOf(uint64_t frame, size_t index);

@@ -32,6 +32,12 @@ std::string Step(int start) {
   add("python_function", "train.py(3): main", 1, 980, "");
   add("user_annotation", "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", 10, 100, "");
   add("cpu_op", "aten::select", 200, 50, node + R"(,"Call stack":"model.py(9): forward;train.py(3): main")");
+  add("python_function", "nn.Module: Conv2d_0", 190, 100, "");
+  add("cpu_op", "aten::convolution", 205, 40,
+      R"("Input Dims":[[8,3,32,32],[16,3,3,3],[],[],[],[],[],[],[]],"Input type":["float","float"],)"
+      R"("Concrete Inputs":["","","","[1, 1]","[1, 1]","[1, 1]","False","[0, 0]","1"])");
+  add("cpu_op", "aten::mm", 310, 40,
+      R"("Input Dims":[[64,32],[32,16]],"Input type":["c10::Half","c10::Half"])");
   add("cuda_runtime", "cudaLaunchKernel", 210, 10, launch(1));
   add("kernel", "gemm", 230, 100, launch(1));
   add("cpu_op", "autograd::engine::evaluate_function: SelectBackward0", 300, 400, node);

@@ -4,6 +4,7 @@
 // and whether the detectors run again.
 #include <map>
 
+#include "collector/base/record_sink.h"
 #include "collector/trace/format.h"
 #include "collector/trace/trace_reader.h"
 #include "proto/record_properties.h"
@@ -43,6 +44,37 @@ std::string ToSeed(const std::vector<pb::Record>& records) {
   }
 }
 
+// Returns a profile that has something for each finding about a step's work.
+pb::Work SeedOfWork() {
+  pb::Work work;
+  work.set_backward_passes(1);
+  work.set_duration_ns(kMillisecond);
+  work.set_core_flops_per_s(1e11);
+  work.add_modules()->set_type("Net");
+  work.add_modules()->set_parent(1);
+  work.mutable_modules(1)->set_parameters(1000);
+  for (const char* name : {"aten::embedding", "aten::embedding_dense_backward", "aten::bmm", "aten::softmax",
+                           "aten::convolution", "aten::_flash_attention_forward", "aten::add_"}) {
+    pb::Work::Call& call = *work.add_calls();
+    call.set_name(name);
+    call.set_module(2);
+    call.set_count(1);
+    call.set_host_ns(kSecond);
+    call.set_kernel_ns(kSecond);
+    for (const int64_t rows : {100'000, 128}) {
+      pb::Argument& tensor = *call.add_arguments();
+      tensor.set_type(6);
+      tensor.set_on_host(true);
+      tensor.set_padding_per_mille(900);
+      tensor.set_longest_row(8);
+      tensor.add_sizes(rows);
+      tensor.add_sizes(128);
+    }
+  }
+  *work.add_batches()->add_inputs()->mutable_tensor() = work.calls(0).arguments(1);
+  return work;
+}
+
 }  // namespace
 
 void Fuzz(std::string_view input) {
@@ -53,6 +85,10 @@ void Fuzz(std::string_view input) {
 std::vector<std::string> Seeds() {
   std::vector<std::string> seeds;
   for (uint64_t seed = 0; seed < 8; ++seed) seeds.push_back(ToSeed(RandomJob(seed, 10)));
+  std::vector<pb::Record> profiled = RandomJob(0, 10);
+  const auto step = std::ranges::find_if(profiled, &pb::Record::has_step);
+  *profiled.insert(step + 1, NewRecord(step->process(), step->time_ns()))->mutable_work() = SeedOfWork();
+  seeds.push_back(ToSeed(profiled));
   seeds.push_back(ReadBytes(WriteTrace(seeds.front())));
   const char* folder = std::getenv("STALLWATCH_FUZZ_TRACES");
   if (folder == nullptr) return seeds;

@@ -47,7 +47,8 @@ def test_odd_tensors_and_modules(tmp_path):
             __torch_function__ = torch._C._disabled_torch_function_impl
 
             def __new__(cls):
-                return cls._make_wrapper_subclass(cls, (4, 32), dtype=torch.int64, dispatch_sizes_strides_policy="sizes")
+                own_sizes = {"dispatch_sizes_strides_policy": "sizes"}
+                return cls._make_wrapper_subclass(cls, (4, 32), dtype=torch.int64, **own_sizes)
 
             @classmethod
             def __torch_dispatch__(cls, function, types, args=(), kwargs=None):

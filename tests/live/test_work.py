@@ -134,6 +134,64 @@ def test_passes_that_only_some_steps_have_count_by_their_share(tmp_path):
     assert sum(call.count for call in profile.calls if call.name == b"aten::mm") == 6
 
 
+@pytest.mark.versions
+def test_a_method_that_calls_the_parts_one_sample_at_a_time_and_differentiates_twice(tmp_path):
+    script = """
+        class Field(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.encoder, self.decoder = (nn.Sequential(nn.Linear(16, 16, bias=False)) for _ in range(2))
+
+            def training_step(self, points):
+                energy = sum(self.decoder(self.encoder(point[None])).square().sum() for point in points)
+                return torch.autograd.grad(energy, points, create_graph=True)[0].square().sum()
+
+        field = Field()
+        optimizer = torch.optim.SGD(field.parameters(), lr=0)
+        for _ in wanted("work"):
+            field.training_step(torch.ones(5, 16, requires_grad=True)).backward()
+            optimizer.step()
+    """
+    run = profiled(tmp_path, script)
+    work = run.rank["work"]
+    # Each layer has one product in forward and one for the force, and backward has two for each of those.
+    assert (work["flops"], work["samples"], work["parameters"]) == (5 * 2 * 6 * 2 * 16 * 16, 5, 512)
+    assert {"Field", "encoder", "decoder"} <= {each["name"] for each in run.rank["modules"]}
+
+
+def test_models_of_one_class_stay_apart_and_a_packed_sequence_has_its_samples(tmp_path):
+    script = """
+        class Reader(nn.Module):
+            def __init__(self, width):
+                super().__init__()
+                self.layer = nn.GRU(4, width)
+
+            def forward(self, rows):
+                return self.layer(nn.utils.rnn.pack_padded_sequence(rows, [11, 9, 2]))[1].sum()
+
+        wide, narrow = Reader(64), Reader(2)
+        for _ in wanted("work"):
+            (wide(torch.ones(11, 3, 4)) + narrow(torch.ones(11, 3, 4))).backward()
+    """
+    run = profiled(tmp_path, script)
+    models = [each["parameters"] for each in run.rank["modules"] if each["type"] == "Reader"]
+    assert (sorted(models), run.rank["work"]["samples"]) == ([3 * 2 * (4 + 2 + 2), 3 * 64 * (4 + 64 + 2)], 3)
+
+
+def test_a_sharded_model_has_its_inputs_and_all_its_parameters(tmp_path):
+    script = """
+        from torch.distributed.fsdp import fully_shard
+
+        torch.distributed.init_process_group("gloo")
+        fully_shard(model, mesh=torch.distributed.init_device_mesh("cpu", (1,)))
+        for _ in wanted("work"):
+            step()
+        torch.distributed.destroy_process_group()
+    """
+    work = profiled(tmp_path, script, ranks=1).rank["work"]
+    assert (work["samples"], work["parameters"]) == (8, 2 * 16 * 32 + 32 + 16)
+
+
 def test_inference_and_a_layer_that_has_the_sequence_first(tmp_path):
     script = """
         reader = nn.LSTM(4, 8).eval()

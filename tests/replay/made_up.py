@@ -64,13 +64,18 @@ class MadeUpRun:
         self.add(step={"phase_ns": phase_ns, "starts_training": self.steps == 0, "unfinished": unfinished})
         self.steps += 1
 
-    def work(self, samples: int, module_ms: dict[str, float]):
-        """Adds a profile of the last step, in which each module of the model has one operator."""
+    def work(self, samples: int, module_ms: dict[str, float], rows: int = 0):
+        """Adds a profile of the last step, in which each module of the model has one operator.
+
+        With `rows`, it also has a product of that many.
+        """
         modules = [{"type": b"Net"}, *({"parent": 1, "name": name.encode(), "parameters": 1000} for name in module_ms)]
         calls = [
             {"name": b"aten::sin", "module": number, "count": 1, "host_ns": round(ms * 1e6)}
             for number, ms in enumerate(module_ms.values(), 2)
         ]
+        factors = [{"type": 6, "sizes": [rows, 8]}, {"type": 6, "sizes": [8, 8]}]
+        calls += [{"name": b"aten::mm", "count": 1, "host_ns": 1, "arguments": factors}] if rows else []
         batch = {"module": 1, "inputs": [{"tensor": {"type": 6, "sizes": [samples, 8]}}]}
         duration_ns = round(sum(module_ms.values()) * 1e6)
         self.add(work=dict(modules=modules, calls=calls, batches=[batch], backward_passes=1, duration_ns=duration_ns))

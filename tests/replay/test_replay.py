@@ -8,6 +8,7 @@ from harness import stallwatch
 from scenario import FOLDER, scenarios
 
 MAX_BYTES_OF_RECORDINGS = 10_000_000
+ALWAYS_NOTES = {"missed-speedup"}
 FINDING_IDS = re.findall(r"^## `?([a-z]+(?:-[a-z]+)*)`?$", stallwatch("explain", "--markdown").stdout, re.M)
 
 
@@ -23,7 +24,8 @@ def test_replay(scenario, tmp_path):
 @pytest.mark.parametrize("finding_id", FINDING_IDS)
 def test_each_finding_has_a_scenario_that_raises_it_and_a_near_miss(finding_id):
     own = [scenario for scenario in scenarios() if scenario.script.parent.name == finding_id]
-    alerts = {f"warning[{finding_id}]", f"error[{finding_id}]"}
+    severities = ["note"] if finding_id in ALWAYS_NOTES else ["warning", "error"]
+    alerts = {f"{severity}[{finding_id}]" for severity in severities}
     assert {not alerts.isdisjoint(scenario.expected_findings) for scenario in own} == {True, False}
 
 

@@ -13,12 +13,13 @@ def made_up(tmp_path_factory):
     """Makes a run whose steps take as long as its modules do together, give or take `spread`."""
     jitter = random.Random(0)
 
-    def make(samples=32, steps=200, spread=0.02, version="1.0", **module_ms):
+    def make(samples=32, steps=200, spread=0.02, version="1.0", rows=0, **module_ms):
         module_ms = module_ms or {"body": 8, "head": 2}
         run = MadeUpRun()
         for _ in range(steps):
             run.step(forward=sum(module_ms.values()) * jitter.uniform(1 - spread, 1 + spread))
-        run.work(samples, module_ms)
+        for each in samples if isinstance(samples, list) else [samples]:
+            run.work(each, module_ms, rows)
         run.add(libraries={"libraries": [{"name": b"timm", "version": version.encode()}, {"name": b"numpy"}]})
         return run.save(tmp_path_factory.mktemp("run") / "trace.swt")
 
@@ -35,6 +36,17 @@ def test_a_larger_batch_is_judged_by_samples_a_second(made_up):
 def test_twice_the_batch_in_twice_the_time_is_no_change(made_up):
     verdict = stallwatch("diff", made_up(), made_up(samples=64, body=16, head=4)).stdout.splitlines()[0]
     assert verdict.endswith("with 2x as many in a step; that rate is the same within the noise")
+
+
+def test_the_same_tokens_in_longer_rows_are_the_same_work(made_up):
+    verdict = stallwatch("diff", "--fail-on", "5", made_up(rows=512), made_up(samples=8, rows=512)).stdout
+    assert verdict.startswith("Verdict: no change in step time beyond the noise")
+
+
+def test_batches_that_vary_are_compared_by_their_steps(made_up):
+    before, after = made_up(samples=[64, 32, 64]), made_up(samples=[4, 8, 4])
+    assert stallwatch("diff", "--fail-on", "5", before, after).stdout.startswith("Verdict: no change in step time")
+    assert "or other shapes, about " in stallwatch("report", before).stdout
 
 
 def test_json_names_the_module_and_the_library_that_changed(made_up):

@@ -54,11 +54,13 @@ bool HasShapeOf(const pb::Argument& tensor, const DenseTable& table) {
          SizeOf(tensor, 1) == table.width;
 }
 
-// A product with the table has a dense gradient in any case.
-bool IsUsedInProduct(const StepWork& work, const DenseTable& table) {
-  return std::ranges::any_of(work.calls, [&](const StepCall& call) {
-    return call.facts->work && call.facts->work->inner == table.width &&
-           call.facts->work->columns == table.rows;
+// Any other use with gradients, as in an output layer or a penalty on the weights, makes the gradient dense.
+bool IsUsedWhole(const StepWork& work, const DenseTable& table) {
+  const auto is_table = [&](const pb::Argument& tensor) { return HasShapeOf(tensor, table); };
+  return std::ranges::any_of(work.calls, [&](const StepCall& each) {
+    const pb::Work::Call& call = *each.call;
+    return call.scope() == pb::Work::Call::WITH_GRAD && !ContainsAny(call.name(), {"embedding"}) &&
+           call.name() != "aten::detach" && std::ranges::any_of(call.arguments(), is_table);
   });
 }
 
@@ -83,7 +85,7 @@ std::vector<DenseTable> FindDenseTables(const StepWork& work) {
   }
   std::vector<DenseTable> tables;
   for (const auto& [shape, table] : by_shape) {
-    if (table.rows > kMinRowsForEachLookup * table.lookups && !IsUsedInProduct(work, table))
+    if (table.rows > kMinRowsForEachLookup * table.lookups && !IsUsedWhole(work, table))
       tables.push_back(table);
   }
   std::ranges::stable_sort(tables, std::greater(), &DenseTable::Elements);
@@ -166,7 +168,8 @@ std::optional<Finding> DetectDenseEmbedding(const RankView& view) {
   finding.notes.emplace_back(
       "rows that a step does not use then get no momentum or weight decay, which changes the numbers");
   Advise(finding, view, *cost,
-         "give the embedding `sparse=True`, and update it with `SparseAdam`, `Adagrad` or `SGD`");
+         "give the embedding `sparse=True`, and update it with `SparseAdam`, `Adagrad` or `SGD`",
+         GainOfRemovingNs(view, *cost, cost->lost_ns));
   return finding;
 }
 
@@ -219,7 +222,9 @@ std::optional<Finding> DetectUpdateLoop(const RankView& view) {
       work->calls, {}, [](const StepCall& call) { return call.IsUpdate() ? call.count : 0; });
   finding.location = PlaceOf(view.stacks(), update->call->stack());
   finding.notes.push_back("that is " + FormatFigure(loop.operators) + " operators in each step");
-  Advise(finding, view, *cost, "give the optimizer `fused=True`, or keep weights of one shape in one tensor");
+  Advise(finding, view, *cost,
+         "give the optimizer `fused=True`, if it is Adam, AdamW, Adagrad or SGD; else keep weights of one "
+         "shape in one tensor");
   return finding;
 }
 
@@ -236,7 +241,7 @@ constexpr FindingType catalog::kSlowOptimizer = {
         "dense "
         "gradient of which a step looks up under a tenth of the rows; or in an optimizer that updates 500 "
         "tensors "
-        "or more one by one. A table that is also the output layer does not count.",
+        "or more one by one. A table that is also used whole, as by the output layer, does not count.",
     .fixes =
         "Use `nn.Embedding(..., sparse=True)` with `SparseAdam`, `Adagrad` or `SGD`. Give the optimizer "
         "`fused=True`, or keep many small weights in one tensor.",

@@ -29,6 +29,7 @@ constexpr double kFixedCallNs = 8 * kMicrosecond;
 constexpr double kFixedProductNs = 200;
 // A smaller call says little of what a device can do.
 constexpr double kMinFlopsOfYardstick = 1e7;
+constexpr double kMaxSlownessOfQuietHost = 1.05;
 constexpr int64_t kTensorCoreMultiple = 8;
 
 class Yardstick {
@@ -161,8 +162,10 @@ std::vector<SlowCalls> FindSlowCalls(const RankView& view, const StepWork& work)
       sum.flops += more.at(cause).flops;
     }
   }
-  // On a CPU, one profile may have lost its core in the middle of a call.
-  if (profiles.size() == 1 && !view.rank.UsesGpu()) sums.erase(SlowCause::kUnknown);
+  // On a CPU, a call may have lost its core, so a slowness without a cause must show again on a quiet
+  // machine.
+  if (!view.rank.UsesGpu() && (profiles.size() == 1 || HostSlowness(view.window()) > kMaxSlownessOfQuietHost))
+    sums.erase(SlowCause::kUnknown);
   std::vector<SlowCalls> found;
   for (const auto& [cause, sum] : sums) found.push_back(sum);
   std::ranges::stable_sort(found, std::greater(), &SlowCalls::lost_ns);

@@ -157,7 +157,7 @@ STALLWATCH_HOT [[gnu::flatten]] PyObject* RunBackward(void* engine, void* argume
 
   PyObject* const result = real_run_backward(engine, arguments, keywords, unused);
 
-  ProfileAfterBackward();
+  ProfileAfterBackward((flags & wire::kCreatesGraph) != 0);
   WatchScopes();
   LeaveScope(wire::kInBackward, wire::Event::kBackwardEnd, flags);
   return result;

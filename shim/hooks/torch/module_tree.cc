@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <ranges>
 
 #include "shim/events/boundaries.h"
 #include "shim/hooks/torch/api.h"
@@ -18,6 +19,7 @@ constexpr int kMaxModuleDepth = 24;
 constexpr int kMaxInputDepth = 3;
 constexpr int64_t kMaxInputItems = 16;
 constexpr size_t kFramesSearchedForModule = 32;
+constexpr size_t kFramesThatTellModelsApart = 4;
 
 // Maps addresses to numbers. The addresses are only compared, since their objects may have gone.
 template <size_t size>
@@ -61,10 +63,10 @@ struct ModuleTree {
   // These are facts of a module that are not written.
   struct Kin {
     const PyObject* type;
+    uint64_t callers;
     uint32_t last_child;
     uint32_t previous_sibling;
     bool has_weights;
-    bool with_grad;
     bool is_sequence_first;
   };
 
@@ -75,6 +77,7 @@ struct ModuleTree {
   AddressTable<1 << 17> counted_weights;
   WorkBatchRecord batches[32];
   uint32_t batch_count;
+  uint64_t module_of_batch;  // This address is only compared.
   bool awaits_batch;
   bool runs_inference;
   PythonFrame module_call;  // Only its file and its name are used.
@@ -84,7 +87,10 @@ constinit ModuleTree tree = {};
 
 template <size_t size>
 void CopyText(std::string_view text, char (&room)[size]) {
-  std::snprintf(room, size, "%.*s", static_cast<int>(text.size()), text.data());
+  size_t length = std::min(text.size(), size - 1);
+  // The text is not cut within a character.
+  while (length > 0 && length < text.size() && (text[length] & 0xC0) == 0x80) --length;
+  std::snprintf(room, size, "%.*s", static_cast<int>(length), text.data());
 }
 
 // Returns the name without its number if it is one of a series, or else nothing. A few layers with numbers in
@@ -107,12 +113,13 @@ uint32_t ListModule(const Object& module, uint32_t parent, std::string_view name
                     std::optional<std::string_view> stem) {
   WorkModuleRecord fresh{.parent = parent, .instances = 1};
   CopyText(name, fresh.name);
-  // A teacher and its student may be of one class.
-  const bool with_grad = parent == 0 && torch.grad_enabled();
+  // Models of one class, such as the two halves of a GAN, are told apart by the code that first calls them.
+  PythonFrame frames[kFramesThatTellModelsApart];
+  const uint64_t callers = parent == 0 ? HashFrames(WalkOwnStack(frames)) : 0;
   for (uint32_t number = tree.kin[parent].last_child; number != 0;
        number = tree.kin[number].previous_sibling) {
     WorkModuleRecord& known = tree.modules[number - 1];
-    if (tree.kin[number].type != module.get()->type || tree.kin[number].with_grad != with_grad) continue;
+    if (tree.kin[number].type != module.get()->type || tree.kin[number].callers != callers) continue;
     if (std::strcmp(known.name, fresh.name) != 0) {
       if (!stem || !IsInSeries(known.name, *stem)) continue;
       known.name[stem->size()] = '*';
@@ -125,8 +132,9 @@ uint32_t ListModule(const Object& module, uint32_t parent, std::string_view name
   CopyText(TypeOf(module.get()).name, fresh.type);
   tree.modules[tree.module_count++] = fresh;
   tree.kin[tree.module_count] = {.type = module.get()->type,
+                                 .callers = callers,
                                  .previous_sibling = tree.kin[parent].last_child,
-                                 .with_grad = with_grad,
+
                                  .is_sequence_first = module.Attribute("batch_first").IsFalse()};
   tree.kin[parent].last_child = tree.module_count;
   return tree.module_count;
@@ -192,18 +200,57 @@ Object ArgumentOfCall(uint64_t frame, size_t index) {
   return Object::Borrow(reinterpret_cast<PyObject*>(ArgumentOf(frame, index)));
 }
 
+void AddInputsOfCall(uint64_t frame, WorkBatchRecord& batch) {
+  AddInputs(ArgumentOfCall(frame, 1), "", 0, batch);
+  AddInputs(ArgumentOfCall(frame, 2), "", 0, batch);
+}
+
+// A model's parts are often called from a method that is no module call, such as Lightning's `training_step`.
+// Its `self` has their names.
+void AddOwnerOfCaller(uint64_t frame_of_call) {
+  static constinit LastingAttribute module_class("torch.nn", "Module");
+  PythonFrame frames[kFramesSearchedForModule];
+  for (const PythonFrame& frame : WalkOwnStack(frames) | std::views::reverse) {
+    PyObject* const owner = FirstArgumentIfAny(frame);
+    if (owner == nullptr || module_class.get() == nullptr ||
+        py.PyType_IsSubtype(owner->type, module_class.get()) == 0)
+      continue;
+    const auto address = reinterpret_cast<uint64_t>(owner);
+    if (address == SelfOf(frame_of_call)) continue;
+    if (tree.numbers.Find(address) == 0) AddTree(Object::Borrow(owner), 0, "", Object(), /*depth=*/0);
+    return;
+  }
+}
+
+// Returns the number of a module that is new to the profile, or 0.
+uint32_t AddCalledModule(const Object& module, uint64_t frame) {
+  // Within compiled code, a module that is no part of the model is one of the compiler's graphs.
+  if (IsInScope(wire::kInCompiled) && TypeOf(module.get()).name == std::string_view("GraphModule")) return 0;
+  // Weights that are all of a subclass, as under FSDP, can be read only once a plain tensor has been.
+  WorkBatchRecord unused{};
+  AddInputsOfCall(frame, unused);
+  const uint32_t parent = RunningModule(/*last_frame=*/0);
+  if (parent == 0) AddOwnerOfCaller(frame);
+  const uint32_t number = tree.numbers.Find(reinterpret_cast<uint64_t>(module.get()));
+  return number != 0 ? number : AddTree(module, parent, "", Object(), /*depth=*/0);
+}
+
 void NoteBatch(uint64_t frame, uint32_t number) {
   const bool counts = tree.kin[number].has_weights && (tree.runs_inference || torch.grad_enabled());
   if (tree.awaits_batch && counts && tree.batch_count < std::size(tree.batches)) {
     tree.awaits_batch = false;
+    tree.module_of_batch = SelfOf(frame);
     WorkBatchRecord& batch = tree.batches[tree.batch_count++];
     batch = {.module = number};
-    AddInputs(ArgumentOfCall(frame, 1), "", 0, batch);
-    AddInputs(ArgumentOfCall(frame, 2), "", 0, batch);
+    AddInputsOfCall(frame, batch);
+  } else if (!tree.awaits_batch && counts && tree.module_of_batch == SelfOf(frame)) {
+    ++tree.batches[tree.batch_count - 1].further_calls;
   }
   if (tree.awaits_batch || !tree.kin[number].is_sequence_first) return;
   ArgumentRecord& known = tree.batches[tree.batch_count - 1].sequence_first_input;
-  const std::optional<TensorView> input = TensorView::OfObject(ArgumentOfCall(frame, 1).Item(int64_t{0}));
+  const Object first = ArgumentOfCall(frame, 1).Item(int64_t{0});
+  const std::optional<TensorView> input =
+      TensorView::OfObject(first.Size() > 0 ? first.Item(1) : Object::Borrow(first.get()));
   if (input && !known.is_tensor) known = input->Describe();
 }
 
@@ -226,12 +273,8 @@ void NoteModuleInProfile(uint64_t frame) {
   tree.module_call = innermost[0];
   const auto address = reinterpret_cast<uint64_t>(module.get());
   uint32_t number = tree.numbers.Find(address);
-  if (number == 0) {
-    // Within compiled code, a module that is no part of the model is one of the compiler's graphs.
-    if (IsInScope(wire::kInCompiled) && TypeOf(module.get()).name == std::string_view("GraphModule")) return;
-    number = AddTree(module, RunningModule(/*last_frame=*/0), "", Object(), /*depth=*/0);
-    if (number == 0) return;
-  }
+  if (number == 0) number = AddCalledModule(module, frame);
+  if (number == 0) return;
   NoteBatch(frame, number);
   uint64_t& stack = tree.modules[number - 1].stack;
   if (const Recording recording; recording && stack == 0) stack = CaptureOperatorStack(recording);

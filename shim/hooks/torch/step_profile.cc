@@ -55,6 +55,7 @@ constinit Profile profile = {};
 // These are outside `profile`, since every step reads them.
 constinit uint32_t steps_taken = 0;
 constinit uint32_t calls_taken = 0;
+constinit bool has_had_plain_pass = false;
 
 struct ThreadProfile {
   ThreadCallback operators;
@@ -259,11 +260,12 @@ STALLWATCH_COLD void BeginPass() {
   BeginPassOfLines();
 }
 
-STALLWATCH_COLD void EndPass() {
+STALLWATCH_COLD void EndPass(bool is_last_part) {
   {
     const ProfileLock lock;
     EndPassOfLines();
   }
+  if (!is_last_part) return;
   AwaitNextBatch();
   ++profile.passes;
   if (profile.passes < profile.passes_for_lines) return;
@@ -293,15 +295,18 @@ void ProfileBeforeBackward() {
   FinishProfile();
 }
 
-void ProfileAfterBackward() {
+void ProfileAfterBackward(bool creates_graph) {
   // The process may have forked during this pass, and the child is not watched.
   if (shared_process == nullptr) [[unlikely]] {
     return;
   }
   const uint32_t wanted = shared_process->profiled_steps_wanted.load(std::memory_order_acquire);
+  // A pass that makes a graph is part of the forward pass of the next, unless the job has no other kind.
+  has_had_plain_pass |= !creates_graph;
+  const bool is_last_part = !creates_graph || !has_had_plain_pass;
   if (on_thread.nodes.added()) {
-    EndPass();
-  } else if (steps_taken < wanted && MayStartProfile()) {
+    EndPass(is_last_part);
+  } else if (steps_taken < wanted && is_last_part && MayStartProfile()) {
     steps_taken = wanted;
     StartProfile(/*awaits_backward=*/true);
   }

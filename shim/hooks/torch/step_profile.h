@@ -15,7 +15,7 @@ namespace stallwatch::shim {
 
 // These are called around each outermost backward pass.
 void ProfileBeforeBackward();
-void ProfileAfterBackward();
+void ProfileAfterBackward(bool creates_graph);
 
 // This is called on the stepping thread, at each module call that makes a boundary.
 void ProfileAtModelCall();

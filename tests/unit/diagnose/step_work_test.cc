@@ -62,7 +62,7 @@ TEST_CASE("where batches vary, a mean step gets the rate of the profiled ones") 
   ProfiledScript script;
   for (const int64_t rows : {50, 50, 400}) AddProduct(script.Profile(1, /*milliseconds=*/rows), rows, 1);
   CHECK(script.Flops() == Approx(100 * 2e6));
-  CHECK(script.View().rank.work.Varies());
+  CHECK(script.View().rank.work.FlopsVary());
 }
 
 TEST_CASE("an operator counts once, whether or not it has called itself again") {
