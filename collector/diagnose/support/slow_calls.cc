@@ -121,6 +121,18 @@ std::optional<double> FactorOfSlowCall(const Rank& rank, const StepCall& call, S
   return may_be_meant ? kMinFactorWithoutCause : kMinFactorWithCause;
 }
 
+// Returns the time of autocast's conversions. In forward they are the own time of the operator around a
+// product.
+double CastsNs(std::span<const StepCall> calls) {
+  double ns = 0;
+  for (const StepCall& call : calls) {
+    const bool wraps_product = !call.facts->work && !call.facts->is_within_counted &&
+                               ContainsAny(call.call->name(), {"aten::linear", "aten::matmul", "aten::conv"});
+    if (wraps_product || (call.IsBackward() && call.call->name() == "aten::to")) ns += call.own_ns;
+  }
+  return ns;
+}
+
 absl::btree_map<SlowCause, SlowCalls> SlowCallsOfProfile(const RankView& view,
                                                          std::span<const StepCall> calls) {
   const Rank& rank = view.rank;
@@ -142,6 +154,12 @@ absl::btree_map<SlowCause, SlowCalls> SlowCallsOfProfile(const RankView& view,
     slow.lost_ns += call.total_ns - yardstick.UsualNs(call, threads).value_or(0);
     slow.flops += call.flops;
     if (slow.worst == nullptr || call.total_ns > slow.worst->total_ns) slow.worst = &call;
+  }
+  if (const auto half = by_cause.find(SlowCause::kHalfOnHost); half != by_cause.end()) {
+    const double casts_ns = CastsNs(calls);
+    half->second.ns += casts_ns;
+    half->second.lost_ns += casts_ns;
+    limits_ns[SlowCause::kHalfOnHost] += casts_ns;
   }
   absl::erase_if(by_cause, [&](const auto& entry) { return entry.second.ns < limits_ns[entry.first]; });
   return by_cause;

@@ -1,6 +1,7 @@
 #include "shim/hooks/torch/padded_rows.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "shim/core/thread.h"
 
@@ -17,9 +18,10 @@ constexpr double kMinShareOfChanges = 0.5;
 
 // A matrix of ids, whose strides are in bytes and may be negative, so that rows can be read backwards.
 struct IdRows {
-  int64_t At(CheckedMemory& memory, int64_t row, int64_t place) const {
+  int64_t At(int64_t row, int64_t place) const {
     int64_t id = 0;
-    memory.Read(address + row * row_stride + place * place_stride, &id, id_size);
+    std::memcpy(&id, reinterpret_cast<const void*>(address + row * row_stride + place * place_stride),
+                id_size);
     return id_size == sizeof(int32_t) ? static_cast<int32_t>(id) : id;
   }
   IdRows Reversed() const {
@@ -40,28 +42,45 @@ struct Padding {
   int64_t longest_row = 0;
 };
 
+// A mapped file may have been cut short under the tensor. Each page is checked once, since a check is a
+// system call, and ids that are spread over very many pages are left alone.
+bool IsReadable(const IdRows& ids) {
+  constexpr int64_t kPageBytes = 4096;
+  constexpr int64_t kMaxBytesChecked = 8 << 20;
+  const int64_t last =
+      (ids.rows - 1) * ids.row_stride + (ids.length - 1) * ids.place_stride + ids.id_size - 1;
+  if (last > kMaxBytesChecked) return false;
+  const KeptErrno kept;
+  CheckedMemory memory;
+  char byte = 0;
+  for (int64_t offset = 0; offset < last + kPageBytes; offset += kPageBytes) {
+    if (!memory.Read(ids.address + std::min(offset, last), &byte, 1)) return false;
+  }
+  return true;
+}
+
 // The first row that ends with one value twice gives the value of the padding.
-std::optional<int64_t> FindPadId(const IdRows& ids, CheckedMemory& memory) {
+std::optional<int64_t> FindPadId(const IdRows& ids) {
   for (int64_t row = 0; row < ids.rows; ++row) {
-    const int64_t last = ids.At(memory, row, ids.length - 1);
-    if (last == ids.At(memory, row, ids.length - 2)) return last;
+    const int64_t last = ids.At(row, ids.length - 1);
+    if (last == ids.At(row, ids.length - 2)) return last;
   }
   return std::nullopt;
 }
 
-Padding PaddingAtEnd(IdRows ids, CheckedMemory& memory) {
+Padding PaddingAtEnd(IdRows ids) {
   if (ids.length < kShortestPaddedRow || ids.length > kMaxIdsRead) return {};
   ids.rows = std::min(ids.rows, kMaxIdsRead / ids.length);
-  const int64_t pad_id = FindPadId(ids, memory).value_or(-1);
+  const int64_t pad_id = FindPadId(ids).value_or(-1);
   if (pad_id < 0) return {};
   int64_t tokens = 0;
   int64_t changes = 0;
   int64_t longest_row = 0;
   for (int64_t row = 0; row < ids.rows; ++row) {
     int64_t length = ids.length;
-    while (length > 0 && ids.At(memory, row, length - 1) == pad_id) --length;
+    while (length > 0 && ids.At(row, length - 1) == pad_id) --length;
     for (int64_t place = 1; place < length; ++place)
-      changes += ids.At(memory, row, place) != ids.At(memory, row, place - 1) ? 1 : 0;
+      changes += ids.At(row, place) != ids.At(row, place - 1) ? 1 : 0;
     tokens += length;
     longest_row = std::max(longest_row, length);
   }
@@ -81,13 +100,11 @@ void MeasurePadding(const TensorView& tensor, ArgumentRecord& record) {
                         tensor.sizes()[1],
                         tensor.strides()[0] * id_size,
                         tensor.strides()[1] * id_size};
-  if (as_given.address == 0) return;
-  const KeptErrno kept;
-  CheckedMemory memory;
+  if (as_given.address == 0 || !IsReadable(as_given)) return;
   Padding most;
   for (const bool is_sequence_first : {false, true}) {
     const IdRows ids = is_sequence_first ? as_given.Transposed() : as_given;
-    for (const Padding padding : {PaddingAtEnd(ids, memory), PaddingAtEnd(ids.Reversed(), memory)}) {
+    for (const Padding padding : {PaddingAtEnd(ids), PaddingAtEnd(ids.Reversed())}) {
       if (padding.share <= most.share) continue;
       most = padding;
       record.is_sequence_first = is_sequence_first;
