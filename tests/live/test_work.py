@@ -37,7 +37,7 @@ def test_operations_agree_with_the_flop_counter(tmp_path, kind, way):
         optimizer = torch.optim.SGD(model.parameters(), lr=0)
         passes = 6 if "accumulation" in way else 1
 
-        def train(call):
+        def train(model, call):
             for _ in range(passes):
                 with torch.autocast("cpu", enabled="autocast" in way):
                     loss = call(model.batch).float().mean()
@@ -46,11 +46,11 @@ def test_operations_agree_with_the_flop_counter(tmp_path, kind, way):
             optimizer.zero_grad()
 
         with FlopCounterMode(display=False) as counter:
-            train(model)
+            train(model, model)
         print(counter.get_total_flops(), sum(each.numel() for each in model.parameters()), passes)
         call = torch.compile(model) if way == "compiled" else model
         for _ in wanted("work"):
-            train(call)
+            train(model, call)
     """
     run = profiled(tmp_path, script, env=MODELS)
     flops, parameters, passes = map(int, run.stdout.split())

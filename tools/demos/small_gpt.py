@@ -28,8 +28,8 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.attn(functional.layer_norm(x, [WIDTH]))
-        x = x + self.mlp(functional.layer_norm(x, [WIDTH]))
-        return x
+        output: Tensor = x + self.mlp(functional.layer_norm(x, [WIDTH]))
+        return output
 
 
 class Gpt(nn.Module):

@@ -16,7 +16,7 @@ SECONDS = 9
 def dense_embedding(fixed: bool) -> None:
     items, tower = nn.Embedding(200_000, 64, sparse=fixed), mlp(64)
     of_table = torch.optim.SparseAdam if fixed else torch.optim.Adam
-    optimizers = [of_table(items.parameters()), torch.optim.Adam(tower.parameters())]
+    optimizers: list[torch.optim.Optimizer] = [of_table(items.parameters()), torch.optim.Adam(tower.parameters())]
     for _ in for_seconds(SECONDS):
         tower(items(torch.randint(200_000, (256, 8)))).square().mean().backward()
         for optimizer in optimizers:
@@ -38,7 +38,7 @@ def many_small_tensors(fixed: bool) -> None:
     optimizer = torch.optim.AdamW([*prompts, *model.parameters()], fused=fixed)
     for _ in for_seconds(SECONDS):
         optimizer.zero_grad()
-        model(torch.stack(prompts)).square().mean().backward()
+        model(torch.stack(tuple(prompts))).square().mean().backward()
         optimizer.step()
 
 

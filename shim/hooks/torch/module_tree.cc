@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
-#include <ranges>
 
 #include "shim/events/boundaries.h"
 #include "shim/hooks/torch/api.h"
@@ -16,6 +15,7 @@ namespace stallwatch::shim {
 namespace {
 
 constexpr int kMaxModuleDepth = 24;
+constexpr int kMaxModulesSearchedForOwner = 4096;
 constexpr int kMaxInputDepth = 3;
 constexpr int64_t kMaxInputItems = 16;
 constexpr size_t kFramesSearchedForModule = 32;
@@ -205,20 +205,34 @@ void AddInputsOfCall(uint64_t frame, WorkBatchRecord& batch) {
   AddInputs(ArgumentOfCall(frame, 2), "", 0, batch);
 }
 
+// The search ends when `modules_left` does, since a module may contain itself.
+bool HasPart(const Object& module, const PyObject* wanted, int depth, int& modules_left) {
+  --modules_left;
+  const Object parts = depth < kMaxModuleDepth && modules_left > 0 ? module.Attribute("_modules") : Object();
+  PyObject* part = nullptr;
+  for (int64_t position = 0; parts && py.PyDict_Next(parts.get(), &position, nullptr, &part) != 0;) {
+    if (part == wanted || HasPart(Object::Borrow(part), wanted, depth + 1, modules_left)) return true;
+  }
+  return false;
+}
+
 // A model's parts are often called from a method that is no module call, such as Lightning's `training_step`.
 // Its `self` has their names.
-void AddOwnerOfCaller(uint64_t frame_of_call) {
+void AddOwnerOf(const Object& module) {
   static constinit LastingAttribute module_class("torch.nn", "Module");
+  if (module_class.get() == nullptr) return;
+  int modules_left = kMaxModulesSearchedForOwner;
   PythonFrame frames[kFramesSearchedForModule];
-  for (const PythonFrame& frame : WalkOwnStack(frames) | std::views::reverse) {
-    PyObject* const owner = FirstArgumentIfAny(frame);
-    if (owner == nullptr || module_class.get() == nullptr ||
-        py.PyType_IsSubtype(owner->type, module_class.get()) == 0)
+  for (const PythonFrame& frame : WalkOwnStack(frames)) {
+    const Object owner = Object::Borrow(FirstArgumentIfAny(frame));
+    if (!owner || owner.get() == module.get() ||
+        tree.numbers.Find(reinterpret_cast<uint64_t>(owner.get())) != 0)
       continue;
-    const auto address = reinterpret_cast<uint64_t>(owner);
-    if (address == SelfOf(frame_of_call)) continue;
-    if (tree.numbers.Find(address) == 0) AddTree(Object::Borrow(owner), 0, "", Object(), /*depth=*/0);
-    return;
+    if (py.PyType_IsSubtype(owner.get()->type, module_class.get()) != 0 &&
+        HasPart(owner, module.get(), /*depth=*/0, modules_left)) {
+      AddTree(owner, /*parent=*/0, "", Object(), /*depth=*/0);
+      return;
+    }
   }
 }
 
@@ -230,7 +244,7 @@ uint32_t AddCalledModule(const Object& module, uint64_t frame) {
   WorkBatchRecord unused{};
   AddInputsOfCall(frame, unused);
   const uint32_t parent = RunningModule(/*last_frame=*/0);
-  if (parent == 0) AddOwnerOfCaller(frame);
+  if (parent == 0) AddOwnerOf(module);
   const uint32_t number = tree.numbers.Find(reinterpret_cast<uint64_t>(module.get()));
   return number != 0 ? number : AddTree(module, parent, "", Object(), /*depth=*/0);
 }
