@@ -75,7 +75,7 @@ std::string DescribeInputs(const StepWork& work) {
   std::vector<std::string> inputs;
   for (const pb::Work::Batch::Input& input : work.batch->inputs())
     inputs.push_back(DescribeTensor(input.tensor()));
-  const std::string list = absl::StrJoin(inputs, ", ");
+  std::string list = absl::StrJoin(inputs, ", ");
   const double calls = work.micro_batches * (1.0 + work.batch->further_calls());
   if (calls <= 1) return list;
   return FormatFigure(calls) + " x " + (inputs.size() > 1 ? "(" + list + ")" : list);

@@ -98,7 +98,7 @@ nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned* answer) {
 }
 
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char* name, unsigned size) {
-  return OnDevice(device, [&](int) { return CopyText(name, size, GetSettings().name.c_str()); });
+  return OnDevice(device, [&](int) { return CopyText(name, size, GetSettings().name); });
 }
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned size) {
