@@ -10,8 +10,8 @@ constexpr uint64_t kLongestProfilePause = 600 * kSecond;
 // Profiles may cost this share of the run, and a shorter run gets as much as one of ten minutes.
 constexpr double kProfileBudget = 0.001;
 constexpr uint64_t kShortestBudgetedRun = 600 * kSecond;
-// tools/benchmarks/profile_cost.py measures a call at less than half of this. A profile also clears and sorts
-// its tables.
+// tools/benchmarks/profile_cost.py measures a call at about three quarters of this. A profile also clears and
+// sorts its tables.
 constexpr uint64_t kProfileCallNs = kMicrosecond;
 constexpr uint64_t kProfileFixedNs = kMillisecond;
 

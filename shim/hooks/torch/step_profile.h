@@ -2,7 +2,7 @@
 //
 // A callback takes the stack and the module of each outermost operator that Python calls. PyTorch numbers
 // autograd nodes as it makes them, so that callback also notes which code made which numbers. During
-// backward, a callback on nodes looks each number up. That slows a step of tiny operators by about half.
+// backward, a callback on nodes looks each number up. That slows a step of tiny operators by some 60%.
 //
 // A profile runs from the end of one backward pass to the end of another. For validation and inference, which
 // have none, it runs from one call of the model to the next. It gives two records: a NodeProfile of its first
