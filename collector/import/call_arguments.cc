@@ -1,5 +1,8 @@
 #include "collector/import/call_arguments.h"
 
+#include <absl/strings/numbers.h>
+
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "collector/base/numbers.h"
@@ -17,9 +20,22 @@ const nlohmann::json& ItemAt(const nlohmann::json& list, size_t index) {
 
 std::string TextIn(const nlohmann::json& value) { return value.is_string() ? value.get<std::string>() : ""; }
 
+// A tool that has saved the trace again may have written 64 as 64.0 or as "64".
+std::optional<int64_t> WholeNumberIn(const nlohmann::json& value) {
+  constexpr double kLargestExactNumber = 0x1p53;
+  double number = NAN;
+  if (value.is_number()) {
+    number = value.get<double>();
+  } else if (!absl::SimpleAtod(TextIn(value), &number)) {
+    return std::nullopt;
+  }
+  if (number != std::trunc(number) || std::abs(number) > kLargestExactNumber) return std::nullopt;
+  return static_cast<int64_t>(number);
+}
+
 void AddSizes(const nlohmann::json& sizes, pb::Argument& argument) {
-  for (size_t index = 0; ItemAt(sizes, index).is_number_integer(); ++index)
-    argument.add_sizes(sizes[index].get<int64_t>());
+  for (size_t index = 0; const std::optional<int64_t> size = WholeNumberIn(ItemAt(sizes, index)); ++index)
+    argument.add_sizes(*size);
 }
 
 // The profiler gives no type for a list of tensors, and float32 is the most likely.

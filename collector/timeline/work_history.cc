@@ -134,8 +134,10 @@ void WorkHistory::Add(const pb::Work& work, const StepHistory& history) {
       totals.flops += profile.facts[index].work->flops * profile.facts[index].counted_calls *
                       profile.WeightOf(call, steps);
   }
-  for (const pb::Work::Batch& batch : work.batches())
-    totals.samples += SamplesOf(batch) / work.batches_size();
+  // One division of the whole sum keeps the mean of equal batches a whole number.
+  double samples = 0;
+  for (const pb::Work::Batch& batch : work.batches()) samples += SamplesOf(batch);
+  totals.samples = Share(samples, work.batches_size());
   if (totals_.size() > kKeptTotals) totals_.pop_front();
 
   profiles_.push_back(std::move(profile));

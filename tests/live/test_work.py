@@ -298,3 +298,13 @@ def test_a_profiler_trace_with_shapes_gets_the_same_figures(tmp_path):
     assert flops_by_module["Sequential.ConvTranspose2d"] == pytest.approx(flops_of_up)
     page = stallwatch("report", "--html", "-", tmp_path / "trace.json").stdout
     assert "<code>ConvTranspose2d</code>" in page and "<title>aten::convolution float32[4, " in page
+
+    # Other tools save whole numbers with a point, or as text.
+    for spelling in (float, str):
+        trace = json.loads((tmp_path / "trace.json").read_text())
+        for arguments in (event.get("args", {}) for event in trace["traceEvents"]):
+            if "Input Dims" in arguments:
+                arguments["Input Dims"] = json.loads(json.dumps(arguments["Input Dims"]), parse_int=spelling)
+        (tmp_path / "saved.json").write_text(json.dumps(trace))
+        (saved,) = json.loads(stallwatch("report", "--json", tmp_path / "saved.json").stdout)["ranks"]
+        assert saved["work"] == rank["work"]
