@@ -78,6 +78,19 @@ uint64_t DefineStack(const Recording& recording, size_t depth) {
   return id;
 }
 
+// Before Python 3.11, an argument that a comprehension or an inner function captures moves into a cell, and
+// the cells follow all of the frame's other variables.
+size_t PlaceOfFirstArgument(const Object& code) {
+  constexpr int16_t kFirstVersionWithCellsInPlace = 11;
+  if (python_runtime.layout.minor_version >= kFirstVersionWithCellsInPlace) return 0;
+  const Object name = code.Attribute("co_varnames").Item(int64_t{0});
+  const Object cells = code.Attribute("co_cellvars");
+  for (int64_t index = 0; index < cells.Size(); ++index) {
+    if (cells.Item(index).Text() == name.Text()) return code.Attribute("co_nlocals").Integer() + index;
+  }
+  return 0;
+}
+
 }  // namespace
 
 bool EnableStacks() {
@@ -176,11 +189,14 @@ STALLWATCH_HOT uint64_t PositionOf(uint64_t frame) {
 uint64_t FirstArgument(const PythonFrame& frame) { return Reader().FirstVariable(frame); }
 
 PyObject* FirstArgumentIfAny(const PythonFrame& frame) {
-  const uint64_t code = Word(frame.address + python_runtime.layout.frame_code) & ~kReferenceTags;
+  const Object code = Object::Borrow(
+      reinterpret_cast<PyObject*>(Word(frame.address + python_runtime.layout.frame_code) & ~kReferenceTags));
   // Without an argument, the first variable's place may hold a leftover.
-  if (Object::Borrow(reinterpret_cast<PyObject*>(code)).Attribute("co_argcount").Integer() < 1)
-    return nullptr;
-  return FirstArgument(frame) != 0 ? reinterpret_cast<PyObject*>(SelfOf(frame.address)) : nullptr;
+  if (code.Attribute("co_argcount").Integer() < 1) return nullptr;
+  const size_t place = PlaceOfFirstArgument(code);
+  const bool is_set =
+      Word(frame.address + python_runtime.layout.frame_locals + place * sizeof(uint64_t)) > kReferenceTags;
+  return is_set ? reinterpret_cast<PyObject*>(ArgumentOf(frame.address, place)) : nullptr;
 }
 
 STALLWATCH_HOT uint64_t ArgumentOf(uint64_t frame, size_t index) {

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from gpu_job import mode
-from harness import Run, need, python_path, stallwatch, train
+from harness import Run, python_path, stallwatch, train
 from recorded import SMALL_JOB, Recorded, wait_for_records
 
 MODELS = {"PYTHONPATH": python_path(Path(__file__).parent)}
@@ -219,9 +219,7 @@ def test_time_in_code_that_cannot_be_counted_makes_the_count_a_bound(tmp_path):
     assert module(run, "Sequential")["forward_s"] is None
 
 
-@pytest.mark.versions
 def test_on_a_gpu_modules_have_the_time_of_their_kernels(tmp_path):
-    need("cuda_build")
     script = """
         from torch.utils.checkpoint import checkpoint
 
