@@ -19,6 +19,26 @@ bool IsTf32Product(std::string_view kernel) {
          !ContainsAny(kernel, {"fprop", "dgrad", "wgrad"});
 }
 
+bool IsRecurrentLayer(const ImportedCall& call) {
+  return call.name() == "aten::lstm" || call.name() == "aten::gru" || call.name().starts_with("aten::rnn_");
+}
+
+// Returns the call's input as a layer with `batch_first=False` takes it, if the call tells a sequence's
+// length from its batch. Attention has the batch first, then the heads, and then the length.
+std::optional<pb::Argument> SequenceFirstInputOf(const ImportedCall& call) {
+  constexpr int kBatchFirstArgument = 8;
+  if (call.arguments().empty()) return std::nullopt;
+  const pb::Argument& input = call.arguments(0);
+  if (IsRecurrentLayer(call) && call.arguments_size() > kBatchFirstArgument) {
+    const auto& batch_first = call.arguments(kBatchFirstArgument).sizes();
+    if (input.sizes_size() == 3 && batch_first.size() == 1 && batch_first[0] == 0) return input;
+  }
+  if (call.name() != "aten::scaled_dot_product_attention" || input.sizes_size() != 4) return std::nullopt;
+  pb::Argument sequences;
+  for (const int index : {2, 0, 3}) sequences.add_sizes(input.sizes(index));
+  return sequences;
+}
+
 }  // namespace
 
 ImportedWork::ImportedWork(const ProfilerEvents& events, const HostMarks& marks,
@@ -117,7 +137,7 @@ uint32_t ImportedWork::CountCall(const HostEvent& event, ImportedCall::Kind kind
 void ImportedWork::AddBatch(const ImportedCall& call) {
   const bool is_lookup = call.name() == "aten::embedding";
   const bool is_layer = is_lookup || call.name() == "aten::linear" || call.name().starts_with("aten::conv") ||
-                        call.kind() == ImportedCall::REGION;
+                        IsRecurrentLayer(call) || call.kind() == ImportedCall::REGION;
   const bool counts = call.scope() == ImportedCall::WITH_GRAD || marks_.backward_passes.empty();
   const int index = is_lookup ? 1 : 0;
   if (!is_layer || !counts || call.arguments_size() <= index || call.arguments(index).sizes_size() < 2)
@@ -136,6 +156,9 @@ void ImportedWork::AddEvent(const HostEvent& event) {
   if (parent != 0) CallOf(parent).set_host_ns(SaturatingSub(CallOf(parent).host_ns(), event.duration_ns()));
   awaits_batch_ |= event.is_node;
   if (awaits_batch_) AddBatch(CallOf(number));
+  if (awaits_batch_ || work_.batches().rbegin()->has_sequence_first_input()) return;
+  if (const std::optional<pb::Argument> input = SequenceFirstInputOf(CallOf(number)))
+    *work_.mutable_batches()->rbegin()->mutable_sequence_first_input() = *input;
 }
 
 void ImportedWork::AddLaunch(const ApiCall& launch) {

@@ -304,10 +304,12 @@ TextId Parser::Intern(std::string_view text) {
   return id;
 }
 
-// The values of other operators would only make their calls differ, as an index in a loop does.
+// The values give a convolution its strides, and a recurrent layer the order of its dimensions. Those of
+// other operators would only make their calls differ, as an index in a loop does.
 TextId Parser::InternArguments(const Fields& fields) {
   if (fields.shapes.empty()) return 0;
-  const std::string_view values = ContainsAny(fields.name, {"convolution"}) ? fields.values : "[]";
+  const bool needs_values = ContainsAny(fields.name, {"convolution", "::lstm", "::gru", "::rnn_"});
+  const std::string_view values = needs_values ? fields.values : "[]";
   return Intern(absl::StrFormat("[%s,%s,%s]", fields.shapes, fields.types, values));
 }
 

@@ -170,6 +170,10 @@ std::optional<OperatorWork> CountWork(const pb::Work::Call& call) {
 
 bool MayHideArithmetic(const pb::Work::Call& call) {
   const std::string& name = call.name();
+  // These functions of FSDP, DDP, DTensor, checkpoints and hooks compute nothing themselves.
+  if (ContainsAny(name, {"RegisterPostBackwardFunction", "_DDPSink", "Redistribute", "_ToTorchTensor",
+                         "_FromTorchTensor", "CheckpointFunction", "BackwardHookFunction"}))
+    return false;
   // PyTorch's own nodes only call operators, and their names end in a number or have a namespace.
   if (call.kind() == pb::Work::Call::NODE) return name.ends_with("Backward");
   if (call.kind() == pb::Work::Call::REGION) return name != "record_param_comms";

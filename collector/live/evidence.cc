@@ -17,8 +17,13 @@ void Snapshot(const Job& job, WatchedProcess& rank, const RecordSink& sink) {
   sink(record);
 }
 
-// The summary needs a few profiles, whatever the findings ask for. A finding always asks for the first.
+// The summary needs a few profiles, whatever the findings ask for. Once there are steps, a finding asks for
+// the first.
 bool IsWantedForWork(Evidence evidence, const Rank& rank) {
+  // A script that only evaluates may still make an optimizer, and then end before its batches count as steps.
+  constexpr uint64_t kProfilesOfWaitingBatches = 2;
+  if (rank.pulse.has_waiting_batches())
+    return evidence == Evidence::kCallProfile && rank.profiles < kProfilesOfWaitingBatches;
   const Evidence of_a_step = rank.history.runs_inference() ? Evidence::kCallProfile : Evidence::kStepProfile;
   return evidence == of_a_step && rank.profiles > 0 && rank.history.window().steps > 0 &&
          rank.work.WantsMore(rank.history);

@@ -1,5 +1,7 @@
 #include "collector/render/run_changes.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -59,11 +61,25 @@ std::vector<ChangedPart> ChangedValidationLines(const RunData& before, const Run
   return ChangedParts(a, b, min_change_s);
 }
 
-std::vector<HotSpot> ModuleSpots(const RunData& run) {
+std::vector<ModulePart> ModulesOf(const RunData& run) {
   const std::optional<StepWork> work = WorkOfFocus(run);
-  if (!work) return {};
+  return work ? WorkByModule(run.timeline().stacks(), *work) : std::vector<ModulePart>();
+}
+
+// Compiled code hides the parts of a module, which must not look as if they had become free. So a module's
+// parts are left out where the other run shows it without any.
+std::vector<HotSpot> ModuleSpots(const RunData& run, const RunData& other) {
+  const std::vector<ModulePart> of_other = ModulesOf(other);
+  absl::flat_hash_set<std::string> without_parts;
+  for (size_t index = 0; index < of_other.size(); ++index) {
+    if (index + 1 == of_other.size() || of_other[index + 1].depth <= of_other[index].depth)
+      without_parts.insert(of_other[index].name);
+  }
   std::vector<HotSpot> spots;
-  for (const ModulePart& module : WorkByModule(run.timeline().stacks(), *work)) {
+  uint32_t max_depth = UINT32_MAX;
+  for (const ModulePart& module : ModulesOf(run)) {
+    if (module.depth > max_depth) continue;
+    max_depth = without_parts.contains(module.name) ? module.depth : UINT32_MAX;
     spots.push_back({.name = module.Label(),
                      .source = module.line != nullptr ? run.timeline().Place(*module.line) : "",
                      .identity = module.Label(),
@@ -144,7 +160,7 @@ RunChanges::RunChanges(const RunData& before, const RunData& after)
   // Modules and operators are compared only between traces of one kind. A profiler's names modules by their
   // classes, and has the operators of every step.
   if (before.timeline().source().sees_every_operator() == after.timeline().source().sees_every_operator()) {
-    modules = ChangedSpots(ModuleSpots(before), ModuleSpots(after), min_change_s);
+    modules = ChangedSpots(ModuleSpots(before, after), ModuleSpots(after, before), min_change_s);
     operators = ChangedSpots(HotOperators(before.timeline(), a, before.OperatorsOf(a)),
                              HotOperators(after.timeline(), b, after.OperatorsOf(b)), min_change_s);
   }

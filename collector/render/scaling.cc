@@ -78,8 +78,8 @@ Section ScalingSection(const RunData& before, const RunData& after) {
   const double pace =
       Share(TypicalSteps(*few.focus()).StepSeconds(), TypicalSteps(*many.focus()).StepSeconds());
   Section section{absl::StrFormat("From %s to %d", FormatCount(WorldSize(few), "rank"), WorldSize(many))};
-  const StepWork of_few = WorkOfFocus(few).value_or(StepWork());
-  const StepWork of_many = WorkOfFocus(many).value_or(StepWork());
+  const StepWork of_few = WorkOfMeanRank(few);
+  const StepWork of_many = WorkOfMeanRank(many);
   const double batch_factor =
       of_few.samples_vary || of_many.samples_vary ? 0 : Share(of_many.samples, of_few.samples);
   section.lines.push_back(

@@ -21,9 +21,30 @@ std::optional<StepWork> WorkOfFocus(const RunData& run) {
   return MeanStepWork(*run.focus(), TypicalSteps(*run.focus()));
 }
 
+StepWork WorkOfMeanRank(const RunData& run) {
+  StepWork mean = WorkOfFocus(run).value_or(StepWork());
+  double ranks = 0;
+  double samples = 0;
+  double flops = 0;
+  for (const Rank* rank : run.ranks()) {
+    if (rank->info.attempt() != run.focus()->info.attempt()) continue;
+    const std::optional<StepWork> work = MeanStepWork(*rank, TypicalSteps(*rank));
+    if (!work) continue;
+    ++ranks;
+    samples += work->samples;
+    flops += work->flops;
+    mean.samples_vary |= work->samples_vary;
+    mean.varies |= work->varies;
+    mean.is_lower_bound |= work->is_lower_bound;
+  }
+  mean.samples = Share(samples, ranks);
+  mean.flops = Share(flops, ranks);
+  return mean;
+}
+
 Throughput CompareThroughput(const RunData& before, const RunData& after, const StepChanges& changes) {
-  const StepWork a = WorkOfFocus(before).value_or(StepWork());
-  const StepWork b = WorkOfFocus(after).value_or(StepWork());
+  const StepWork a = WorkOfMeanRank(before);
+  const StepWork b = WorkOfMeanRank(after);
   const bool has_samples = a.samples > 0 && b.samples > 0 && !a.samples_vary && !b.samples_vary;
   const auto is_exact = [](const StepWork& work) { return work.flops > 0 && !work.varies; };
   const bool has_operations =

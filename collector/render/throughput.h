@@ -25,6 +25,9 @@ struct Throughput {
 };
 
 std::optional<StepWork> WorkOfFocus(const RunData& run);
+// Returns the focus's work with the mean samples and operations of all ranks, whose batches may differ.
+// Figures that are unknown are 0.
+StepWork WorkOfMeanRank(const RunData& run);
 
 Throughput CompareThroughput(const RunData& before, const RunData& after, const StepChanges& changes);
 

@@ -65,7 +65,7 @@ void AddWorkJson(const RankView& view, Json& json) {
                         {"type", part.type},
                         {"depth", part.depth},
                         {"instances", part.instances},
-                        {"parameters", part.parameters}};
+                        {"parameters", work->parameters > 0 ? Json(part.parameters) : Json()}};
     json["modules"].push_back(WithCosts(names, *work, part, part.line));
   }
   const std::vector<LinePart> lines = WorkByLine(view.stacks(), *work);

@@ -171,6 +171,7 @@ void ProcessSteps::AddPulse(const pb::Record& raw) {
   pb::Pulse& pulse = *record.mutable_pulse();
   pulse.set_phase(CurrentPhase());
   pulse.set_built_graph(assembler_.splitter().built_graph());
+  pulse.set_has_waiting_batches(assembler_.HasWaitingBatches());
   pulse.set_last_boundary_ns(last_boundary_ns());
   if (const std::optional<pb::UnusedPasses> unused = updates_.Unused())
     *pulse.mutable_unused_passes() = *unused;

@@ -99,6 +99,11 @@ bool StepAssembler::HasWaitedForTraining() const {
   return waited_ns >= kPatienceWithOptimizer && !splitter_.built_graph() && !splitter_.has_rollouts();
 }
 
+bool StepAssembler::HasWaitingBatches() const {
+  return !trains_ && !splitter_.built_graph() && splitter_.waiting_batches() >= kMinInferenceBatches &&
+         SaturatingSub(last_boundary_ns_, first_batch_ns_) >= kPatienceWithoutOptimizer;
+}
+
 void StepAssembler::ConfirmProvisionalSteps(bool is_last) {
   has_provisional_steps_ = true;
   if (!trains_) {

@@ -61,6 +61,8 @@ class StepAssembler {
   bool trains() const { return trains_; }
   // Whether a backward pass has begun since the last optimizer.
   bool awaits_update() const { return backward_since_optimizer_; }
+  // Whether batches would count as steps by now, had the job not made an optimizer.
+  bool HasWaitingBatches() const;
   uint64_t last_boundary_ns() const { return last_boundary_ns_; }
 
   std::optional<uint64_t> leading_optimizer() const { return leading_optimizer_; }

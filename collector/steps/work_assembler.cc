@@ -96,8 +96,10 @@ void WorkAssembler::WriteFirst() {
   }
   const uint32_t next_id = wire::IdOfWorkCall(work.number() + 1, 1);
   absl::erase_if(kernel_ns_, [&](const auto& entry) { return entry.first < next_id; });
-  // The compiler runs operators of its own, on tensors that have no elements.
-  if (!waiting.compiles) sink_(waiting.record);
+  // The compiler runs operators of its own, on tensors that have no elements. A validation before the first
+  // step is profiled in case no training follows.
+  const bool is_of_validation = work.backward_passes() == 0 && work.holds_other_calls();
+  if (!waiting.compiles && !is_of_validation) sink_(waiting.record);
 }
 
 void WorkAssembler::Finish() {

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from gpu_job import mode
 from harness import Run, python_path, stallwatch, train
+from observed_job import ObservedJob
 from recorded import SMALL_JOB, Recorded, wait_for_records
 
 MODELS = {"PYTHONPATH": python_path(Path(__file__).parent)}
@@ -203,6 +204,21 @@ def test_inference_and_a_layer_that_has_the_sequence_first(tmp_path):
     assert (work["samples"], work["flops"]) == (3, 2 * 33 * 4 * 8 * (4 + 8))
 
 
+def test_evaluating_with_an_optimizer_that_is_never_used(tmp_path):
+    script = """
+        optimizer = torch.optim.SGD(model.parameters(), lr=0)
+        with torch.no_grad():
+            for _ in wanted("profile"):
+                model(x)
+    """
+    with ObservedJob(tmp_path, SMALL_JOB, script) as run:
+        run.await_record("work")
+        assert not run.runs.exists(), "the profile came only once the batches counted as steps"
+        (tmp_path / "enough of profile").touch()
+        run.finish()
+    assert (run.rank["work"]["samples"], run.rank["work"]["flops"]) == (8, 2 * 2 * 8 * 16 * 32)
+
+
 def test_time_in_code_that_cannot_be_counted_makes_the_count_a_bound(tmp_path):
     script = """
         class Extension(torch.autograd.Function):
@@ -257,6 +273,7 @@ def test_padding_is_measured_in_ids_but_not_in_masks_or_labels(tmp_path):
         for row, length in enumerate([4, 8, 12, 16]):
             right[row, :length] = torch.arange(1, length + 1)
         batches = [right, right.flip(1).int(), right.t(), (right > 0).long(), torch.arange(80).view(2, 40)]
+        batches.append(torch.arange(120).view(3, 40) * 7 % 100)
         for _ in wanted("work"):
             right.masked_fill(right == 0, -100).to(torch.int32)
             sum(words(batch).sum() for batch in batches).backward()
@@ -264,7 +281,7 @@ def test_padding_is_measured_in_ids_but_not_in_masks_or_labels(tmp_path):
     calls = Recorded(profiled(tmp_path, script)).all("work")[0].calls
     ids = [call.arguments[1] for call in calls if call.name == b"aten::embedding"]
     measured = [(each.padding_per_mille, each.longest_row, each.is_sequence_first) for each in ids]
-    assert measured == [(750, 16, False), (750, 16, False), (750, 16, True), (0, 0, False), (0, 0, False)]
+    assert measured == [(750, 16, False), (750, 16, False), (750, 16, True), *2 * [(0, 0, False)], (0, 40, False)]
     assert {call.arguments[0].longest_row for call in calls if call.name == b"aten::to"} == {0}
 
 
@@ -294,6 +311,7 @@ def test_a_profiler_trace_with_shapes_gets_the_same_figures(tmp_path):
     assert (rank["work"]["flops"], rank["work"]["samples"]) == (pytest.approx(flops), 4)
     flops_by_module = {each["name"]: each["flops"] for each in rank["modules"]}
     assert flops_by_module["Sequential.ConvTranspose2d"] == pytest.approx(flops_of_up)
+    assert {each["parameters"] for each in rank["modules"]} == {None}
     page = stallwatch("report", "--html", "-", tmp_path / "trace.json").stdout
     assert "<code>ConvTranspose2d</code>" in page and "<title>aten::convolution float32[4, " in page
 
@@ -306,3 +324,22 @@ def test_a_profiler_trace_with_shapes_gets_the_same_figures(tmp_path):
         (tmp_path / "saved.json").write_text(json.dumps(trace))
         (saved,) = json.loads(stallwatch("report", "--json", tmp_path / "saved.json").stdout)["ranks"]
         assert saved["work"] == rank["work"]
+
+
+def test_a_profiler_trace_has_the_samples_of_models_that_take_the_sequence_first(tmp_path):
+    script = """
+        for batch_first in (False, True):
+            models = [nn.TransformerEncoderLayer(8, 2, 8, batch_first=batch_first), nn.GRU(8, 8, batch_first=batch_first)]
+            for model in models:
+                with torch.profiler.profile(record_shapes=True) as profiler:
+                    for _ in range(4):
+                        model(torch.ones(11, 3, 8))[0].sum().backward()
+                profiler.export_chrome_trace(f"{type(model).__name__}-{batch_first}.json")
+    """
+    train(tmp_path, script, watched=False)
+    for kind in ("TransformerEncoderLayer", "GRU"):
+        for batch_first, samples in ((False, 3), (True, 11)):
+            (rank,) = json.loads(stallwatch("report", "--json", tmp_path / f"{kind}-{batch_first}.json").stdout)[
+                "ranks"
+            ]
+            assert rank["work"]["samples"] == samples, (kind, batch_first)

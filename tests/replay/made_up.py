@@ -30,16 +30,21 @@ def frame(function: str, source: str = "", line: int = 1, file: str = "train.py"
 
 
 class MadeUpRun:
-    """A run of one rank. Its first step starts training, and so is not steady."""
+    """A run, by default of one rank. Its first step starts training, and so is not steady."""
 
     def __init__(self):
         self.records, self.frames, self.stacks = [], {}, {}
-        self.time_ns, self.steps = 10**9, 0
+        self.time_ns, self.steps, self.process = 10**9, 0, 1
         self.add(run={"has_findings": True})
         self.add(process_info={"pid": 1})
 
     def add(self, **body):
-        self.records.append({"time_ns": self.time_ns, "process": 1, **body})
+        self.records.append({"time_ns": self.time_ns, "process": self.process, **body})
+
+    def begin_rank(self, rank: int, world_size: int):
+        """Gives the records that follow to that rank, in a run of several."""
+        self.time_ns, self.steps, self.process = 10**9, 0, rank + 1
+        self.add(process_info={"pid": rank + 1, "rank": rank, "world_size": world_size})
 
     def stack(self, *frames: tuple) -> int:
         """Returns the id of the stack that has these frames, outermost first."""

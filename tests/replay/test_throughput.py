@@ -49,6 +49,27 @@ def test_batches_that_vary_are_compared_by_their_steps(made_up):
     assert "or other shapes, about " in stallwatch("report", before).stdout
 
 
+def test_ranks_with_uneven_batches_each_count_with_their_own(made_up, tmp_path):
+    run = MadeUpRun()
+    for rank, samples in enumerate([32, 64]):
+        run.begin_rank(rank, 2)
+        for _ in range(200):
+            run.step(forward=10)
+        run.work(samples, {"body": 10})
+    changes = json.loads(stallwatch("diff", "--json", made_up(), run.save(tmp_path / "trace.swt")).stdout)
+    assert changes["throughput"]["work_factor"] == 3
+
+
+def test_modules_that_compiled_code_hides_have_not_become_free(made_up, tmp_path):
+    run = MadeUpRun()
+    for _ in range(200):
+        run.step(forward=5)
+    run.work(32, {"body": 5})
+    run.records[-1]["work"]["calls"][0]["module"] = 1
+    changes = json.loads(stallwatch("diff", "--json", made_up(), run.save(tmp_path / "trace.swt")).stdout)
+    assert [module["name"] for module in changes["modules"]] == ["Net"]
+
+
 def test_json_names_the_module_and_the_library_that_changed(made_up):
     changes = json.loads(stallwatch("diff", "--json", made_up(), made_up(version="1.1", body=8, head=12)).stdout)
     assert changes["throughput"] == {

@@ -2,8 +2,8 @@
 //
 // The shim measures the padding while the ids are in the host's memory. The time that shorter rows would save
 // comes from the operators whose tensors have the batch's length, and from attention, which has it twice. The
-// detector must not flag a model that packs its sequences, a mask or labels, or one batch that happens to be
-// short.
+// detector must not flag a model that packs its sequences, a mask or labels, one batch that happens to be
+// short, or one short input beside a full one.
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
@@ -26,6 +26,7 @@ constexpr double kPaddingOfGroupedRows = 1.1;
 constexpr double kLeastOperatorNs = 4 * kMicrosecond;
 
 struct PaddedBatch {
+  const pb::Argument& Ids() const { return lookup->call->arguments(1); }
   double MeanRow() const { return (1 - share) * length; }
 
   const StepCall* lookup = nullptr;
@@ -57,18 +58,26 @@ PaddedBatch MeasureBatch(const StepCall& lookup, std::span<const StepCall> calls
           static_cast<double>(measured->longest_row())};
 }
 
-// Returns the batch with the most padding in the profile.
-PaddedBatch MostPaddedBatch(std::span<const StepCall> calls) {
-  PaddedBatch most;
+// Returns the batch with the most padding in the profile, followed by the others of its shape. Those are a
+// model's further inputs, such as the source beside a target, and their operators cannot be told from its
+// own.
+std::vector<PaddedBatch> MostPaddedBatches(std::span<const StepCall> calls) {
+  std::vector<PaddedBatch> batches;
   for (const StepCall& call : calls) {
     const pb::Work::Call& lookup = *call.call;
     if (lookup.name() != "aten::embedding" || lookup.arguments_size() < 2 ||
         lookup.arguments(1).sizes_size() != 2)
       continue;
-    const PaddedBatch batch = MeasureBatch(call, calls);
-    if (batch.share * batch.rows * batch.length > most.share * most.rows * most.length) most = batch;
+    if (const PaddedBatch batch = MeasureBatch(call, calls); batch.lookup != nullptr)
+      batches.push_back(batch);
   }
-  return most;
+  std::ranges::stable_sort(batches, std::greater(),
+                           [](const PaddedBatch& each) { return each.share * each.rows * each.length; });
+  if (batches.empty() || batches.front().share == 0) return {};
+  const auto& sizes = batches.front().Ids().sizes();
+  std::erase_if(batches,
+                [&](const PaddedBatch& each) { return !std::ranges::equal(each.Ids().sizes(), sizes); });
+  return batches;
 }
 
 // Returns how often the tensor has the batch's length: never, once, or twice as attention's scores do. A
@@ -115,13 +124,18 @@ std::optional<Finding> DetectPadding(const RankView& view) {
   double saved_by_cutting_ns = 0;
   double saved_by_grouping_ns = 0;
   for (const std::span<const StepCall> calls : profiles) {
-    const PaddedBatch batch = MostPaddedBatch(calls);
-    if (batch.lookup == nullptr) continue;
-    latest = batch;
-    share += batch.share / profiles.size();
-    saved_by_cutting_ns += SavedByRowsOf(batch.longest_row, batch, calls);
-    saved_by_grouping_ns +=
-        SavedByRowsOf(std::min(batch.longest_row, kPaddingOfGroupedRows * batch.MeanRow()), batch, calls);
+    const std::vector<PaddedBatch> batches = MostPaddedBatches(calls);
+    if (batches.empty()) continue;
+    latest = batches.front();
+    double lookups = 0;
+    for (const PaddedBatch& batch : batches) lookups += batch.lookup->count;
+    for (const PaddedBatch& batch : batches) {
+      const double weight = Share(batch.lookup->count, lookups);
+      const double grouped_row = std::min(batch.longest_row, kPaddingOfGroupedRows * batch.MeanRow());
+      share += weight * batch.share / profiles.size();
+      saved_by_cutting_ns += weight * SavedByRowsOf(batch.longest_row, batch, calls);
+      saved_by_grouping_ns += weight * SavedByRowsOf(grouped_row, batch, calls);
+    }
   }
   // On a CPU more profiles come soon. Those with kernel times are minutes apart.
   const bool has_seen_enough = profiles.size() > 1 || view.rank.UsesGpu();
@@ -138,7 +152,7 @@ std::optional<Finding> DetectPadding(const RankView& view) {
   finding.location = PlaceOf(view.stacks(), latest.lookup->call->stack());
   finding.notes.push_back(absl::StrFormat(
       "the ids are %s; in the last batch that was read, the mean row has %.0f tokens and the longest %.0f",
-      DescribeTensor(latest.lookup->call->arguments(1)), latest.MeanRow(), latest.longest_row));
+      DescribeTensor(latest.Ids()), latest.MeanRow(), latest.longest_row));
   Advise(
       finding, view, *cost,
       cuts

@@ -18,6 +18,7 @@
 #include "collector/ledger/host_charges.h"
 #include "collector/ledger/operator_lines.h"
 #include "collector/ledger/verdict.h"
+#include "collector/timeline/gpu_time.h"
 #include "collector/timeline/lines.h"
 #include "collector/timeline/step_time.h"
 
@@ -121,8 +122,10 @@ Finding ReportOneSink(const RankView& view, const StepAggregate& steps,
       absl::StrFormat("%s %s takes %s", NameSink(view, sink),
                       MayAwaitRequests(view, sink) ? "between calls of the model" : WhereInStep(sink),
                       DescribeShareOfStep(steps, sink.ns));
+  // On a busy machine, code that no longer runs does not wait for a core either.
+  const double slowness = sink.Computes() ? HostSlowness(steps) : 1;
   Advise(finding, view, cost, DescribeSink(finding, view, sink),
-         GainOfRemovingNs(view, cost, sink.ns + sink.garbage_ns));
+         GainOfRemovingNs(view, cost, ClampToU64(slowness * (sink.ns + sink.garbage_ns))));
   if (MayAwaitRequests(view, sink)) {
     finding.severity = Severity::kNote;
     finding.speedup = 0;

@@ -134,7 +134,6 @@ uint32_t ListModule(const Object& module, uint32_t parent, std::string_view name
   tree.kin[tree.module_count] = {.type = module.get()->type,
                                  .callers = callers,
                                  .previous_sibling = tree.kin[parent].last_child,
-
                                  .is_sequence_first = module.Attribute("batch_first").IsFalse()};
   tree.kin[parent].last_child = tree.module_count;
   return tree.module_count;

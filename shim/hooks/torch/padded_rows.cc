@@ -88,6 +88,20 @@ Padding PaddingAtEnd(IdRows ids) {
   return {1 - 1.0 * tokens / (ids.rows * ids.length), longest_row};
 }
 
+// Text without any padding changes its id at most places, and not by one as positions do.
+bool IsFullOfText(IdRows ids) {
+  ids.length = std::min(ids.length, kMaxIdsRead);
+  ids.rows = std::min(ids.rows, kMaxIdsRead / ids.length);
+  int64_t jumps = 0;
+  for (int64_t row = 0; row < ids.rows; ++row) {
+    for (int64_t place = 1; place < ids.length; ++place) {
+      const uint64_t rise = static_cast<uint64_t>(ids.At(row, place)) - ids.At(row, place - 1);
+      jumps += rise > 1 ? 1 : 0;
+    }
+  }
+  return jumps > kMinShareOfChanges * ids.rows * (ids.length - 1);
+}
+
 }  // namespace
 
 void MeasurePadding(const TensorView& tensor, ArgumentRecord& record) {
@@ -110,6 +124,7 @@ void MeasurePadding(const TensorView& tensor, ArgumentRecord& record) {
       record.is_sequence_first = is_sequence_first;
     }
   }
+  if (most.longest_row == 0 && IsFullOfText(as_given)) most.longest_row = as_given.length;
   record.padding_per_mille = static_cast<uint16_t>(1000 * most.share);
   record.longest_row = most.longest_row;
 }

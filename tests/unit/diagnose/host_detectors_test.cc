@@ -46,6 +46,19 @@ TEST_CASE("a lasting slowness is alerted when it begins, gets much worse and end
   CHECK(run.Alerts() == Texts{"ended[data-starved]"});
 }
 
+TEST_CASE("a sink that computes promises the same gain where the job waits for a core") {
+  Script run;
+  run.pulse.set_run_queue_ns(GENERATE(0, 100) * kMillisecond);
+  for (int step = 0; step < 100; ++step) {
+    run.in_operator = step % 4 == 0 ? pb::OPERATOR_INSIDE : pb::OPERATOR_OUTSIDE;
+    run.Steps(1, {{pb::PHASE_FORWARD, 100}});
+  }
+  const std::vector<Finding> findings = run.Findings();
+  const auto sink = std::ranges::find(findings, "time-sink", &Finding::id);
+  REQUIRE(sink != findings.end());
+  CHECK(sink->speedup == Approx(4).epsilon(0.05));
+}
+
 TEST_CASE("too few steps, too little time and two bad batches are no lasting slowness") {
   Script few;
   few.Steps(4, Step(pb::PHASE_DATA, 900));

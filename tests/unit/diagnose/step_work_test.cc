@@ -73,6 +73,23 @@ TEST_CASE("an operator counts once, whether or not it has called itself again") 
   CHECK(script.Flops() == Approx(5 * 2e6));
 }
 
+TEST_CASE("a custom function may hide arithmetic, but not those that PyTorch's wrappers add") {
+  const auto [name, may_hide] = GENERATE(table<std::string, bool>({{"FlashAttnFunc", true},
+                                                                   {"RegisterPostBackwardFunction", false},
+                                                                   {"_DDPSink", false},
+                                                                   {"Redistribute", false}}));
+  ProfiledScript script;
+  pb::Work& work = script.Profile();
+  AddProduct(work, 1, 10);
+  pb::Work::Call& node = *work.add_calls();
+  node.set_name(name + "Backward");
+  node.set_kind(pb::Work::Call::NODE);
+  node.set_scope(pb::Work::Call::BACKWARD);
+  node.set_count(1);
+  node.set_host_ns(10 * kMillisecond);
+  CHECK(script.Work().value_or(StepWork()).is_lower_bound == may_hide);
+}
+
 TEST_CASE("a validation's calls are no work of a step, and a teacher's are") {
   ProfiledScript script;
   for (const bool validates : {true, false, true}) {

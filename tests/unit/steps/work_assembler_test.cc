@@ -17,6 +17,7 @@ struct WorkFixture {
     record.mutable_work()->set_number(kNumber);
     record.mutable_work()->set_part(part);
     record.mutable_work()->add_calls();
+    record.mutable_work()->set_backward_passes(backward_passes);
     record.mutable_work()->set_duration_ns(is_last ? 100 : 0);
     assembler.Add(record);
   }
@@ -45,6 +46,7 @@ struct WorkFixture {
     assembler.Add(record);
   }
 
+  uint32_t backward_passes = 1;
   std::vector<pb::Work> written;
   WorkAssembler assembler{[](uint32_t kernel) { return kernel == kCollective; },
                           [this](const pb::Record& record) { written.push_back(record.work()); }};
@@ -86,6 +88,14 @@ TEST_CASE_METHOD(WorkFixture, "a profile that has lost a part is dropped") {
   Step(210);
   assembler.Finish();
   CHECK(written.empty());
+}
+
+TEST_CASE_METHOD(WorkFixture, "a profile of one call is kept for inference, and dropped for validation") {
+  const pb::Phase phase = GENERATE(pb::PHASE_FORWARD, pb::PHASE_EVAL);
+  backward_passes = 0;
+  Profile();
+  Step(210, phase);
+  CHECK(written.size() == (phase == pb::PHASE_FORWARD ? 1 : 0));
 }
 
 TEST_CASE_METHOD(WorkFixture,
