@@ -329,8 +329,8 @@ def test_a_profiler_trace_with_shapes_gets_the_same_figures(tmp_path):
 def test_a_profiler_trace_has_the_samples_of_models_that_take_the_sequence_first(tmp_path):
     script = """
         for batch_first in (False, True):
-            models = [nn.TransformerEncoderLayer(8, 2, 8, batch_first=batch_first), nn.GRU(8, 8, batch_first=batch_first)]
-            for model in models:
+            attention = nn.TransformerEncoderLayer(8, 2, 8, batch_first=batch_first)
+            for model in (attention, nn.GRU(8, 8, batch_first=batch_first)):
                 with torch.profiler.profile(record_shapes=True) as profiler:
                     for _ in range(4):
                         model(torch.ones(11, 3, 8))[0].sum().backward()
@@ -339,7 +339,6 @@ def test_a_profiler_trace_has_the_samples_of_models_that_take_the_sequence_first
     train(tmp_path, script, watched=False)
     for kind in ("TransformerEncoderLayer", "GRU"):
         for batch_first, samples in ((False, 3), (True, 11)):
-            (rank,) = json.loads(stallwatch("report", "--json", tmp_path / f"{kind}-{batch_first}.json").stdout)[
-                "ranks"
-            ]
+            report = stallwatch("report", "--json", tmp_path / f"{kind}-{batch_first}.json")
+            (rank,) = json.loads(report.stdout)["ranks"]
             assert rank["work"]["samples"] == samples, (kind, batch_first)
