@@ -53,6 +53,9 @@ class Sites {
     return found != loops_.end() ? found->second : 0;
   }
 
+  // Returns whether the line calls an operator of any size as often as a loop does.
+  bool Repeats(uint32_t site) const { return repeating_.contains(site); }
+
  private:
   using Loop = std::pair<uint32_t, uint32_t>;  // a function, and the first line of a loop in it or 0
 
@@ -108,7 +111,9 @@ class Sites {
   void NoteProfile(const RankView& view, const pb::NodeProfile& profile, uint64_t passes) {
     for (const pb::NodeProfile::Group& group : profile.operators()) {
       NoteCallers(group.stack(), /*in_torch=*/true);
-      if (group.count() < kMinOperatorsOfLoop * passes || !IsTinyOperator(view, group)) continue;
+      if (group.count() < kMinOperatorsOfLoop * passes) continue;
+      if (const std::optional<uint32_t> site = Of(group.stack())) repeating_.insert(*site);
+      if (!IsTinyOperator(view, group)) continue;
       if (const std::optional<uint32_t> caller = DirectCaller(group.stack()))
         loops_[LoopOf(*caller)] = std::max<uint64_t>(loops_[LoopOf(*caller)], group.count());
     }
@@ -116,6 +121,7 @@ class Sites {
 
   const Stacks& stacks_;
   absl::flat_hash_set<uint32_t> calls_torch_;
+  absl::flat_hash_set<uint32_t> repeating_;
   absl::flat_hash_map<Loop, uint64_t> loops_;
 };
 
@@ -169,7 +175,12 @@ std::vector<Sink> FindSinks(const RankView& view, const Ledger& ledger,
   // Time that belongs to no function makes one sink for each account.
   absl::btree_map<Account, Sink> by_account;
   absl::flat_hash_map<uint32_t, uint64_t> garbage_ns;
+  absl::flat_hash_map<uint32_t, uint64_t> repeated_math_ns;
   for (const LedgerEntry& entry : ledger.entries) {
+    if (entry.account == Account::kMath) {
+      const std::optional<uint32_t> caller = sites.Of(entry.stack);
+      if (caller && sites.Repeats(*caller)) repeated_math_ns[stacks.FunctionAt(*caller)] += entry.ns;
+    }
     if (entry.account == Account::kGc) {
       const std::optional<uint32_t> cause = sites.Of(entry.stack);
       if (cause && sites.LoopCount(*cause) > 0) garbage_ns[stacks.FunctionAt(*cause)] += entry.ns;
@@ -199,6 +210,7 @@ std::vector<Sink> FindSinks(const RankView& view, const Ledger& ledger,
   for (auto& [function, sink] : by_function) {
     Summarise(sink);
     sink.garbage_ns = garbage_ns[function];
+    sink.repeated_math_ns = repeated_math_ns[function];
     sink.is_librarys_own = 2 * librarys_own_ns[function] > sink.ns;
     sinks.push_back(std::move(sink));
   }
@@ -213,6 +225,11 @@ std::vector<Sink> FindSinks(const RankView& view, const Ledger& ledger, pb::Phas
 KindOfTime KindOf(const RankView& view, const Sink& sink) {
   return {sink.account, sink.phase, view.stacks().Activities(sink.stack), sink.loop_count > 0,
           view.rank.UsesGpu()};
+}
+
+// A loop's time is split between dispatching and Python by chance, and its fix is the same.
+bool IsLoopOfOperators(const Sink& sink) {
+  return sink.loop_count > 0 && 3 * Ledger{sink.entries}.ByAccount()[Account::kOverhead] >= sink.ns;
 }
 
 bool StandsOut(const Sink& sink, double share, const StepAggregate& steps) {

@@ -51,6 +51,8 @@ struct Sink {
   // This is the time of the garbage collections that such a loop has set off. It is not part of `ns`, but
   // removing the loop would save it too.
   uint64_t garbage_ns = 0;
+  // This is the time of the large operators that the function repeats as often. It is not part of `ns`.
+  uint64_t repeated_math_ns = 0;
   std::vector<LedgerEntry> entries;
 };
 
@@ -61,6 +63,9 @@ std::vector<Sink> FindSinks(const RankView& view, const Ledger& ledger, pb::Phas
 
 // Returns the kind that most of the sink's time has.
 KindOfTime KindOf(const RankView& view, const Sink& sink);
+
+// Returns whether the sink is a loop of tiny operators, and not other work in a function that has one.
+bool IsLoopOfOperators(const Sink& sink);
 
 // Returns whether the sink is large enough, in time as well as in share, to be more than the bookkeeping that
 // any loop has. `share` is its part of `steps`.

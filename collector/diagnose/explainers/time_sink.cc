@@ -35,6 +35,8 @@ constexpr uint64_t kMaxStepsToAwaitProfile = 8;
 constexpr uint64_t kMaxWaitForProfileNs = 4 * kSecond;
 // One sink is named as the cause of a long rollout if it takes this share of it.
 constexpr double kMinSinkShareOfRollouts = 0.3;
+// A loop mostly computes if its large operators take this many times as long as all its overhead.
+constexpr double kFactorOfComputingLoop = 2;
 
 struct JudgedSink {
   Sink sink;
@@ -144,6 +146,24 @@ Finding ReportOneSink(const RankView& view, const StepAggregate& steps,
   return finding;
 }
 
+// Any recurrence has small operators between its products, and on a CPU most have no fused kernel to move to:
+// `nn.GRU` is no faster there than a loop over `nn.GRUCell`.
+bool IsLoopThatMostlyComputes(const RankView& view, const Sink& sink) {
+  return !view.rank.UsesGpu() && IsLoopOfOperators(sink) &&
+         sink.repeated_math_ns >= kFactorOfComputingLoop * sink.ns;
+}
+
+Finding ReportComputingLoop(const RankView& view, const StepAggregate& steps, const JudgedSink& loop) {
+  Finding finding = ReportOneSink(view, steps, {loop});
+  finding.severity = Severity::kNote;
+  finding.speedup = 0;
+  finding.notes.push_back("the loop's large operators take " +
+                          DescribeShareOfStep(steps, loop.sink.repeated_math_ns));
+  finding.help =
+      "if its turns do not depend on each other, run them as one batch; else there is little to win";
+  return finding;
+}
+
 Finding ReportSeveralSinks(const RankView& view, const StepAggregate& steps,
                            const std::vector<JudgedSink>& sinks) {
   Cost cost{&steps, 0, Severity::kWarning};
@@ -169,13 +189,16 @@ bool AwaitsProfile(const RankView& view, const Sink& sink) {
 
 std::optional<Finding> JudgeSinks(const RankView& view, const StepAggregate& steps) {
   if (!IsLongEnough(steps)) return std::nullopt;
-  const std::vector<JudgedSink> sinks = UnclaimedSinks(view, steps);
+  std::vector<JudgedSink> sinks = UnclaimedSinks(view, steps);
   if (sinks.empty() || AwaitsProfile(view, sinks.front().sink)) return std::nullopt;
   const double limit = view.thresholds().warning_share;
-  if (sinks.front().share >= limit) return ReportOneSink(view, steps, sinks);
+  const JudgedSink largest = sinks.front();
+  std::erase_if(sinks, [&](const JudgedSink& each) { return IsLoopThatMostlyComputes(view, each.sink); });
+  if (!sinks.empty() && sinks.front().share >= limit) return ReportOneSink(view, steps, sinks);
   const double together = std::accumulate(
       sinks.begin(), sinks.end(), 0.0, [](double sum, const JudgedSink& each) { return sum + each.share; });
   if (together >= kFactorOfSeveralCauses * limit) return ReportSeveralSinks(view, steps, sinks);
+  if (largest.share >= limit) return ReportComputingLoop(view, steps, largest);
   return std::nullopt;
 }
 
@@ -248,6 +271,7 @@ constexpr FindingType catalog::kTimeSink = {
         "A fifth of the time is Python, a loop of tiny operators or a wait in one function, or a third of it "
         "is in three such places, the loader and the garbage collector included. Computing for under 1 ms a "
         "step, or under 20 ms in a library's own code, must take half of the step. It is a note where "
+        "a loop on a CPU spends two thirds of its time in large operators, where "
         "inference waits between its calls outside a loop over a data set, where rollouts take a fifth of "
         "the time, or where one function takes a fifth of the run outside the steps: for 3 s if it is your "
         "own Python, and else for a minute.",

@@ -20,11 +20,6 @@ constexpr double kMinShareOfNamedPhase = 0.12;
 // A line with this share is the whole story, and no list is needed.
 constexpr double kShareOfOnlyLine = 0.85;
 
-// A loop's time is split between dispatching and Python by chance, and its fix is the same.
-bool IsLoopOfOperators(const Sink& sink) {
-  return sink.loop_count > 0 && 3 * Ledger{sink.entries}.ByAccount()[Account::kOverhead] >= sink.ns;
-}
-
 std::string_view FixOfAccount(Account account) {
   switch (account) {
     case Account::kSleep:
