@@ -1,6 +1,4 @@
 add_subdirectory(fake_gpu)
 add_subdirectory(unit)
 add_subdirectory(replay)
-if(STALLWATCH_SANITIZER STREQUAL "address")
-  add_subdirectory(fuzz)
-endif()
+add_subdirectory(fuzz)

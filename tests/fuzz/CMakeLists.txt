@@ -1,4 +1,5 @@
-# tools/fuzz builds and runs these.
+# tools/fuzz builds and runs these. Any other build has no libFuzzer to link them with, but still compiles them, so
+# that a change which breaks one is seen at once.
 add_library(fuzzer OBJECT fuzzer.cc)
 add_library(protobuf_mutator OBJECT protobuf_mutator.cc)
 target_include_directories(protobuf_mutator SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
@@ -8,9 +9,13 @@ add_library(every_report STATIC every_report.cc)
 target_link_libraries(every_report PUBLIC reports)
 
 function(add_fuzzer name)
-  add_executable(${name}_fuzzer ${name}_fuzzer.cc)
+  if(STALLWATCH_SANITIZER STREQUAL "address")
+    add_executable(${name}_fuzzer ${name}_fuzzer.cc)
+    target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name}_fuzzer OBJECT ${name}_fuzzer.cc)
+  endif()
   target_link_libraries(${name}_fuzzer PRIVATE fuzzer ${ARGN})
-  target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
 endfunction()
 
 add_fuzzer(stack)

@@ -3,7 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
-#include <cstring>
+#include <algorithm>
 #include <random>
 
 #include "tests/fuzz/every_report.h"
@@ -95,6 +95,6 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t roo
   for (uint32_t changes = 1 + random() % 8; changes > 0; --changes)
     stallwatch::ChangeNumberOrLine(text, random);
   if (text.size() > room || random() % 4 == 0) return LLVMFuzzerMutate(data, size, room);
-  std::memcpy(data, text.data(), text.size());
+  std::ranges::copy(text, data);
   return text.size();
 }

@@ -1,7 +1,7 @@
 // Mutates a protobuf message field by field, so that it still parses. It knows the wire format but no schema,
 // because the lite runtime has no reflection.
+#include <algorithm>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
@@ -107,6 +107,6 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t roo
   // An input takes milliseconds to run, so each tries several changes.
   for (uint64_t changes = 1 << (random() % 5); changes > 0; --changes) stallwatch::Mutate(message, random, 0);
   if (message.size() > room) return LLVMFuzzerMutate(data, size, room);
-  std::memcpy(data, message.data(), message.size());
+  std::ranges::copy(message, data);
   return message.size();
 }

@@ -7,6 +7,7 @@
 #include "collector/base/record_sink.h"
 #include "collector/trace/format.h"
 #include "collector/trace/trace_reader.h"
+#include "proto/clock.h"
 #include "proto/record_properties.h"
 #include "tests/fuzz/every_report.h"
 #include "tests/fuzz/fuzzer.h"
@@ -19,10 +20,11 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kLargestSeed = 8 << 10;
+constexpr uint64_t kRandomJobs = 8;
 
 fs::path WriteTrace(std::string_view input) {
   static const Scratch scratch;
-  const fs::path path = scratch / "trace.swt";
+  fs::path path = scratch / "trace.swt";
   fs::remove(path);
   if (input.starts_with(kTraceMagic.substr(0, 2))) return WriteBytes(path, input);
   ChunkFileWriter writer;
@@ -84,7 +86,8 @@ void Fuzz(std::string_view input) {
 
 std::vector<std::string> Seeds() {
   std::vector<std::string> seeds;
-  for (uint64_t seed = 0; seed < 8; ++seed) seeds.push_back(ToSeed(RandomJob(seed, 10)));
+  seeds.reserve(kRandomJobs);
+  for (uint64_t seed = 0; seed < kRandomJobs; ++seed) seeds.push_back(ToSeed(RandomJob(seed, 10)));
   std::vector<pb::Record> profiled = RandomJob(0, 10);
   const auto step = std::ranges::find_if(profiled, &pb::Record::has_step);
   *profiled.insert(step + 1, NewRecord(step->process(), step->time_ns()))->mutable_work() = SeedOfWork();
