@@ -53,8 +53,9 @@ def test_a_model_on_a_stream_of_the_second_gpu_is_marked_there(tmp_path):
     assert {event["device"] for event in truth(run, "event")} == {1}
 
 
-@pytest.mark.parametrize("gpu_mode", ["always", "off"])
-def test_a_model_that_spans_two_gpus_has_their_step_and_split(tmp_path, gpu_mode):
+# The second GPU is idle only at its first mark, so a delay before that mark must not shift its clock.
+@pytest.mark.parametrize(("gpu_mode", "first_event_us"), [("always", 0), ("off", 0), ("off", 50000)])
+def test_a_model_that_spans_two_gpus_has_their_step_and_split(tmp_path, gpu_mode, first_event_us):
     script = f"""
         model, x = mlp(64), torch.ones(32, 64).to("cuda:0")
         model[0].to("cuda:0"), model[-1].to("cuda:1")
@@ -66,7 +67,7 @@ def test_a_model_that_spans_two_gpus_has_their_step_and_split(tmp_path, gpu_mode
             optimizer.step()
         torch.cuda.synchronize("cuda:0"), torch.cuda.synchronize("cuda:1")
     """
-    run = train(tmp_path, script, gpu=SLOW, env=mode(gpu_mode))
+    run = train(tmp_path, script, gpu={**SLOW, "first_event_us": first_event_us}, env=mode(gpu_mode))
     assert {kernel["device"] for kernel in truth(run, "kernel")} == {0, 1}
     assert_paced_by_gpu(run)
 

@@ -25,6 +25,8 @@ constexpr int kUpdatesInRun = 2;
 constexpr uint64_t kBetweenReadings = 20 * kMillisecond;
 // Recording an event takes longer than this only if it waits in a full queue.
 constexpr uint64_t kLongestRecording = 100 * kMicrosecond;
+// An event is usually recorded within this time of its boundary.
+constexpr uint64_t kUsualDelay = 100 * kMicrosecond;
 
 struct Mark {
   CUevent event = nullptr;
@@ -112,6 +114,10 @@ bool Marks::Record(const MarkPlace& place, const GpuMarkRecord& record) {
 
   mark.place = place;
   mark.record = record;
+  // A mark can be far later than its boundary, as the first is while the driver's functions are looked up.
+  // The collector must know that, or it would set the GPU's clock early by as much. The usual delay is left
+  // out, since an idle GPU would seem to work during it.
+  if (begin_ns > record.boundary_ns + kUsualDelay) mark.record.unreached_ns = begin_ns - kUsualDelay;
   ++placed_;
   saved_ns_ -= kTimeForMark;
   return true;
@@ -135,7 +141,7 @@ CUresult Marks::Measure(Mark& mark, uint64_t now_ns) {
   if (!IsInUse(device)) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
   const InContext in_context(mark.place.context);
   CUresult result = driver.query_event(mark.event);
-  if (result == CUDA_ERROR_NOT_READY) mark.record.unreached_ns = now_ns;
+  if (result == CUDA_ERROR_NOT_READY) mark.record.unreached_ns = std::max(mark.record.unreached_ns, now_ns);
   if (result != CUDA_SUCCESS) return result;
 
   Mark& before = last_read_[device];

@@ -138,6 +138,7 @@ const Settings* Read() {
   settings->launch_cost = Variable("LAUNCH_US", "0").Number() * kMicrosecond;
   settings->cupti_launch_cost = Variable("CUPTI_LAUNCH_US", "0").Number() * kMicrosecond;
   settings->malloc_cost = Variable("MALLOC_US", "200").Number() * kMicrosecond;
+  settings->first_event_cost = Variable("FIRST_EVENT_US", "0").Number() * kMicrosecond;
   settings->pcie_bytes_per_ns = Variable("PCIE_GB_S", "25").Number(1e-6);
   settings->link_bytes_per_ns = Variable("LINK_GB_S", "100").Number(1e-6);
   settings->cupti = Variable("CUPTI", "on")

@@ -59,6 +59,7 @@ struct Settings {
   Nanos launch_cost;
   Nanos cupti_launch_cost;
   Nanos malloc_cost;
+  Nanos first_event_cost;
   double pcie_bytes_per_ns;
   double link_bytes_per_ns;
   CuptiState cupti;

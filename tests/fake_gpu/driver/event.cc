@@ -1,10 +1,12 @@
 // libcuda: events, and what a caller asks about captures before it uses one.
 #include <cuda.h>
 
+#include <atomic>
 #include <utility>
 
 #include "core/capture.h"
 #include "core/scheduler.h"
+#include "core/settings.h"
 #include "core/streams.h"
 #include "core/truth_log.h"
 #include "driver/call.h"
@@ -16,6 +18,8 @@ Event& EventOf(CUevent handle) { return *reinterpret_cast<Event*>(handle); }
 
 // Unlike the runtime, the driver makes no context for a thread that has none.
 cudaError_t Create(CUevent* handle, unsigned flags) {
+  static std::atomic<bool> has_made_one{false};
+  if (!has_made_one.exchange(true)) SpinFor(GetSettings().first_event_cost);
   *handle = reinterpret_cast<CUevent>(new Event{.flags = flags, .device = CurrentDevice()});
   return cudaSuccess;
 }
