@@ -114,9 +114,10 @@ bool Marks::Record(const MarkPlace& place, const GpuMarkRecord& record) {
 
   mark.place = place;
   mark.record = record;
-  // A mark can be far later than its boundary, as the first is while the driver's functions are looked up.
-  // The collector must know that, or it would set the GPU's clock early by as much. The usual delay is left
-  // out, since an idle GPU would seem to work during it.
+  // The collector aligns the GPU's clock with the host's by the earliest time at which the GPU can have
+  // passed this event. That is normally the boundary's time, but the event may be recorded much later: the
+  // first one waits while the driver's functions are looked up. The later time is then passed on, less the
+  // usual delay, which would otherwise be counted as work of an idle GPU.
   if (begin_ns > record.boundary_ns + kUsualDelay) mark.record.unreached_ns = begin_ns - kUsualDelay;
   ++placed_;
   saved_ns_ -= kTimeForMark;
