@@ -6,16 +6,10 @@
 #include <cmath>
 
 #include "collector/knowledge/tensor_types.h"
+#include "collector/ledger/count_coverage.h"
 
 namespace stallwatch {
 namespace {
-
-// The count is a lower bound if this much of the operators' time may hide arithmetic, or if less than the
-// second share is in operators that are counted.
-constexpr double kMinHidingShare = 0.15;
-constexpr double kMinCountedShare = 0.25;
-// Beyond this, even a lower bound would mislead, and none is given.
-constexpr double kMaxHidingForEachCounted = 10;
 
 // Only a profile with kernel times says where a GPU's time goes.
 std::vector<const WorkProfile*> BestProfiles(const Rank& rank) {
@@ -93,27 +87,6 @@ void ScaleCalls(StepWork& work, double factor_of_work, double drift) {
   }
 }
 
-enum class Coverage { kWhole, kMuch, kLittle };
-
-Coverage CoverageOfCount(const StepWork& work) {
-  double all_ns = 0;
-  double counted_ns = 0;
-  double hiding_ns = 0;
-  bool has_gap = false;
-  for (const StepCall& each : work.calls) {
-    // An operator that is reported twice has its work in the inner call.
-    const bool is_counted = each.facts->work || each.facts->is_within_counted || CountWork(*each.call);
-    const bool may_hide = !is_counted && MayHideArithmetic(*each.call);
-    has_gap |= each.profile->record.is_partial() || (may_hide && !work.has_times);
-    all_ns += each.own_ns;
-    counted_ns += is_counted ? each.own_ns : 0;
-    hiding_ns += may_hide ? each.own_ns : 0;
-  }
-  if (hiding_ns > kMaxHidingForEachCounted * counted_ns) return Coverage::kLittle;
-  const bool hides_much = hiding_ns > kMinHidingShare * all_ns || counted_ns < kMinCountedShare * all_ns;
-  return has_gap || hides_much ? Coverage::kMuch : Coverage::kWhole;
-}
-
 Arithmetic MainArithmetic(std::span<const StepCall> calls) {
   absl::btree_map<Arithmetic, double> flops = {{Arithmetic::kOther, 0}};
   for (const StepCall& call : calls) flops[call.arithmetic] += call.flops;
@@ -187,7 +160,7 @@ std::optional<StepWork> MeanStepWork(const Rank& rank, const StepAggregate& step
   const double factor_of_work = profiled_flops > 0 ? work.flops / profiled_flops : 1;
   ScaleCalls(work, factor_of_work,
              rank.UsesGpu() || steps.steps == 0 ? 1 : DriftSince(profiles, steps, factor_of_work));
-  const Coverage coverage = CoverageOfCount(work);
+  const Coverage coverage = CoverageOfCount(rank, work);
   if (coverage == Coverage::kLittle) work.flops = 0;
   // The replicas of nn.DataParallel run forward on threads that no profile sees.
   work.is_lower_bound = coverage != Coverage::kWhole || steps.phase_ns[pb::PHASE_ROLLOUT] > 0 ||

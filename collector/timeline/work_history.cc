@@ -45,6 +45,7 @@ std::vector<CallFacts> FindCallFacts(const pb::Work& work) {
     outer.host_ns += own.host_ns;
     outer.kernel_ns += own.kernel_ns;
     outer.takes_fallback |= own.takes_fallback || IsFallbackOperator(call.name());
+    outer.holds_counted |= own.holds_counted || CountWork(call).has_value();
     // Autocast and DTensor call an operator again from within it, with the tensors that are really used.
     if (work.calls(call.parent() - 1).name() == call.name()) repeats[call.parent() - 1] += call.count();
   }

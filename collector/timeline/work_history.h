@@ -17,6 +17,7 @@ struct CallFacts {
   std::optional<OperatorWork> work;
   uint64_t counted_calls = 0;  // These are the calls that did not repeat themselves.
   bool is_within_counted = false;
+  bool holds_counted = false;
   bool takes_fallback = false;  // It calls an operator that IsFallbackOperator knows.
   // These two include the calls inside this one.
   uint64_t host_ns = 0;

@@ -25,6 +25,14 @@ pb::Work::Call& AddProduct(pb::Work& work, int64_t rows, uint64_t count,
   return call;
 }
 
+void AddRegion(pb::Work& work, uint64_t milliseconds) {
+  pb::Work::Call& call = *work.add_calls();
+  call.set_name("CompiledFunction");
+  call.set_kind(pb::Work::Call::REGION);
+  call.set_count(1);
+  call.set_host_ns(milliseconds * kMillisecond);
+}
+
 struct ProfiledScript : Script {
   explicit ProfiledScript(uint32_t passes_in_step = 1) {
     backward_passes = passes_in_step;
@@ -88,6 +96,29 @@ TEST_CASE("a custom function may hide arithmetic, but not those that PyTorch's w
   node.set_count(1);
   node.set_host_ns(10 * kMillisecond);
   CHECK(script.Work().value_or(StepWork()).is_lower_bound == may_hide);
+}
+
+TEST_CASE("a count is withheld for what every profile shows, and not for a moment without a core") {
+  const auto [regions_ms, flops] =
+      GENERATE(table<std::vector<uint64_t>, double>({{{90}, 2e6}, {{90, 1, 90}, 2e6}, {{90, 90}, 0}}));
+  ProfiledScript script;
+  for (const uint64_t milliseconds : regions_ms) {
+    pb::Work& work = script.Profile();
+    AddRegion(work, milliseconds);
+    AddProduct(work, 1, 1);
+  }
+  CHECK(script.Flops() == Approx(flops));
+  CHECK(script.Work().value_or(StepWork()).is_lower_bound);
+}
+
+TEST_CASE("compiled code that leaves its products to PyTorch keeps its count, however long it takes") {
+  ProfiledScript script;
+  for (int profile = 0; profile < 3; ++profile) {
+    pb::Work& work = script.Profile();
+    AddRegion(work, 90);
+    AddProduct(work, 1, 1).set_parent(1);
+  }
+  CHECK(script.Flops() == Approx(2e6));
 }
 
 TEST_CASE("a validation's calls are no work of a step, and a teacher's are") {
