@@ -60,9 +60,12 @@ void WatchedProcess::Take(pb::Record& record, uint32_t ring) {
   if (record.has_failed_import()) stacks_.AddSource(*record.mutable_failed_import()->mutable_place(), pid_);
   // The first measurement is taken while the job still imports PyTorch, and leaves the cores' arithmetic
   // free.
-  if (record.has_versions() && number_ == 1) MeasureCoreFlopsPerSecond();
-  if (record.work().duration_ns() > 0)
-    record.mutable_work()->set_core_flops_per_s(MeasureCoreFlopsPerSecond());
+  if (record.has_versions() && number_ == 1) MeasureCoreSpeed();
+  if (record.work().duration_ns() > 0) {
+    const CoreSpeed speed = MeasureCoreSpeed();
+    record.mutable_work()->set_core_flops_per_s(speed.flops_per_s);
+    if (speed.blas_flops_per_s) record.mutable_work()->set_blas_flops_per_s(*speed.blas_flops_per_s);
+  }
   const bool is_consumed = gpu_.Take(record);
   if (!is_consumed) raw_(record);
 }

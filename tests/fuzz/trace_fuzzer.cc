@@ -52,6 +52,7 @@ pb::Work SeedOfWork() {
   work.set_backward_passes(1);
   work.set_duration_ns(kMillisecond);
   work.set_core_flops_per_s(1e11);
+  work.set_blas_flops_per_s(5e10);
   work.add_modules()->set_type("Net");
   work.add_modules()->set_parent(1);
   work.mutable_modules(1)->set_parameters(1000);

@@ -36,13 +36,15 @@ class Yardstick {
  public:
   Yardstick(const RankView& view, std::span<const StepCall> calls) : rank_(view.rank) {
     // Each profile has the best of the measurements so far.
-    const double core_flops_per_s = rank_.work.profiles().back().record.core_flops_per_s();
+    const pb::Work& latest = rank_.work.profiles().back().record;
+    const double slowness = HostSlowness(view.window());
+    core_rate_ = latest.core_flops_per_s() / slowness;
+    blas_rate_ = latest.has_blas_flops_per_s() ? latest.blas_flops_per_s() / slowness : core_rate_;
     for (const StepCall& call : calls) {
       if (call.flops < kMinFlopsOfYardstick * call.count || call.total_ns == 0) continue;
       double& best = best_rates_[call.arithmetic];
       best = std::max(best, call.flops / Seconds(call.total_ns));
     }
-    core_rate_ = core_flops_per_s / HostSlowness(view.window());
   }
 
   // Returns the time that the call should take, or nothing if the device's speed is unknown. On a CPU, that
@@ -67,8 +69,11 @@ class Yardstick {
 
   // Any other type is held to float32, which the job could use in its place.
   double HostRate(const StepCall& call, double threads) const {
-    const bool is_product = call.facts->work->family == OperatorWork::kProduct;
-    return (is_product ? kUsualShareOfCoreInProducts : kUsualShareOfCore) * core_rate_ * threads /
+    const OperatorWork::Family family = call.facts->work->family;
+    const bool is_product = family == OperatorWork::kProduct;
+    // Attention is made of MKL's products, and the rest is oneDNN's.
+    const double most = is_product || family == OperatorWork::kAttention ? blas_rate_ : core_rate_;
+    return (is_product ? kUsualShareOfCoreInProducts : kUsualShareOfCore) * most * threads /
            (call.arithmetic == Arithmetic::kFloat64 ? 2 : 1);
   }
 
@@ -81,6 +86,7 @@ class Yardstick {
 
   const Rank& rank_;
   double core_rate_ = 0;
+  double blas_rate_ = 0;
   absl::btree_map<Arithmetic, double> best_rates_;
 };
 

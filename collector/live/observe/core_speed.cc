@@ -47,16 +47,16 @@ double BestRateOf(void (*run_rounds)(), int lanes) {
   return Share(2.0 * lanes * kSumsInRound * kRoundsInTrial, Seconds(shortest_ns));
 }
 
-double MeasureCoreSpeed() {
-  if (__builtin_cpu_supports("avx512f")) return BestRateOf(RunAvx512Rounds, 16);
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? BestRateOf(RunAvx2Rounds, 8) : 0;
-}
-
 }  // namespace
 
-double MeasureCoreFlopsPerSecond() {
-  static double best = 0;
-  best = std::max(best, MeasureCoreSpeed());
+CoreSpeed MeasureCoreSpeed() {
+  static CoreSpeed best;
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return best;
+  const bool has_avx512 = __builtin_cpu_supports("avx512f");
+  if (has_avx512 && !__builtin_cpu_is("intel"))
+    best.blas_flops_per_s = std::max(best.blas_flops_per_s.value_or(0), BestRateOf(RunAvx2Rounds, 8));
+  best.flops_per_s =
+      std::max(best.flops_per_s, has_avx512 ? BestRateOf(RunAvx512Rounds, 16) : BestRateOf(RunAvx2Rounds, 8));
   return best;
 }
 
