@@ -1,5 +1,6 @@
 #include "collector/render/work_json.h"
 
+#include <cmath>
 #include <ranges>
 
 #include "collector/knowledge/tensor_types.h"
@@ -28,7 +29,7 @@ Json WithCosts(Json json, const StepWork& work, const WorkPart& part, const pb::
   json["location"] = LocationJson(line);
   json["forward_s"] = work.has_times ? Json(Seconds(part.forward_ns)) : Json();
   json["backward_s"] = work.has_times ? Json(Seconds(part.backward_ns)) : Json();
-  json["flops"] = part.flops;
+  json["flops"] = std::round(part.flops);
   return json;
 }
 
@@ -37,7 +38,7 @@ Json WithCosts(Json json, const StepWork& work, const WorkPart& part, const pb::
 Json WorkJson(const Rank& rank, const StepWork& work) {
   const std::optional<double> steps = StepsInEpoch(rank, TypicalSteps(rank));
   const double peak = work.peak_flops_per_s.value_or(0);
-  return {{"flops", KnownOrNull(work.flops)},
+  return {{"flops", KnownOrNull(std::round(work.flops))},
           {"at_least", work.is_lower_bound},
           {"varies", work.varies || work.samples_vary},
           {"micro_batches", KnownOrNull(ClampToU64(work.micro_batches))},
@@ -73,8 +74,10 @@ void AddWorkJson(const RankView& view, Json& json) {
     json["lines"].push_back(WithCosts(Json::object(), *work, part, part.line));
   const std::vector<OperatorPart> operators = WorkByOperator(view.stacks(), *work);
   for (const OperatorPart& part : operators | std::views::take(kMaxWorkPartsInJson)) {
-    const Json names = {
-        {"name", part.name}, {"arguments", part.arguments}, {"calls", part.count}, {"bytes", part.bytes}};
+    const Json names = {{"name", part.name},
+                        {"arguments", part.arguments},
+                        {"calls", part.count},
+                        {"bytes", std::round(part.bytes)}};
     json["operators"].push_back(WithCosts(names, *work, part, part.line));
   }
 }

@@ -1,5 +1,6 @@
 #include "collector/ledger/step_work.h"
 
+#include "collector/render/work_json.h"
 #include "collector/timeline/step_time.h"
 #include "tests/unit/catch.h"
 #include "tests/unit/diagnose/profiled_script.h"
@@ -37,6 +38,18 @@ TEST_CASE("where batches vary, a mean step gets the rate of the profiled ones") 
   for (const int64_t rows : {50, 50, 400}) AddProduct(script.Profile(1, /*milliseconds=*/rows), rows, 1);
   CHECK(script.Flops() == Approx(100 * 2e6));
   CHECK(script.View().rank.work.FlopsVary());
+}
+
+TEST_CASE("the mean of equal profiles is a whole number of operations in JSON") {
+  ProfiledScript script;
+  for (int profile = 0; profile < 3; ++profile) {
+    pb::Work& work = script.Profile();
+    for (int call = 0; call < 9; ++call) AddProduct(work, 1, 5);
+  }
+  Json json;
+  AddWorkJson(script.View(), json);
+  CHECK(json["work"]["flops"] == 9e7);
+  CHECK(json["operators"].at(0)["flops"] == 9e7);
 }
 
 TEST_CASE("an operator counts once, whether or not it has called itself again") {
