@@ -53,8 +53,8 @@ def test_a_model_on_a_stream_of_the_second_gpu_is_marked_there(tmp_path):
     assert {event["device"] for event in truth(run, "event")} == {1}
 
 
-# The second GPU is idle only at its first mark, so a delay before that mark must not shift its clock.
-@pytest.mark.parametrize(("gpu_mode", "first_event_us"), [("always", 0), ("off", 0), ("off", 50000)])
+# The second GPU is idle only at its first mark, so a delay before or in that mark must not shift its clock.
+@pytest.mark.parametrize(("gpu_mode", "first_event_us"), [("always", 0), ("off", 0), ("off", 200000)])
 def test_a_model_that_spans_two_gpus_has_their_step_and_split(tmp_path, gpu_mode, first_event_us):
     script = f"""
         model, x = mlp(64), torch.ones(32, 64).to("cuda:0")

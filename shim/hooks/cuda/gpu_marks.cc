@@ -53,6 +53,7 @@ class Marks {
   Mark marks_[kMaxMarks];
   uint64_t placed_ = 0;
   uint64_t read_ = 0;
+  uint64_t marked_devices_ = 0;  // This has a bit for each device that has had a mark.
   uint64_t read_ns_ = 0;
   Mark last_read_[kMaxMarkedDevices];
   // Has a bit for each device whose last mark has reached the collector.
@@ -94,6 +95,17 @@ bool Marks::IsInRun(wire::Event event, uint64_t now_ns) {
   return is_in_run_;
 }
 
+// Like any call, this one blocks while the queue is full, and the job's next launch would have waited in its
+// place.
+bool RecordEvent(CUevent event, CUstream stream, uint64_t begin_ns) {
+  this_thread.shared->wait.store(wire::WaitKind::kGpu, std::memory_order_relaxed);
+  const CUresult result = driver.record_event(event, stream);
+  this_thread.shared->wait.store(wire::WaitKind::kNone, std::memory_order_relaxed);
+  if (const uint64_t taken_ns = NowNs() - begin_ns; taken_ns > kLongestRecording)
+    Count(static_cast<uint32_t>(wire::WaitKind::kGpu), taken_ns);
+  return result == CUDA_SUCCESS;
+}
+
 bool Marks::Record(const MarkPlace& place, const GpuMarkRecord& record) {
   const InContext in_context(place.context);
   Mark& mark = At(placed_);
@@ -102,15 +114,16 @@ bool Marks::Record(const MarkPlace& place, const GpuMarkRecord& record) {
   if (mark.event == nullptr && driver.create_event(&mark.event, CU_EVENT_DEFAULT) != CUDA_SUCCESS)
     return false;
 
-  // Like any call, this one blocks while the queue is full, and the job's next launch would have waited in
-  // its place.
-  const uint64_t begin_ns = NowNs();
-  this_thread.shared->wait.store(wire::WaitKind::kGpu, std::memory_order_relaxed);
-  const CUresult result = driver.record_event(mark.event, place.stream);
-  this_thread.shared->wait.store(wire::WaitKind::kNone, std::memory_order_relaxed);
-  if (const uint64_t taken_ns = NowNs() - begin_ns; taken_ns > kLongestRecording)
-    Count(static_cast<uint32_t>(wire::WaitKind::kGpu), taken_ns);
-  if (result != CUDA_SUCCESS) return false;
+  // A GPU may be idle only at its first mark, which then ties its clock alone. If that call is slow, as when
+  // the thread loses its core, the time of the event is unknown, and so it is recorded once more.
+  const uint64_t device_bit = uint64_t{1} << place.device;
+  const bool is_first = (std::exchange(marked_devices_, marked_devices_ | device_bit) & device_bit) == 0;
+  uint64_t begin_ns = NowNs();
+  if (!RecordEvent(mark.event, place.stream, begin_ns)) return false;
+  if (is_first && NowNs() - begin_ns > kLongestRecording) {
+    begin_ns = NowNs();
+    if (!RecordEvent(mark.event, place.stream, begin_ns)) return false;
+  }
 
   mark.place = place;
   mark.record = record;

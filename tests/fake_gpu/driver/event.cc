@@ -27,6 +27,9 @@ cudaError_t Create(CUevent* handle, unsigned flags) {
 // An event and its stream must be of one context, as the description of cuEventRecord in cuda.h says.
 cudaError_t Record(Event& event, Stream& stream) {
   if (event.device != stream.device) return cudaErrorInvalidResourceHandle;
+  static std::atomic<uint64_t> devices_with_records{0};
+  const uint64_t device_bit = uint64_t{1} << stream.device;
+  if ((devices_with_records.fetch_or(device_bit) & device_bit) == 0) SpinFor(GetSettings().first_event_cost);
   const Nanos start = Now();
   const cudaError_t result = RecordEvent(event, stream);
   LogCall("event", stream.capture ? "captured" : "recorded", stream.device, start);
