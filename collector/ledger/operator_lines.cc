@@ -7,9 +7,11 @@ namespace {
 
 // On a GPU, launches add to the time of a tiny operator.
 constexpr double kFactorOfLaunch = 3;
-// These compute nothing. They make a view for each part, as iterating over a tensor does.
-constexpr std::string_view kOperatorsThatSplit[] = {"aten::unbind", "aten::split", "aten::split_with_sizes",
-                                                    "aten::chunk", "aten::tensor_split"};
+// These compute nothing. They make a view for each part, as iterating over a tensor does, and as
+// backward does where a loop's results were stacked.
+constexpr std::string_view kOperatorsThatSplit[] = {"aten::unbind",           "aten::split",
+                                                    "aten::split_with_sizes", "aten::chunk",
+                                                    "aten::tensor_split",     "StackBackward0"};
 
 }  // namespace
 

@@ -10,7 +10,7 @@
 #include <tuple>
 
 #include "collector/ledger/host_charges.h"
-#include "collector/ledger/operator_lines.h"
+#include "collector/ledger/sink_sites.h"
 #include "collector/timeline/step_time.h"
 
 namespace stallwatch {
@@ -23,107 +23,12 @@ constexpr double kMinShareOfBriefSink = 0.5;
 // A framework such as Lightning has more bookkeeping, and its code is not the user's to change.
 constexpr double kMinLibraryComputingNs = 20 * kMillisecond;
 constexpr double kMinShareOfLibraryWork = 0.3;
-// A sample's stack and its state are read moments apart, so a few samples in an operator prove nothing.
-constexpr double kMinShareInOperators = 0.25;
+// A loop mostly computes if its large operators take this many times as long as all its overhead.
+constexpr double kFactorOfComputingLoop = 2;
+// Freeing the graph took 4% to 7% as long as going backward through it, in four loops of tiny operators.
+constexpr double kMaxFreeingShareOfBackward = 0.07;
 
-class Sites {
- public:
-  Sites(const RankView& view, const Ledger& ledger) : stacks_(view.stacks()) {
-    NoteSamples(ledger);
-    if (view.rank.node_profile) NoteProfile(view, *view.rank.node_profile, PassesToProfile(view.window()));
-    if (view.rank.call_profile) NoteProfile(view, *view.rank.call_profile, 1);
-  }
-
-  // Returns the innermost frame whose function calls PyTorch, or that PyTorch has called, as it does a hook.
-  // Where there is none, as on another thread, it returns the user's outermost frame, or else a library's.
-  std::optional<uint32_t> Of(uint64_t stack) const {
-    std::optional<uint32_t> outermost;
-    for (const uint32_t index : stacks_.FrameIndexes(stack)) {
-      if (outermost && (stacks_.ActivitiesAt(index) & (kInModule | kDifferentiating)) != 0) break;
-      if (!IsEditable(index)) continue;
-      if (calls_torch_.contains(stacks_.FunctionAt(index))) return index;
-      if (!outermost || stacks_.OwnerAt(index) <= stacks_.OwnerAt(*outermost)) outermost = index;
-    }
-    return outermost;
-  }
-
-  // Returns 0 unless the frame is in a loop of tiny operators.
-  uint64_t LoopCount(uint32_t site) const {
-    const auto found = loops_.find(LoopOf(site));
-    return found != loops_.end() ? found->second : 0;
-  }
-
-  // Returns whether the line calls an operator of any size as often as a loop does.
-  bool Repeats(uint32_t site) const { return repeating_.contains(site); }
-
- private:
-  using Loop = std::pair<uint32_t, uint32_t>;  // a function, and the first line of a loop in it or 0
-
-  bool IsEditable(uint32_t index) const { return stacks_.OwnerAt(index) <= Owner::kLibrary; }
-
-  Loop LoopOf(uint32_t index) const {
-    const pb::Frame& frame = stacks_.FrameAt(index);
-    return {stacks_.FunctionAt(index), frame.loops().empty() ? 0 : frame.loops(0)};
-  }
-
-  void NoteCallers(uint64_t stack, bool in_torch) {
-    for (const uint32_t index : stacks_.FrameIndexes(stack)) {
-      in_torch |= stacks_.OwnerAt(index) == Owner::kTorch;
-      if (in_torch && IsEditable(index)) calls_torch_.insert(stacks_.FunctionAt(index));
-    }
-  }
-
-  void NoteSamples(const Ledger& ledger) {
-    struct Times {
-      uint64_t all_ns = 0;
-      uint64_t in_operators_ns = 0;
-    };
-    absl::flat_hash_map<uint32_t, Times> by_function;
-    for (const LedgerEntry& entry : ledger.entries) {
-      NoteCallers(entry.stack, /*in_torch=*/false);
-      const bool in_operator = entry.account == Account::kMath || entry.account == Account::kOverhead;
-      for (const uint32_t index : stacks_.FrameIndexes(entry.stack)) {
-        if (!IsEditable(index)) continue;
-        Times& times = by_function[stacks_.FunctionAt(index)];
-        times.all_ns += entry.ns;
-        times.in_operators_ns += in_operator ? entry.ns : 0;
-      }
-    }
-    for (const auto& [function, times] : by_function) {
-      if (Share(times.in_operators_ns, times.all_ns) >= kMinShareInOperators) calls_torch_.insert(function);
-    }
-  }
-
-  // Returns the frame outside PyTorch that called an operator. There is none if a module, an optimizer or a
-  // loader lies in between: those repeat an operator for each layer, weight or sample, which is no loop that
-  // the caller wrote.
-  std::optional<uint32_t> DirectCaller(uint64_t stack) const {
-    for (const uint32_t index : stacks_.FrameIndexes(stack)) {
-      if (IsEditable(index)) return index;
-      const std::string& file = stacks_.FrameAt(index).file();
-      if ((stacks_.ActivitiesAt(index) & (kInModule | kTendingWeights)) != 0 ||
-          absl::StrContains(file, "/torch/optim/") || absl::StrContains(file, "/torch/utils/data/"))
-        break;
-    }
-    return std::nullopt;
-  }
-
-  void NoteProfile(const RankView& view, const pb::NodeProfile& profile, uint64_t passes) {
-    for (const pb::NodeProfile::Group& group : profile.operators()) {
-      NoteCallers(group.stack(), /*in_torch=*/true);
-      if (group.count() < kMinOperatorsOfLoop * passes) continue;
-      if (const std::optional<uint32_t> site = Of(group.stack())) repeating_.insert(*site);
-      if (!IsTinyOperator(view, group)) continue;
-      if (const std::optional<uint32_t> caller = DirectCaller(group.stack()))
-        loops_[LoopOf(*caller)] = std::max<uint64_t>(loops_[LoopOf(*caller)], group.count());
-    }
-  }
-
-  const Stacks& stacks_;
-  absl::flat_hash_set<uint32_t> calls_torch_;
-  absl::flat_hash_set<uint32_t> repeating_;
-  absl::flat_hash_map<Loop, uint64_t> loops_;
-};
+using TimeFilter = absl::FunctionRef<bool(const KindOfTime&)>;
 
 bool IsAvoidableAtLine(Account account) {
   return account == Account::kOverhead || account == Account::kPython || account == Account::kSleep ||
@@ -164,27 +69,73 @@ bool OpensFileFor(const pb::Frame* line, const pb::Frame* other, const Ledger& o
          of_other.ByAccount()[Account::kIo] > 0;
 }
 
+// A loop's time is split between dispatching and Python by chance, and its fix is the same.
+bool IsMuchOverhead(uint64_t overhead_ns, uint64_t all_ns) { return 3 * overhead_ns >= all_ns; }
+
+// Returns the loops on a CPU that spend most of their time in large operators, each with that time.
+absl::flat_hash_map<SinkSites::Loop, uint64_t> ComputingLoops(const RankView& view, const Ledger& ledger,
+                                                              const SinkSites& sites, TimeFilter keep) {
+  if (view.rank.UsesGpu()) return {};
+  absl::flat_hash_map<SinkSites::Loop, AccountTimes> times;
+  for (const LedgerEntry& entry : ledger.entries) {
+    const std::optional<uint32_t> site = sites.Of(entry.stack);
+    const std::optional<SinkSites::Loop> loop = site ? sites.LoopAround(*site) : std::nullopt;
+    // Math counts where the overhead beside it does, so a validation's says nothing about the training.
+    if (!loop || !keep({Account::kOverhead, entry.phase, view.stacks().Activities(entry.stack), true}))
+      continue;
+    if (entry.account == Account::kMath ? sites.Repeats(*site) : sites.LoopCount(*site) > 0)
+      times[*loop][entry.account] += entry.ns;
+  }
+  absl::flat_hash_map<SinkSites::Loop, uint64_t> loops;
+  for (const auto& [loop, each] : times) {
+    const uint64_t avoidable_ns = each[Account::kOverhead] + each[Account::kPython];
+    if (IsMuchOverhead(each[Account::kOverhead], avoidable_ns) &&
+        each[Account::kMath] >= kFactorOfComputingLoop * avoidable_ns)
+      loops[loop] = each[Account::kMath];
+  }
+  return loops;
+}
+
+// Returns the time of freeing what the sink's loops have made. Their tensors set off garbage collections.
+// Their graph is freed by whichever caller drops the loss, where it looks like that caller's Python.
+uint64_t FreeingNs(const Stacks& stacks, const Ledger& ledger, const SinkSites& sites, const Sink& sink,
+                   uint32_t function) {
+  absl::flat_hash_set<uint32_t> callers;
+  uint64_t backward_ns = 0;
+  for (const LedgerEntry& entry : sink.entries) {
+    if (entry.account != Account::kOverhead || entry.phase != pb::PHASE_BACKWARD) continue;
+    backward_ns += entry.ns;
+    for (const uint32_t index : stacks.FrameIndexes(entry.stack)) callers.insert(stacks.FunctionAt(index));
+  }
+  callers.erase(function);
+  uint64_t garbage_ns = 0;
+  uint64_t callers_ns = 0;
+  for (const LedgerEntry& entry : ledger.entries) {
+    if (entry.account != Account::kGc && entry.account != Account::kPython) continue;
+    const std::optional<uint32_t> site = sites.Of(entry.stack);
+    if (!site) continue;
+    if (entry.account == Account::kPython) {
+      callers_ns += callers.contains(stacks.FunctionAt(*site)) ? entry.ns : 0;
+    } else if (stacks.FunctionAt(*site) == function && sites.LoopCount(*site) > 0) {
+      garbage_ns += entry.ns;
+    }
+  }
+  return garbage_ns + std::min(callers_ns, ClampToU64(kMaxFreeingShareOfBackward * backward_ns));
+}
+
 }  // namespace
 
-std::vector<Sink> FindSinks(const RankView& view, const Ledger& ledger,
-                            absl::FunctionRef<bool(const KindOfTime&)> keep) {
+std::vector<Sink> FindSinks(const RankView& view, const Ledger& ledger, TimeFilter keep) {
   const Stacks& stacks = view.stacks();
-  const Sites sites(view, ledger);
-  absl::btree_map<uint32_t, Sink> by_function;
-  absl::flat_hash_map<uint32_t, uint64_t> librarys_own_ns;
+  const SinkSites sites(view, ledger);
+  const auto computing_loops = ComputingLoops(view, ledger, sites, keep);
+  // A loop that mostly computes is a sink of its own, so that it does not excuse the rest of its function.
+  using Place = std::pair<uint32_t, std::optional<SinkSites::Loop>>;
+  absl::btree_map<Place, Sink> by_place;
+  absl::btree_map<Place, uint64_t> librarys_own_ns;
   // Time that belongs to no function makes one sink for each account.
   absl::btree_map<Account, Sink> by_account;
-  absl::flat_hash_map<uint32_t, uint64_t> garbage_ns;
-  absl::flat_hash_map<uint32_t, uint64_t> repeated_math_ns;
   for (const LedgerEntry& entry : ledger.entries) {
-    if (entry.account == Account::kMath) {
-      const std::optional<uint32_t> caller = sites.Of(entry.stack);
-      if (caller && sites.Repeats(*caller)) repeated_math_ns[stacks.FunctionAt(*caller)] += entry.ns;
-    }
-    if (entry.account == Account::kGc) {
-      const std::optional<uint32_t> cause = sites.Of(entry.stack);
-      if (cause && sites.LoopCount(*cause) > 0) garbage_ns[stacks.FunctionAt(*cause)] += entry.ns;
-    }
     const bool is_one_cause = entry.account == Account::kData || entry.account == Account::kGc;
     if (!is_one_cause && !IsAvoidableAtLine(entry.account)) continue;
     const std::optional<uint32_t> site = is_one_cause ? std::nullopt : sites.Of(entry.stack);
@@ -198,20 +149,23 @@ std::vector<Sink> FindSinks(const RankView& view, const Ledger& ledger,
       continue;
     }
     if (entry.account == Account::kOverhead && loop_count == 0) continue;
-    Sink& sink = by_function[stacks.FunctionAt(*site)];
+    Place place(stacks.FunctionAt(*site), std::nullopt);
+    if (IsComputing(entry.account) && computing_loops.contains(sites.LoopOf(*site)))
+      place.second = sites.LoopOf(*site);
+    Sink& sink = by_place[place];
     sink.site = &stacks.FrameAt(*site);
     sink.loop_count = std::max(sink.loop_count, loop_count);
     sink.entries.push_back(entry);
-    if (!RunsUsersCodeInside(stacks, entry.stack, sink.site))
-      librarys_own_ns[stacks.FunctionAt(*site)] += entry.ns;
+    if (!RunsUsersCodeInside(stacks, entry.stack, sink.site)) librarys_own_ns[place] += entry.ns;
   }
   std::vector<Sink> sinks;
   for (auto& [account, sink] : by_account) Summarise(sinks.emplace_back(std::move(sink)));
-  for (auto& [function, sink] : by_function) {
+  for (auto& [place, sink] : by_place) {
+    const auto& [function, computing_loop] = place;
     Summarise(sink);
-    sink.garbage_ns = garbage_ns[function];
-    sink.repeated_math_ns = repeated_math_ns[function];
-    sink.is_librarys_own = 2 * librarys_own_ns[function] > sink.ns;
+    if (sink.loop_count > 0) sink.freeing_ns = FreeingNs(stacks, ledger, sites, sink, function);
+    if (computing_loop) sink.repeated_math_ns = computing_loops.at(*computing_loop);
+    sink.is_librarys_own = 2 * librarys_own_ns[place] > sink.ns;
     sinks.push_back(std::move(sink));
   }
   std::ranges::stable_sort(sinks, std::ranges::greater(), &Sink::ns);
@@ -227,9 +181,8 @@ KindOfTime KindOf(const RankView& view, const Sink& sink) {
           view.rank.UsesGpu()};
 }
 
-// A loop's time is split between dispatching and Python by chance, and its fix is the same.
 bool IsLoopOfOperators(const Sink& sink) {
-  return sink.loop_count > 0 && 3 * Ledger{sink.entries}.ByAccount()[Account::kOverhead] >= sink.ns;
+  return sink.loop_count > 0 && IsMuchOverhead(Ledger{sink.entries}.ByAccount()[Account::kOverhead], sink.ns);
 }
 
 bool StandsOut(const Sink& sink, double share, const StepAggregate& steps) {
@@ -270,7 +223,7 @@ std::pair<Sink, Sink> SplitByFix(const Stacks& stacks, const Sink& sink) {
   }
   Summarise(parts.first);
   if (!parts.second.entries.empty()) Summarise(parts.second);
-  if (!parts.first.Computes()) parts.first.garbage_ns = 0;
+  if (!parts.first.Computes()) parts.first.freeing_ns = 0;
   return parts;
 }
 

@@ -35,8 +35,6 @@ constexpr uint64_t kMaxStepsToAwaitProfile = 8;
 constexpr uint64_t kMaxWaitForProfileNs = 4 * kSecond;
 // One sink is named as the cause of a long rollout if it takes this share of it.
 constexpr double kMinSinkShareOfRollouts = 0.3;
-// A loop mostly computes if its large operators take this many times as long as all its overhead.
-constexpr double kFactorOfComputingLoop = 2;
 
 struct JudgedSink {
   Sink sink;
@@ -127,7 +125,7 @@ Finding ReportOneSink(const RankView& view, const StepAggregate& steps,
   // On a busy machine, code that no longer runs does not wait for a core either.
   const double slowness = sink.Computes() ? HostSlowness(steps) : 1;
   Advise(finding, view, cost, DescribeSink(finding, view, sink),
-         GainOfRemovingNs(view, cost, ClampToU64(slowness * (sink.ns + sink.garbage_ns))));
+         GainOfRemovingNs(view, cost, ClampToU64(slowness * (sink.ns + sink.freeing_ns))));
   if (MayAwaitRequests(view, sink)) {
     finding.severity = Severity::kNote;
     finding.speedup = 0;
@@ -148,10 +146,7 @@ Finding ReportOneSink(const RankView& view, const StepAggregate& steps,
 
 // Any recurrence has small operators between its products, and on a CPU most have no fused kernel to move to:
 // `nn.GRU` is no faster there than a loop over `nn.GRUCell`.
-bool IsLoopThatMostlyComputes(const RankView& view, const Sink& sink) {
-  return !view.rank.UsesGpu() && IsLoopOfOperators(sink) &&
-         sink.repeated_math_ns >= kFactorOfComputingLoop * sink.ns;
-}
+bool IsLoopThatMostlyComputes(const JudgedSink& each) { return each.sink.repeated_math_ns > 0; }
 
 Finding ReportComputingLoop(const RankView& view, const StepAggregate& steps, const JudgedSink& loop) {
   Finding finding = ReportOneSink(view, steps, {loop});
@@ -193,7 +188,7 @@ std::optional<Finding> JudgeSinks(const RankView& view, const StepAggregate& ste
   if (sinks.empty() || AwaitsProfile(view, sinks.front().sink)) return std::nullopt;
   const double limit = view.thresholds().warning_share;
   const JudgedSink largest = sinks.front();
-  std::erase_if(sinks, [&](const JudgedSink& each) { return IsLoopThatMostlyComputes(view, each.sink); });
+  std::erase_if(sinks, IsLoopThatMostlyComputes);
   if (!sinks.empty() && sinks.front().share >= limit) return ReportOneSink(view, steps, sinks);
   const double together = std::accumulate(
       sinks.begin(), sinks.end(), 0.0, [](double sum, const JudgedSink& each) { return sum + each.share; });

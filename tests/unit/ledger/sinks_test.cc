@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <deque>
+#include <map>
 
 #include "collector/base/record_sink.h"
 #include "collector/diagnose/analysis.h"
@@ -12,9 +13,12 @@ namespace stallwatch {
 namespace {
 
 struct Code {
+  auto operator<=>(const Code&) const = default;
+
   std::string file;
   std::string function;
   uint32_t line = 1;
+  uint32_t loop = 0;  // the first line of the loop that holds it
 };
 
 const Code kLoop{"/job/train.py", "main", 20};
@@ -26,7 +30,6 @@ class SampledRun {
   SampledRun() {
     Add().mutable_run()->set_working_folder("/job");
     Add().mutable_process_info()->set_cores(2);
-    Add().mutable_node_profile()->set_backward_ns(1);
   }
 
   // The frames are given innermost first.
@@ -39,15 +42,35 @@ class SampledRun {
     sample.set_weight_us(milliseconds * 1000);
   }
 
+  // Adds operators, or nodes of backward, to the profile. Each takes so many microseconds.
+  void Profile(const std::string& name, uint64_t count, uint64_t microseconds,
+               const std::vector<Code>& frames) {
+    pb::NodeProfile::Group& group =
+        name.starts_with("aten::") ? *profile_.add_operators() : *profile_.add_groups();
+    group.set_name(name);
+    group.set_stack(Define(frames));
+    group.set_count(count);
+    group.set_duration_ns(count * microseconds * kMicrosecond);
+  }
+
+  // Spends time in forward at a line that calls 1,000 operators.
+  void Repeat(uint32_t milliseconds, const Code& code) {
+    Profile("aten::mul", 1000, milliseconds, {code});
+    Spend(milliseconds, pb::PHASE_FORWARD, pb::OPERATOR_INSIDE, {code});
+  }
+
   uint64_t Define(const std::vector<Code>& frames) {
     pb::Stack& stack = *Add().mutable_stack();
     stack.set_id(++stacks_);
     for (const Code& code : frames) {
+      const auto [known, is_new] = frames_.emplace(code, frames_.size());
+      stack.add_frame_indexes(known->second);
+      if (!is_new) continue;
       pb::Frame& frame = *stack.add_frames();
       frame.set_file(code.file);
       frame.set_function(code.function);
       frame.set_line(code.line);
-      stack.add_frame_indexes(frames_++);
+      if (code.loop != 0) frame.add_loops(code.loop);
     }
     return stacks_;
   }
@@ -55,6 +78,7 @@ class SampledRun {
   pb::Record& Add() { return records_.emplace_back(NewRecord(1, now_ns_)); }
 
   std::vector<Finding> Finish() {
+    *Add().mutable_node_profile() = profile_;
     for (int number = 0; number < 60; ++number) {
       PhaseTimes times{};
       for (const pb::Sample& sample : samples_) {
@@ -78,11 +102,12 @@ class SampledRun {
 
  private:
   Analysis analysis_;
+  pb::NodeProfile profile_;
   std::deque<pb::Record> records_;
   std::vector<pb::Sample> samples_;
   uint64_t now_ns_ = kSecond;
   uint64_t stacks_ = 0;
-  uint32_t frames_ = 0;
+  std::map<Code, uint32_t> frames_;
 };
 
 TEST_CASE("a library's many functions are one sink at the user's line, and are named for their work") {
@@ -127,6 +152,55 @@ TEST_CASE("the same Python, spread over a library's layers, is no sink and no al
   }
   CHECK(run.Finish().empty());
   CHECK(run.Verdict() == "no line stands out; overhead sets the pace");
+}
+
+TEST_CASE("a loop is excused by its own large operators in training, and by no others") {
+  const Code cell{"/job/train.py", "main", 31, 30};
+  SampledRun run;
+  run.Repeat(24, {"/job/train.py", "main", 32, 30});
+  run.Repeat(30, cell);
+  Severity severity = Severity::kWarning;
+  SECTION("its own") {
+    run.Spend(30, pb::PHASE_FORWARD, pb::OPERATOR_INSIDE, {cell});
+    severity = Severity::kNote;
+  }
+  SECTION("a validation's") { run.Spend(30, pb::PHASE_EVAL, pb::OPERATOR_INSIDE, {cell}); }
+  SECTION("another loop's") {
+    run.Repeat(40, {"/job/train.py", "main", 41, 40});
+    run.Repeat(1, {"/job/train.py", "main", 42, 40});
+  }
+  const std::vector<Finding> findings = run.Finish();
+  REQUIRE(!findings.empty());
+  CHECK(findings[0].location.value_or(pb::Frame()).line() == 32);
+  CHECK(findings[0].severity == severity);
+}
+
+TEST_CASE("a loop that mostly computes does not excuse the Python beside it") {
+  SampledRun run;
+  run.Repeat(72, {"/job/train.py", "main", 31, 30});
+  run.Repeat(4, {"/job/train.py", "main", 32, 30});
+  run.Spend(24, pb::PHASE_FORWARD, pb::OPERATOR_OUTSIDE, {{"/job/train.py", "main", 35}});
+  const std::vector<Finding> findings = run.Finish();
+  REQUIRE(findings.size() == 1);
+  CHECK(findings[0].severity == Severity::kWarning);
+  CHECK(findings[0].message == "non-tensor code in forward takes 24 ms a step (24%)");
+}
+
+TEST_CASE("removing a loop also saves the unstacking of its results and the freeing of its graph") {
+  const auto [callers_ms, freeing_ms] = GENERATE(table<uint32_t, double>({{0, 0}, {2, 2}, {10, 3.5}}));
+  const std::vector<Code> in_loss = {{"/job/train.py", "loss", 9, 8}, kLoop};
+  SampledRun run;
+  run.Profile("aten::mul", 2000, 10, in_loss);
+  run.Spend(20, pb::PHASE_FORWARD, pb::OPERATOR_INSIDE, in_loss);
+  run.Profile("MulBackward0", 2000, 20, in_loss);
+  run.Profile("StackBackward0", 1, 10000, in_loss);
+  run.Spend(50, pb::PHASE_BACKWARD, pb::OPERATOR_INSIDE,
+            {{"/env/site-packages/torch/autograd/graph.py", "_engine_run_backward"}, kLoop});
+  run.Spend(callers_ms, pb::PHASE_OTHER, pb::OPERATOR_OUTSIDE, {{"/job/train.py", "main", 21}});
+  run.Spend(30 - callers_ms, pb::PHASE_FORWARD, pb::OPERATOR_INSIDE, {{"/job/train.py", "main", 19}});
+  const std::vector<Finding> findings = run.Finish();
+  REQUIRE(!findings.empty());
+  CHECK(findings[0].speedup == Approx(100 / (30 - freeing_ms - 0.3)));
 }
 
 TEST_CASE("compiled code is math, and is never the line to change") {
