@@ -55,8 +55,8 @@ def bfloat16_without_instructions(fixed: bool) -> None:
 
 
 def integer_products(fixed: bool) -> None:
-    model, x = mlp(256), torch.randn(512, 256)
-    links = (torch.rand(512, 512) < 0.02).to(torch.float32 if fixed else torch.int64)
+    model, x = mlp(32), torch.randn(1024, 32)
+    links = (torch.rand(1024, 1024) < 0.02).to(torch.float32 if fixed else torch.int64)
     train(model, lambda: ((links @ links).float() @ model(x)).square().mean(), seconds=SECONDS)
 
 

@@ -82,12 +82,9 @@ constexpr FindingType catalog::kSlowOperator = {
     .meaning = "Products or convolutions run far below what this device does for such shapes.",
     .rule =
         "They lose a fifth of the time, and take 2.5 times what their operations and bytes need, for a "
-        "reason "
-        "that shows: cuDNN or oneDNN is off or has no kernel, the matrices hold integers, or a "
-        "half-precision "
-        "size is no multiple of 8. Without a reason they must take 10 times as long, and get a note. On a "
-        "GPU "
-        "this needs kernel times.",
+        "reason that shows: cuDNN or oneDNN is off or has no kernel, or a half-precision size is no multiple "
+        "of 8. For matrices of integers on a CPU, 1.5 times is enough. Without a reason they must take 10 "
+        "times as long, and get a note. On a GPU this needs kernel times.",
     .fixes =
         "Leave cuDNN and oneDNN on, multiply in a floating-point type, round sizes up to a multiple of 64, "
         "or "

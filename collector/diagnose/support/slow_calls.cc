@@ -16,6 +16,8 @@ namespace {
 
 constexpr double kMinFactorWithCause = 2.5;
 constexpr double kMinFactorWithoutCause = 10;
+// Integers are slower than floats for certain, if only by 1.7 to 2.6 times on a processor with AVX-512.
+constexpr double kMinFactorOfIntegers = 1.5;
 // Libraries reach about this share of a GPU's peak, on products of a good size.
 constexpr double kUsualShareOfPeak = 0.65;
 // These are the same for a core, of products and of all else. They are rounded medians from one machine.
@@ -121,6 +123,7 @@ std::optional<double> FactorOfSlowCall(const Rank& rank, const StepCall& call, S
   const OperatorWork& work = *call.facts->work;
   if (cause == SlowCause::kUnknown && (work.is_grouped || work.family == OperatorWork::kRecurrent))
     return std::nullopt;
+  if (cause == SlowCause::kIntegers) return kMinFactorOfIntegers;
   // On a CPU, PyTorch chooses its own kernel for small convolutions on purpose.
   const bool may_be_meant =
       cause == SlowCause::kUnknown || (cause == SlowCause::kFallback && !rank.UsesGpu());
