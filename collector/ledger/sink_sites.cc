@@ -93,6 +93,11 @@ void SinkSites::NoteSamples(const Ledger& ledger) {
 }
 
 void SinkSites::NoteProfile(const RankView& view, const pb::NodeProfile& profile, uint64_t passes) {
+  for (const pb::NodeProfile::Group& group : profile.groups()) {
+    const std::optional<uint32_t> caller =
+        group.name() == "StackBackward0" ? DirectCaller(group.stack()) : std::nullopt;
+    if (caller) stacking_.insert(*caller);
+  }
   for (const pb::NodeProfile::Group& group : profile.operators()) {
     NoteCallers(group.stack(), /*in_torch=*/true);
     if (group.count() < kMinOperatorsOfLoop * passes) continue;

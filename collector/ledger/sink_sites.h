@@ -32,6 +32,8 @@ class SinkSites {
 
   // Returns whether the line calls an operator of any size as often as a loop does.
   bool Repeats(uint32_t site) const { return repeating_.contains(site); }
+  // Returns whether the line calls `torch.stack` on tensors that have gradients.
+  bool StacksTensors(uint32_t site) const { return stacking_.contains(site); }
 
  private:
   bool IsEditable(uint32_t index) const { return stacks_.OwnerAt(index) <= Owner::kLibrary; }
@@ -43,6 +45,7 @@ class SinkSites {
   const Stacks& stacks_;
   absl::flat_hash_set<uint32_t> calls_torch_;
   absl::flat_hash_set<uint32_t> repeating_;
+  absl::flat_hash_set<uint32_t> stacking_;
   absl::flat_hash_map<Loop, uint64_t> loops_;
 };
 

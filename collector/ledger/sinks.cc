@@ -96,31 +96,32 @@ absl::flat_hash_map<SinkSites::Loop, uint64_t> ComputingLoops(const RankView& vi
   return loops;
 }
 
-// Returns the time of freeing what the sink's loops have made. Their tensors set off garbage collections.
-// Their graph is freed by whichever caller drops the loss, where it looks like that caller's Python.
-uint64_t FreeingNs(const Stacks& stacks, const Ledger& ledger, const SinkSites& sites, const Sink& sink,
-                   uint32_t function) {
-  absl::flat_hash_set<uint32_t> callers;
+// Returns the time outside the sink that its loops cause. Their tensors set off garbage collections, and
+// backward takes their stacked results apart again. Their graph is freed by whichever caller drops the loss,
+// where it looks like that caller's Python.
+uint64_t TimeCausedByLoops(const Stacks& stacks, const Ledger& ledger, const SinkSites& sites,
+                           const Sink& sink, uint32_t function) {
+  absl::flat_hash_set<uint32_t> callers;  // with the function itself
   uint64_t backward_ns = 0;
   for (const LedgerEntry& entry : sink.entries) {
     if (entry.account != Account::kOverhead || entry.phase != pb::PHASE_BACKWARD) continue;
     backward_ns += entry.ns;
     for (const uint32_t index : stacks.FrameIndexes(entry.stack)) callers.insert(stacks.FunctionAt(index));
   }
-  callers.erase(function);
-  uint64_t garbage_ns = 0;
-  uint64_t callers_ns = 0;
+  uint64_t ns = 0;
+  uint64_t callers_python_ns = 0;
   for (const LedgerEntry& entry : ledger.entries) {
-    if (entry.account != Account::kGc && entry.account != Account::kPython) continue;
     const std::optional<uint32_t> site = sites.Of(entry.stack);
     if (!site) continue;
-    if (entry.account == Account::kPython) {
-      callers_ns += callers.contains(stacks.FunctionAt(*site)) ? entry.ns : 0;
-    } else if (stacks.FunctionAt(*site) == function && sites.LoopCount(*site) > 0) {
-      garbage_ns += entry.ns;
-    }
+    const bool is_own = stacks.FunctionAt(*site) == function;
+    const bool is_in_caller = callers.contains(stacks.FunctionAt(*site));
+    const bool is_in_loop = sites.LoopCount(*site) > 0;
+    if (entry.account == Account::kGc && is_own && is_in_loop) ns += entry.ns;
+    if (entry.account == Account::kOverhead && is_in_caller && !is_in_loop && sites.StacksTensors(*site))
+      ns += entry.ns;
+    if (entry.account == Account::kPython && is_in_caller && !is_own) callers_python_ns += entry.ns;
   }
-  return garbage_ns + std::min(callers_ns, ClampToU64(kMaxFreeingShareOfBackward * backward_ns));
+  return ns + std::min(callers_python_ns, ClampToU64(kMaxFreeingShareOfBackward * backward_ns));
 }
 
 }  // namespace
@@ -163,7 +164,7 @@ std::vector<Sink> FindSinks(const RankView& view, const Ledger& ledger, TimeFilt
   for (auto& [place, sink] : by_place) {
     const auto& [function, computing_loop] = place;
     Summarise(sink);
-    if (sink.loop_count > 0) sink.freeing_ns = FreeingNs(stacks, ledger, sites, sink, function);
+    if (sink.loop_count > 0) sink.caused_ns = TimeCausedByLoops(stacks, ledger, sites, sink, function);
     if (computing_loop) sink.repeated_math_ns = computing_loops.at(*computing_loop);
     sink.is_librarys_own = 2 * librarys_own_ns[place] > sink.ns;
     sinks.push_back(std::move(sink));
@@ -223,7 +224,7 @@ std::pair<Sink, Sink> SplitByFix(const Stacks& stacks, const Sink& sink) {
   }
   Summarise(parts.first);
   if (!parts.second.entries.empty()) Summarise(parts.second);
-  if (!parts.first.Computes()) parts.first.freeing_ns = 0;
+  if (!parts.first.Computes()) parts.first.caused_ns = 0;
   return parts;
 }
 

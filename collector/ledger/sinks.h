@@ -48,9 +48,9 @@ struct Sink {
   bool is_librarys_own = false;
   // For a loop of tiny operators, this is how often one step or call runs the most frequent.
   uint64_t loop_count = 0;
-  // This is the time of freeing such a loop's graph and of the garbage collections that it has set off. It is
-  // not part of `ns`, but removing the loop would save it too.
-  uint64_t freeing_ns = 0;
+  // Such a loop causes this time elsewhere, as in garbage collections. It is not part of `ns`, but removing
+  // the loop would save it too.
+  uint64_t caused_ns = 0;
   // This is set only for a loop on a CPU that spends most of its time in large operators, and is that time.
   // It is not part of `ns`.
   uint64_t repeated_math_ns = 0;

@@ -125,7 +125,7 @@ Finding ReportOneSink(const RankView& view, const StepAggregate& steps,
   // On a busy machine, code that no longer runs does not wait for a core either.
   const double slowness = sink.Computes() ? HostSlowness(steps) : 1;
   Advise(finding, view, cost, DescribeSink(finding, view, sink),
-         GainOfRemovingNs(view, cost, ClampToU64(slowness * (sink.ns + sink.freeing_ns))));
+         GainOfRemovingNs(view, cost, ClampToU64(slowness * (sink.ns + sink.caused_ns))));
   if (MayAwaitRequests(view, sink)) {
     finding.severity = Severity::kNote;
     finding.speedup = 0;

@@ -187,13 +187,13 @@ TEST_CASE("a loop that mostly computes does not excuse the Python beside it") {
 }
 
 TEST_CASE("removing a loop also saves the unstacking of its results and the freeing of its graph") {
-  const auto [callers_ms, freeing_ms] = GENERATE(table<uint32_t, double>({{0, 0}, {2, 2}, {10, 3.5}}));
+  const auto [callers_ms, freeing_ms] = GENERATE(table<uint32_t, double>({{0, 0}, {2, 2}, {10, 2.8}}));
   const std::vector<Code> in_loss = {{"/job/train.py", "loss", 9, 8}, kLoop};
   SampledRun run;
   run.Profile("aten::mul", 2000, 10, in_loss);
   run.Spend(20, pb::PHASE_FORWARD, pb::OPERATOR_INSIDE, in_loss);
   run.Profile("MulBackward0", 2000, 20, in_loss);
-  run.Profile("StackBackward0", 1, 10000, in_loss);
+  run.Profile("StackBackward0", 1, 10000, {{"/job/train.py", "loss", 10}, kLoop});
   run.Spend(50, pb::PHASE_BACKWARD, pb::OPERATOR_INSIDE,
             {{"/env/site-packages/torch/autograd/graph.py", "_engine_run_backward"}, kLoop});
   run.Spend(callers_ms, pb::PHASE_OTHER, pb::OPERATOR_OUTSIDE, {{"/job/train.py", "main", 21}});
