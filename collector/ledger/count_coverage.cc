@@ -9,6 +9,7 @@ namespace {
 // second share is in operators that are counted.
 constexpr double kMinHidingShare = 0.15;
 constexpr double kMinCountedShare = 0.25;
+// No count is given if code that cannot be counted at all takes this many times as long as what is counted.
 constexpr double kMaxOpaqueForEachCounted = 10;
 
 struct CoveredTimes {

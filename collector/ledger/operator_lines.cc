@@ -11,7 +11,7 @@ constexpr double kFactorOfLaunch = 3;
 // backward does where a loop's results were stacked.
 constexpr std::string_view kOperatorsThatSplit[] = {"aten::unbind",           "aten::split",
                                                     "aten::split_with_sizes", "aten::chunk",
-                                                    "aten::tensor_split",     "StackBackward0"};
+                                                    "aten::tensor_split",     kStackBackward};
 
 }  // namespace
 

@@ -9,6 +9,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 #include "collector/timeline/rank_view.h"
@@ -18,6 +19,9 @@ namespace stallwatch {
 // Under a profile, an operator or a node on a few numbers takes 2 to 8 us, and one that is made of others,
 // such as `cosine_similarity`, some 20 us.
 inline constexpr double kMaxTinyOperatorNs = 28 * kMicrosecond;
+
+// This autograd node is the backward of `torch.stack`.
+inline constexpr std::string_view kStackBackward = "StackBackward0";
 
 // Returns whether the operators, or the autograd nodes, of the group are too short to pay for their dispatch.
 bool IsTinyOperator(const RankView& view, const pb::NodeProfile::Group& group);

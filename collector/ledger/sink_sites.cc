@@ -95,7 +95,7 @@ void SinkSites::NoteSamples(const Ledger& ledger) {
 void SinkSites::NoteProfile(const RankView& view, const pb::NodeProfile& profile, uint64_t passes) {
   for (const pb::NodeProfile::Group& group : profile.groups()) {
     const std::optional<uint32_t> caller =
-        group.name() == "StackBackward0" ? DirectCaller(group.stack()) : std::nullopt;
+        group.name() == kStackBackward ? DirectCaller(group.stack()) : std::nullopt;
     if (caller) stacking_.insert(*caller);
   }
   for (const pb::NodeProfile::Group& group : profile.operators()) {

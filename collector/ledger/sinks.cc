@@ -111,6 +111,7 @@ uint64_t TimeCausedByLoops(const Stacks& stacks, const Ledger& ledger, const Sin
   uint64_t ns = 0;
   uint64_t callers_python_ns = 0;
   for (const LedgerEntry& entry : ledger.entries) {
+    if (entry.account != Account::kGc && !IsComputing(entry.account)) continue;
     const std::optional<uint32_t> site = sites.Of(entry.stack);
     if (!site) continue;
     const bool is_own = stacks.FunctionAt(*site) == function;

@@ -16,7 +16,8 @@ namespace {
 
 constexpr double kMinFactorWithCause = 2.5;
 constexpr double kMinFactorWithoutCause = 10;
-// Integers are slower than floats for certain, if only by 1.7 to 2.6 times on a processor with AVX-512.
+// No library multiplies matrices of integers, so a small factor is no accident. On a processor with AVX-512
+// they took only 1.7 to 2.6 times as long as float32.
 constexpr double kMinFactorOfIntegers = 1.5;
 // Libraries reach about this share of a GPU's peak, on products of a good size.
 constexpr double kUsualShareOfPeak = 0.65;

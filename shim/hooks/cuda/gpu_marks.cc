@@ -23,7 +23,7 @@ constexpr int64_t kMarksToBeginRun = 128;
 // A run that has passed this many updates holds a whole step.
 constexpr int kUpdatesInRun = 2;
 constexpr uint64_t kBetweenReadings = 20 * kMillisecond;
-// Recording an event takes longer than this only if it waits in a full queue.
+// Recording an event takes longer than this only if it waits in a full queue, or for a core.
 constexpr uint64_t kLongestRecording = 100 * kMicrosecond;
 // An event is usually recorded within this time of its boundary.
 constexpr uint64_t kUsualDelay = 100 * kMicrosecond;
@@ -114,10 +114,11 @@ bool Marks::Record(const MarkPlace& place, const GpuMarkRecord& record) {
   if (mark.event == nullptr && driver.create_event(&mark.event, CU_EVENT_DEFAULT) != CUDA_SUCCESS)
     return false;
 
-  // A GPU may be idle only at its first mark, which then ties its clock alone. If that call is slow, as when
-  // the thread loses its core, the time of the event is unknown, and so it is recorded once more.
-  const uint64_t device_bit = uint64_t{1} << place.device;
-  const bool is_first = (std::exchange(marked_devices_, marked_devices_ | device_bit) & device_bit) == 0;
+  // The collector aligns a GPU's clock with the host's by events that the GPU passes while it is idle, and
+  // the first may be the only such event. If recording it is slow, as when the thread loses its core, the
+  // host's time of it is unknown, and so it is recorded once more.
+  const bool is_first = (marked_devices_ & DeviceBit(place.device)) == 0;
+  marked_devices_ |= DeviceBit(place.device);
   uint64_t begin_ns = NowNs();
   if (!RecordEvent(mark.event, place.stream, begin_ns)) return false;
   if (is_first && NowNs() - begin_ns > kLongestRecording) {
