@@ -1,6 +1,6 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated}/proto)
-set(schemas gpu.proto hosts.proto phase.proto ranks.proto raw.proto records.proto work.proto)
+set(schemas gpu.proto hosts.proto memory.proto phase.proto ranks.proto raw.proto records.proto work.proto)
 list(TRANSFORM schemas PREPEND proto/ OUTPUT_VARIABLE schema_paths)
 list(TRANSFORM schemas REPLACE "(.*)proto" "${generated}/proto/\\1pb.cc" OUTPUT_VARIABLE sources)
 list(TRANSFORM sources REPLACE "cc$" "h" OUTPUT_VARIABLE headers)

@@ -52,6 +52,12 @@ void ChangeWorkIds(Record& record, Ids ids) {
   ChangeStackOfEach(record.mutable_work()->mutable_calls(), ids);
 }
 
+void ChangeMemoryIds(Record& record, Ids ids) {
+  pb::Memory* memory = record.mutable_memory();
+  ChangeStackOfEach(memory->mutable_holders(), ids);
+  if (memory->has_failure()) ChangeStack(memory->mutable_failure(), ids);
+}
+
 void ChangeSampleIds(Record& record, Ids ids) {
   pb::Sample* sample = record.mutable_sample();
   ChangeStack(sample, ids);
@@ -107,6 +113,13 @@ void VisitWork(Record& record, Texts visit) {
   for (auto& batch : *work->mutable_batches()) {
     for (auto& input : *batch.mutable_inputs()) visit(input.mutable_keyword(), TextKind::kName);
   }
+}
+
+void VisitMemory(Record& record, Texts visit) {
+  pb::Memory* memory = record.mutable_memory();
+  for (auto& holder : *memory->mutable_holders())
+    VisitNames({holder.mutable_module(), holder.mutable_module_type()}, visit);
+  if (memory->has_failure()) visit(memory->mutable_failure()->mutable_module_type(), TextKind::kName);
 }
 
 void VisitLibraries(Record& record, Texts visit) {
@@ -238,6 +251,13 @@ RecordProperties PropertiesOf(const Record& record) {
               [](Record& of, Texts visit) { VisitProfile(of.mutable_operators(), visit); }};
     case Record::kWork:
       return {kFromShim, ChangeWorkIds, VisitWork};
+
+    // Who holds the memory. Any table may have the run's peak, but a job that catches its failures
+    // can have no end of those.
+    case Record::kMemory:
+      return {record.memory().has_failure() ? kFromShim | kDetail : kFromShim, ChangeMemoryIds, VisitMemory};
+    case Record::kMemoryCurve:
+      return {kFromShim};
 
     // What the shim learns of Python and PyTorch.
     case Record::kLibraries:

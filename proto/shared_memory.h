@@ -114,14 +114,15 @@ struct SharedProcess {
   // first word, and wakes whoever waits on that word.
   pthread_mutex_t held_while_alive;
 
-  // The collector writes the following five fields.
+  // The collector writes the following six fields.
   std::atomic<int32_t> collector_pid;
   std::atomic<uint32_t> profiled_steps_wanted;  // This counts requests. Those that are open make one profile.
   // The two records of a profile cover this many backward passes.
   std::atomic<uint32_t> passes_for_lines;
   std::atomic<uint32_t> passes_for_work;
   std::atomic<uint32_t>
-      profiled_calls_wanted;  // This counts profiles of a model's call with no backward pass.
+      profiled_calls_wanted;                  // This counts profiles of a model's call with no backward pass.
+  std::atomic<uint32_t> small_blocks_wanted;  // While this is set, even small tensors get their line.
 
   // The boundaries of all threads but the stepping one. They need no slot for it, and take turns by a lock.
   Ring untimed_boundaries;

@@ -24,6 +24,7 @@
 #include "shim/hooks/torch/builtin_hooks.h"
 #include "shim/hooks/torch/dispatch_keys.h"
 #include "shim/hooks/torch/epoch_length.h"
+#include "shim/hooks/torch/memory/listed_blocks.h"
 #include "shim/hooks/torch/missing_hooks.h"
 #include "shim/hooks/torch/scopes.h"
 #include "shim/hooks/torch/step_profile.h"
@@ -62,6 +63,7 @@ void ConnectHooks() {
   at_boundary.Set(ShowPhaseInNsight);
   at_new_kernel.Set(NoteAutogradThread);
   mark_gpu.Set(MarkGpu);
+  on_memory_boundary.Set(NoteBoundaryForBlocks);
   origin_of_launch.Set(OriginOfLaunch);
 }
 

@@ -65,6 +65,9 @@ enum class Evidence {
   // The same for one call of the model with no backward pass, in Rank::call_profile. It is taken at the next
   // call, so a request for validation's operators must be made while validation runs.
   kCallProfile,
+  // The lines of small tensors, in the tables of Rank::holders. They are taken for as long as they are
+  // wanted.
+  kSmallBlocks,
 };
 
 struct EvidenceRequest {

@@ -237,6 +237,7 @@ void Collector::Checkup() {
   TakeWantedSnapshots(job_, pipeline_.timeline(), sink_);
   RunDetectors(/*conclusive=*/false);
   profiles_.Consider(job_, pipeline_.timeline());
+  AskForSmallBlocks(job_, pipeline_.timeline());
   if (killer_.is_armed()) killer_.Consider(job_, pipeline_.timeline(), Findings());
   AnswerStacksRequest();
 }

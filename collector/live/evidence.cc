@@ -40,6 +40,14 @@ void TakeWantedSnapshots(const Job& job, const Timeline& timeline, const RecordS
   }
 }
 
+void AskForSmallBlocks(const Job& job, const Timeline& timeline) {
+  for (WatchedProcess* process : job.ranks()) {
+    const Rank* rank = timeline.FindRank(process->number());
+    process->shared().small_blocks_wanted =
+        rank != nullptr && IsWanted(Evidence::kSmallBlocks, {timeline, *rank});
+  }
+}
+
 void SnapshotAllRanks(const Job& job, const RecordSink& sink) {
   for (WatchedProcess* rank : job.ranks()) Snapshot(job, *rank, sink);
 }

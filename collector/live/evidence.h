@@ -13,6 +13,9 @@ namespace stallwatch {
 // Takes a snapshot of each rank of which a finding asks for one.
 void TakeWantedSnapshots(const Job& job, const Timeline& timeline, const RecordSink& sink);
 
+// Tells each rank whether a finding asks for the lines of its small tensors.
+void AskForSmallBlocks(const Job& job, const Timeline& timeline);
+
 void SnapshotAllRanks(const Job& job, const RecordSink& sink);
 
 // Asks all ranks at once for a profile, so that watching makes no straggler.

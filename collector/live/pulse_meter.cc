@@ -166,6 +166,8 @@ void PulseMeter::AddMemory(pb::Pulse& pulse, int pid, std::span<WatchedProcess* 
   const uint64_t available = std::min(on_machine, cgroups_.AvailableBytes().value_or(on_machine));
   pulse.set_available_mib(available >> kMibShift);
   pulse.set_limited_by_cgroup(available < on_machine);
+  if (use.allowed_bytes)
+    pulse.set_allowed_mib(std::min<uint64_t>(*use.allowed_bytes >> kMibShift, UINT32_MAX));
 
   absl::erase_if(shared_bytes_, [&](const auto& entry) {
     return std::ranges::count(workers, entry.first, &WatchedProcess::number) == 0;
@@ -180,14 +182,20 @@ void PulseMeter::AddMemory(pb::Pulse& pulse, int pid, std::span<WatchedProcess* 
   }
   // Workers that have yet to be measured are taken to be like the others, or measuring them would look like
   // growth.
-  uint64_t bytes = 0;
+  uint64_t private_bytes = 0;
+  uint64_t resident_bytes = 0;
   for (const WatchedProcess* worker : workers) {
     const auto shared = shared_bytes_.find(worker->number());
-    if (shared != shared_bytes_.end())
-      bytes += SaturatingSub(ReadMemoryUse(worker->pid()).own_bytes, shared->second);
+    if (shared == shared_bytes_.end()) continue;
+    const uint64_t bytes = ReadMemoryUse(worker->pid()).own_bytes;
+    private_bytes += SaturatingSub(bytes, shared->second);
+    resident_bytes += bytes;
   }
-  pulse.set_worker_memory_mib(static_cast<uint64_t>(Share(bytes, shared_bytes_.size()) * workers.size()) >>
-                              kMibShift);
+  const auto mib_of_all = [&](uint64_t bytes) {
+    return ClampToU64(Share(bytes, shared_bytes_.size()) * workers.size()) >> kMibShift;
+  };
+  pulse.set_worker_memory_mib(mib_of_all(private_bytes));
+  pulse.set_worker_resident_mib(mib_of_all(resident_bytes));
 }
 
 void PulseMeter::AddDescriptors(pb::Pulse& pulse, int pid) {

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "collector/base/text.h"
+#include "collector/render/memory_changes.h"
 #include "collector/render/scaling.h"
 #include "collector/render/sections.h"
 
@@ -131,6 +132,7 @@ std::vector<Section> DiffSections(const RunData& before, const RunData& after, c
       PartsSection("Lines of validation, for each step", changes.validation_lines),
       PartsSection("Operators", changes.operators),
       PartsSection("Kernels", changes.kernels),
+      MemoryChangesSection(before, after),
       FactsSection("Environment", changes.environment),
       FactsSection("Libraries", changes.libraries)};
   std::erase_if(sections, [](const Section& section) { return section.empty(); });

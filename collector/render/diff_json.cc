@@ -1,6 +1,7 @@
 #include <ranges>
 
 #include "collector/render/diff.h"
+#include "collector/render/memory_changes.h"
 #include "collector/render/work_json.h"
 
 namespace stallwatch {
@@ -74,6 +75,7 @@ std::string DiffJson(const RunData& before, const RunData& after, const RunChang
                {"validation_lines", PartsJson(changes.validation_lines)},
                {"operators", PartsJson(changes.operators)},
                {"kernels", PartsJson(changes.kernels)},
+               {"memory", MemoryChangesJson(before, after)},
                {"environment", FactsJson(changes.environment)},
                {"libraries", FactsJson(changes.libraries)},
                {"read_problems", {{"a", before.read_problems()}, {"b", after.read_problems()}}}},

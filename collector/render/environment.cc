@@ -67,7 +67,6 @@ std::vector<std::pair<std::string, std::string>> Environment(const RunData& run)
   add("GPU", absl::StrJoin(gpus, "; "));
   if (rank->info.machine_cores() > 0)
     add("cores", absl::StrFormat("%g of %d", rank->info.cores(), rank->info.machine_cores()));
-  if (rank->peak_memory_mib > 0) add("host memory", FormatMib(rank->peak_memory_mib) + " at the peak");
   if (rank->status.torch_threads() > 0) add("torch threads", FormatCount(rank->status.torch_threads()));
   if (rank->loader) add("loader workers", FormatCount(rank->loader->workers()));
   if (rank->info.world_size() > 1) add("world size", FormatCount(rank->info.world_size()));

@@ -5,6 +5,7 @@
 
 #include "collector/ledger/coverage.h"
 #include "collector/ledger/run_ledger.h"
+#include "collector/render/memory_json.h"
 #include "collector/render/summary.h"
 #include "collector/render/verdict_text.h"
 #include "collector/render/work_json.h"
@@ -61,12 +62,6 @@ Json AccountsJson(const RunLedger& ledger) {
     json[std::string(AccountName(account))] = Seconds(times[account]);
   }
   return json;
-}
-
-Json MemoryJson(const Rank& rank) {
-  if (rank.peak_memory_mib == 0) return nullptr;
-  constexpr int kMibBits = 20;
-  return {{"host_peak_bytes", uint64_t{rank.peak_memory_mib} << kMibBits}};
 }
 
 Json FindingJson(const Finding& finding) {
@@ -176,7 +171,7 @@ Json RankJson(const Timeline& timeline, const Rank& rank, const std::optional<Pe
                {"split", SplitJson(ledger)},
                {"ledger", LedgerJson(ledger)},
                {"accounts_s", AccountsJson(ledger)},
-               {"memory", MemoryJson(rank)},
+               {"memory", MemoryJson({timeline, rank})},
                {"start_up_s", Seconds(rank.history.start_up_ns())},
                {"dropped_records", rank.dropped_records},
                {"collector_cpu_s", Seconds(rank.collector_cpu_ns)},

@@ -3,11 +3,28 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
+#include <chrono>
+#include <filesystem>
 
 #include "collector/base/text.h"
+#include "collector/diagnose/support/cut_off.h"
 #include "collector/render/summary.h"
+#include "collector/trace/chunk_file.h"
+#include "collector/trace/run_folder.h"
 
 namespace stallwatch {
+namespace {
+
+// A shared file system may keep each host's locks apart, so another host's trace must also have lain still.
+bool HasStopped(const std::filesystem::path& trace, const pb::Run& run) {
+  constexpr std::chrono::seconds kMinStillness(30);
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(trace, error) || IsBeingWritten(trace)) return false;
+  return run.host() == HostName() || std::filesystem::last_write_time(trace, error) <
+                                         std::filesystem::file_time_type::clock::now() - kMinStillness;
+}
+
+}  // namespace
 
 RunData::RunData(const Selection& selection)
     : selection_(selection),
@@ -24,6 +41,12 @@ absl::Status RunData::Read(const Input& input, const ReadOptions& options,
   if (!read_problems.ok()) return read_problems.status();
   read_problems_ = *std::move(read_problems);
   analysis_.Finish();
+  findings_ = analysis_.Findings();
+  if (std::ranges::all_of(input.files,
+                          [&](const auto& file) { return HasStopped(file, timeline().run()); })) {
+    if (const std::optional<Finding> death = ExplainCutOff(timeline()))
+      findings_.insert(findings_.begin(), *death);
+  }
   return Select();
 }
 
@@ -91,7 +114,6 @@ void RunData::Add(const pb::Record& record) {
 }
 
 absl::Status RunData::Select() {
-  findings_ = analysis_.Findings();
   ranks_ = RanksToReport(timeline().ranks(), findings_);
   // A profiler trace of inference has no steps, and a running job may not have any yet.
   if (ranks_.empty()) ranks_ = timeline().ranks();

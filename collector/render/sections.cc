@@ -12,6 +12,8 @@
 #include "collector/ledger/hot_spots.h"
 #include "collector/render/environment.h"
 #include "collector/render/ledger_text.h"
+#include "collector/render/memory_sections.h"
+#include "collector/render/memory_text.h"
 #include "collector/render/summary.h"
 #include "collector/render/work_sections.h"
 #include "collector/render/work_text.h"
@@ -283,6 +285,7 @@ Section OverviewSection(const RunData& run) {
   std::vector<LedgerLine> lines = WorkLines({run.timeline(), *run.focus()});
   lines.insert(lines.begin(),
                {RunLine(*run.focus(), ledger), StepLine(*run.focus(), ledger), AccountsLine(ledger)});
+  lines.push_back(MemoryLine({run.timeline(), *run.focus()}));
   for (const LedgerLine& line : lines) {
     if (!line.text.empty()) section.table.rows.push_back({line.label, line.text});
   }
@@ -308,8 +311,12 @@ std::vector<Section> DetailSections(const RunData& run) {
       section.title = Titled(run, section.title);
       sections.push_back(std::move(section));
     }
-    sections.insert(sections.end(),
-                    {OperatorsSection(run, *rank), KernelsSection(run, *rank), RanksSection(run)});
+    sections.insert(sections.end(), {OperatorsSection(run, *rank), KernelsSection(run, *rank)});
+    for (Section& section : MemorySections({run.timeline(), *rank})) {
+      section.title = Titled(run, section.title);
+      sections.push_back(std::move(section));
+    }
+    sections.push_back(RanksSection(run));
   }
   Section environment{"Environment", {}, {{{"", Table::kWords}, {"", Table::kWords}}}};
   for (const auto& [name, value] : Environment(run)) environment.table.rows.push_back({name, value});

@@ -9,6 +9,7 @@
 #include "collector/diagnose/support/cost.h"
 #include "collector/ledger/coverage.h"
 #include "collector/render/ledger_text.h"
+#include "collector/render/memory_text.h"
 #include "collector/render/verdict_text.h"
 #include "collector/render/work_text.h"
 #include "collector/timeline/failed_imports.h"
@@ -39,7 +40,7 @@ void AddLine(std::string& text, const std::string& line, const std::string& who 
 }
 
 void AddLine(std::string& text, const LedgerLine& line, const std::string& who = "") {
-  if (!line.text.empty()) AddLine(text, absl::StrFormat("%-6s%s", line.label, Printable(line.text)), who);
+  if (!line.text.empty()) AddLine(text, absl::StrFormat("%-8s%s", line.label, Printable(line.text)), who);
 }
 
 // The parts of the run and the work are given for the first rank only, since the others keep step with it.
@@ -55,6 +56,9 @@ void AddRankLines(std::string& text, const Timeline& timeline, const std::vector
   }
   for (const LedgerLine& line : WorkLines({timeline, *ranks.front()}))
     AddLine(text, line, ranks.size() > 1 ? absl::StrFormat("rank %d: ", ranks.front()->number()) : "");
+  const Rank& fullest = FullestRank(timeline, ranks);
+  AddLine(text, MemoryLine({timeline, fullest}),
+          ranks.size() > 1 ? absl::StrFormat("rank %d: ", fullest.number()) : "");
 }
 
 }  // namespace

@@ -85,6 +85,10 @@ void ProcessSteps::Add(const pb::Record& raw) {
       return work_.Add(raw);
     case pb::Record::kGpuMarks:
       return marked_steps_.Add(raw);
+    case pb::Record::kMemory:
+      // A worker's table shows what its data set keeps.
+      if (!is_rank() && owner() != 0) return sink_(raw);
+      return held_.push_back(raw);
     case pb::Record::kFreeze:
       last_freeze_ = raw;
       return;

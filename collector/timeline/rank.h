@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "collector/timeline/gpu_history.h"
+#include "collector/timeline/memory_history.h"
 #include "collector/timeline/silence.h"
 #include "collector/timeline/step_history.h"
 #include "collector/timeline/work_history.h"
@@ -26,6 +27,10 @@ struct MemoryPoint {
   uint32_t workers_mib = 0;
   uint32_t gpu_mib = 0;
   uint32_t open_descriptors = 0;
+  uint32_t workers_resident_mib = 0;
+  uint32_t python_blocks = 0;
+  uint32_t small_blocks = 0;
+  uint64_t gc_us = 0;  // so far
 };
 
 // A PeerStep is one steady step of a rank that communicates. It has only durations, since hosts' clocks need
@@ -111,7 +116,7 @@ struct Rank {
   uint64_t dropped_records = 0;
   std::vector<MemoryPoint> memory;  // evenly thinned, and ending with the latest
   uint64_t memory_interval_ns = 0;
-  uint32_t peak_memory_mib = 0;  // of the rank and its workers, in any pulse
+  MemoryHistory holders;
   std::optional<pb::Snapshot> snapshot;
   uint64_t snapshot_ns = 0;
 

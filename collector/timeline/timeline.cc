@@ -71,6 +71,22 @@ void ForgetProfileOfOtherModel(Rank& rank, const pb::Step& step) {
     rank.node_profile.reset();
 }
 
+MemoryPoint PresentMemoryPoint(const Rank& rank) {
+  const auto clamped = [](uint64_t count) {
+    return static_cast<uint32_t>(std::min<uint64_t>(count, UINT32_MAX));
+  };
+  return {.time_ns = rank.pulse_ns,
+          .step = rank.history.steps(),
+          .trainer_mib = rank.pulse.memory_mib(),
+          .workers_mib = rank.pulse.worker_memory_mib(),
+          .gpu_mib = rank.status.gpu_allocated_mib(),
+          .open_descriptors = rank.pulse.open_descriptors(),
+          .workers_resident_mib = rank.pulse.worker_resident_mib(),
+          .python_blocks = clamped(rank.status.python_blocks()),
+          .small_blocks = clamped(rank.status.small_blocks()),
+          .gc_us = rank.history.whole().Count(pb::WAIT_GC) / kMicrosecond};
+}
+
 void AddMemoryPoint(Rank& rank, const MemoryPoint& point) {
   std::vector<MemoryPoint>& points = rank.memory;
   if (points.size() >= 2 &&
@@ -124,6 +140,7 @@ void AddGpuStep(Rank& rank, const pb::GpuStep& step, bool has_marks) {
 
 void AddGpuState(Rank& rank, const pb::GpuState& state, uint64_t time_ns) {
   rank.gpu.AddState(state);
+  if (rank.Device() != nullptr) rank.holders.AddGpuState(state, *rank.Device());
   if (const auto percent = UtilisationOfSteps(state, Total(rank.history.steady().phase_ns)))
     rank.gpu.readings.Add(time_ns, *percent);
 }
@@ -208,6 +225,7 @@ void Timeline::AddFromWorker(Rank& rank, const pb::Process& worker, const Record
     rank.history.AddSample(record.time_ns(), KeyOfSample(record.sample(), SampleKey::kWorkerSample),
                            SampleWeight(record.sample()));
   }
+  if (record.has_memory()) rank.holders.AddWorkersTable(record.memory());
   const pb::Exit& exit = record.exit();
   if (!exit.was_loader_worker()) return;
   rank.worker_lacked_descriptors |= exit.lacked_descriptors();
@@ -223,6 +241,7 @@ void Timeline::AddStep(Rank& rank, const Record& record) {
   if (rank.history.is_provisional() && !step.provisional()) {
     rank.peer_steps.clear();
     rank.peer_steps_ns = 0;
+    rank.holders.ForgetMoments();
   }
   rank.history.PrepareFor(step);
   if (!range_.Contains(rank.current_step())) return rank.history.SkipStep(record.time_ns(), step);
@@ -249,7 +268,7 @@ void Timeline::AddPulse(Rank& rank, const Record& record) {
   const uint32_t activities = stacks_.Activities(pulse.stack());
   rank.pulse = pulse;
   rank.dropped_records = pulse.dropped_records();
-  rank.peak_memory_mib = std::max(rank.peak_memory_mib, pulse.memory_mib() + pulse.worker_memory_mib());
+  rank.holders.AddPulse(pulse);
   rank.collector_cpu_ns += pulse.collector_cpu_ns();
   if (pulse.has_gpu()) {
     rank.gpu.changes_device |=
@@ -274,10 +293,8 @@ void Timeline::AddPulse(Rank& rank, const Record& record) {
   // The memory history starts after the second step, which still allocates because the optimizer's state is
   // new.
   const uint64_t steps = rank.history.steps();
-  if (steps >= 2 && range_.Contains(steps) && (rank.memory.empty() || rank.memory.back().step != steps)) {
-    AddMemoryPoint(rank, {record.time_ns(), steps, pulse.memory_mib(), pulse.worker_memory_mib(),
-                          rank.status.gpu_allocated_mib(), pulse.open_descriptors()});
-  }
+  if (steps >= 2 && range_.Contains(steps) && (rank.memory.empty() || rank.memory.back().step != steps))
+    AddMemoryPoint(rank, PresentMemoryPoint(rank));
 }
 
 void Timeline::AddToRank(Rank& rank, const Record& record) {
@@ -332,6 +349,12 @@ void Timeline::AddToRank(Rank& rank, const Record& record) {
       rank.profile_calls += record.work().callbacks();
       if (range_.Contains(rank.history.steps())) rank.work.Add(record.work(), rank.history);
       return;
+    case Record::kMemory:
+      if (range_.Contains(rank.current_step()))
+        rank.holders.AddTable(record.memory(), rank.current_step(), stacks_);
+      return;
+    case Record::kMemoryCurve:
+      return rank.holders.AddCurve(record.memory_curve());
     case Record::kLibraries:
       rank.libraries = record.libraries();
       return;

@@ -25,6 +25,8 @@ void WriteStatus(RecordWriter writer, const StatusRecord& status) {
     body.add_bool(kGcDisabled, status.gc_disabled);
     body.add_uint64(kAllocatorFrees, status.allocator_frees);
     body.add_bool(kCudnnBenchmark, status.cudnn_benchmark);
+    body.add_uint64(kPythonBlocks, status.python_blocks);
+    body.add_uint64(kSmallBlocks, status.small_blocks);
   });
 }
 

@@ -18,6 +18,8 @@ struct StatusRecord {
   bool gc_disabled = false;
   uint64_t allocator_frees = 0;
   bool cudnn_benchmark = false;
+  uint64_t python_blocks = 0;
+  uint64_t small_blocks = 0;
 };
 
 void WriteStatus(RecordWriter writer, const StatusRecord& status);

@@ -103,6 +103,9 @@ STALLWATCH_HOT [[gnu::noinline, gnu::flatten]] void MarkBoundary(wire::Event eve
   if (position.time_ns >= next_gpu_mark_ns.load(std::memory_order_relaxed)) [[unlikely]] {
     mark_gpu(event, position.time_ns);
   }
+  if (follows_memory.load(std::memory_order_relaxed)) [[unlikely]] {
+    on_memory_boundary(event, flags);
+  }
   NoteSteppingBoundary(event, flags, position.time_ns);
 }
 

@@ -22,6 +22,10 @@ inline constinit Callback<uint32_t(const Recording&, wire::Event, uint32_t flags
 inline constinit Callback<void(wire::Event, uint64_t time_ns)> mark_gpu;
 inline constinit std::atomic<uint64_t> next_gpu_mark_ns{UINT64_MAX};
 
+// Called on the stepping thread after it has written a boundary, once `follows_memory` is set.
+inline constinit Callback<void(wire::Event, uint32_t flags)> on_memory_boundary;
+inline constinit std::atomic<bool> follows_memory{false};
+
 // `scope` is one of the kIn flags. Scopes of one kind do not nest, so callers enter only the outermost.
 void EnterScope(wire::Flag scope, wire::Event event, uint32_t flags = 0);
 void LeaveScope(wire::Flag scope, wire::Event event, uint32_t flags = 0, uint64_t optimizer = 0);

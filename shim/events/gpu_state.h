@@ -22,6 +22,13 @@ inline bool HasLaunched() {
          shared_process->cuda.last_launches.HasAny();
 }
 
+// What `cudaMemGetInfo` last told the calling thread. PyTorch's allocator asks just before it gives up.
+struct GpuRoom {
+  uint64_t free_bytes = 0;
+  uint64_t total_bytes = 0;
+};
+inline STALLWATCH_THREAD_LOCAL GpuRoom last_gpu_room;
+
 // Whether the CUDA driver loads Nsight, or another such tool, into this process. The tool then owns CUPTI.
 bool IsUnderNsight();
 

@@ -1,5 +1,6 @@
 #include "shim/python/own_stack.h"
 
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 
@@ -134,6 +135,30 @@ uint64_t CaptureSteppingStack(const Recording& recording) {
   ScratchMemory() = {};
   return DefineStack<ScratchMemory>(recording,
                                     Walk<ScratchMemory>(recording.scratch().frames, thread_state).size());
+}
+
+StackGlance GlanceAtOwnStack(uint64_t wanted_name) {
+  const PythonLayout& layout = python_runtime.layout;
+  // Finalisation frees the frames of daemon threads, but clears this flag first.
+  uint64_t holder = layout.minor_version != 0 && py.Py_IsInitialized() != 0 ? OwnThreadState() : 0;
+  if (holder == 0) return {};
+  if (layout.thread_cframe != kNoField) holder = Word(holder + layout.thread_cframe);
+  StackGlance glance;
+  uint64_t frame = Word(holder + layout.thread_frame);
+  for (size_t left = std::extent_v<decltype(Scratch::frames)>; left > 0 && frame != 0;
+       frame = Word(frame + layout.frame_previous)) {
+    if (layout.frame_owner != kNoField &&
+        *reinterpret_cast<const int8_t*>(frame + layout.frame_owner) > layout.last_python_owner)
+      continue;
+    --left;
+    const uint64_t code = Word(frame + layout.frame_code) & ~kReferenceTags;
+    if (glance.wanted_frame == 0 && Word(code + layout.code_name) == wanted_name) glance.wanted_frame = frame;
+    // A freed code object's address is used again, as by a notebook's next cell, so its parts count too.
+    const uint64_t place = code ^ PositionOf(frame) << 32 ^ std::rotl(Word(code + layout.code_file), 11) ^
+                           std::rotl(Word(code + layout.code_line_table), 22);
+    glance.hash = (std::rotl(glance.hash, 29) ^ place) * 0x9E3779B97F4A7C15;
+  }
+  return glance;
 }
 
 bool FunctionIs(const PythonFrame& frame, std::string_view name) {

@@ -34,6 +34,15 @@ uint64_t CaptureSteppingStack(const Recording& recording);
 // Returns as many of the innermost frames as fit, or none if stacks are not enabled.
 std::span<PythonFrame> WalkOwnStack(std::span<PythonFrame> frames);
 
+struct StackGlance {
+  uint64_t hash = 0;          // This is 0 for a thread without frames, and is not the stack's id.
+  uint64_t wanted_frame = 0;  // This is the innermost frame whose function has the wanted name, or 0.
+};
+
+// Tells one stack of the calling thread from another, in a few nanoseconds for each frame. `wanted_name` is
+// the address of a function's name.
+StackGlance GlanceAtOwnStack(uint64_t wanted_name);
+
 bool FunctionIs(const PythonFrame& frame, std::string_view name);
 bool FileContains(const PythonFrame& frame, std::string_view part);
 

@@ -13,6 +13,9 @@ set_target_properties(null_blas PROPERTIES OUTPUT_NAME cublasLt SOVERSION 11)
 add_library(launch_loop MODULE launch_loop.cc)
 target_link_libraries(launch_loop PRIVATE null_blas null_runtime cuda_headers)
 
+add_library(block_loop MODULE block_loop.cc)
+target_link_libraries(block_loop PRIVATE Threads::Threads)
+
 add_library(wait_loop MODULE wait_loop.cc)
 
 add_executable(synthetic_trace synthetic_trace.cc)

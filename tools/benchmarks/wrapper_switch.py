@@ -1,4 +1,4 @@
-"""Takes the shim's wrappers of CUDA, cuBLAS and cuDNN out of a running process, and puts them back.
+"""Takes the shim's wrappers of CUDA, cuBLAS, cuDNN and PyTorch's allocators out of a running process, and puts them back.
 
 PyTorch calls such a function through a slot that the loader has filled with the wrapper's address. Writing the real
 function's address there leaves the call as it is in a bare process.
@@ -10,11 +10,10 @@ import ctypes
 import mmap
 
 import numpy
-import torch
 from hook_switch import WORD, extent, mappings
 
-CALLERS = ("/libtorch_cuda.so", "/libc10_cuda.so", "/libtorch_cpu.so", "/libtorch_python.so")
-WRAPPED = (b"cuda", b"__cuda", b"cublas", b"cudnn")
+CALLERS = ("/libtorch_cuda.so", "/libc10_cuda.so", "/libc10.so", "/libtorch_cpu.so", "/libtorch_python.so")
+WRAPPED = (b"cuda", b"__cuda", b"cublas", b"cudnn", b"_ZN3c10")
 
 
 class SymbolInfo(ctypes.Structure):
@@ -51,7 +50,8 @@ def real_function(wrapper: int) -> int | None:
     if symbol.address != wrapper or not symbol.name.startswith(WRAPPED):
         return None
     # A search from a library's own handle covers its dependencies, and leaves out what is preloaded.
-    return ctypes.cast(ctypes.CDLL("libtorch_cuda.so")[symbol.name.decode()], ctypes.c_void_p).value
+    library = "libc10.so" if symbol.name.startswith(b"_ZN3c10") else "libtorch_cuda.so"
+    return ctypes.cast(ctypes.CDLL(library)[symbol.name.decode()], ctypes.c_void_p).value
 
 
 class WrapperSwitch:
@@ -61,8 +61,8 @@ class WrapperSwitch:
         parts = [part for library in CALLERS if mappings(library) for part in unseal_data(library)]
         slots = [slot for part in parts for slot in slots_into_shim(part)]
         self.slots = [(slot, slot.value, real) for slot in slots if (real := real_function(slot.value))]
-        if torch.cuda.is_initialized() and not self.slots:
-            raise RuntimeError("no wrapper of CUDA was found, so their cost would go unmeasured")
+        if not self.slots:
+            raise RuntimeError("no wrapper was found, so their cost would go unmeasured")
 
     def take_out(self) -> None:
         for slot, _, real in self.slots:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Callable
 
-from gpu_check import counting, measuring, provoking
+from gpu_check import counting, holding, measuring, provoking
 from gpu_check.runner import Runner
 
 Check = Callable[[Runner], str]
@@ -30,6 +30,8 @@ CHECKS: dict[str, Check] = {
     "rate-and-modules": counting.rate_and_modules,
     "gain-of-tf32": partial(counting.promised_gain, job="products", advice="TF32"),
     "gain-of-fused-attention": partial(counting.promised_gain, job="attention", advice="scaled_dot_product"),
+    "holders-of-resnet": partial(holding.holders, model="resnet"),
+    "holders-of-transformer": partial(holding.holders, model="transformer"),
     "small-batch": finding("small_batch()", "launch-bound"),
     "graphs": measuring.graphs,
     "pace-compiled": measuring.compiled,

@@ -1,4 +1,4 @@
-"""Scores the findings on healthy training, known faults, planted faults and rebuilt public reports."""
+"""Scores the findings on healthy training, known and planted faults, lack of memory and rebuilt public reports."""
 
 from __future__ import annotations
 
@@ -6,13 +6,19 @@ import argparse
 import sys
 from pathlib import Path
 
+import score_exhausting
 import score_faulty
 import score_healthy
 import score_planted
 import score_reports
 from watching import Watcher
 
-WORKLOADS = {"healthy": score_healthy.NAMES, "faulty": score_faulty.NAMES, "reports": score_reports.NAMES}
+WORKLOADS = {
+    "healthy": score_healthy.NAMES,
+    "faulty": score_faulty.NAMES,
+    "memory": score_exhausting.NAMES,
+    "reports": score_reports.NAMES,
+}
 GROUPS = {**WORKLOADS, "packages": list(score_healthy.PROGRAMS)}
 
 
@@ -28,7 +34,7 @@ def absolute(text: str) -> Path:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/score", description=__doc__)
-    parts = "healthy, packages (the healthy programs on public packages), faulty, planted, reports"
+    parts = "healthy, packages (the healthy programs on public packages), faulty, memory, planted, reports"
     parser.add_argument("names", nargs="*", help=f"{parts}, or single workloads (default: all)")
     parser.add_argument("--build", type=absolute, required=True, metavar="FOLDER", help="must come first")
     parser.add_argument("--runs", type=positive, help="of each (default: 3, but 1 of each draw)")
@@ -50,12 +56,14 @@ def main() -> int:
     watcher = Watcher(options.build, options.jobs, options.keep)
     asked = options.names or ([] if options.draw else [*WORKLOADS, "planted"])
     chosen = {name for each in asked for name in GROUPS.get(each, [each])}
-    healthy, faulty, reports = ([name for name in names if name in chosen] for names in WORKLOADS.values())
+    healthy, faulty, memory, reports = ([name for name in names if name in chosen] for names in WORKLOADS.values())
     passed = []
     if healthy:
         passed.append(score_healthy.score(watcher, healthy, options.runs or 3))
     if faulty:
         passed.append(score_faulty.score(watcher.for_gains(), faulty, options.runs or 3))
+    if memory:
+        passed.append(score_exhausting.score(watcher, memory))
     if options.draw or "planted" in chosen:
         numbers = options.draw or range(1, options.draws + 1)
         passed.append(score_planted.score(watcher, options.seed, numbers, options.runs or 1))

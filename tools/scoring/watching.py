@@ -75,6 +75,7 @@ class Watcher:
     keep: Path | None
     variables: dict[str, str] = field(default_factory=dict)
     prefix: tuple[str, ...] = ()
+    status: int = 0  # A job must end with this, or by a signal.
 
     def on_stand_in(self) -> Watcher:
         """Returns a watcher whose jobs have the GPU stand-in, so that a score is the same on any machine."""
@@ -120,8 +121,9 @@ class Watcher:
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(job.pid, signal.SIGKILL)  # This also ends any worker that the job has left hanging.
-        if job.returncode is None or job.returncode > 0:
-            raise JobFailed(f"{' '.join([script.name, *arguments])} failed or hung:\n{log.read_text()}")
+        if job.returncode is None or 0 <= job.returncode != self.status:
+            ending = f"hung, or did not end with status {self.status}"
+            raise JobFailed(f"{' '.join([script.name, *arguments])} {ending}:\n{log.read_text()}")
         if job.returncode < 0:
             time.sleep(2)  # A death is reported after the fact.
         read = subprocess.run([self.build / "stallwatch", "report", "--json", runs], capture_output=True, text=True)

@@ -1,14 +1,17 @@
 // memory-growth: the memory of the training process, of its workers or of its GPU grows with every step.
 //
 // The detector looks for steady growth in the rank's memory history; see support/steady_growth.h. It
-// extrapolates to the nearest limit, and warns only if that is reached soon. File descriptors that run out
-// are reported under this id too, since kept tensors are their usual cause; see support/descriptor_growth.h.
+// extrapolates to the nearest limit, and warns only if that is reached soon. support/growth_cause.h says what
+// grows. File descriptors that run out are reported under this id too, since kept tensors are their usual
+// cause; see support/descriptor_growth.h.
 #include <absl/strings/str_format.h>
 
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/descriptor_growth.h"
+#include "collector/diagnose/support/growth_cause.h"
 #include "collector/diagnose/support/steady_growth.h"
+#include "collector/ledger/memory_use.h"
 
 namespace stallwatch {
 namespace {
@@ -16,68 +19,86 @@ namespace {
 // Fewer readings, or readings over fewer steps, may show no more than the job's warming up.
 constexpr size_t kMinPoints = 6;
 constexpr uint64_t kMinStepsOfGrowth = 30;
-constexpr double kMib = 1 << 20;
+// A job with long steps may run out before that. Fewer will do if one line's tensors pile up and the end is
+// near.
+constexpr uint64_t kMinStepsOfSteepGrowth = 6;
+constexpr double kMaxStepsLeftOfSteepGrowth = 100;
 
 struct Pool {
   Gauge gauge;
   const char* name;
-  const char* help;
 };
 
-constexpr Pool kPools[] = {
-    {&MemoryPoint::gpu_mib, "GPU memory",
-     "look for a list or a sum that keeps tensors from each step: keep `.item()` or `.detach().cpu()` "
-     "instead"},
-    {&MemoryPoint::trainer_mib, "the training process's memory",
-     "look for a list or a sum that keeps tensors from each step: keep `.item()`, or only the figures "
-     "needed"},
-    {&MemoryPoint::workers_mib, "the loader workers' memory",
-     "look for a cache in the data set; forked workers also copy the Python lists that they read, so keep "
-     "those in "
-     "NumPy arrays or tensors"},
+constexpr Pool kPools[] = {{&MemoryPoint::gpu_mib, "GPU memory"},
+                           {&MemoryPoint::trainer_mib, "the training process's memory"},
+                           {&MemoryPoint::workers_mib, "the loader workers' memory"}};
+
+struct Room {
+  double mib = 0;
+  const char* whose_limit;
 };
 
-Finding DescribeGrowth(const Rank& rank, const Pool& pool, const Growth& growth) {
-  const double now_mib = rank.memory.back().*pool.gauge;
-  double room_mib = rank.pulse.available_mib();
-  const char* limit = rank.pulse.limited_by_cgroup() ? "the cgroup's" : "the machine's";
-  if (pool.gauge == &MemoryPoint::gpu_mib) {
-    room_mib = rank.Device() != nullptr ? rank.Device()->memory_mib() - now_mib : 0;
-    limit = "the GPU's";
+// Memory runs out at a step's peak, which is above what the gauge shows.
+Room RoomOf(const RankView& view, const Pool& pool) {
+  const Rank& rank = view.rank;
+  if (pool.gauge != &MemoryPoint::gpu_mib)
+    return {Share(rank.holders.host_latest().room_bytes, kMebibyte), rank.holders.host_latest().whose_limit};
+  uint64_t used_bytes = rank.memory.back().gpu_mib * kMebibyte;
+  if (const std::optional<MemoryUse> use = LatestMemory(view, rank.gpu.device.value_or(0))) {
+    used_bytes = std::max(used_bytes, use->TensorBytes()) + use->kinds[HolderKind::kOutside] +
+                 use->kinds[HolderKind::kOtherProcesses];
+    // Kept tensors split the reserve, and a step's largest block needs its room in one piece.
+    used_bytes += std::min(use->kinds[HolderKind::kReserve], use->LargestBlockOfStep());
   }
-  const double seconds_left = Share(room_mib, growth.PerSecond());
-  const double mib_a_step = growth.PerStep();
+  const uint64_t limit_bytes = rank.Device() != nullptr ? rank.Device()->memory_mib() * kMebibyte : 0;
+  return {Share(SaturatingSub(limit_bytes, used_bytes), kMebibyte), "the GPU's"};
+}
+
+GrowthCause CauseIn(const RankView& view, const Pool& pool, const Growth& growth) {
+  if (pool.gauge == &MemoryPoint::workers_mib) return CauseOfGrowthInWorkers(view, growth);
+  const bool is_of_gpu = pool.gauge == &MemoryPoint::gpu_mib;
+  return CauseOfGrowth(view, is_of_gpu ? MemoryDevice(view.rank.gpu.device.value_or(0)) : std::nullopt,
+                       growth);
+}
+
+Finding DescribeGrowth(const RankView& view, const Pool& pool, const Growth& growth) {
+  const MemoryPoint& now = view.rank.memory.back();
+  const Room room = RoomOf(view, pool);
+  const double seconds_left = Share(room.mib, growth.PerSecond());
+  const GrowthCause cause = CauseIn(view, pool, growth);
   Finding finding{
       .id = catalog::kMemoryGrowth.id,
       .kind = Finding::Kind::kOngoing,
       .severity = seconds_left <= kMaxSecondsLeftForWarning ? Severity::kWarning : Severity::kNote,
       .subject = pool.name,
       .first_step = growth.from.step,
-      .last_step = rank.memory.back().step,
+      .last_step = now.step,
       .message = absl::StrFormat("%s grows by %s a step, and is now %s", pool.name,
-                                 FormatBytes(mib_a_step * kMib), FormatBytes(now_mib * kMib)),
-      .help = pool.help};
-  if (room_mib > 0) {
+                                 FormatMib(growth.PerStep()), FormatMib(now.*pool.gauge)),
+      .help = cause.help};
+  if (cause.line != nullptr) finding.location = *cause.line;
+  if (!cause.note.empty()) finding.notes.push_back(cause.note);
+  if (room.mib > 0) {
+    const uint64_t steps_left = ClampToU64(Share(room.mib, growth.PerStep()));
     finding.notes.push_back(absl::StrFormat(
-        "at this rate it reaches %s limit in %s, at about step %s", limit, FormatDuration(seconds_left),
-        FormatCount(finding.last_step + ClampToU64(Share(room_mib, mib_a_step)))));
-  }
-  if (pool.gauge != &MemoryPoint::workers_mib && rank.status.gc_disabled()) {
-    finding.notes.emplace_back(
-        "`gc.disable()` has been called, so tensors in reference cycles are never freed");
-    finding.help =
-        "call `gc.collect()` every few hundred steps, or use `gc.freeze()` in place of `gc.disable()`; "
-        "else " +
-        finding.help;
+        "at this rate it reaches %s limit in %s (%s), at about step %s", room.whose_limit,
+        FormatCount(steps_left, "step"), FormatDuration(seconds_left), FormatCount(now.step + steps_left)));
   }
   return finding;
 }
 
 std::optional<Finding> DetectMemoryGrowth(const RankView& view) {
-  const MinGrowth min{kMinPoints, kMinStepsOfGrowth, view.thresholds().memory_growth_mib};
+  const auto find = [&](const Pool& pool, uint64_t steps) {
+    return FindSteadyGrowth(view.rank.memory, pool.gauge,
+                            {kMinPoints, steps, view.thresholds().memory_growth_mib});
+  };
   for (const Pool& pool : kPools) {
-    if (const std::optional<Growth> growth = FindSteadyGrowth(view.rank.memory, pool.gauge, min))
-      return DescribeGrowth(view.rank, pool, *growth);
+    if (const std::optional<Growth> growth = find(pool, kMinStepsOfGrowth))
+      return DescribeGrowth(view, pool, *growth);
+    const std::optional<Growth> steep = find(pool, kMinStepsOfSteepGrowth);
+    if (steep && RoomOf(view, pool).mib <= kMaxStepsLeftOfSteepGrowth * steep->PerStep() &&
+        CauseIn(view, pool, *steep).line != nullptr)
+      return DescribeGrowth(view, pool, *steep);
   }
   return std::nullopt;
 }
@@ -90,7 +111,8 @@ constexpr FindingType catalog::kMemoryGrowth = {
     .rule =
         "Over 30 steps or more, the least memory of the trainer, its workers or its GPU rises in each "
         "quarter, by 400 MiB from the first to the last (`STALLWATCH_GROWTH_MIB`), not counting a single "
-        "jump. It is a warning if the limit would be reached within 12 hours. The trainer's file descriptors "
+        "jump. Six steps will do if one line's tensors pile up and the limit is within 100 steps. It is a "
+        "warning if the limit would be reached within 12 hours. The trainer's file descriptors "
         "are reported once they have grown in that way to half of their limit or to 4,096, or within one "
         "validation to three quarters of it.",
     .fixes =
@@ -100,6 +122,7 @@ constexpr FindingType catalog::kMemoryGrowth = {
         "`gc.collect()` now and then.",
     .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectMemoryGrowth, .order = 200},
                   {.pace = Pace::kUrgent, .of_rank = DetectDescriptorGrowth, .order = 201}},
+    .evidence = {{Evidence::kSmallBlocks, WantsLinesOfSmallTensors}},
 };
 
 }  // namespace stallwatch

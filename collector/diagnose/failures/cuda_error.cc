@@ -14,6 +14,7 @@
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/graph_in_validation.h"
 #include "collector/diagnose/support/kernel_text.h"
+#include "collector/diagnose/support/lack_of_memory.h"
 #include "collector/timeline/lines.h"
 
 namespace stallwatch {
@@ -130,6 +131,21 @@ void AddMemoryNotes(Finding& finding, const Rank& rank) {
                                           FormatMib(last.gpu_mib), FormatCount(last.step)));
 }
 
+void ExplainOutOfMemory(Finding& finding, const RankView& view, const pb::CudaError& error) {
+  const std::optional<MemoryUse> use = GpuMemoryAtEnd(view);
+  // An earlier call of CUDA may have failed in the same step, and been made up for.
+  const bool has_request = use && use->table->record.has_failure();
+  const uint64_t bytes = has_request ? use->table->record.failure().bytes() : error.bytes();
+  if (has_request) finding.location = PlaceOf(view.stacks(), view.rank.exception->stack());
+  finding.message = absl::StrFormat("the GPU is out of memory%s", InPhase(error.phase()));
+  if (bytes > 0) absl::StrAppend(&finding.message, ": ", FormatBytes(bytes), " could not be allocated");
+  if (use && ExplainLackOfMemory(finding, view, *use)) return;
+  finding.help =
+      "if memory grew from step to step, look for kept tensors; else use a smaller batch or checkpointing";
+  AddMemoryNotes(finding, view.rank);
+  AddGraphInValidation(finding, view, error.stack(), error.phase());
+}
+
 std::optional<Finding> DetectCudaError(const RankView& view) {
   const Rank& rank = view.rank;
   const std::optional<TimedCudaError> first = FirstError(rank);
@@ -150,13 +166,7 @@ std::optional<Finding> DetectCudaError(const RankView& view) {
     absl::StrAppend(&finding.message, ": ", known->meaning);
     finding.help = known->help;
   } else if (IsOutOfMemory(error)) {
-    finding.message = absl::StrFormat("the GPU is out of memory%s", InPhase(error.phase()));
-    if (error.bytes() > 0)
-      absl::StrAppend(&finding.message, ": ", FormatBytes(error.bytes()), " could not be allocated");
-    finding.help =
-        "if memory grew from step to step, look for kept tensors; else use a smaller batch or checkpointing";
-    AddMemoryNotes(finding, rank);
-    AddGraphInValidation(finding, view, error.stack(), error.phase());
+    ExplainOutOfMemory(finding, view, error);
   } else if (error.call().empty()) {
     constexpr size_t kMaxMessageLength = 120;
     const std::string& text = rank.exception->message();
@@ -190,10 +200,11 @@ constexpr FindingType catalog::kCudaError = {
     .meaning = "The first CUDA error of the job.",
     .rule =
         "A call returns an error after which CUDA cannot be used, or the job ends of any other, such as out "
-        "of memory.",
+        "of memory. An error that the job catches, as a search for the batch size does, is not reported.",
     .fixes =
         "The call that reports a fault is rarely its cause: look at the kernels launched before it, and run "
-        "with `CUDA_LAUNCH_BLOCKING=1`.",
+        "with `CUDA_LAUNCH_BLOCKING=1`. Where memory ran out, the alert names who held it, and the fix for "
+        "that holder.",
     .detectors = {{.pace = Pace::kUrgent, .of_rank = DetectCudaError, .order = 90}},
 };
 

@@ -4,7 +4,7 @@
 // The shim marks a clean exit, so a process that is gone without that mark has died. The cause is named only
 // on evidence: the signal, the kernel's count of kills for lack of memory, a full /dev/shm, or the
 // exception's text. The detector must not flag an ordinary exception, Ctrl-C or SIGTERM, a rank that
-// STALLWATCH_KILL_STUCK ended, or a process that never trained or loaded data.
+// STALLWATCH_KILL_STUCK ended, or a process that never trained or loaded data, unless its memory ran out.
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
@@ -13,6 +13,7 @@
 #include "collector/base/text.h"
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/graph_in_validation.h"
+#include "collector/diagnose/support/lack_of_memory.h"
 #include "collector/knowledge/code_places.h"
 #include "collector/timeline/lines.h"
 
@@ -82,6 +83,12 @@ void AddAbortAtExit(Finding& finding, const RankView& view) {
   finding.help = absl::StrFormat("the script's work is done; to avoid the abort, %s", kFix);
 }
 
+// `stack` and `phase` are where the rank was when memory ran out.
+void AddHoldersOfHost(Finding& finding, const RankView& view, uint64_t stack, pb::Phase phase) {
+  const std::optional<MemoryUse> use = HostMemoryAtEnd(view);
+  if (!use || !ExplainLackOfMemory(finding, view, *use)) AddGraphInValidation(finding, view, stack, phase);
+}
+
 Finding DeathOf(const RankView& view, const std::string& who, const pb::Exit& exit, uint64_t step) {
   Finding finding{.id = catalog::kProcessDied.id,
                   .kind = Finding::Kind::kEvent,
@@ -99,6 +106,18 @@ Finding DeathOf(const RankView& view, const std::string& who, const pb::Exit& ex
   }
   finding.notes.push_back(note);
   AddCauseOfDeath(finding, who, exit);
+  // Some kernels do not count their kills, and some schedulers kill before the kernel does.
+  const bool is_likely =
+      exit.signal() == SIGKILL && !exit.killed_for_memory() && view.rank.holders.HostWasRunningOut();
+  if (is_likely) {
+    finding.message += ", most likely for lack of memory";
+    finding.help = "use fewer workers or a smaller batch, or ask for more memory";
+  }
+  if (is_likely || exit.killed_for_memory()) {
+    // The line is that of the holder from here on.
+    finding.notes.front() = FormatCount(step - 1, "step") + " had finished";
+    AddHoldersOfHost(finding, view, exit.stack(), exit.phase());
+  }
   return finding;
 }
 
@@ -106,6 +125,18 @@ bool LoaderHasRaised(const RankView& view) {
   const std::optional<pb::Exception>& exception = view.rank.exception;
   return exception && exception->type() != "KeyboardInterrupt" &&
          (view.stacks().Activities(exception->stack()) & kLoading) != 0;
+}
+
+bool IsOfHostMemory(const pb::Exception& exception) {
+  return exception.type() == "MemoryError" || exception.type().ends_with("ArrayMemoryError") ||
+         absl::StrContains(exception.message(), "DefaultCPUAllocator");
+}
+
+// Memory often runs out before the first step, or in a job that only runs a model.
+bool HasRunOutWithTensors(const Rank& rank) {
+  const bool has_run_out =
+      (rank.exit && rank.exit->killed_for_memory()) || (rank.exception && IsOfHostMemory(*rank.exception));
+  return has_run_out && rank.holders.Find(std::nullopt) != nullptr;
 }
 
 // An exception is no finding, unless it is how the machine says that descriptors or some memory ran out.
@@ -118,10 +149,7 @@ std::optional<Finding> Exhaustion(const RankView& view) {
   const bool of_shared_memory =
       absl::StrContains(text, "No space left on device") &&
       (absl::StrContains(text, "shared memory") || absl::StrContains(text, "</torch_"));
-  const bool of_memory = rank.exception->type() == "MemoryError" ||
-                         rank.exception->type().ends_with("ArrayMemoryError") ||
-                         absl::StrContains(text, "DefaultCPUAllocator");
-  if (!of_descriptors && !of_shared_memory && !of_memory) return std::nullopt;
+  if (!of_descriptors && !of_shared_memory && !IsOfHostMemory(*rank.exception)) return std::nullopt;
   Finding finding = DeathOf(view, "", *rank.exit, rank.current_step());
   finding.location = PlaceOf(view.stacks(), rank.exception->stack());
   finding.notes = {absl::StrFormat("%s had finished when it raised %s",
@@ -140,7 +168,7 @@ std::optional<Finding> Exhaustion(const RankView& view) {
     finding.help =
         "check the size that this line asks for, look for kept tensors, or use a smaller batch; `ulimit -a` "
         "shows the process's limits";
-    AddGraphInValidation(finding, view, rank.exception->stack(), rank.exit->phase());
+    AddHoldersOfHost(finding, view, rank.exception->stack(), rank.exit->phase());
   }
   return finding;
 }
@@ -149,14 +177,13 @@ std::optional<Finding> DetectProcessDied(const RankView& view) {
   const Rank& rank = view.rank;
   const std::optional<Death>& worker =
       !rank.dead_worker && LoaderHasRaised(view) ? rank.suspect_worker : rank.dead_worker;
-  if (!rank.Trains() && !worker && rank.pulse.phase() != pb::PHASE_DATA) return std::nullopt;
+  if (!rank.Trains() && !worker && rank.pulse.phase() != pb::PHASE_DATA && !HasRunOutWithTensors(rank))
+    return std::nullopt;
   if (rank.exit && !rank.exit->clean() && !IsAskedToEnd(rank.exit->signal()) &&
       !rank.exit->killed_as_stuck()) {
     Finding finding =
         DeathOf(view, absl::StrFormat("process %d", rank.info.pid()), *rank.exit, rank.current_step());
     AddAbortAtExit(finding, view);
-    if (rank.exit->killed_for_memory())
-      AddGraphInValidation(finding, view, rank.exit->stack(), rank.exit->phase());
     return finding;
   }
   if (worker) {
@@ -174,10 +201,12 @@ constexpr FindingType catalog::kProcessDied = {
         "The process is gone without having run its exit. A cause is named only on evidence: the kernel's "
         "count of kills for lack of memory, a full `/dev/shm`, or an error about descriptors or memory. Any "
         "other exception, Ctrl-C and SIGTERM are ordinary endings. A SIGABRT after the script of a job with "
-        "Gloo has ended is put down to PyTorch.",
+        "Gloo has ended is put down to PyTorch. Memory is given as the likely cause of a SIGKILL, or of a "
+        "trace that "
+        "stops without an ending, if under 5% of it was left or it was going that fast.",
     .fixes =
-        "Follow the alert. `dmesg` and the scheduler's log know who sent a SIGKILL. Validate under "
-        "`torch.no_grad()`.",
+        "Follow the alert, which names who held the memory if that ran out. `dmesg` and the scheduler's log "
+        "know who sent a SIGKILL.",
     .detectors = {{.pace = Pace::kUrgent, .of_rank = DetectProcessDied, .order = 50}},
     .explained_by = {{&kRankMismatch, Reach::kAfterwards},
                      {&kStuckStep, Reach::kAfterwards},

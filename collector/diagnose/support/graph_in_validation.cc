@@ -23,6 +23,11 @@ std::vector<const pb::Frame*> CallersOfModel(const Stacks& stacks, uint64_t stac
 
 }  // namespace
 
+const pb::Frame* CallerOfModel(const Stacks& stacks, uint64_t stack) {
+  const std::vector<const pb::Frame*> callers = CallersOfModel(stacks, stack);
+  return callers.empty() ? nullptr : callers.back();
+}
+
 void AddGraphInValidation(Finding& finding, const RankView& view, uint64_t stack, pb::Phase phase) {
   const std::vector<const pb::Frame*> callers = CallersOfModel(view.stacks(), stack);
   if (phase != pb::PHASE_FORWARD || callers.empty()) return;
@@ -36,9 +41,7 @@ void AddGraphInValidation(Finding& finding, const RankView& view, uint64_t stack
   finding.location = *callers.back();
   finding.notes.emplace_back(
       "training does not call the model from here, yet this call seems to build a graph");
-  finding.help =
-      "if this is validation, run it under `torch.no_grad()`: `model.eval()` leaves gradients on, and each "
-      "output that is kept then holds its whole graph";
+  finding.help = kHelpForGraphInValidation;
 }
 
 }  // namespace stallwatch

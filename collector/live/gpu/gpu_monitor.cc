@@ -119,6 +119,7 @@ std::optional<pb::GpuState> GpuMonitor::TakeState(const std::string& uuid, Curso
   state.set_power_limit_w(std::lround(gpu.state.power_limit_w.value_or(0)));
   state.set_default_power_limit_w(std::lround(gpu.state.default_power_limit_w.value_or(0)));
   if (gpu.state.utilization) state.set_utilisation_percent(std::lround(100 * *gpu.state.utilization));
+  if (gpu.state.free_bytes) state.set_free_mib(*gpu.state.free_bytes >> kMebibyteShift);
   if (gpu.state.processes) CountTenants(*gpu.state.processes, state);
   for (size_t index = cursor.xids; index < gpu.xids.size(); ++index) state.add_xids(gpu.xids[index]);
   cursor = {gpu.readings, gpu.xids.size()};

@@ -175,6 +175,8 @@ absl::StatusOr<GpuState> Nvml::ReadState(int index) const {
   }
   nvmlUtilization_t rates{};
   if (ok(NVML_CALL(nvml, nvmlDeviceGetUtilizationRates, device, &rates))) state.utilization = rates.gpu / 1e2;
+  nvmlMemory_t memory{};
+  if (ok(NVML_CALL(nvml, nvmlDeviceGetMemoryInfo, device, &memory))) state.free_bytes = memory.free;
   state.processes = nvml.ListProcesses(device);
   if (lost) return nvml.Error(absl::StrCat("GPU ", index, " does not answer"), NVML_ERROR_GPU_IS_LOST);
   return state;

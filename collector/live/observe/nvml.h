@@ -43,6 +43,7 @@ struct GpuState {
   std::optional<double> power_limit_w;
   std::optional<double> default_power_limit_w;
   std::optional<double> utilization;  // the share of recent time with any kernel running, 0 to 1
+  std::optional<uint64_t> free_bytes;
   std::optional<std::vector<GpuProcess>> processes;
 };
 

@@ -126,7 +126,14 @@ ProcessMemoryUse ReadMemoryUse(int pid, const std::filesystem::path& proc) {
   // gVisor gives only the total, with the mapped files in it.
   const uint64_t resident =
       status["RssAnon:"] > 0 ? status["RssAnon:"] + status["RssShmem:"] : status["VmRSS:"];
-  return {(resident + status["VmSwap:"]) * kKib, status["VmSwap:"] * kKib};
+  ProcessMemoryUse use{(resident + status["VmSwap:"]) * kKib, status["VmSwap:"] * kKib};
+  for (const auto& [resource, key] : {std::pair(RLIMIT_DATA, "VmData:"), std::pair(RLIMIT_AS, "VmSize:")}) {
+    rlimit limit{};
+    if (prlimit(pid, resource, nullptr, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) continue;
+    use.allowed_bytes =
+        std::min(use.allowed_bytes.value_or(UINT64_MAX), SaturatingSub(limit.rlim_cur, status[key] * kKib));
+  }
+  return use;
 }
 
 std::string DescribeMissingKernelFigures(const std::filesystem::path& proc) {

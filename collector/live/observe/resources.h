@@ -45,6 +45,8 @@ uint64_t TimesScheduled(int pid, int tid);
 struct ProcessMemoryUse {
   uint64_t own_bytes = 0;  // without mapped files, which the kernel can drop
   uint64_t swap_bytes = 0;
+  // This much is left before the process's own limit on its data or its address space, if it has one.
+  std::optional<uint64_t> allowed_bytes;
 };
 
 // Returns the text of a blind spot if the kernel lacks some of these figures, as gVisor does, and otherwise

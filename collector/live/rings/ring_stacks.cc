@@ -1,7 +1,5 @@
 #include "collector/live/rings/ring_stacks.h"
 
-#include <absl/container/flat_hash_set.h>
-
 #include "proto/record_properties.h"
 #include "proto/ring.h"
 
@@ -15,7 +13,7 @@ constexpr size_t kMaxReplacedStacks = 8192;
 }  // namespace
 
 void RingStacks::Define(const pb::Stack& stack, uint32_t ring) {
-  if (ids_.size() >= slots_.size() + kMaxReplacedStacks) ForgetReplaced();
+  if (ids_.size() >= slots_.size() + of_holders_.size() + kMaxReplacedStacks) ForgetReplaced();
   const StackTable::Entry entry = table_.Intern(stack, pid_);
   ids_[stack.id()] = entry.id;
   if (!entry.is_whole) shortened_ = stack;
@@ -24,7 +22,7 @@ void RingStacks::Define(const pb::Stack& stack, uint32_t ring) {
 }
 
 void RingStacks::ForgetReplaced() {
-  absl::flat_hash_set<uint64_t> in_use;
+  absl::flat_hash_set<uint64_t> in_use = of_holders_;
   for (const auto& [slot, hash] : slots_) in_use.insert(hash);
   absl::erase_if(ids_, [&](const auto& entry) { return !in_use.contains(entry.first); });
 }
@@ -35,6 +33,7 @@ void RingStacks::Resolve(pb::Record& record) {
   const auto trace_id = [&](uint64_t hash) -> uint64_t {
     if (needs_its_line && shortened_ && shortened_->id() == hash)
       ids_[hash] = table_.Intern(*shortened_, pid_, StackTable::Need::kWhole).id;
+    if (record.has_memory() && of_holders_.size() < kMaxReplacedStacks) of_holders_.insert(hash);
     const auto known = ids_.find(hash);
     return known != ids_.end() ? known->second : 0;
   };

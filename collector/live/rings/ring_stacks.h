@@ -7,6 +7,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <cstdint>
 #include <optional>
@@ -34,6 +35,8 @@ class RingStacks {
   // The hash in each slot of the shim's tables, by ring and slot. The shim will not define these stacks
   // again.
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint64_t> slots_;
+  // A holder of memory may name its stack for as long as the job runs.
+  absl::flat_hash_set<uint64_t> of_holders_;
   // The last stack that the StackTable had to shorten. It is kept whole in case the next record is an error
   // that points at it.
   std::optional<pb::Stack> shortened_;

@@ -6,63 +6,16 @@
 #include <cmath>
 
 #include "collector/base/text.h"
-#include "collector/render/html/svg.h"
+#include "collector/render/html/axes.h"
 #include "collector/render/sections.h"
 
 namespace stallwatch {
 namespace {
 
-// The left margin holds the labels of the vertical axis.
-constexpr double kLeft = 64;
-constexpr double kPlotWidth = kWidth - kLeft - kRight;
-constexpr double kAxisHeight = 24;
 constexpr double kBandHeight = 18;
 constexpr size_t kMaxBands = 8;
 constexpr size_t kMaxHeatRows = 64;
 constexpr size_t kMaxHeatColumns = 128;
-
-// Returns an interval that is 1, 2 or 5 times a power of ten, and of which at most `count` fit into `range`.
-double TickInterval(double range, int count) {
-  const double power = std::pow(10, std::floor(std::log10(range / count)));
-  for (const double factor : {1, 2, 5}) {
-    if (power * factor * count >= range) return power * factor;
-  }
-  return power * 10;
-}
-
-struct StepAxis {
-  // Returns the x at which the step begins.
-  double X(double step) const {
-    return kLeft + kPlotWidth * std::clamp((step - first) / (last - first + 1), 0.0, 1.0);
-  }
-
-  std::string Labels(double y) const {
-    const double interval = std::max(1.0, TickInterval(last - first + 1, 9));
-    std::string svg = Label(kLeft - 24, y + 19, "end", "step");
-    const double start = std::ceil(first / interval) * interval;
-    for (int tick = 0; tick < 10 && start + tick * interval <= last; ++tick) {
-      svg += Label(X(start + tick * interval + 0.5), y + 19, "middle",
-                   FormatCount(ClampToU64(start + tick * interval)));
-    }
-    return svg;
-  }
-
-  double first;
-  double last;
-};
-
-// Draws grid lines and labels, from 0 at `bottom` up to `max_value` at `bottom - height`.
-template <typename Format>
-std::string ValueAxis(double max_value, double bottom, double height, Format format) {
-  std::string svg;
-  const double interval = TickInterval(max_value, 5);
-  for (int tick = 0; tick * interval <= max_value; ++tick) {
-    const double y = bottom - height * tick * interval / max_value;
-    svg += Rectangle(kLeft, y, kPlotWidth, 1, "class=grid") +
-           Label(kLeft - 6, y + 4, "end", format(tick * interval));
-  }
-  return svg;
-}
 
 std::string NameSteps(uint64_t first, uint64_t last) {
   return first >= last ? "step " + FormatCount(first)
@@ -216,40 +169,6 @@ std::string RankHeatMap(const RunData& run) {
          absl::StrFormat("<p class=keys>%s%s<span>step time without waits for peers or the GPU</span></p>",
                          Key("cool", FormatFineDuration(Seconds(low_ns))),
                          Key("heat", FormatFineDuration(Seconds(high_ns))));
-}
-
-std::string MemoryChart(const Rank& rank) {
-  constexpr double kPlotHeight = 120;
-  constexpr double kBottom = kPlotHeight + 10;
-  constexpr std::pair<const char*, uint32_t MemoryPoint::*> kKinds[] = {
-      {"trainer", &MemoryPoint::trainer_mib},
-      {"workers", &MemoryPoint::workers_mib},
-      {"GPU", &MemoryPoint::gpu_mib}};
-  const std::vector<MemoryPoint>& points = rank.memory;
-  double scale_mib = 0;
-  for (const MemoryPoint& point : points) {
-    scale_mib = std::max(scale_mib, 1.1 * std::max({point.trainer_mib, point.workers_mib, point.gpu_mib}));
-  }
-  if (points.size() < 2 || scale_mib == 0) return "";
-  const StepAxis axis{1.0 * points.front().step, 1.0 * points.back().step};
-  const double unit = scale_mib > 4096 ? 1024 : 1;
-  std::string svg = ValueAxis(scale_mib / unit, kBottom, kPlotHeight, [&](double value) {
-    return absl::StrFormat("%g %s", value, unit > 1 ? "GiB" : "MiB");
-  });
-  std::string keys;
-  for (const auto& [name, mib] : kKinds) {
-    const uint32_t peak_mib = std::ranges::max(points, {}, mib).*mib;
-    if (peak_mib == 0) continue;
-    absl::StrAppendFormat(&svg, R"(<polyline class=%s points=")", name);
-    for (const MemoryPoint& point : points) {
-      absl::StrAppendFormat(&svg, "%.1f,%.1f ", axis.X(point.step + 0.5),
-                            kBottom - kPlotHeight * (point.*mib) / scale_mib);
-    }
-    svg += R"("></polyline>)";
-    keys += Key(name, absl::StrFormat("%s, up to %s", name, FormatMib(peak_mib)));
-  }
-  return Svg(kBottom + kAxisHeight, "Memory by step", svg + axis.Labels(kBottom)) + "<p class=keys>" + keys +
-         "</p>";
 }
 
 }  // namespace stallwatch

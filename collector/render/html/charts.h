@@ -14,6 +14,4 @@ std::string StepChart(const RunData& run, const Rank& rank);
 // Draws a grid of ranks by steps, coloured by the time that a rank did not spend waiting for others.
 std::string RankHeatMap(const RunData& run);
 
-std::string MemoryChart(const Rank& rank);
-
 }  // namespace stallwatch

@@ -6,6 +6,7 @@
 
 #include "collector/render/html/charts.h"
 #include "collector/render/html/code_spans.h"
+#include "collector/render/html/memory_charts.h"
 #include "collector/render/html/phase_flame_graphs.h"
 #include "collector/render/html/work_charts.h"
 #include "collector/render/sections.h"
@@ -66,6 +67,7 @@ std::string WorkCharts(const RankView& view, const std::string& whose) {
 
 std::string Charts(const RunData& run, const Rank& focus) {
   const std::string whose = run.timeline().ranks().size() > 1 ? " (rank " + run.RankLabel(focus) + ")" : "";
+  const RankView view{run.timeline(), focus};
   std::string steps = StepChart(run, focus);
   size_t charted = 1;
   for (const Rank* rank : run.ranks()) {
@@ -74,8 +76,8 @@ std::string Charts(const RunData& run, const Rank& focus) {
     ++charted;
     steps += Folded("rank " + run.RankLabel(*rank), StepChart(run, *rank) + MemoryChart(*rank));
   }
-  return Part("Steps" + whose, steps) + Part("Ranks by step", RankHeatMap(run)) +
-         WorkCharts({run.timeline(), focus}, whose) + Part("Memory" + whose, MemoryChart(focus)) +
+  return Part("Steps" + whose, steps) + Part("Ranks by step", RankHeatMap(run)) + WorkCharts(view, whose) +
+         Part("Memory" + whose, TensorsInBatchChart(view) + TensorsByStepChart(view) + MemoryChart(focus)) +
          Part("Flame graphs" + whose, FlameGraphs(run.timeline(), focus));
 }
 

@@ -190,6 +190,8 @@ STALLWATCH_CUDA(cudaMallocManaged, (void** p, size_t n, unsigned f), (p, n, f), 
 STALLWATCH_CUDA(cudaFree, (void* p), (p), Free{p})
 STALLWATCH_STREAMED(_ptsz, cudaMallocAsync, (void** p, size_t n, cudaStream_t s), (p, n, s), AllocateFromPool{n})
 STALLWATCH_STREAMED(_ptsz, cudaFreeAsync, (void* p, cudaStream_t s), (p, s), OnlyErrors())
+STALLWATCH_CUDA(cudaMemGetInfo, (size_t* f, size_t* t), (f, t),
+    OnSuccess{[&] { if (f != nullptr && t != nullptr) last_gpu_room = GpuRoom(*f, *t); }})
 
 STALLWATCH_STREAMED(_ptds, cudaMemcpy, (void* d, const void* o, size_t n, cudaMemcpyKind k), (d, o, n, k), Copy{n, k})
 STALLWATCH_STREAMED(_ptsz, cudaMemcpyAsync, (void* d, const void* o, size_t n, cudaMemcpyKind k, cudaStream_t s),

@@ -6,7 +6,7 @@
 
 #include "shim/events/boundaries.h"
 #include "shim/hooks/torch/operator_arguments.h"
-#include "shim/hooks/torch/profile_lock.h"
+#include "shim/hooks/torch/spin_lock.h"
 
 namespace stallwatch::shim {
 namespace {

@@ -2,7 +2,11 @@
 // one task after another, and may rest between them. A loop that keeps them is a training loop, and must not.
 #pragma once
 
+#include <atomic>
+
 namespace stallwatch::shim {
+
+inline constinit std::atomic<bool> has_made_optimizer{false};
 
 // Needs the GIL. Returns whether the hooks are in place.
 bool HookConstructions();

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "shim/hooks/torch/profile_groups.h"
-#include "shim/hooks/torch/profile_lock.h"
+#include "shim/hooks/torch/spin_lock.h"
 
 namespace stallwatch::shim {
 namespace {

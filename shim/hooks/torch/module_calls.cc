@@ -7,9 +7,11 @@
 #include "shim/hooks/torch/api.h"
 #include "shim/hooks/torch/inference_threads.h"
 #include "shim/hooks/torch/leading_model.h"
+#include "shim/hooks/torch/memory/module_names.h"
 #include "shim/hooks/torch/models.h"
 #include "shim/hooks/torch/module_tree.h"
 #include "shim/hooks/torch/scopes.h"
+#include "shim/hooks/torch/status.h"
 #include "shim/hooks/torch/step_profile.h"
 #include "shim/python/api.h"
 #include "shim/python/own_stack.h"
@@ -83,6 +85,9 @@ void CountMarkedCall() {
   ProfileAtModelCall();
   ++marked_calls;
   if (marked_calls == kCallsThatEarnSummary && shared_process->is_loader_worker.load() == 0) NoteTraining();
+  // A job that trains has its status taken before backward.
+  if (!HasTrained() && marked_calls >= kCallsThatEarnSummary && shared_process->is_loader_worker.load() == 0)
+    RecordStatusNowAndThen(LastBoundaryNs());
 }
 
 // Returns a flag if the module that was last called in training mode is now in eval mode.
@@ -203,6 +208,10 @@ STALLWATCH_COLD void ProfileModuleCall() {
   if (const uint64_t frame = module_call.FindFrame(1); frame != 0) NoteModuleInProfile(frame);
 }
 
+STALLWATCH_COLD void NameCalledModule() {
+  if (const uint64_t frame = module_call.FindFrame(1); frame != 0) NameModulesIfUnknown(frame);
+}
+
 STALLWATCH_COLD bool TakesOverAtCall() {
   const uint64_t frame = module_call.FindFrame(1);
   if (frame == 0 || IsInsideBackwardPass() || !TakeOverForInference(SelfOf(frame), module_calls))
@@ -226,7 +235,8 @@ uint32_t NoteCompiledCall() {
 
 STALLWATCH_HOT bool CountInnerCall(uintptr_t stack_address) {
   if (!IsSteppingThread() || !IsInsideTrainingPass(stack_address) ||
-      (module_calls + 1) % kCallsForEachClockReading == 0 || wants_module_calls) [[unlikely]] {
+      (module_calls + 1) % kCallsForEachClockReading == 0 || wants_module_calls ||
+      wants_module_names.load(std::memory_order_relaxed)) [[unlikely]] {
     return false;
   }
   ++module_calls;
@@ -239,6 +249,7 @@ STALLWATCH_HOT [[gnu::flatten]] void NoteModuleCall(uintptr_t stack_address) {
   if (wants_module_calls) [[unlikely]] {
     ProfileModuleCall();
   }
+  if (wants_module_names.load(std::memory_order_relaxed)) NameCalledModule();
   ++module_calls;
   uint64_t now_ns = LastBoundaryNs();
   if (module_calls % kCallsForEachClockReading == 0) [[unlikely]] {

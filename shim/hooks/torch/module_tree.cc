@@ -1,11 +1,11 @@
 #include "shim/hooks/torch/module_tree.h"
 
 #include <algorithm>
-#include <cstdio>
 #include <cstring>
 
 #include "shim/events/boundaries.h"
 #include "shim/hooks/torch/api.h"
+#include "shim/hooks/torch/module_paths.h"
 #include "shim/hooks/torch/operator_stack.h"
 #include "shim/hooks/torch/tensor_view.h"
 #include "shim/hooks/torch/tensors.h"
@@ -14,7 +14,6 @@
 namespace stallwatch::shim {
 namespace {
 
-constexpr int kMaxModuleDepth = 24;
 constexpr int kMaxModulesSearchedForOwner = 4096;
 constexpr int kMaxInputDepth = 3;
 constexpr int64_t kMaxInputItems = 16;
@@ -84,24 +83,6 @@ struct ModuleTree {
 };
 
 constinit ModuleTree tree = {};
-
-template <size_t size>
-void CopyText(std::string_view text, char (&room)[size]) {
-  size_t length = std::min(text.size(), size - 1);
-  // The text is not cut within a character.
-  while (length > 0 && length < text.size() && (text[length] & 0xC0) == 0x80) --length;
-  std::snprintf(room, size, "%.*s", static_cast<int>(length), text.data());
-}
-
-// Returns the name without its number if it is one of a series, or else nothing. A few layers with numbers in
-// their names, as `layer1` to `layer4` of a ResNet, are no series.
-std::optional<std::string_view> StemOfSeries(std::string_view name, const Object& siblings) {
-  const std::string_view stem(name.data(), name.find_last_not_of("0123456789") + 1);
-  if (stem.size() == name.size()) return std::nullopt;
-  char sixth[sizeof(WorkModuleRecord::name)];
-  std::snprintf(sixth, sizeof(sixth), "%.*s6", static_cast<int>(stem.size()), stem.data());
-  return stem.empty() || siblings.Item(sixth) ? std::optional(stem) : std::nullopt;
-}
 
 bool IsInSeries(std::string_view name, std::string_view stem) {
   return name.size() > stem.size() && name.starts_with(stem) &&

@@ -1,6 +1,7 @@
 #include "shim/hooks/torch/operator_stack.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "shim/python/own_stack.h"
 
@@ -47,6 +48,18 @@ uint64_t CaptureOperatorStack(const Recording& recording) {
   ShortStack& known = short_stacks[(whole >> 32) % std::size(short_stacks)];
   if (known.whole != whole) known = {whole, CaptureOuterStack(recording, ChooseFrames(frames))};
   return known.id;
+}
+
+uint64_t CaptureStackOfBlock(const Recording& recording) {
+  const std::span<PythonFrame> frames = WalkOwnStack(recording.scratch().frames);
+  size_t model = frames.size();
+  for (size_t depth = 0; depth < frames.size(); ++depth) {
+    if (FunctionIs(frames[depth], "_call_impl")) model = depth;
+  }
+  const size_t inside = ChooseFrames(frames.first(model)).size();
+  const std::span<const PythonFrame> outside = ChooseFrames(frames.subspan(model));
+  std::memmove(frames.data() + inside, outside.data(), outside.size_bytes());
+  return CaptureOuterStack(recording, frames.first(inside + outside.size()));
 }
 
 void ForgetOperatorStacks() { std::ranges::fill(short_stacks, ShortStack{}); }

@@ -1,4 +1,4 @@
-// Gives an operator of a profiled step a short stack.
+// Gives a short stack to an operator of a profiled step, and to a block of memory.
 //
 // A large model calls its operators from thousands of different stacks, each some fifty frames deep. Defining
 // them all within one step would overflow the ring. The collector needs only a few of the frames: the
@@ -13,5 +13,8 @@ namespace stallwatch::shim {
 uint64_t CaptureOperatorStack(const Recording& recording);
 // Makes the next captures define their stacks again, since the collector forgets those that rest for long.
 void ForgetOperatorStacks();
+
+// This also keeps the outermost module call and the line that makes it. Any thread may call it.
+uint64_t CaptureStackOfBlock(const Recording& recording);
 
 }  // namespace stallwatch::shim

@@ -1,11 +1,13 @@
 #include "shim/hooks/torch/status.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <string_view>
 
 #include "shim/core/handlers.h"
 #include "shim/core/host_records.h"
 #include "shim/events/gpu_state.h"
+#include "shim/hooks/torch/memory/allocator_hooks.h"
 #include "shim/python/builtin_swap.h"
 #include "shim/python/own_stack.h"
 #include "shim/python/secrets.h"
@@ -22,6 +24,8 @@ constinit BuiltinFunction* real_set_anomaly_enabled = nullptr;
 constinit StatusRecord written_status;
 constinit uint64_t anomaly_stack = 0;
 constinit uint64_t next_status_ns = 0;
+constinit uint64_t next_python_count_ns = 0;
+constinit bool has_looked_for_gpu_blocks = false;
 constinit int64_t guard_failures_seen = 0;
 
 bool DetectsAnomalies() { return Object::Module("torch._C").Call("is_anomaly_enabled").IsTrue(); }
@@ -36,14 +40,40 @@ PyObject* SetAnomalyEnabled(void* a, void* b, void* c, void* d) {
 // Adds the figures of PyTorch's allocator, which take no CUDA call.
 void AddGpuMemory(StatusRecord& status, const Object& core) {
   if (!HasLaunched()) return;
-  const Object device =
-      Object::Own(py.PyLong_FromLong(shared_process->cuda.stepping_device.load(std::memory_order_relaxed)));
+  const uint32_t index = shared_process->cuda.stepping_device.load(std::memory_order_relaxed);
+  const Object device = Object::Own(py.PyLong_FromLong(index));
   const Object figures = device ? core.Call("_cuda_memoryStats", device.get()) : Object();
   status.gpu_allocated_mib =
       figures.Item("allocated_bytes").Item("all").Item("current").Integer() >> kMibShift;
   status.allocator_retries = figures.Item("num_alloc_retries").Integer();
   status.allocator_frees = figures.Item("num_device_free").Integer();
   status.cudnn_benchmark = core.Call("_get_cudnn_benchmark").IsTrue();
+  if (status.gpu_allocated_mib == 0 || has_looked_for_gpu_blocks) return;
+  has_looked_for_gpu_blocks = true;
+  if (const Recording recording; recording && !HasSeenGpuBlocks(index)) {
+    recording.Write().BlindSpot(
+        "the GPU's allocator does not report its blocks, as only PyTorch's own cache does, so who holds the "
+        "GPU's memory is unknown");
+  }
+}
+
+// Returns the count that was written before unless this one is clearly another, since a status is written
+// whenever it changes.
+uint64_t Steadied(uint64_t count, uint64_t written) {
+  constexpr uint64_t kMinDifference = 16;
+  constexpr uint64_t kPartThatDiffers = 50;
+  const uint64_t difference = std::max(count, written) - std::min(count, written);
+  return difference > std::max(kMinDifference, written / kPartThatDiffers) ? count : written;
+}
+
+// Python walks its whole heap for this, so a job with a large one is asked more rarely.
+uint64_t CountPythonBlocks() {
+  constexpr uint64_t kTimeForEachCount = 1000;
+  const uint64_t begin_ns = NowNs();
+  if (begin_ns < next_python_count_ns) return written_status.python_blocks;
+  const int64_t count = Object::Module("sys").Call("getallocatedblocks").Integer();
+  next_python_count_ns = begin_ns + kTimeForEachCount * (NowNs() - begin_ns);
+  return Steadied(count, written_status.python_blocks);
 }
 
 // Dynamo keeps a list of reasons for each function that it has compiled again.
@@ -83,7 +113,9 @@ STALLWATCH_COLD void RecordStatus() {
                       .launch_blocking = blocking != nullptr && std::string_view(blocking) == "1",
                       .gpus_hidden = GpusAreHiddenOnPurpose(),
                       .torch_threads = static_cast<uint32_t>(core.Call("get_num_threads").Integer()),
-                      .gc_disabled = Object::Module("gc").Call("isenabled").IsFalse()};
+                      .gc_disabled = Object::Module("gc").Call("isenabled").IsFalse(),
+                      .python_blocks = CountPythonBlocks(),
+                      .small_blocks = Steadied(CountSmallBlocks(), written_status.small_blocks)};
   AddGpuMemory(status, core);
   RecordGuardFailure();
   if (const Recording recording; recording && status != written_status) {
@@ -94,7 +126,7 @@ STALLWATCH_COLD void RecordStatus() {
 
 void ResetStatus() {
   written_status = {};
-  next_status_ns = 0;
+  next_status_ns = next_python_count_ns = 0;
 }
 STALLWATCH_ADD_HANDLER(after_fork, ResetStatus)
 

@@ -9,7 +9,7 @@ namespace stallwatch::shim {
 void HookAnomalyMode();
 
 // Looks twice a second at most, and writes only what has changed. It is called at the start of each backward
-// pass.
+// pass or, in a job without any, at each call of its model.
 void RecordStatusNowAndThen(uint64_t now_ns);
 
 bool GpusAreHiddenOnPurpose();

@@ -13,7 +13,7 @@
 #include "shim/hooks/torch/node_origins.h"
 #include "shim/hooks/torch/operator_arguments.h"
 #include "shim/hooks/torch/operator_stack.h"
-#include "shim/hooks/torch/profile_lock.h"
+#include "shim/hooks/torch/spin_lock.h"
 #include "shim/hooks/torch/work_report.h"
 #include "shim/python/own_stack.h"
 

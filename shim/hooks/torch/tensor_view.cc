@@ -121,6 +121,13 @@ uint64_t TensorView::AddressOfElements(size_t element_size) const {
   return is_whole ? members[0] + first * element_size : 0;
 }
 
+uint64_t TensorView::AddressOfStorage() const {
+  const KeptErrno kept;
+  uint64_t storage[3 + 1];
+  const bool is_read = CheckedMemory().Read(reinterpret_cast<uint64_t>(Storage()), storage, sizeof(storage));
+  return is_read ? *MembersOfCounted(storage) : 0;
+}
+
 ArgumentRecord TensorView::Describe() const {
   ArgumentRecord record{};
   record.is_tensor = true;

@@ -37,6 +37,9 @@ class TensorView {
   // Returns the address of the first element, or 0 if the storage does not hold them all.
   uint64_t AddressOfElements(size_t element_size) const;
 
+  // Returns the address of the block that holds the elements, or 0.
+  uint64_t AddressOfStorage() const;
+
   ArgumentRecord Describe() const;
 
  private:

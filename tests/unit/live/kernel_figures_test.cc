@@ -26,9 +26,9 @@ TEST_CASE("a process's memory is not zero where the kernel gives only the total"
   const auto [status, kib] = GENERATE(table<std::string, uint64_t>(
       {{"VmRSS:\t900 kB\n", 900}, {"VmRSS:\t900 kB\nRssAnon:\t500 kB\nRssShmem:\t20 kB\n", 520}}));
   WriteBytes(proc / "7/status", status);
-  const auto [bytes, swapped_bytes] = ReadMemoryUse(7, proc.path());
-  CHECK(bytes == kib * 1024);
-  CHECK(swapped_bytes == 0);
+  const ProcessMemoryUse use = ReadMemoryUse(7, proc.path());
+  CHECK(use.own_bytes == kib * 1024);
+  CHECK(use.swap_bytes == 0);
 }
 
 }  // namespace

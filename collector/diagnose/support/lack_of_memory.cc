@@ -1,0 +1,185 @@
+#include "collector/diagnose/support/lack_of_memory.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "collector/base/text.h"
+#include "collector/diagnose/support/activation_fixes.h"
+#include "collector/diagnose/support/growth_cause.h"
+#include "collector/timeline/lines.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr size_t kMaxHoldersInNotes = 3;
+constexpr double kMinShareOfHolderInNotes = 0.05;
+// Memory that could be had with no change to the training is named first, if it is this much of the whole.
+constexpr double kMinShareOfWaste = 0.2;
+// CUDA's context, NCCL's buffers and the like take up to this much in a healthy job.
+constexpr uint64_t kUsualBytesOutsideAllocator = 2048 * kMebibyte;
+// Fewer kept blocks than this are a variable of the last step or a data set, and no pile.
+constexpr uint64_t kMinBlocksOfPile = 4;
+
+const HolderRow* LargestRowOf(const MemoryUse& use, HolderKind kind) {
+  const auto found = std::ranges::find(use.rows, kind, &HolderRow::kind);
+  return found != use.rows.end() ? &*found : nullptr;
+}
+
+const pb::Frame* LineOfLargest(const MemoryUse& use, HolderKind kind) {
+  const HolderRow* const row = LargestRowOf(use, kind);
+  return row != nullptr ? row->line : nullptr;
+}
+
+MemoryFix FixOfKeptTensors(const RankView& view, const MemoryUse& use) {
+  const HolderRow& row = *LargestRowOf(use, HolderKind::kKept);
+  if (row.blocks < kMinBlocksOfPile)
+    return {row.line, "this line's tensors outlive their step: `del` them once they have been used"};
+  return {row.line, HelpForKeptTensors(view, use.device)};
+}
+
+MemoryFix FixOfModel(const MemoryUse& use) {
+  const pb::Memory& table = use.table->record;
+  if (table.origin() == pb::Memory::UPDATE) {
+    return {LineOfLargest(use, HolderKind::kOptimizer),
+            "the optimizer's state does not fit beside the weights, and a smaller batch will not help: pass "
+            "`fused=True` or `foreach=False` to save its temporary copies; else use an optimizer with less "
+            "state, such as an 8-bit one, or shard it with FSDP or ZeRO"};
+  }
+  return {LineOfLargest(use, HolderKind::kWeights),
+          "the model itself is too large, and a smaller batch will not help: keep its weights in bfloat16, "
+          "train fewer of them (as with LoRA), or shard them with FSDP"};
+}
+
+MemoryFix FixOfOthersOnGpu(const MemoryUse& use) {
+  if (use.kinds[HolderKind::kOtherProcesses] >= use.kinds[HolderKind::kOutside]) {
+    return {nullptr,
+            "another process holds much of this GPU: find it with `nvidia-smi` and end it, or choose another "
+            "GPU with CUDA_VISIBLE_DEVICES"};
+  }
+  return {
+      nullptr,
+      "much of this GPU is not PyTorch's: look in `nvidia-smi` for another process, and else for a library "
+      "with an allocator of its own, such as TensorFlow, JAX or CuPy"};
+}
+
+// Returns a fix that leaves the training as it is, if one would free enough.
+std::optional<MemoryFix> FixOfWaste(const RankView& view, const MemoryUse& use) {
+  const pb::Memory::Failure& failure = use.table->record.failure();
+  const uint64_t lacking =
+      SaturatingSub(failure.bytes(), WasRefusedByOwnLimit(failure) ? 0 : failure.free_bytes());
+  const auto is_enough = [&](uint64_t bytes) {
+    return Share(bytes, use.kinds.Total()) >= kMinShareOfWaste && bytes >= lacking;
+  };
+  std::vector<std::pair<uint64_t, MemoryFix>> fixes;
+  if (const auto [bytes, fix] = FixOfNeedlessGraph(view, use); is_enough(bytes))
+    fixes.emplace_back(bytes, fix);
+  if (const uint64_t bytes = use.kinds[HolderKind::kKept]; is_enough(bytes))
+    fixes.emplace_back(bytes, FixOfKeptTensors(view, use));
+  const uint64_t of_others = use.kinds[HolderKind::kOtherProcesses] +
+                             SaturatingSub(use.kinds[HolderKind::kOutside], kUsualBytesOutsideAllocator);
+  if (use.device && is_enough(of_others)) fixes.emplace_back(of_others, FixOfOthersOnGpu(use));
+  if (!fixes.empty()) return std::ranges::max(fixes, {}, &decltype(fixes)::value_type::first).second;
+  // Tensors that pile up also split the reserve, so that is named only where nothing else is to blame.
+  if (!is_enough(use.kinds[HolderKind::kReserve])) return std::nullopt;
+  return MemoryFix{nullptr,
+                   "the allocator has enough memory, but in pieces that are too small: set "
+                   "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"};
+}
+
+MemoryFix FixOfLargestKind(const RankView& view, const MemoryUse& use) {
+  using enum HolderKind;
+  const pb::Memory& table = use.table->record;
+  // The request that failed counts with those of its origin.
+  KindBytes kinds = use.kinds;
+  kinds[KindOfOrigin(table.origin(), /*is_fresh=*/true)] += table.failure().bytes();
+  // A backward pass's own gradients shrink with the batch, and those of the weights take no more than they
+  // do.
+  const uint64_t of_weights = std::min(kinds[kGradients], kinds[kWeights]);
+  const uint64_t of_batch = kinds[kActivations] + kinds[kBatches] + kinds[kGradients] - of_weights;
+  const uint64_t of_model = kinds[kWeights] + kinds[kOptimizer] + of_weights;
+  const uint64_t not_tensors = use.device ? 0 : kinds[kOutside];
+  const uint64_t most =
+      std::max({of_batch, of_model, kinds[kOther], kinds[kKept], not_tensors, kinds[kWorkers]});
+  const bool is_in_pass = table.has_failure() && table.origin() != pb::Memory::UPDATE;
+  if (most == of_batch || (is_in_pass && Share(of_batch, kinds.Total()) >= kMinShareOfWaste))
+    return FixOfActivations(view, use);
+  if (most == of_model) return FixOfModel(use);
+  if (most == kinds[kKept]) return FixOfKeptTensors(view, use);
+  if (most == kinds[kWorkers]) {
+    return {nullptr,
+            "use fewer workers or a lower `prefetch_factor`, and keep the data set's large lists in NumPy "
+            "arrays"};
+  }
+  if (most == not_tensors) {
+    return {nullptr,
+            "most of the memory is not in tensors: look for data that is loaded whole into lists or NumPy "
+            "arrays, and map or stream it"};
+  }
+  const bool is_request = use.kinds[kOther] < table.failure().bytes();
+  return {
+      is_request ? nullptr : LineOfLargest(use, kOther),
+      use.device
+          ? "check the size of what this line allocates; keep data on the host, and move one batch at a time"
+          : "check the size of what this line allocates; map or stream data that is this large"};
+}
+
+void AddHolderNotes(Finding& finding, const RankView& view, const MemoryUse& use) {
+  const std::string whole = use.limit_bytes ? " " + FormatBytes(*use.limit_bytes) : "";
+  finding.notes.push_back(
+      absl::StrFormat("%s%s held: %s", use.device ? absl::StrFormat("GPU %d's", *use.device) : "the job's",
+                      whole.empty() ? " memory" : whole, DescribeKinds(use.kinds, use.kinds.Total())));
+  const auto has_line = [](const HolderRow& row) { return row.line != nullptr; };
+  for (const HolderRow& row :
+       use.rows | std::views::filter(has_line) | std::views::take(kMaxHoldersInNotes)) {
+    if (Share(row.bytes, use.kinds.Total()) < kMinShareOfHolderInNotes) break;
+    finding.notes.push_back(absl::StrFormat("%s of %s in %s, allocated at %s", FormatBytes(row.bytes),
+                                            HolderKindName(row.kind), FormatCount(row.blocks, "block"),
+                                            DescribeLine(view.timeline, *row.line)));
+  }
+  const pb::Memory::Failure& failure = use.table->record.failure();
+  if (WasRefusedByOwnLimit(failure)) {
+    finding.notes.push_back(absl::StrFormat(
+        "%s were free, so a limit such as `set_per_process_memory_fraction` may have refused the request",
+        FormatBytes(failure.free_bytes())));
+  }
+}
+
+bool ExceptionIsOfAllocator(const Rank& rank, const char* words) {
+  return rank.exception && absl::StrContains(rank.exception->message(), words);
+}
+
+}  // namespace
+
+bool ExplainLackOfMemory(Finding& finding, const RankView& view, const MemoryUse& use) {
+  if (use.table == nullptr) return false;
+  AddHolderNotes(finding, view, use);
+  const std::optional<MemoryFix> of_waste = FixOfWaste(view, use);
+  const MemoryFix fix = of_waste ? *of_waste : FixOfLargestKind(view, use);
+  finding.help = fix.help;
+  if (fix.line == nullptr) return true;
+  if (finding.location && view.timeline.Place(*finding.location) != view.timeline.Place(*fix.line)) {
+    finding.notes.push_back(
+        absl::StrFormat("%s at %s, which only came last",
+                        view.rank.exception ? "the request that failed was" : "it was last seen",
+                        view.timeline.Place(*finding.location)));
+  }
+  finding.location = *fix.line;
+  return true;
+}
+
+std::optional<MemoryUse> HostMemoryAtEnd(const RankView& view) {
+  std::optional<MemoryUse> use;
+  if (ExceptionIsOfAllocator(view.rank, "DefaultCPUAllocator")) use = MemoryAtFailure(view, std::nullopt);
+  return use ? use : LatestMemory(view, std::nullopt);
+}
+
+std::optional<MemoryUse> GpuMemoryAtEnd(const RankView& view) {
+  const std::optional<uint32_t> device = view.rank.holders.last_failed_gpu();
+  if (device && ExceptionIsOfAllocator(view.rank, "Tried to allocate")) return MemoryAtFailure(view, device);
+  return LatestMemory(view, view.rank.gpu.device.value_or(0));
+}
+
+}  // namespace stallwatch

@@ -1,0 +1,92 @@
+#include "collector/timeline/holder_kinds.h"
+
+#include <absl/strings/match.h>
+
+#include <algorithm>
+
+#include "collector/base/numbers.h"
+
+namespace stallwatch {
+namespace {
+
+constexpr std::pair<std::string_view, std::string_view> kHolderKindNames[kHolderKindCount] = {
+    {"weights", "weights"},         {"optimizer", "optimizer state"}, {"other", "other tensors"},
+    {"gradients", "gradients"},     {"kept", "kept tensors"},         {"batches", "batches"},
+    {"activations", "activations"}, {"small", "small tensors"},       {"reserve", "unused reserve"},
+    {"outside", "not tensors"},     {"workers", "loader workers"},    {"other_processes", "other processes"}};
+
+// A module's weights are known as such only once it has been called, and memory may run out before that.
+bool IsMadeByModuleSetUp(const Stacks& stacks, const pb::Memory::Holder& holder) {
+  const bool is_outside_passes =
+      holder.origin() == pb::Memory::SET_UP || holder.origin() == pb::Memory::BETWEEN;
+  return is_outside_passes && (stacks.Activities(holder.stack()) & kInModule) == 0 &&
+         absl::StrContains(stacks.InnermostFrame(holder.stack()).file(), "/torch/nn/modules/");
+}
+
+// Gradients in float32 take twice the room of weights in half precision. What is far beyond that was made by
+// earlier backward passes, and has been kept.
+bool KeepsGradients(const pb::Memory& table) {
+  constexpr uint64_t kMaxFactorOfWeights = 3;
+  constexpr uint64_t kRoomForWorkspaces = 128 << 20;
+  uint64_t weights = 0;
+  uint64_t gradients = 0;
+  for (const pb::Memory::Holder& holder : table.holders()) {
+    if (holder.origin() == pb::Memory::TRAINED_WEIGHT || holder.origin() == pb::Memory::SET_UP)
+      weights += holder.bytes();
+    if (holder.origin() == pb::Memory::BACKWARD) gradients += holder.earlier_bytes();
+  }
+  return gradients > kMaxFactorOfWeights * weights + kRoomForWorkspaces;
+}
+
+}  // namespace
+
+std::string_view HolderKindKey(HolderKind kind) { return kHolderKindNames[static_cast<size_t>(kind)].first; }
+
+std::string_view HolderKindName(HolderKind kind) {
+  return kHolderKindNames[static_cast<size_t>(kind)].second;
+}
+
+HolderKind KindOfOrigin(pb::Memory::Origin origin, bool is_fresh) {
+  switch (origin) {
+    case pb::Memory::TRAINED_WEIGHT:
+    case pb::Memory::FIXED_WEIGHT:
+      return HolderKind::kWeights;
+    case pb::Memory::BACKWARD:
+      return HolderKind::kGradients;
+    case pb::Memory::UPDATE:
+      return HolderKind::kOptimizer;
+    case pb::Memory::LOADER:
+      return is_fresh ? HolderKind::kBatches : HolderKind::kKept;
+    case pb::Memory::BETWEEN:
+    case pb::Memory::WITH_GRAD:
+    case pb::Memory::WITHOUT_GRAD:
+    case pb::Memory::EVAL_WITH_GRAD:
+      return is_fresh ? HolderKind::kActivations : HolderKind::kKept;
+    default:
+      return HolderKind::kOther;
+  }
+}
+
+std::vector<HolderPart> SplitByKind(const Stacks& stacks, const pb::Memory& table) {
+  const bool keeps_gradients = KeepsGradients(table);
+  std::vector<HolderPart> parts;
+  for (const pb::Memory::Holder& holder : table.holders()) {
+    HolderKind of_fresh = KindOfOrigin(holder.origin(), /*is_fresh=*/true);
+    HolderKind of_earlier = KindOfOrigin(holder.origin(), /*is_fresh=*/false);
+    if (IsMadeByModuleSetUp(stacks, holder)) of_fresh = of_earlier = HolderKind::kWeights;
+    if (of_earlier == HolderKind::kGradients && keeps_gradients) of_earlier = HolderKind::kKept;
+    const uint64_t earlier = std::min(holder.earlier_bytes(), holder.bytes());
+    if (of_fresh == of_earlier || earlier == 0 || earlier == holder.bytes()) {
+      parts.push_back(
+          {earlier > 0 ? of_earlier : of_fresh, &holder, holder.bytes(), holder.blocks(), earlier});
+      continue;
+    }
+    const uint64_t earlier_blocks = ClampToU64(holder.blocks() * Share(earlier, holder.bytes()) + 0.5);
+    parts.push_back({of_earlier, &holder, earlier, std::max<uint64_t>(earlier_blocks, 1), earlier});
+    parts.push_back({of_fresh, &holder, holder.bytes() - earlier,
+                     std::max<uint64_t>(SaturatingSub(holder.blocks(), earlier_blocks), 1), 0});
+  }
+  return parts;
+}
+
+}  // namespace stallwatch

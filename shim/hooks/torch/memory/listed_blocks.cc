@@ -1,0 +1,201 @@
+#include "shim/hooks/torch/memory/listed_blocks.h"
+
+#include "shim/core/handlers.h"
+#include "shim/events/boundaries.h"
+#include "shim/events/gpu_state.h"
+#include "shim/hooks/torch/inference_threads.h"
+#include "shim/hooks/torch/memory/block_place.h"
+#include "shim/hooks/torch/memory/module_names.h"
+#include "shim/hooks/torch/memory/pool_reports.h"
+#include "shim/hooks/torch/memory/pools.h"
+#include "shim/hooks/torch/spin_lock.h"
+#include "shim/python/api.h"
+#include "shim/python/own_stack.h"
+
+namespace stallwatch::shim {
+namespace {
+
+using Origin = wire::MemoryOrigin;
+
+// Small blocks may take only this much of the table, so that large ones always have room.
+constexpr size_t kMaxListedSmallBlocks = BlockTable::kMaxBlocks / 2;
+// A sweep takes as long as some thousand blocks do.
+constexpr uint32_t kRefusalsBetweenSweeps = 4096;
+
+// A GPU's backward pass runs on a thread without Python frames, so its blocks get this stack.
+constinit std::atomic<uint64_t> stack_of_backward{0};
+constinit std::atomic<bool> has_listed_on_gpu{false};
+constinit uint32_t refusals_until_sweep = 0;  // MemoryLock guards it.
+
+// Boundaries cost nothing more until there is a block to follow, so the last one has to be made up.
+STALLWATCH_COLD void BeginFollowing() {
+  if (follows_memory.exchange(true)) return;
+  if (!IsSteppingThread()) {
+    if (HasTrained()) stage.SkipSetUp();
+    return;
+  }
+  uint32_t scopes = 0;
+  for (const wire::Flag scope : {wire::kInData, wire::kInBackward, wire::kInOptimizer})
+    scopes |= IsInScope(scope) ? scope : 0U;
+  if (LastForwardMark() != ForwardMark::kNone) {
+    const bool with_grad = LastForwardMark() == ForwardMark::kWithGrad;
+    stage.AddBoundary(with_grad ? wire::Event::kForward : wire::Event::kForwardNoGrad, scopes);
+  } else {
+    stage.AddBoundary(HasTrained() ? wire::Event::kNone : wire::Event::kDataEnd, scopes);
+  }
+}
+
+Origin OriginOf(const BlockPlace& place) {
+  const Origin of_stage = stage.origin();
+  if (place.module != 0) return of_stage == Origin::kBackward ? Origin::kWithGrad : of_stage;
+  // A thread without frames works for the stepping one, as in a parallel operator or a backward pass.
+  const bool is_helper =
+      !place.has_frames || (this_thread.shared != nullptr && this_thread.shared->runs_backward.load() != 0);
+  return is_helper || IsSteppingThread() ? of_stage : Origin::kOtherThread;
+}
+
+uint64_t StackOf(const BlockPlace& place, Origin origin) {
+  return !place.has_frames && origin == Origin::kBackward ? stack_of_backward.load(std::memory_order_relaxed)
+                                                          : place.stack;
+}
+
+STALLWATCH_COLD uint32_t FindHolderInFullBook(const HolderKey& key) {
+  if (refusals_until_sweep == 0) {
+    refusals_until_sweep = kRefusalsBetweenSweeps;
+    holders.Sweep([](const Holder& holder) {
+      return holder.In(batch_number).blocks > 0 || holder.At(pools[holder.key().pool].peak.mark).blocks > 0;
+    });
+    if (const uint32_t number = holders.Find(key); number != 0) return number;
+  }
+  --refusals_until_sweep;
+  ++pools[key.pool].refused_blocks;
+  return holders.Find({.pool = key.pool, .origin = key.origin});
+}
+
+uint32_t FindHolder(const HolderKey& key) {
+  const uint32_t number = holders.Find(key);
+  return STALLWATCH_USUALLY(number != 0) ? number : FindHolderInFullBook(key);
+}
+
+void CountBlock(const Block& block, int64_t sign) {
+  Holder& holder = holders[block.holder];
+  Pool& pool = pools[holder.key().pool];
+  const bool is_fresh = block.batch == batch_number;
+  const auto bytes = static_cast<int64_t>(block.bytes);
+  if (sign > 0) {
+    holder.Add(bytes, batch_number, pool.peak.mark, is_fresh);
+  } else {
+    holder.Remove(bytes, batch_number, pool.peak.mark, is_fresh);
+  }
+  pool.listed_bytes.Add(sign * bytes);
+  if (bytes < kMinListedBytes) pool.listed_small_blocks.Add(sign);
+  if (holder.key().pool == pool_of_curve) [[unlikely]] {
+    batch_curve.Change(holder.key().origin, is_fresh, sign * bytes);
+  }
+}
+
+void NotePeakIfReached(uint8_t pool, Origin origin) {
+  if (pools[pool].bytes() <= pools[pool].peak_bytes.get()) return;
+  MarkPeak(pool, origin);
+  ReportSteepRise(pool);
+}
+
+void ResetListedBlocks() {
+  is_memory_locked = false;
+  if (!follows_memory) return;
+  live_blocks.Abandon();
+  holders.Clear();
+  for (Pool& pool : pools) std::construct_at(&pool);
+  std::construct_at(&stage);
+  unlisted_host_blocks = 0;
+  stack_of_backward = 0;
+  has_listed_on_gpu = follows_memory = false;
+}
+STALLWATCH_ADD_HANDLER(after_fork, ResetListedBlocks)
+
+}  // namespace
+
+[[gnu::noinline, gnu::flatten]] bool ListBlock(uint8_t pool, uint64_t address, uint64_t bytes) {
+  if (shared_process == nullptr) [[unlikely]] {
+    return false;
+  }
+  if (!follows_memory.load(std::memory_order_relaxed)) BeginFollowing();
+  const BlockPlace place = PlaceOfNewBlock();
+  const Origin origin = OriginOf(place);
+  const MemoryLock lock;
+  // The table has this address already if the block was freed in a way that passes no hook.
+  if (const std::optional<Block> stale = live_blocks.Remove(address)) CountBlock(*stale, -1);
+  const bool is_crowded = bytes < kMinListedBytes && live_blocks.size() >= kMaxListedSmallBlocks;
+  if (is_crowded || !live_blocks.MakeRoom()) [[unlikely]] {
+    ++pools[pool].refused_blocks;
+    return false;
+  }
+  if (pools[pool].listed_bytes.get() == 0) [[unlikely]] {
+    NotePoolInUse(pool);
+    if (pool != kHostPool) has_listed_on_gpu.store(true, std::memory_order_relaxed);
+  }
+  const Block block{address, bytes,
+                    FindHolder({StackOf(place, origin), NoteBlockOfModule(place), pool, origin}),
+                    batch_number};
+  live_blocks.Add(block);
+  CountBlock(block, 1);
+  NotePeakIfReached(pool, origin);
+  return true;
+}
+
+[[gnu::noinline, gnu::flatten]] bool UnlistBlock(uint64_t address) {
+  const MemoryLock lock;
+  const std::optional<Block> block = live_blocks.Remove(address);
+  if (!block) return false;
+  CountBlock(*block, -1);
+  if (stage.origin() == Origin::kBackward) holders[block->holder].NoteFreeInBackward();
+  return true;
+}
+
+[[gnu::noinline]] void NoteUnlistedPeak(uint8_t pool) {
+  if (shared_process == nullptr) return;
+  if (!follows_memory.load(std::memory_order_relaxed)) BeginFollowing();
+  const MemoryLock lock;
+  NotePeakIfReached(pool, stage.origin());
+}
+
+STALLWATCH_COLD void NoteFailedRequest(uint8_t pool, uint64_t bytes) {
+  if (shared_process == nullptr) return;
+  BeginFollowing();
+  const BlockPlace place = PlaceOfNewBlock();
+  const Origin origin = OriginOf(place);
+  FailureRecord failure{.bytes = bytes, .stack = StackOf(place, origin)};
+  if (const Recording recording; recording && place.has_frames) failure.stack = CaptureStack(recording);
+  if (place.module != 0) failure.module_type = reinterpret_cast<const TypeObject*>(place.module_type)->name;
+  if (pool != kHostPool) {
+    failure.free_bytes = last_gpu_room.free_bytes;
+    failure.total_bytes = last_gpu_room.total_bytes;
+  }
+  const MemoryLock lock;
+  if (place.module != 0 && stage.origin() != Origin::kBackward)
+    failure.model_per_mille = PerMilleOfModelThatHasRun(place);
+  ReportFailure(pool, origin, failure);
+}
+
+void MarkAsWeight(uint64_t address, bool is_trained) {
+  const MemoryLock lock;
+  std::optional<Block> block = live_blocks.Remove(address);
+  if (!block) return;
+  HolderKey key = holders[block->holder].key();
+  key.origin = is_trained ? Origin::kTrainedWeight : Origin::kFixedWeight;
+  CountBlock(*block, -1);
+  block->holder = FindHolder(key);
+  CountBlock(*block, 1);
+  live_blocks.Add(*block);
+}
+
+STALLWATCH_HOT void NoteBoundaryForBlocks(wire::Event event, uint32_t flags) {
+  if (event == wire::Event::kBackwardBegin && has_listed_on_gpu.load(std::memory_order_relaxed))
+    stack_of_backward.store(PlaceOfNewBlock().stack, std::memory_order_relaxed);
+  if (!stage.AddBoundary(event, flags)) return;
+  const MemoryLock lock;
+  ++batch_number;
+  ReportAfterBatch(LastBoundaryNs());
+}
+
+}  // namespace stallwatch::shim

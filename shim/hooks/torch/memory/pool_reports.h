@@ -1,0 +1,21 @@
+// Decides when a pool's holders are written, and writes them.
+//
+// Each record has the peak since the one before. It is written at the end of a batch, and only if it differs
+// from that one, so a job whose memory is steady writes nothing. A steep rise is written at once, since the
+// job may be killed before the batch ends. All these functions need MemoryLock.
+#pragma once
+
+#include <cstdint>
+
+#include "shim/hooks/torch/memory/memory_records.h"
+
+namespace stallwatch::shim {
+
+// The pool is about to list a block, and has no other.
+void NotePoolInUse(uint8_t pool);
+// The pool is at a new peak.
+void ReportSteepRise(uint8_t pool);
+void ReportAfterBatch(uint64_t now_ns);
+void ReportFailure(uint8_t pool, wire::MemoryOrigin origin, const FailureRecord& failure);
+
+}  // namespace stallwatch::shim

@@ -1,0 +1,27 @@
+// Guards tables that several threads change for a moment. The holder must neither block nor ask for the GIL.
+#pragma once
+
+#include <sched.h>
+
+#include <atomic>
+
+namespace stallwatch::shim {
+
+template <std::atomic<bool>& is_locked>
+class SpinLock {
+ public:
+  SpinLock() {
+    while (is_locked.exchange(true, std::memory_order_acquire)) sched_yield();
+  }
+  ~SpinLock() { is_locked.store(false, std::memory_order_release); }
+};
+
+// This guards the tables of a profile, since backward runs on a thread for each device.
+inline constinit std::atomic<bool> is_profile_locked{false};
+using ProfileLock = SpinLock<is_profile_locked>;
+
+// This guards the tables in memory/. It may be taken under the lock of one of PyTorch's allocators.
+inline constinit std::atomic<bool> is_memory_locked{false};
+using MemoryLock = SpinLock<is_memory_locked>;
+
+}  // namespace stallwatch::shim
