@@ -1,5 +1,7 @@
 #include "shim/hooks/torch/status.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <string_view>
@@ -25,6 +27,7 @@ constinit StatusRecord written_status;
 constinit uint64_t anomaly_stack = 0;
 constinit uint64_t next_status_ns = 0;
 constinit uint64_t next_python_count_ns = 0;
+constinit int64_t faults_at_python_count = 0;
 constinit bool has_looked_for_gpu_blocks = false;
 constinit int64_t guard_failures_seen = 0;
 
@@ -66,11 +69,19 @@ uint64_t Steadied(uint64_t count, uint64_t written) {
   return difference > std::max(kMinDifference, written / kPartThatDiffers) ? count : written;
 }
 
-// Python walks its whole heap for this, so a job with a large one is asked more rarely.
+// Python walks its whole heap for this. So it is asked only when this thread has touched new pages, and more
+// rarely the longer the walk takes.
 uint64_t CountPythonBlocks() {
   constexpr uint64_t kTimeForEachCount = 1000;
+  constexpr int64_t kMinPageFaults = 256;
   const uint64_t begin_ns = NowNs();
-  if (begin_ns < next_python_count_ns) return written_status.python_blocks;
+  rusage usage{};
+  // A kernel that counts no faults gives 0.
+  const bool has_faults = getrusage(RUSAGE_THREAD, &usage) == 0 && usage.ru_minflt > 0;
+  if (begin_ns < next_python_count_ns ||
+      (has_faults && std::abs(usage.ru_minflt - faults_at_python_count) < kMinPageFaults))
+    return written_status.python_blocks;
+  faults_at_python_count = usage.ru_minflt;
   const int64_t count = Object::Module("sys").Call("getallocatedblocks").Integer();
   next_python_count_ns = begin_ns + kTimeForEachCount * (NowNs() - begin_ns);
   return Steadied(count, written_status.python_blocks);

@@ -14,4 +14,4 @@ while True:
 # Expect: error[cuda-error]
 # Mentions: out of memory
 # Mentions: 50 MiB could not be allocated
-# Mentions: tensors held
+# Mentions: of kept tensors in 19 blocks

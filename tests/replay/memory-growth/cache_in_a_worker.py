@@ -8,7 +8,7 @@ kept = []
 
 
 def fetch():
-    kept.append(torch.ones(1 << 20))
+    kept.append(torch.ones(1 << 20))  # culprit
 
 
 train_on(DataLoader(Samples(200, fetch), num_workers=1))

@@ -11,7 +11,7 @@ gc.disable()
 model, optimizer, x = cpu_job()
 for _ in running(6):
     update(model, optimizer, x)
-    cycle = [torch.ones(1 << 18)]
+    cycle = [torch.ones(1 << 18)]  # culprit
     cycle.append(cycle)
 
 # Expect: warning[memory-growth]

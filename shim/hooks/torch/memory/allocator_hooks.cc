@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "shim/core/loaded_library.h"
 #include "shim/core/thread.h"
@@ -41,7 +42,8 @@ class HiddenFunction {
     }
   }
 
-  bool was_called() const { return function_.load(std::memory_order_relaxed) != nullptr; }
+  // Returns null until the first call.
+  Function* found() const { return function_.load(std::memory_order_relaxed); }
 
  private:
   // Another preloaded library that comes before this one may have passed the call on to it.
@@ -59,48 +61,70 @@ class HiddenFunction {
   std::atomic<Function*> function_{nullptr};
 };
 
+using ReportGpuBlock = void(void* address, int64_t bytes, size_t allocated, size_t reserved, Device device);
+
 constinit HiddenFunction<void(void*, void*, size_t)> real_host_new;
 constinit HiddenFunction<void(void*, void*)> real_host_delete;
+// Such names are those of functions in namespace c10, as C++ spells them for the linker.
+constexpr const char* kHostNew = "_ZN3c1025ProfiledCPUMemoryReporter3NewEPvm";
+constexpr const char* kHostDelete = "_ZN3c1025ProfiledCPUMemoryReporter6DeleteEPv";
+
 constinit std::atomic<bool> is_asked_for_small_blocks{false};
 constinit std::atomic<bool> lists_small_host_blocks{false};
+constinit std::atomic<bool> has_listed_on_host{false};
 STALLWATCH_THREAD_LOCAL int32_t uncounted_host_blocks = 0;
 
-[[gnu::noinline]] void AddUncountedHostBlocks() {
+STALLWATCH_HOT [[gnu::noinline]] void AddUncountedHostBlocks() {
   const int64_t count = unlisted_host_blocks.fetch_add(uncounted_host_blocks, std::memory_order_relaxed) +
                         uncounted_host_blocks;
   uncounted_host_blocks = 0;
+  host_rest.NoteCount(count);
   const bool lists =
       count >= kMaxUnlistedHostBlocks || is_asked_for_small_blocks.load(std::memory_order_relaxed);
   if (lists != lists_small_host_blocks.load(std::memory_order_relaxed)) lists_small_host_blocks = lists;
 }
 
-void CountUnlistedHostBlock(int32_t change) {
-  uncounted_host_blocks += change;
-  if (std::abs(uncounted_host_blocks) == kHostBlocksInBulk) [[unlikely]] {
-    AddUncountedHostBlocks();
-  }
-}
-
-void NoteHostAllocation(uint64_t address, size_t bytes) {
-  const bool is_wanted = bytes >= kMinListedBytes || lists_small_host_blocks.load(std::memory_order_relaxed);
-  if (address == 0 || (is_wanted && ListBlock(kHostPool, address, bytes))) [[unlikely]] {
-    return;
-  }
-  CountUnlistedHostBlock(1);
+bool IsWantedOnHost(size_t bytes) {
+  return (bytes >= kMinListedBytes && std::cmp_greater(bytes, host_rest.largest_unlisted())) ||
+         lists_small_host_blocks.load(std::memory_order_relaxed);
 }
 
 // The host's allocator does not say how large a block is as it frees it.
-void NoteHostFree(uint64_t address) {
-  if (pools[kHostPool].listed_bytes.get() != 0 && live_blocks.MayHold(address) && UnlistBlock(address))
-    return;
-  CountUnlistedHostBlock(-1);
+bool MayBeListedOnHost(void* address) {
+  return has_listed_on_host.load(std::memory_order_relaxed) &&
+         live_blocks.MayHold(reinterpret_cast<uint64_t>(address));
 }
 
-// Returns kHostPool for anything but a GPU. With a profiler on, the host's blocks come this way too.
-uint8_t PoolOfDevice(Device device) {
-  const bool is_gpu = device.type == Device::kCuda && device.index >= 0 && device.index + 1 < kPoolCount;
-  return STALLWATCH_USUALLY(is_gpu) ? device.index + 1 : kHostPool;
+void CountUnlistedHostBlock(int32_t change) {
+  uncounted_host_blocks += change;
+  if (std::abs(uncounted_host_blocks) >= kHostBlocksInBulk) AddUncountedHostBlocks();
 }
+
+// These two do all that their wrappers would need registers and a frame for.
+STALLWATCH_HOT [[gnu::noinline]] void NoteHostAllocation(void* reporter, void* address, size_t bytes) {
+  if (address != nullptr && IsWantedOnHost(bytes) &&
+      ListBlock(kHostPool, reinterpret_cast<uint64_t>(address), bytes)) {
+    if (!has_listed_on_host.load(std::memory_order_relaxed)) has_listed_on_host = true;
+  } else if (address != nullptr) {
+    CountUnlistedHostBlock(1);
+  }
+  real_host_new(kHostNew, reporter, address, bytes);
+}
+
+STALLWATCH_HOT [[gnu::noinline]] void NoteHostFree(void* reporter, void* address) {
+  if (!MayBeListedOnHost(address) || !UnlistBlock(reinterpret_cast<uint64_t>(address)))
+    CountUnlistedHostBlock(-1);
+  real_host_delete(kHostDelete, reporter, address);
+}
+
+// With a profiler on, the host's blocks come the same way as a GPU's.
+bool IsGpu(Device device) {
+  return STALLWATCH_USUALLY(device.type == Device::kCuda) &&
+         STALLWATCH_USUALLY(static_cast<uint8_t>(device.index) < kPoolCount - 1);
+}
+
+// Returns kHostPool for anything but a GPU.
+uint8_t PoolOfDevice(Device device) { return IsGpu(device) ? device.index + 1 : kHostPool; }
 
 // `bytes` is negative for a free.
 void NoteGpuBlock(uint64_t address, int64_t bytes, size_t reserved_bytes, Device device) {
@@ -126,6 +150,44 @@ void NoteGpuBlock(uint64_t address, int64_t bytes, size_t reserved_bytes, Device
   }
 }
 
+// Counts a small block that changes nothing else, and returns the function to go on to. Returns null for any
+// other block, which is left to NoteGpuBlock.
+[[gnu::always_inline]] inline ReportGpuBlock* CountSmallGpuBlock(int64_t bytes, Device device) {
+  if (!IsGpu(device)) [[unlikely]] {
+    return nullptr;
+  }
+  Pool& pool = pools[device.index + 1];
+  void* const quick_way = pool.quick_way.load(std::memory_order_relaxed);
+  const int64_t unlisted_bytes = pool.unlisted_bytes.get() + bytes;
+  if (quick_way == nullptr || std::abs(bytes) >= kMinListedBytes || bytes == 0 ||
+      unlisted_bytes >= kMaxUnlistedGpuBytes ||
+      pool.listed_bytes.get() + unlisted_bytes > pool.peak_bytes.get()) [[unlikely]] {
+    return nullptr;
+  }
+  pool.unlisted_bytes.Set(unlisted_bytes);
+  pool.unlisted_blocks.Add(bytes > 0 ? 1 : -1);
+  return reinterpret_cast<ReportGpuBlock*>(quick_way);
+}
+
+void ChooseQuickWay(Device device, ReportGpuBlock* real) {
+  const uint8_t number = PoolOfDevice(device);
+  if (number == kHostPool) return;
+  const bool only_counts = pools[number].listed_small_blocks.get() == 0 &&
+                           !is_asked_for_small_blocks.load(std::memory_order_relaxed);
+  pools[number].quick_way.store(only_counts ? reinterpret_cast<void*>(real) : nullptr,
+                                std::memory_order_relaxed);
+}
+
+// The name comes last, so that the wrapper can jump here with its arguments in place.
+[[gnu::noinline]] void NoteGpuBlockAndGoOn(void* address, int64_t bytes, size_t allocated, size_t reserved,
+                                           Device device, const char* name) {
+  // A process has one PyTorch, and so uses only one of the two names.
+  static constinit HiddenFunction<ReportGpuBlock> real;
+  NoteGpuBlock(reinterpret_cast<uint64_t>(address), bytes, reserved, device);
+  ChooseQuickWay(device, real.found());
+  real(name, address, bytes, allocated, reserved, device);
+}
+
 void NoteGpuFailure(int64_t bytes, size_t reserved_bytes, Device device) {
   const uint8_t pool = PoolOfDevice(device);
   if (pool == kHostPool) return;
@@ -136,7 +198,7 @@ void NoteGpuFailure(int64_t bytes, size_t reserved_bytes, Device device) {
 
 }  // namespace
 
-bool HasSeenHostBlocks() { return real_host_new.was_called() && real_host_delete.was_called(); }
+bool HasSeenHostBlocks() { return real_host_new.found() != nullptr && real_host_delete.found() != nullptr; }
 
 bool HasSeenGpuBlocks(uint32_t device) {
   return device + 1 < kPoolCount && pools[device + 1].reserved_bytes.get() != 0;
@@ -146,27 +208,37 @@ uint64_t CountSmallBlocks() {
   is_asked_for_small_blocks = shared_process->small_blocks_wanted.load(std::memory_order_relaxed) != 0;
   AddUncountedHostBlocks();
   int64_t count = 0;
-  for (uint8_t pool = 0; pool < kPoolCount; ++pool)
+  for (uint8_t pool = 0; pool < kPoolCount; ++pool) {
     count += UnlistedBlocks(pool) + pools[pool].listed_small_blocks.get();
+    if (is_asked_for_small_blocks) pools[pool].quick_way = nullptr;
+  }
   return std::max<int64_t>(count, 0);
 }
 
-// Each name below is that of a function in namespace c10, as C++ spells it for the linker.
 extern "C" {
 
 // ProfiledCPUMemoryReporter::New
-STALLWATCH_EXPORT STALLWATCH_HOT void _ZN3c1025ProfiledCPUMemoryReporter3NewEPvm(void* reporter,
-                                                                                 void* address,
-                                                                                 size_t bytes) {
-  NoteHostAllocation(reinterpret_cast<uint64_t>(address), bytes);
-  real_host_new(__func__, reporter, address, bytes);
+STALLWATCH_HOT [[gnu::flatten]] STALLWATCH_EXPORT void _ZN3c1025ProfiledCPUMemoryReporter3NewEPvm(
+    void* reporter, void* address, size_t bytes) {
+  auto* const real = real_host_new.found();
+  if (real == nullptr || address == nullptr || IsWantedOnHost(bytes) ||
+      uncounted_host_blocks + 1 == kHostBlocksInBulk) [[unlikely]] {
+    return NoteHostAllocation(reporter, address, bytes);
+  }
+  ++uncounted_host_blocks;
+  real(reporter, address, bytes);
 }
 
 // ProfiledCPUMemoryReporter::Delete
-STALLWATCH_EXPORT STALLWATCH_HOT void _ZN3c1025ProfiledCPUMemoryReporter6DeleteEPv(void* reporter,
-                                                                                   void* address) {
-  NoteHostFree(reinterpret_cast<uint64_t>(address));
-  real_host_delete(__func__, reporter, address);
+STALLWATCH_HOT [[gnu::flatten]] STALLWATCH_EXPORT void _ZN3c1025ProfiledCPUMemoryReporter6DeleteEPv(
+    void* reporter, void* address) {
+  auto* const real = real_host_delete.found();
+  if (real == nullptr || MayBeListedOnHost(address) || uncounted_host_blocks - 1 == -kHostBlocksInBulk)
+      [[unlikely]] {
+    return NoteHostFree(reporter, address);
+  }
+  --uncounted_host_blocks;
+  real(reporter, address);
 }
 
 // ProfiledCPUMemoryReporter::OutOfMemory
@@ -178,18 +250,19 @@ STALLWATCH_EXPORT void _ZN3c1025ProfiledCPUMemoryReporter11OutOfMemoryEm(void* r
 
 // Wraps reportMemoryUsageToProfiler and reportOutOfMemoryToProfiler, whose totals have that type in their
 // names.
-#define STALLWATCH_GPU_ALLOCATOR_HOOKS(total)                                                         \
-  STALLWATCH_EXPORT STALLWATCH_HOT void _ZN3c1027reportMemoryUsageToProfilerEPvl##total##NS_6DeviceE( \
-      void* address, int64_t bytes, size_t allocated, size_t reserved, Device device) {               \
-    static constinit HiddenFunction<void(void*, int64_t, size_t, size_t, Device)> real;               \
-    NoteGpuBlock(reinterpret_cast<uint64_t>(address), bytes, reserved, device);                       \
-    real(__func__, address, bytes, allocated, reserved, device);                                      \
-  }                                                                                                   \
-  STALLWATCH_EXPORT void _ZN3c1027reportOutOfMemoryToProfilerEl##total##NS_6DeviceE(                  \
-      int64_t bytes, size_t allocated, size_t reserved, Device device) {                              \
-    static constinit HiddenFunction<void(int64_t, size_t, size_t, Device)> real;                      \
-    NoteGpuFailure(bytes, reserved, device);                                                          \
-    real(__func__, bytes, allocated, reserved, device);                                               \
+#define STALLWATCH_GPU_ALLOCATOR_HOOKS(total)                                               \
+  [[gnu::section(".text.gpu_blocks"), gnu::flatten]] STALLWATCH_EXPORT void                 \
+      _ZN3c1027reportMemoryUsageToProfilerEPvl##total##NS_6DeviceE(                         \
+          void* address, int64_t bytes, size_t allocated, size_t reserved, Device device) { \
+    ReportGpuBlock* const real = CountSmallGpuBlock(bytes, device);                         \
+    if (real != nullptr) return real(address, bytes, allocated, reserved, device);          \
+    NoteGpuBlockAndGoOn(address, bytes, allocated, reserved, device, __func__);             \
+  }                                                                                         \
+  STALLWATCH_EXPORT void _ZN3c1027reportOutOfMemoryToProfilerEl##total##NS_6DeviceE(        \
+      int64_t bytes, size_t allocated, size_t reserved, Device device) {                    \
+    static constinit HiddenFunction<void(int64_t, size_t, size_t, Device)> real;            \
+    NoteGpuFailure(bytes, reserved, device);                                                \
+    real(__func__, bytes, allocated, reserved, device);                                     \
   }
 
 STALLWATCH_GPU_ALLOCATOR_HOOKS(mm)

@@ -19,12 +19,14 @@ using Origin = wire::MemoryOrigin;
 
 // Small blocks may take only this much of the table, so that large ones always have room.
 constexpr size_t kMaxListedSmallBlocks = BlockTable::kMaxBlocks / 2;
+constexpr uint32_t kPassesWithStack = 64;
 // A sweep takes as long as some thousand blocks do.
 constexpr uint32_t kRefusalsBetweenSweeps = 4096;
 
 // A GPU's backward pass runs on a thread without Python frames, so its blocks get this stack.
 constinit std::atomic<uint64_t> stack_of_backward{0};
-constinit std::atomic<bool> has_listed_on_gpu{false};
+// It is taken for this many more passes, so a job whose backward lists no block is spared that.
+constinit std::atomic<uint32_t> passes_with_stack{0};
 constinit uint32_t refusals_until_sweep = 0;  // MemoryLock guards it.
 
 // Boundaries cost nothing more until there is a block to follow, so the last one has to be made up.
@@ -55,8 +57,14 @@ Origin OriginOf(const BlockPlace& place) {
 }
 
 uint64_t StackOf(const BlockPlace& place, Origin origin) {
-  return !place.has_frames && origin == Origin::kBackward ? stack_of_backward.load(std::memory_order_relaxed)
-                                                          : place.stack;
+  if (place.has_frames || origin != Origin::kBackward) return place.stack;
+  passes_with_stack.store(kPassesWithStack, std::memory_order_relaxed);
+  return stack_of_backward.load(std::memory_order_relaxed);
+}
+
+[[gnu::noinline]] void TakeStackOfBackward() {
+  const bool is_last = passes_with_stack.fetch_sub(1, std::memory_order_relaxed) == 1;
+  stack_of_backward.store(is_last ? 0 : PlaceOfNewBlock().stack, std::memory_order_relaxed);
 }
 
 STALLWATCH_COLD uint32_t FindHolderInFullBook(const HolderKey& key) {
@@ -109,7 +117,9 @@ void ResetListedBlocks() {
   std::construct_at(&stage);
   unlisted_host_blocks = 0;
   stack_of_backward = 0;
-  has_listed_on_gpu = follows_memory = false;
+  passes_with_stack = 0;
+  std::construct_at(&host_rest);
+  follows_memory = false;
 }
 STALLWATCH_ADD_HANDLER(after_fork, ResetListedBlocks)
 
@@ -132,7 +142,7 @@ STALLWATCH_ADD_HANDLER(after_fork, ResetListedBlocks)
   }
   if (pools[pool].listed_bytes.get() == 0) [[unlikely]] {
     NotePoolInUse(pool);
-    if (pool != kHostPool) has_listed_on_gpu.store(true, std::memory_order_relaxed);
+    if (pool != kHostPool) passes_with_stack.store(kPassesWithStack, std::memory_order_relaxed);
   }
   const Block block{address, bytes,
                     FindHolder({StackOf(place, origin), NoteBlockOfModule(place), pool, origin}),
@@ -189,10 +199,14 @@ void MarkAsWeight(uint64_t address, bool is_trained) {
   live_blocks.Add(*block);
 }
 
-STALLWATCH_HOT void NoteBoundaryForBlocks(wire::Event event, uint32_t flags) {
-  if (event == wire::Event::kBackwardBegin && has_listed_on_gpu.load(std::memory_order_relaxed))
-    stack_of_backward.store(PlaceOfNewBlock().stack, std::memory_order_relaxed);
-  if (!stage.AddBoundary(event, flags)) return;
+STALLWATCH_HOT [[gnu::flatten]] void NoteBoundaryForBlocks(wire::Event event, uint32_t flags) {
+  if (event == wire::Event::kBackwardBegin && passes_with_stack.load(std::memory_order_relaxed) != 0)
+      [[unlikely]] {
+    TakeStackOfBackward();
+  }
+  if (!stage.AddBoundary(event, flags)) [[likely]] {
+    return;
+  }
   const MemoryLock lock;
   ++batch_number;
   ReportAfterBatch(LastBoundaryNs());

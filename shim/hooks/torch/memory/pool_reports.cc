@@ -40,7 +40,6 @@ struct Reported {
 };
 
 struct Reports {
-  uint64_t next_ns;
   uint64_t holders_written;
   uint32_t curves;
   uint64_t highest_at_curve;
@@ -49,6 +48,7 @@ struct Reports {
 };
 
 constinit Reports reports = {};
+constinit uint64_t next_report_ns = 0;  // This is outside `reports`, since every step reads it.
 constinit uint16_t holder_order[HolderBook::kMaxHolders] = {};
 constinit HolderRecord holder_records[kHoldersOfFullReport + kMemoryOrigins] = {};
 
@@ -151,6 +151,26 @@ bool HasChanged(uint8_t pool) {
          differs(SmallBlocks(pool) * kMinListedBytes, reported.small_blocks * kMinListedBytes);
 }
 
+// Returns whether the host has rested since the last report, so that its table lacks some blocks.
+bool UpdateHostRest() {
+  const bool has_rested = host_rest.largest_unlisted() != 0;
+  const uint64_t earlier_bytes = reports.of_pools[kHostPool].earlier_bytes;
+  if (ExceedsAllReports(kHostPool) ||
+      EarlierBytesAtPeak(kHostPool) >
+          earlier_bytes + std::max(kMinChange, earlier_bytes / kPartThatIsChange)) {
+    host_rest.Wake();
+    return false;
+  }
+  int64_t step_blocks = 0;
+  for (const Holder& holder : holders.all()) {
+    const Amount amount = holder.key().pool == kHostPool ? holder.At(pools[kHostPool].peak.mark) : Amount();
+    const bool is_of_step = amount.fresh_bytes > 0 || holder.key().origin == wire::MemoryOrigin::kBackward;
+    step_blocks += is_of_step ? static_cast<int64_t>(amount.blocks) : 0;
+  }
+  host_rest.NoteSteadyReport(step_blocks, UnlistedBlocks(kHostPool));
+  return has_rested;
+}
+
 // This is the fullest GPU, or else the host.
 uint8_t MainPool() {
   const auto listed = [](const Pool& pool) { return pool.listed_bytes.get(); };
@@ -170,32 +190,33 @@ void StartCurve(uint8_t pool) {
 }
 
 void WriteCurve() {
-  if (pool_of_curve == kPoolCount || batch_curve.points().size() < 2) return;
+  if (!pool_of_curve || batch_curve.points().size() < 2) return;
   if (const Recording recording; recording)
-    WriteMemoryCurve(recording.Write(), DeviceOfPool(pool_of_curve), batch_curve.points());
+    WriteMemoryCurve(recording.Write(), DeviceOfPool(*pool_of_curve), batch_curve.points());
 }
 
 STALLWATCH_COLD void FinishCurve() {
   WriteCurve();
   ++reports.curves;
   reports.highest_at_curve =
-      std::max(PeakBytes(pool_of_curve), reports.of_pools[pool_of_curve].highest_bytes);
-  pool_of_curve = kPoolCount;
+      std::max(PeakBytes(*pool_of_curve), reports.of_pools[*pool_of_curve].highest_bytes);
+  pool_of_curve.reset();
   if (reports.curves < kBatchesWithCurve) StartCurve(MainPool());
 }
 
 STALLWATCH_COLD void ReportChangedPools(uint64_t now_ns) {
   for (uint8_t pool = 0; pool < kPoolCount; ++pool) {
     if (PeakBytes(pool) == 0) continue;
+    const bool is_resting = pool == kHostPool && UpdateHostRest();
     // A peak that could not be written is kept for the next time.
-    if (!HasChanged(pool) || WritePeak(pool)) MarkPeak(pool, stage.origin());
+    if (is_resting || !HasChanged(pool) || WritePeak(pool)) MarkPeak(pool, stage.origin());
   }
-  reports.next_ns = now_ns + std::clamp(reports.holders_written * kIntervalForEachHolder, kMinReportInterval,
-                                        kMaxReportInterval);
+  next_report_ns = now_ns + std::clamp(reports.holders_written * kIntervalForEachHolder, kMinReportInterval,
+                                       kMaxReportInterval);
   const uint8_t main = MainPool();
   const bool has_outgrown_curve = reports.of_pools[main].highest_bytes >
                                   reports.highest_at_curve + reports.highest_at_curve / kPartThatIsSteep;
-  if (pool_of_curve == kPoolCount && has_outgrown_curve) StartCurve(main);
+  if (!pool_of_curve && has_outgrown_curve) StartCurve(main);
 }
 
 // A signal handler may have interrupted the lock's holder, so this gives up after a while.
@@ -214,27 +235,29 @@ STALLWATCH_ADD_HANDLER(before_summary, ReportPeaksAtExit)
 
 void ResetReports() {
   reports = {};
-  pool_of_curve = kPoolCount;
+  next_report_ns = 0;
+  pool_of_curve.reset();
 }
 STALLWATCH_ADD_HANDLER(after_fork, ResetReports)
 
 }  // namespace
 
 STALLWATCH_COLD void NotePoolInUse(uint8_t pool) {
-  const bool is_better = pool_of_curve == kPoolCount || (pool_of_curve == kHostPool && pool != kHostPool);
+  const bool is_better = !pool_of_curve || (pool_of_curve == kHostPool && pool != kHostPool);
   if (reports.curves == 0 && is_better) StartCurve(pool);
 }
 
 void ReportSteepRise(uint8_t pool) {
   const uint64_t highest = reports.of_pools[pool].highest_bytes;
   if (PeakBytes(pool) > highest + std::max(kMinSteepRise, highest / kPartThatIsSteep)) [[unlikely]] {
+    if (pool == kHostPool) host_rest.Wake();
     WritePeak(pool);
   }
 }
 
 void ReportAfterBatch(uint64_t now_ns) {
-  if (pool_of_curve != kPoolCount) FinishCurve();
-  if (now_ns >= reports.next_ns) ReportChangedPools(now_ns);
+  if (pool_of_curve) FinishCurve();
+  if (now_ns >= next_report_ns) ReportChangedPools(now_ns);
 }
 
 void ReportFailure(uint8_t pool, wire::MemoryOrigin origin, const FailureRecord& failure) {
@@ -242,6 +265,7 @@ void ReportFailure(uint8_t pool, wire::MemoryOrigin origin, const FailureRecord&
   const uint64_t occasion =
       (failure.stack ^ failure.bytes) * 0x9E3779B97F4A7C15 + pools[pool].bytes() + NowNs() / kSecond + pool;
   if (occasion == reports.last_failure) return;
+  if (pool == kHostPool) host_rest.Wake();
   if (ExceedsAllReports(pool)) WritePeak(pool);
   MarkPeak(pool, origin);
   if (WritePeak(pool, &failure)) reports.last_failure = occasion;

@@ -6,10 +6,12 @@
 #include <cstdint>
 #include <optional>
 
+#include "shim/core/export.h"
 #include "shim/hooks/torch/memory/batch_curve.h"
 #include "shim/hooks/torch/memory/batch_stage.h"
 #include "shim/hooks/torch/memory/block_table.h"
 #include "shim/hooks/torch/memory/holder_book.h"
+#include "shim/hooks/torch/memory/host_rest.h"
 
 namespace stallwatch::shim {
 
@@ -52,6 +54,8 @@ struct alignas(64) Pool {
   Gauge listed_bytes;
   Gauge peak_bytes;  // since the pool's last report
   Gauge listed_small_blocks;
+  // This is PyTorch's own function for a GPU's blocks, or null while small ones need more than counting.
+  std::atomic<void*> quick_way{nullptr};
 
   PoolPeak peak = {};
   uint64_t refused_blocks = 0;
@@ -61,11 +65,12 @@ struct alignas(64) Pool {
 inline constinit Pool pools[kPoolCount] = {};
 inline constinit BlockTable live_blocks;
 inline constinit HolderBook holders;
-inline constinit BatchStage stage;
+STALLWATCH_HOT_TABLE inline constinit BatchStage stage;
+STALLWATCH_HOT_TABLE inline constinit HostRest host_rest;
 inline constinit uint32_t batch_number = 0;
 inline constinit BatchCurve batch_curve;
-// This is the pool that the curve follows, or kPoolCount for none.
-inline constinit uint8_t pool_of_curve = kPoolCount;
+// This is the pool that the curve follows.
+inline constinit std::optional<uint8_t> pool_of_curve;
 // This stands for the `unlisted_blocks` of the host's pool, whose allocator has no lock. Threads add to it in
 // bulk, so it may lag behind by some blocks for each.
 inline constinit std::atomic<int64_t> unlisted_host_blocks{0};
