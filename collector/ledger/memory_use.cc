@@ -34,10 +34,10 @@ MemoryUse TensorsOf(const RankView& view, MemoryDevice device, const MemoryTable
     use.rows[known->second].blocks += part.blocks;
     use.kinds[part.kind] += part.bytes;
   }
-  use.kinds[HolderKind::kSmall] = table->record.unlisted_bytes();
+  use.kinds[HolderKind::kUnlisted] = table->record.unlisted_bytes();
   if (table->record.unlisted_bytes() > 0)
     use.rows.push_back(
-        {HolderKind::kSmall, nullptr, table->record.unlisted_bytes(), table->record.unlisted_blocks()});
+        {HolderKind::kUnlisted, nullptr, table->record.unlisted_bytes(), table->record.unlisted_blocks()});
   return use;
 }
 

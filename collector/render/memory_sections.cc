@@ -24,8 +24,8 @@ std::string WhereIs(const MemoryUse& use) { return use.device ? DeviceName(use.d
 void AddWhatIsLeftOut(Section& section, const MemoryUse& use) {
   const pb::Memory& table = use.table->record;
   if (!use.device && table.unlisted_blocks() > 0) {
-    section.lines.push_back(absl::StrFormat("about %s under 16 KiB count as not tensors",
-                                            FormatCount(table.unlisted_blocks(), "block")));
+    section.lines.push_back(absl::StrFormat("about %s are not listed, and count as not tensors",
+                                            FormatCount(table.unlisted_blocks(), "small block")));
   }
   if (table.merged_holders() > 0)
     section.lines.push_back(FormatCount(table.merged_holders(), "small holder") + " had no room for a line");

@@ -12,7 +12,7 @@ namespace {
 constexpr std::pair<std::string_view, std::string_view> kHolderKindNames[kHolderKindCount] = {
     {"weights", "weights"},         {"optimizer", "optimizer state"}, {"other", "other tensors"},
     {"gradients", "gradients"},     {"kept", "kept tensors"},         {"batches", "batches"},
-    {"activations", "activations"}, {"small", "small tensors"},       {"reserve", "unused reserve"},
+    {"activations", "activations"}, {"unlisted", "unlisted tensors"}, {"reserve", "unused reserve"},
     {"outside", "not tensors"},     {"workers", "loader workers"},    {"other_processes", "other processes"}};
 
 // A module's weights are known as such only once it has been called, and memory may run out before that.

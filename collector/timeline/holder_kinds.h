@@ -10,7 +10,7 @@
 
 namespace stallwatch {
 
-// The kinds up to kSmall are tensors.
+// The kinds up to kUnlisted are tensors.
 enum class HolderKind {
   kWeights,
   kOptimizer,
@@ -19,7 +19,7 @@ enum class HolderKind {
   kKept,
   kBatches,
   kActivations,
-  kSmall,
+  kUnlisted,
   kReserve,
   kOutside,
   kWorkers,
@@ -27,7 +27,7 @@ enum class HolderKind {
 };
 inline constexpr size_t kHolderKindCount = static_cast<size_t>(HolderKind::kOtherProcesses) + 1;
 
-inline bool IsOfTensors(HolderKind kind) { return kind <= HolderKind::kSmall; }
+inline bool IsOfTensors(HolderKind kind) { return kind <= HolderKind::kUnlisted; }
 
 // Returns the name that JSON and the page's classes use, such as "kept".
 std::string_view HolderKindKey(HolderKind kind);

@@ -20,7 +20,7 @@ MemoryDevice DeviceOf(const Message& message) {
 
 MemoryMoment MomentOf(const pb::Memory& table, uint64_t step, const Stacks& stacks) {
   MemoryMoment moment{.step = step};
-  moment.kinds[HolderKind::kSmall] = table.unlisted_bytes();
+  moment.kinds[HolderKind::kUnlisted] = table.unlisted_bytes();
   absl::btree_map<uint64_t, Pile> by_stack;
   for (const HolderPart& part : SplitByKind(stacks, table)) {
     moment.kinds[part.kind] += part.bytes;
@@ -58,6 +58,21 @@ void AddMoment(std::vector<MemoryMoment>& moments, MemoryMoment moment) {
   moments.erase(least);
 }
 
+// A step that ends a rest has many blocks without a line. If the earlier peak accounts for more of it, that
+// one's holders are kept, and the difference counts as unlisted.
+void RaisePeak(MemoryTable& peak, const MemoryTable& table) {
+  if (table.bytes < peak.bytes) return;
+  const uint64_t unlisted_bytes = peak.record.unlisted_bytes() + (table.bytes - peak.bytes);
+  if (table.record.unlisted_bytes() <= unlisted_bytes + kMebibyte) {
+    peak = table;
+    return;
+  }
+  peak.record.set_unlisted_bytes(unlisted_bytes);
+  peak.record.set_reserved_bytes(table.record.reserved_bytes());
+  peak.step = table.step;
+  peak.bytes = table.bytes;
+}
+
 uint64_t HighestKib(const pb::MemoryCurve& curve) {
   uint64_t highest = 0;
   for (const pb::MemoryCurve::Point& point : curve.points()) {
@@ -75,7 +90,7 @@ void MemoryHistory::AddTable(const pb::Memory& table, uint64_t step, const Stack
   PoolHistory& pool = pools_[DeviceOf(table)];
   MemoryMoment moment = MomentOf(table, step, stacks);
   pool.latest = {table, step, moment.kinds.Total()};
-  if (pool.latest.bytes >= pool.peak.bytes) pool.peak = pool.latest;
+  RaisePeak(pool.peak, pool.latest);
   if (table.has_failure()) {
     pool.failure = pool.latest;
     ++pool.failures;

@@ -22,6 +22,9 @@ inline bool HasLaunched() {
          shared_process->cuda.last_launches.HasAny();
 }
 
+// The memory of each GPU by CUDA's index, or 0 until the job has asked for its properties.
+inline constinit std::atomic<int64_t> gpu_total_bytes[64] = {};
+
 // What `cudaMemGetInfo` last told the calling thread. PyTorch's allocator asks just before it gives up.
 struct GpuRoom {
   uint64_t free_bytes = 0;

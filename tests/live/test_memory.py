@@ -216,6 +216,35 @@ def test_a_steady_job_writes_no_further_tables(tmp_path):
     assert 3 <= len(recorded.all("memory_curve")) <= 4
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_steady_job_rests_and_wakes_for_a_leak_below_its_peak(tmp_path, device):
+    script = f"""
+        torch.ones(100 << 20, device="{device}")
+        model, x, kept = mlp(256).to("{device}"), torch.ones(256, 256, device="{device}"), []
+        optimizer = torch.optim.SGD(model.parameters(), lr=0)
+        for stage in ("steady", "leaking"):
+            # The shim goes by this clock too, so a slow machine cannot keep it from resting.
+            for _ in range(10 if stage == "steady" else 1000):
+                loss = update(model, optimizer, x)
+                if stage == "steady":
+                    time.sleep(0.3)
+                else:
+                    kept.append(x.clone())
+            output = model(x)
+            if os.environ["LOOKS"] == stage:
+                look("{device}")
+                break
+        print(torch.cuda.memory_allocated() if "{device}" == "cuda" else 0)
+    """
+    gpu = {} if device == "cuda" else None
+    resting, awake = (train(tmp_path / each, LOOK, script, gpu=gpu, env={"LOOKS": each}) for each in ("steady", "leaking"))
+    assert "activations" not in {kind for kind, _ in holders(at_look(resting))}
+    assert holders(at_look(awake))["activations", "output = model(x)"] == 0.75
+    assert holders(at_look(awake))["kept", "kept.append(x.clone())"] >= 250 - 64
+    if device == "cuda":
+        assert [at_look(run)["tensor_bytes"] for run in (resting, awake)] == [printed(resting), printed(awake)]
+
+
 @pytest.mark.parametrize("megabytes", [40, 600])
 def test_a_job_that_is_killed_with_its_collector_is_put_down_to_memory_only_if_little_was_left(tmp_path, megabytes):
     script = f"""

@@ -103,7 +103,7 @@ double RoomForBatch(const MemoryUse& use) {
   const bool awaits_state = table.has_optimizer() && !table.has_updated();
   const uint64_t state_bytes = awaits_state ? kStateForEachWeight * trained_bytes : use.kinds[kOptimizer];
   const uint64_t lasting =
-      use.kinds[kWeights] + use.kinds[kOther] + use.kinds[kKept] + use.kinds[kSmall] +
+      use.kinds[kWeights] + use.kinds[kOther] + use.kinds[kKept] +
       std::max(trained_bytes, table.origin() != pb::Memory::BACKWARD ? use.kinds[kGradients] : 0) +
       state_bytes;
   const uint64_t beside = use.kinds[kOutside] + use.kinds[kWorkers] + use.kinds[kOtherProcesses];
@@ -132,7 +132,8 @@ SmallerBatch EstimateSmallerBatch(const RankView& view, const MemoryUse& use) {
   const auto factor = [&](double bytes) {
     return room > 0 ? std::exp2(std::ceil(std::log2(std::max(bytes / room, 2.0)))) : INFINITY;
   };
-  double seen = use.kinds[HolderKind::kActivations] + use.kinds[HolderKind::kBatches] + failure.bytes();
+  double seen = use.kinds[HolderKind::kActivations] + use.kinds[HolderKind::kBatches] +
+                use.kinds[HolderKind::kUnlisted] + failure.bytes();
   const double largest_block = std::max(failure.bytes(), use.LargestBlockOfStep());
   // Without a graph, each layer frees what the one before it made.
   if (table.origin() == pb::Memory::WITHOUT_GRAD) return {factor(seen), factor(seen + largest_block)};

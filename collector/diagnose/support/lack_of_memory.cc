@@ -98,7 +98,8 @@ MemoryFix FixOfLargestKind(const RankView& view, const MemoryUse& use) {
   // A backward pass's own gradients shrink with the batch, and those of the weights take no more than they
   // do.
   const uint64_t of_weights = std::min(kinds[kGradients], kinds[kWeights]);
-  const uint64_t of_batch = kinds[kActivations] + kinds[kBatches] + kinds[kGradients] - of_weights;
+  const uint64_t of_batch =
+      kinds[kActivations] + kinds[kBatches] + kinds[kUnlisted] + kinds[kGradients] - of_weights;
   const uint64_t of_model = kinds[kWeights] + kinds[kOptimizer] + of_weights;
   const uint64_t not_tensors = use.device ? 0 : kinds[kOutside];
   const uint64_t most =

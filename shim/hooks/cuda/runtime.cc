@@ -164,6 +164,8 @@ static_assert(offsetof(cudaDeviceProp, uuid) == 256 && offsetof(cudaDeviceProp, 
 
 void DescribeDevice(int device, const cudaDeviceProp& properties) {
   static constinit std::atomic<uint64_t> described{0};
+  gpu_total_bytes[static_cast<uint32_t>(device) % std::size(gpu_total_bytes)] =
+      static_cast<int64_t>(properties.totalGlobalMem);
   const Recording recording;
   const uint64_t bit = uint64_t{1} << (static_cast<uint32_t>(device) % 64);
   if (!recording || (described.fetch_or(bit) & bit) != 0) return;

@@ -7,7 +7,7 @@
 #include "shim/hooks/torch/memory/batch_curve.h"
 #include "shim/hooks/torch/memory/block_table.h"
 #include "shim/hooks/torch/memory/holder_book.h"
-#include "shim/hooks/torch/memory/host_rest.h"
+#include "shim/hooks/torch/memory/pool_rest.h"
 #include "tests/unit/catch.h"
 
 namespace stallwatch::shim {
@@ -102,24 +102,32 @@ TEST_CASE("a full book has room for holders without a line, and a sweep frees th
   CHECK((*book)[number].key().stack == stack);
 }
 
-TEST_CASE("what the host leaves unlisted during a rest is bounded, and blocks that pile up end the rest") {
-  const int64_t step_blocks = GENERATE(0, 60, 5000);
-  HostRest rest;
-  const auto reports_until_rest = [&] {
-    int reports = 0;
-    for (; rest.largest_unlisted() == 0; ++reports) {
-      rest.NoteCount(700);
-      rest.NoteSteadyReport(step_blocks, 500);
-    }
-    return reports;
-  };
-  CHECK(reports_until_rest() == 4);
-  const int64_t size = rest.largest_unlisted();
-  int64_t count = 700 + step_blocks;
-  for (rest.NoteCount(count); rest.largest_unlisted() != 0; rest.NoteCount(count)) ++count;
-  CHECK(count > 700 + step_blocks + 64);
-  CHECK((count - 1 - 500) * size <= HostRest::kMaxUnlistedBytes);
-  CHECK(reports_until_rest() == 64);
+TEST_CASE("what a rest leaves unlisted is bounded") {
+  PoolRest rest;
+  const int64_t step_blocks = GENERATE(500, 560, 5000);
+  rest.BeginOnHost(500, step_blocks);
+  CHECK(rest.max_load() > step_blocks + 64);
+  CHECK((rest.max_load() - 500) * rest.largest_block() <= PoolRest::kMaxUnlistedHostBytes);
+
+  constexpr int64_t kGib = 1 << 30;
+  rest.End();
+  rest.BeginOnGpu(8 * kGib, 80 * kGib);
+  CHECK_FALSE(rest.is_on());
+  rest.BeginOnGpu(7 * kGib, 80 * kGib);
+  CHECK(rest.is_on());
+  CHECK(rest.max_load() < 8 * kGib);
+}
+
+TEST_CASE("each rest that is ended makes the next wait longer") {
+  PoolRest rest;
+  for (const int expected : {4, 32, 256}) {
+    int reports = 1;
+    while (!rest.NoteSteadyReport()) ++reports;
+    CHECK(reports == expected);
+    rest.BeginOnHost(0, 0);
+    CHECK_FALSE(rest.NoteSteadyReport());
+    rest.End();
+  }
 }
 
 TEST_CASE("a curve of any length keeps its peak, and its order") {

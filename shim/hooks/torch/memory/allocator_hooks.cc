@@ -78,14 +78,17 @@ STALLWATCH_HOT [[gnu::noinline]] void AddUncountedHostBlocks() {
   const int64_t count = unlisted_host_blocks.fetch_add(uncounted_host_blocks, std::memory_order_relaxed) +
                         uncounted_host_blocks;
   uncounted_host_blocks = 0;
-  host_rest.NoteCount(count);
+  const PoolRest& rest = pools[kHostPool].rest;
+  if (rest.is_on() && count > rest.max_load()) EndRest(kHostPool);
+  if (!rest.is_on() && count > max_unlisted_host_blocks.load(std::memory_order_relaxed))
+    max_unlisted_host_blocks.store(count, std::memory_order_relaxed);
   const bool lists =
       count >= kMaxUnlistedHostBlocks || is_asked_for_small_blocks.load(std::memory_order_relaxed);
   if (lists != lists_small_host_blocks.load(std::memory_order_relaxed)) lists_small_host_blocks = lists;
 }
 
 bool IsWantedOnHost(size_t bytes) {
-  return (bytes >= kMinListedBytes && std::cmp_greater(bytes, host_rest.largest_unlisted())) ||
+  return (bytes >= kMinListedBytes && std::cmp_greater(bytes, pools[kHostPool].rest.largest_block())) ||
          lists_small_host_blocks.load(std::memory_order_relaxed);
 }
 
@@ -126,6 +129,12 @@ bool IsGpu(Device device) {
 // Returns kHostPool for anything but a GPU.
 uint8_t PoolOfDevice(Device device) { return IsGpu(device) ? device.index + 1 : kHostPool; }
 
+bool MayGoUnlisted(const Pool& pool, int64_t bytes) {
+  const int64_t unlisted_bytes = pool.unlisted_bytes.get() + bytes;
+  if (pool.rest.is_on()) return unlisted_bytes <= pool.rest.max_load();
+  return bytes < kMinListedBytes && unlisted_bytes <= kMaxUnlistedGpuBytes;
+}
+
 // `bytes` is negative for a free.
 void NoteGpuBlock(uint64_t address, int64_t bytes, size_t reserved_bytes, Device device) {
   const uint8_t number = PoolOfDevice(device);
@@ -140,8 +149,9 @@ void NoteGpuBlock(uint64_t address, int64_t bytes, size_t reserved_bytes, Device
     pool.unlisted_bytes.Add(bytes);
     return pool.unlisted_blocks.Add(-1);
   }
-  const bool is_wanted = bytes >= kMinListedBytes || pool.unlisted_bytes.get() >= kMaxUnlistedGpuBytes ||
-                         is_asked_for_small_blocks.load(std::memory_order_relaxed);
+  if (pool.rest.is_on() && pool.unlisted_bytes.get() + bytes > pool.rest.max_load()) EndRest(number);
+  const bool is_wanted =
+      !MayGoUnlisted(pool, bytes) || is_asked_for_small_blocks.load(std::memory_order_relaxed);
   if (is_wanted && ListBlock(number, address, bytes)) return;
   pool.unlisted_bytes.Add(bytes);
   pool.unlisted_blocks.Add(1);
@@ -150,21 +160,22 @@ void NoteGpuBlock(uint64_t address, int64_t bytes, size_t reserved_bytes, Device
   }
 }
 
-// Counts a small block that changes nothing else, and returns the function to go on to. Returns null for any
-// other block, which is left to NoteGpuBlock.
-[[gnu::always_inline]] inline ReportGpuBlock* CountSmallGpuBlock(int64_t bytes, Device device) {
+// Counts an unlisted block that changes nothing else, and returns the function to go on to. Returns null for
+// any other block, which is left to NoteGpuBlock.
+[[gnu::always_inline]] inline ReportGpuBlock* CountGpuBlock(void* address, int64_t bytes, Device device) {
   if (!IsGpu(device)) [[unlikely]] {
     return nullptr;
   }
   Pool& pool = pools[device.index + 1];
   void* const quick_way = pool.quick_way.load(std::memory_order_relaxed);
-  const int64_t unlisted_bytes = pool.unlisted_bytes.get() + bytes;
-  if (quick_way == nullptr || std::abs(bytes) >= kMinListedBytes || bytes == 0 ||
-      unlisted_bytes >= kMaxUnlistedGpuBytes ||
-      pool.listed_bytes.get() + unlisted_bytes > pool.peak_bytes.get()) [[unlikely]] {
+  const bool is_plain =
+      bytes > 0 ? MayGoUnlisted(pool, bytes) && pool.bytes() + bytes <= pool.peak_bytes.get()
+                : bytes < 0 &&
+                      (-bytes < kMinListedBytes || !live_blocks.MayHold(reinterpret_cast<uint64_t>(address)));
+  if (quick_way == nullptr || !is_plain) [[unlikely]] {
     return nullptr;
   }
-  pool.unlisted_bytes.Set(unlisted_bytes);
+  pool.unlisted_bytes.Add(bytes);
   pool.unlisted_blocks.Add(bytes > 0 ? 1 : -1);
   return reinterpret_cast<ReportGpuBlock*>(quick_way);
 }
@@ -254,7 +265,7 @@ STALLWATCH_EXPORT void _ZN3c1025ProfiledCPUMemoryReporter11OutOfMemoryEm(void* r
   [[gnu::section(".text.gpu_blocks"), gnu::flatten]] STALLWATCH_EXPORT void                 \
       _ZN3c1027reportMemoryUsageToProfilerEPvl##total##NS_6DeviceE(                         \
           void* address, int64_t bytes, size_t allocated, size_t reserved, Device device) { \
-    ReportGpuBlock* const real = CountSmallGpuBlock(bytes, device);                         \
+    ReportGpuBlock* const real = CountGpuBlock(address, bytes, device);                     \
     if (real != nullptr) return real(address, bytes, allocated, reserved, device);          \
     NoteGpuBlockAndGoOn(address, bytes, allocated, reserved, device, __func__);             \
   }                                                                                         \

@@ -115,10 +115,9 @@ void ResetListedBlocks() {
   holders.Clear();
   for (Pool& pool : pools) std::construct_at(&pool);
   std::construct_at(&stage);
-  unlisted_host_blocks = 0;
+  unlisted_host_blocks = max_unlisted_host_blocks = 0;
   stack_of_backward = 0;
   passes_with_stack = 0;
-  std::construct_at(&host_rest);
   follows_memory = false;
 }
 STALLWATCH_ADD_HANDLER(after_fork, ResetListedBlocks)
@@ -167,6 +166,11 @@ STALLWATCH_ADD_HANDLER(after_fork, ResetListedBlocks)
   if (!follows_memory.load(std::memory_order_relaxed)) BeginFollowing();
   const MemoryLock lock;
   NotePeakIfReached(pool, stage.origin());
+}
+
+STALLWATCH_COLD void EndRest(uint8_t pool) {
+  const MemoryLock lock;
+  pools[pool].rest.End();
 }
 
 STALLWATCH_COLD void NoteFailedRequest(uint8_t pool, uint64_t bytes) {

@@ -22,6 +22,8 @@ bool UnlistBlock(uint64_t address);
 
 // A block that is not listed has taken the pool past its peak.
 void NoteUnlistedPeak(uint8_t pool);
+// More is unlisted than the pool's rest allows.
+void EndRest(uint8_t pool);
 void NoteFailedRequest(uint8_t pool, uint64_t bytes);
 
 // Says that a module has a weight in the block at that address, if that is listed.

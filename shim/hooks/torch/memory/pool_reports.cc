@@ -4,6 +4,7 @@
 
 #include "shim/core/handlers.h"
 #include "shim/core/thread.h"
+#include "shim/events/gpu_state.h"
 #include "shim/hooks/torch/constructions.h"
 #include "shim/hooks/torch/inference_threads.h"
 #include "shim/hooks/torch/memory/listed_blocks.h"
@@ -151,24 +152,41 @@ bool HasChanged(uint8_t pool) {
          differs(SmallBlocks(pool) * kMinListedBytes, reported.small_blocks * kMinListedBytes);
 }
 
-// Returns whether the host has rested since the last report, so that its table lacks some blocks.
-bool UpdateHostRest() {
-  const bool has_rested = host_rest.largest_unlisted() != 0;
-  const uint64_t earlier_bytes = reports.of_pools[kHostPool].earlier_bytes;
-  if (ExceedsAllReports(kHostPool) ||
-      EarlierBytesAtPeak(kHostPool) >
-          earlier_bytes + std::max(kMinChange, earlier_bytes / kPartThatIsChange)) {
-    host_rest.Wake();
+// Sums the listed blocks that come and go with each step, as they were at the peak.
+Amount AmountOfStep(uint8_t pool) {
+  using enum wire::MemoryOrigin;
+  Amount sum{};
+  for (const Holder& holder : holders.all()) {
+    const wire::MemoryOrigin origin = holder.key().origin;
+    if (holder.key().pool != pool || origin == kSetUp || origin == kTrainedWeight || origin == kFixedWeight)
+      continue;
+    const Amount amount = holder.At(pools[pool].peak.mark);
+    // An optimizer's state stays.
+    sum.bytes += origin == kUpdate ? amount.fresh_bytes : amount.bytes;
+    sum.blocks += origin == kUpdate && amount.fresh_bytes == 0 ? 0 : amount.blocks;
+  }
+  return sum;
+}
+
+// Returns whether the pool has rested since the last report and goes on, so that there is nothing to write.
+bool UpdateRest(uint8_t pool) {
+  PoolRest& rest = pools[pool].rest;
+  const uint64_t earlier_bytes = reports.of_pools[pool].earlier_bytes;
+  if (ExceedsAllReports(pool) || pools[pool].listed_small_blocks.get() != 0 ||
+      EarlierBytesAtPeak(pool) > earlier_bytes + std::max(kMinChange, earlier_bytes / kPartThatIsChange)) {
+    rest.End();
     return false;
   }
-  int64_t step_blocks = 0;
-  for (const Holder& holder : holders.all()) {
-    const Amount amount = holder.key().pool == kHostPool ? holder.At(pools[kHostPool].peak.mark) : Amount();
-    const bool is_of_step = amount.fresh_bytes > 0 || holder.key().origin == wire::MemoryOrigin::kBackward;
-    step_blocks += is_of_step ? static_cast<int64_t>(amount.blocks) : 0;
+  if (!rest.NoteSteadyReport()) return rest.is_on();
+  const Amount step = AmountOfStep(pool);
+  if (const std::optional<uint32_t> device = DeviceOfPool(pool)) {
+    rest.BeginOnGpu(static_cast<int64_t>(step.bytes + pools[pool].peak.unlisted_bytes),
+                    gpu_total_bytes[*device].load());
+  } else {
+    rest.BeginOnHost(UnlistedBlocks(pool),
+                     max_unlisted_host_blocks.load() + static_cast<int64_t>(step.blocks));
   }
-  host_rest.NoteSteadyReport(step_blocks, UnlistedBlocks(kHostPool));
-  return has_rested;
+  return false;
 }
 
 // This is the fullest GPU, or else the host.
@@ -207,7 +225,7 @@ STALLWATCH_COLD void FinishCurve() {
 STALLWATCH_COLD void ReportChangedPools(uint64_t now_ns) {
   for (uint8_t pool = 0; pool < kPoolCount; ++pool) {
     if (PeakBytes(pool) == 0) continue;
-    const bool is_resting = pool == kHostPool && UpdateHostRest();
+    const bool is_resting = UpdateRest(pool);
     // A peak that could not be written is kept for the next time.
     if (is_resting || !HasChanged(pool) || WritePeak(pool)) MarkPeak(pool, stage.origin());
   }
@@ -249,8 +267,8 @@ STALLWATCH_COLD void NotePoolInUse(uint8_t pool) {
 
 void ReportSteepRise(uint8_t pool) {
   const uint64_t highest = reports.of_pools[pool].highest_bytes;
+  if (PeakBytes(pool) > highest) pools[pool].rest.End();
   if (PeakBytes(pool) > highest + std::max(kMinSteepRise, highest / kPartThatIsSteep)) [[unlikely]] {
-    if (pool == kHostPool) host_rest.Wake();
     WritePeak(pool);
   }
 }
@@ -265,7 +283,7 @@ void ReportFailure(uint8_t pool, wire::MemoryOrigin origin, const FailureRecord&
   const uint64_t occasion =
       (failure.stack ^ failure.bytes) * 0x9E3779B97F4A7C15 + pools[pool].bytes() + NowNs() / kSecond + pool;
   if (occasion == reports.last_failure) return;
-  if (pool == kHostPool) host_rest.Wake();
+  pools[pool].rest.End();
   if (ExceedsAllReports(pool)) WritePeak(pool);
   MarkPeak(pool, origin);
   if (WritePeak(pool, &failure)) reports.last_failure = occasion;

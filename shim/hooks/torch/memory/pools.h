@@ -11,7 +11,7 @@
 #include "shim/hooks/torch/memory/batch_stage.h"
 #include "shim/hooks/torch/memory/block_table.h"
 #include "shim/hooks/torch/memory/holder_book.h"
-#include "shim/hooks/torch/memory/host_rest.h"
+#include "shim/hooks/torch/memory/pool_rest.h"
 
 namespace stallwatch::shim {
 
@@ -47,16 +47,17 @@ struct alignas(64) Pool {
   int64_t bytes() const { return listed_bytes.get() + unlisted_bytes.get(); }
 
   // The hooks read these for every block, so they share a line of the cache. A GPU's allocator writes the
-  // first three under its own lock. MemoryLock guards the writing of all the rest.
+  // unlisted figures and the reserve under its own lock, and MemoryLock guards the writing of the others.
   Gauge unlisted_bytes;
   Gauge unlisted_blocks;
-  Gauge reserved_bytes;
   Gauge listed_bytes;
   Gauge peak_bytes;  // since the pool's last report
-  Gauge listed_small_blocks;
   // This is PyTorch's own function for a GPU's blocks, or null while small ones need more than counting.
   std::atomic<void*> quick_way{nullptr};
+  PoolRest rest;
 
+  Gauge reserved_bytes;
+  Gauge listed_small_blocks;
   PoolPeak peak = {};
   uint64_t refused_blocks = 0;
 };
@@ -66,7 +67,6 @@ inline constinit Pool pools[kPoolCount] = {};
 inline constinit BlockTable live_blocks;
 inline constinit HolderBook holders;
 STALLWATCH_HOT_TABLE inline constinit BatchStage stage;
-STALLWATCH_HOT_TABLE inline constinit HostRest host_rest;
 inline constinit uint32_t batch_number = 0;
 inline constinit BatchCurve batch_curve;
 // This is the pool that the curve follows.
@@ -74,6 +74,9 @@ inline constinit std::optional<uint8_t> pool_of_curve;
 // This stands for the `unlisted_blocks` of the host's pool, whose allocator has no lock. Threads add to it in
 // bulk, so it may lag behind by some blocks for each.
 inline constinit std::atomic<int64_t> unlisted_host_blocks{0};
+
+// This is the highest that the count has been.
+inline constinit std::atomic<int64_t> max_unlisted_host_blocks{0};
 
 inline int64_t UnlistedBlocks(uint8_t pool) {
   return pool == kHostPool ? unlisted_host_blocks.load(std::memory_order_relaxed)
