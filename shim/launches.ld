@@ -10,9 +10,8 @@ SECTIONS {
     *(.text.stallwatch_cuda12_cudaLaunchKernel)
     *(.text.stallwatch_cublasLtMatmul_12 .text.stallwatch_cublasGemm*Ex_12 .text.stallwatch_cublasSgemm_v2_12)
     . = ALIGN(4096);
-    *(.text.stallwatch_cuda13___cudaLaunchKernel)
+    *(.text.stallwatch_cuda13___cudaLaunchKernel .text.gpu_blocks)
     *(.text.stallwatch_cublasLtMatmul_13 .text.stallwatch_cublasGemm*Ex_13 .text.stallwatch_cublasSgemm_v2_13)
-    *(.text.gpu_blocks)
   }
 } INSERT BEFORE .text;
 

@@ -158,6 +158,23 @@ void PulseMeter::AddActivity(pb::Pulse& pulse, WatchedProcess& rank, const Job& 
                    (is_silent ? own.reaped_children_cpu_ns + theirs.reaped_children_cpu_ns : 0));
 }
 
+// Only two measurements of one worker show that it copies pages, so the first few come sooner, and so does
+// the one after each that has shown it.
+void PulseMeter::MeasureNextWorker(std::span<WatchedProcess* const> workers) {
+  constexpr size_t kMaxFirstMeasurements = 16;
+  constexpr uint64_t kMinCopiedBytes = 8 << kMibShift;
+  const bool is_urgent =
+      worker_copies_pages_ || workers_measured_ < std::min(2 * workers.size(), kMaxFirstMeasurements);
+  (is_urgent ? measuring_workers_soon_ : measuring_workers_).RunIfDue([&] {
+    const WatchedProcess& worker = *workers[workers_measured_ % workers.size()];
+    ++workers_measured_;
+    const uint64_t bytes = SaturatingSub(ReadMemoryUse(worker.pid()).own_bytes, PrivateBytes(worker.pid()));
+    uint64_t& known_bytes = shared_bytes_[worker.number()];
+    worker_copies_pages_ = known_bytes > bytes + kMinCopiedBytes;
+    known_bytes = bytes;
+  });
+}
+
 void PulseMeter::AddMemory(pb::Pulse& pulse, int pid, std::span<WatchedProcess* const> workers) {
   const ProcessMemoryUse use = ReadMemoryUse(pid);
   pulse.set_memory_mib(use.own_bytes >> kMibShift);
@@ -172,14 +189,7 @@ void PulseMeter::AddMemory(pb::Pulse& pulse, int pid, std::span<WatchedProcess* 
   absl::erase_if(shared_bytes_, [&](const auto& entry) {
     return std::ranges::count(workers, entry.first, &WatchedProcess::number) == 0;
   });
-  if (!workers.empty()) {
-    measuring_workers_.RunIfDue([&] {
-      const WatchedProcess& worker = *workers[workers_measured_ % workers.size()];
-      ++workers_measured_;
-      shared_bytes_[worker.number()] =
-          SaturatingSub(ReadMemoryUse(worker.pid()).own_bytes, PrivateBytes(worker.pid()));
-    });
-  }
+  if (!workers.empty()) MeasureNextWorker(workers);
   // Workers that have yet to be measured are taken to be like the others, or measuring them would look like
   // growth.
   uint64_t private_bytes = 0;

@@ -52,6 +52,7 @@ class PulseMeter {
   void AddSilence(pb::Pulse& pulse, WatchedProcess& rank, const Job& job);
   bool ParentWaits(WatchedProcess& rank, const Job& job);
   uint64_t TakeRunQueueNs(WatchedProcess& rank);
+  void MeasureNextWorker(std::span<WatchedProcess* const> workers);
   void AddMemory(pb::Pulse& pulse, int pid, std::span<WatchedProcess* const> workers);
   void AddDescriptors(pb::Pulse& pulse, int pid);
   void AddWorkerCores(pb::Pulse& pulse, std::span<WatchedProcess* const> workers);
@@ -87,7 +88,9 @@ class PulseMeter {
   // changes slowly, unlike the worker's total, so one worker is measured at a time.
   absl::flat_hash_map<uint32_t, uint64_t> shared_bytes_;
   size_t workers_measured_ = 0;
+  bool worker_copies_pages_ = false;
   CpuBudget measuring_workers_{400};
+  CpuBudget measuring_workers_soon_{25};
 };
 
 }  // namespace stallwatch

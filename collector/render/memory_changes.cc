@@ -72,6 +72,8 @@ std::optional<MemoryChanges> CompareMemory(const RunData& before, const RunData&
 Section MemoryChangesSection(const RunData& before, const RunData& after) {
   const std::optional<MemoryChanges> changes = CompareMemory(before, after);
   if (!changes) return {};
+  const ChangedHolder all{.a_bytes = changes->a.UsedBytes(), .b_bytes = changes->b.UsedBytes()};
+  if (changes->holders.empty() && Share(all.change(), all.a_bytes) < kMinChangeOfHolder) return {};
   Section section{"Memory at the peak",
                   {},
                   {{{"A"}, {"B"}, {"change"}, {"", Table::kWords}, {"", Table::kCode}, {"", Table::kCode}}}};
@@ -80,8 +82,7 @@ Section MemoryChangesSection(const RunData& before, const RunData& after) {
                                   (row.b_bytes < row.a_bytes ? "-" : "+") + FormatBytes(row.change()),
                                   std::string(name), row.place, Shorten(row.source, kLongestChangedSource)});
   };
-  add(changes->a.device ? "all tensors on the GPU" : "all on the host",
-      {.a_bytes = changes->a.UsedBytes(), .b_bytes = changes->b.UsedBytes()});
+  add(changes->a.device ? "all tensors on the GPU" : "all on the host", all);
   for (const ChangedHolder& holder : changes->holders | std::views::take(kMaxChangedHolders))
     add(HolderKindName(holder.kind), holder);
   return section;

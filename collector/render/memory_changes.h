@@ -8,7 +8,7 @@
 namespace stallwatch {
 
 // A run is compared by its fullest GPU, or else by the host. These are empty or null unless both runs have
-// measured that.
+// measured that. The section is also empty if little has changed.
 Section MemoryChangesSection(const RunData& before, const RunData& after);
 Json MemoryChangesJson(const RunData& before, const RunData& after);
 

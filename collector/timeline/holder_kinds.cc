@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "collector/base/numbers.h"
+#include "collector/base/text.h"
 
 namespace stallwatch {
 namespace {
@@ -19,8 +20,13 @@ constexpr std::pair<std::string_view, std::string_view> kHolderKindNames[kHolder
 bool IsMadeByModuleSetUp(const Stacks& stacks, const pb::Memory::Holder& holder) {
   const bool is_outside_passes =
       holder.origin() == pb::Memory::SET_UP || holder.origin() == pb::Memory::BETWEEN;
-  return is_outside_passes && (stacks.Activities(holder.stack()) & kInModule) == 0 &&
-         absl::StrContains(stacks.InnermostFrame(holder.stack()).file(), "/torch/nn/modules/");
+  if (!is_outside_passes || (stacks.Activities(holder.stack()) & kInModule) != 0) return false;
+  const auto loads_weights = [&](uint32_t frame) {
+    return ContainsAny(stacks.FrameAt(frame).source(),
+                       {"from_pretrained(", "load_state_dict(", "load_checkpoint"});
+  };
+  return absl::StrContains(stacks.InnermostFrame(holder.stack()).file(), "/torch/nn/modules/") ||
+         std::ranges::any_of(stacks.FrameIndexes(holder.stack()), loads_weights);
 }
 
 // Gradients in float32 take twice the room of weights in half precision. What is far beyond that was made by

@@ -22,7 +22,11 @@ MemoryMoment MomentOf(const pb::Memory& table, uint64_t step, const Stacks& stac
   MemoryMoment moment{.step = step};
   moment.kinds[HolderKind::kUnlisted] = table.unlisted_bytes();
   absl::btree_map<uint64_t, Pile> by_stack;
-  for (const HolderPart& part : SplitByKind(stacks, table)) {
+  // Where a model is called again and again and nothing goes backward, one graph holds all the batches.
+  constexpr uint32_t kMinCallsOfEndlessGraph = 4;
+  const bool has_endless_graph = !table.has_gone_backward() && table.model_calls() >= kMinCallsOfEndlessGraph;
+  for (HolderPart& part : SplitByKind(stacks, table)) {
+    if (has_endless_graph && part.kind == HolderKind::kActivations) part.earlier_bytes = part.bytes;
     moment.kinds[part.kind] += part.bytes;
     moment.earlier_bytes += part.earlier_bytes;
     if (part.earlier_bytes == 0) continue;

@@ -247,7 +247,8 @@ void Timeline::AddStep(Rank& rank, const Record& record) {
   if (!range_.Contains(rank.current_step())) return rank.history.SkipStep(record.time_ns(), step);
   // At an interactive prompt, training can go on after an uncaught exception, which is then forgotten. The
   // times are compared because a step's record may arrive after the exception that ended the job.
-  if (!step.unfinished() && record.time_ns() > rank.exception_ns) rank.exception.reset();
+  if (!step.unfinished() && !step.open_ended() && record.time_ns() > rank.exception_ns)
+    rank.exception.reset();
   if (step.frozen() || step.open_ended()) rank.history.NoteSuspended();
   if (step.starts_training()) {
     rank.memory.clear();

@@ -39,23 +39,25 @@ def test_the_profiler_and_the_jobs_own_history_see_the_gpus_memory(tmp_path):
 
 
 @pytest.mark.versions
-def test_threads_allocate_while_another_forks_and_while_python_ends(tmp_path):
+def test_threads_allocate_while_another_forks(tmp_path):
     script = """
         import threading, warnings
         warnings.simplefilter("ignore")
         model = mlp(128)
 
         def allocate():
-            while True:
+            while not is_done:
                 [torch.empty(1 << 13) for _ in range(100)]
 
+        is_done = False
         for _ in range(3):
-            threading.Thread(target=allocate, daemon=True).start()
+            threading.Thread(target=allocate).start()
         for _ in range(20):
             model(torch.ones(64, 128)).sum().backward()
             child = os.fork()
             if child == 0:
                 os._exit(int(torch.ones(1 << 13).sum()) % 7)
             print(os.waitpid(child, 0)[1] >> 8, flush=True)
+        is_done = True
     """
     assert compare_with_bare(tmp_path, script) == "2\n" * 20

@@ -125,7 +125,7 @@ def test_wrappers_recomputation_other_threads_and_a_second_gpu(tmp_path):
     assert kinds == {"other": 4}
     assert {"name": "encoder.* (Tanh)", "bytes": 32 * MIB} in at_look(run)["modules"]
     gradients = [line for kind, line in holders(at_look(run)) if kind == "gradients"]
-    assert gradients and all("backward()" in line or "checkpoint(" in line for line in gradients)
+    assert len(gradients) == 1 and gradients[0].endswith(".sum().backward()")
     second, host = run.rank["memory"]["other_devices"]
     assert (second["device"], second["peak_bytes"], host["device"]) == ("cuda:1", 12 * MIB, "cpu")
 
@@ -148,8 +148,8 @@ def test_a_full_table_says_what_it_left_out_and_its_total_stays_exact(tmp_path):
         mlp(16).cuda()(torch.ones(1, 16, device="cuda")).sum().backward()
         kept = [torch.empty(4096, device="cuda") for _ in range(200_000)]
         del kept[::2]
-        for number in range(300):
-            kept.append(eval(compile("torch.empty(1 << 14, device='cuda')", f"made_{number}.py", "eval")))
+        lines = [compile("torch.empty(1 << 14, device='cuda')", f"made_{number}.py", "eval") for number in range(300)]
+        kept += map(eval, lines)
         look("cuda")
         print(torch.cuda.memory_allocated())
     """
@@ -237,7 +237,9 @@ def test_a_steady_job_rests_and_wakes_for_a_leak_below_its_peak(tmp_path, device
         print(torch.cuda.memory_allocated() if "{device}" == "cuda" else 0)
     """
     gpu = {} if device == "cuda" else None
-    resting, awake = (train(tmp_path / each, LOOK, script, gpu=gpu, env={"LOOKS": each}) for each in ("steady", "leaking"))
+    resting, awake = (
+        train(tmp_path / each, LOOK, script, gpu=gpu, env={"LOOKS": each}) for each in ("steady", "leaking")
+    )
     assert "activations" not in {kind for kind, _ in holders(at_look(resting))}
     assert holders(at_look(awake))["activations", "output = model(x)"] == 0.75
     assert holders(at_look(awake))["kept", "kept.append(x.clone())"] >= 250 - 64

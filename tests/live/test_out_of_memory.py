@@ -95,7 +95,7 @@ WAYS = {
     ),
     "a data set on the GPU": (
         """
-        data = rows(230_000)  # culprit
+        data = torch.ones(230_000, 1024, device="cuda")  # culprit
         model = layers(4).cuda()
         model(data[:4096]).sum().backward()
         """,
@@ -132,7 +132,7 @@ def test_another_tenant_and_a_split_reserve(tmp_path):
     error = only_error(run, "cuda-error")
     assert "another process" in error["help"] and "other processes 800 MiB" in error["notes"][0]
 
-    script = "rows(150_000)\nmodel = layers(1).cuda()\nmodel(rows(8)).sum().backward()\nrows(160_000)  # culprit"
+    script = "rows(150_000)\nmodel = layers(1).cuda()\nmodel(rows(8)).sum().backward()\nrows(160_000)"
     run = train(tmp_path / "b", LAYERS, script, gpu=SMALL_GPU, status=1)
     assert "expandable_segments:True" in only_error(run, "cuda-error")["help"]
 

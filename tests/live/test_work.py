@@ -116,7 +116,7 @@ def test_modules_lines_and_inputs(tmp_path):
     flops_by_line = {line["location"]["source"].strip(): line["flops"] for line in run.rank["lines"]}
     assert flops_by_line["return self.mix(x)"] == 15 * product
     assert run.stdout.split() == ["False", run.rank["libraries"]["torch"]]
-    assert "  work  float32[3, 2, 21], float32[1], " in run.stderr
+    assert "  work    float32[3, 2, 21], float32[1], " in run.stderr
 
 
 def test_passes_that_only_some_steps_have_count_by_their_share(tmp_path):

@@ -50,8 +50,8 @@ def titles(text):
 
 def test_the_report_gives_the_verdict_first_and_then_the_evidence(starved):
     text = stallwatch("report", starved).stdout
-    head = r"Verdict: 1 warning\n  40 steps in .*, on 2 ranks\n  run .*\n  step .*\n  time  besides data: .*\n"
-    assert re.match(head + r"\nwarning\[data-starved\]: ranks 0, 1", text)
+    head = r"Verdict: 1 warning\n  40 steps in .*, on 2 ranks\n  run .*\n  step .*\n  time    besides data: .*\n"
+    assert re.match(head + r"  memory  .*\n\nwarning\[data-starved\]: ranks 0, 1", text)
     wanted = ["Where the time goes", "Phases", "Step time", "Ranks", "Environment"]
     assert [title for title in titles(text) if title in wanted] == wanted
     assert re.search(r"Where the time goes.*\n.*\n.* data +data +samples.py:6 +time.sleep\(0.2", text)

@@ -29,7 +29,9 @@ def at_depth(depth: int, call: Callable[[], float]) -> float:
 
 
 def added_ns(build: Path, on_gpu: bool, size: int, has_stack: bool) -> float:
-    loop = ctypes.CDLL(str(build / "tools/benchmarks/libblock_loop.so"))["TimeGpuBlocks" if on_gpu else "TimeHostBlocks"]
+    loop = ctypes.CDLL(str(build / "tools/benchmarks/libblock_loop.so"))[
+        "TimeGpuBlocks" if on_gpu else "TimeHostBlocks"
+    ]
     loop.restype = ctypes.c_double
     # A search from a library's own handle leaves out what is preloaded.
     wrapped, bare = ctypes.CDLL(None), ctypes.CDLL("libc10.so")

@@ -54,11 +54,22 @@ Room RoomOf(const RankView& view, const Pool& pool) {
   return {Share(SaturatingSub(limit_bytes, used_bytes), kMebibyte), "the GPU's"};
 }
 
+MemoryDevice DeviceOfGauge(const Rank& rank, const Pool& pool) {
+  return pool.gauge == &MemoryPoint::gpu_mib ? MemoryDevice(rank.gpu.device.value_or(0)) : std::nullopt;
+}
+
 GrowthCause CauseIn(const RankView& view, const Pool& pool, const Growth& growth) {
   if (pool.gauge == &MemoryPoint::workers_mib) return CauseOfGrowthInWorkers(view, growth);
-  const bool is_of_gpu = pool.gauge == &MemoryPoint::gpu_mib;
-  return CauseOfGrowth(view, is_of_gpu ? MemoryDevice(view.rank.gpu.device.value_or(0)) : std::nullopt,
-                       growth);
+  return CauseOfGrowth(view, DeviceOfGauge(view.rank, pool), growth);
+}
+
+std::optional<Growth> FindLeak(const RankView& view, const Pool& pool, uint64_t min_steps) {
+  const std::optional<Growth> growth = FindSteadyGrowth(
+      view.rank.memory, pool.gauge, {kMinPoints, min_steps, view.thresholds().memory_growth_mib});
+  const bool is_of_rank = pool.gauge != &MemoryPoint::workers_mib;
+  if (growth && is_of_rank && GrowsWithItsBatches(view, DeviceOfGauge(view.rank, pool), *growth))
+    return std::nullopt;
+  return growth;
 }
 
 Finding DescribeGrowth(const RankView& view, const Pool& pool, const Growth& growth) {
@@ -79,7 +90,7 @@ Finding DescribeGrowth(const RankView& view, const Pool& pool, const Growth& gro
   if (cause.line != nullptr) finding.location = *cause.line;
   if (!cause.note.empty()) finding.notes.push_back(cause.note);
   if (room.mib > 0) {
-    const uint64_t steps_left = ClampToU64(Share(room.mib, growth.PerStep()));
+    const uint64_t steps_left = ClampToU64(Share(room.mib, growth.PerStep())) + 1;
     finding.notes.push_back(absl::StrFormat(
         "at this rate it reaches %s limit in %s (%s), at about step %s", room.whose_limit,
         FormatCount(steps_left, "step"), FormatDuration(seconds_left), FormatCount(now.step + steps_left)));
@@ -88,14 +99,10 @@ Finding DescribeGrowth(const RankView& view, const Pool& pool, const Growth& gro
 }
 
 std::optional<Finding> DetectMemoryGrowth(const RankView& view) {
-  const auto find = [&](const Pool& pool, uint64_t steps) {
-    return FindSteadyGrowth(view.rank.memory, pool.gauge,
-                            {kMinPoints, steps, view.thresholds().memory_growth_mib});
-  };
   for (const Pool& pool : kPools) {
-    if (const std::optional<Growth> growth = find(pool, kMinStepsOfGrowth))
+    if (const std::optional<Growth> growth = FindLeak(view, pool, kMinStepsOfGrowth))
       return DescribeGrowth(view, pool, *growth);
-    const std::optional<Growth> steep = find(pool, kMinStepsOfSteepGrowth);
+    const std::optional<Growth> steep = FindLeak(view, pool, kMinStepsOfSteepGrowth);
     if (steep && RoomOf(view, pool).mib <= kMaxStepsLeftOfSteepGrowth * steep->PerStep() &&
         CauseIn(view, pool, *steep).line != nullptr)
       return DescribeGrowth(view, pool, *steep);
@@ -111,10 +118,10 @@ constexpr FindingType catalog::kMemoryGrowth = {
     .rule =
         "Over 30 steps or more, the least memory of the trainer, its workers or its GPU rises in each "
         "quarter, by 400 MiB from the first to the last (`STALLWATCH_GROWTH_MIB`), not counting a single "
-        "jump. Six steps will do if one line's tensors pile up and the limit is within 100 steps. It is a "
-        "warning if the limit would be reached within 12 hours. The trainer's file descriptors "
-        "are reported once they have grown in that way to half of their limit or to 4,096, or within one "
-        "validation to three quarters of it.",
+        "jump. Six steps will do if one line's tensors pile up and the limit is within 100 steps. Batches "
+        "that grow, and give their memory back, do not count. It is a warning if the limit would be reached "
+        "within 12 hours. The trainer's file descriptors are reported once they have grown in that way to "
+        "half of their limit or to 4,096, or within one validation to three quarters of it.",
     .fixes =
         "Keep `.item()` or `.detach()` of outputs and losses, not the tensors. In data sets, hold large "
         "lists as NumPy arrays: forked workers copy every Python object that they read. `clone()` the "
@@ -123,6 +130,7 @@ constexpr FindingType catalog::kMemoryGrowth = {
     .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectMemoryGrowth, .order = 200},
                   {.pace = Pace::kUrgent, .of_rank = DetectDescriptorGrowth, .order = 201}},
     .evidence = {{Evidence::kSmallBlocks, WantsLinesOfSmallTensors}},
+    .explained_by = {{&kCudaError, Reach::kAfterwards}},
 };
 
 }  // namespace stallwatch

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "collector/base/text.h"
+#include "collector/diagnose/support/graph_in_validation.h"
 #include "collector/timeline/lines.h"
 
 namespace stallwatch {
@@ -36,41 +37,66 @@ std::string AllocatedAt(const RankView& view, const pb::Frame* line) {
   return line != nullptr ? ", allocated at " + DescribeLine(view.timeline, *line) : "";
 }
 
-// Tables come only when something has changed, so the rates are taken between their own steps.
-std::optional<GrowthCause> PileOfTensors(const RankView& view, MemoryDevice device, const Growth& growth) {
-  const PoolHistory* const pool = view.rank.holders.Find(device);
-  if (pool == nullptr || pool->moments.size() < 2) return std::nullopt;
-  const MemoryMoment& last = pool->moments.back();
-  const MemoryMoment& first =
-      *std::find_if(pool->moments.begin(), pool->moments.end() - 2,
-                    [&](const MemoryMoment& each) { return each.step >= growth.from.step; });
-  const uint64_t steps = SaturatingSub(last.step, first.step);
-  const double rate = Share(SaturatingSub(last.earlier_bytes, first.earlier_bytes), steps);
-  if (last.step <= growth.from.step || rate < kMinShareOfGrowth * growth.PerStep() * kMebibyte)
-    return std::nullopt;
-
-  struct Rise {
-    const pb::Frame* line;
-    int64_t bytes = 0;
-    Pile now;
-  };
-  std::vector<Rise> rises;
-  for (const MemoryMoment* moment : {&last, &first}) {
-    for (const Pile& pile : moment->piles) {
-      const pb::Frame* const line = view.stacks().LineToBlame(pile.stack);
-      auto rise = std::ranges::find(rises, line, &Rise::line);
-      if (rise == rises.end()) rise = rises.insert(rise, {line});
-      rise->bytes += static_cast<int64_t>(ClampToU64(pile.bytes) / 64) * (moment == &last ? 1 : -1);
-      if (moment == &last)
-        rise->now = {.bytes = rise->now.bytes + pile.bytes, .blocks = rise->now.blocks + pile.blocks};
-    }
+// Tables come only when something has changed, so the last holds for the steps that follow it.
+struct TableSpan {
+  double MibInStep(uint64_t before, uint64_t after) const {
+    return Share(SaturatingSub(after, before), steps) / kMebibyte;
   }
-  if (rises.empty()) return std::nullopt;
-  const Rise most = std::ranges::max(rises, {}, &Rise::bytes);
-  return GrowthCause{
+  double EarlierMibInStep() const { return MibInStep(first.earlier_bytes, last.earlier_bytes); }
+  double FreshMibInStep() const {
+    return MibInStep(first.kinds.Total() - first.earlier_bytes, last.kinds.Total() - last.earlier_bytes);
+  }
+
+  const MemoryMoment& first;
+  const MemoryMoment& last;
+  uint64_t steps;
+};
+
+std::optional<TableSpan> TablesDuring(const Rank& rank, MemoryDevice device, const Growth& growth) {
+  const PoolHistory* const pool = rank.holders.Find(device);
+  if (pool == nullptr) return std::nullopt;
+  // A table of the growth's first step may still show the job's set-up.
+  const auto first = std::ranges::find_if(
+      pool->moments, [&](const MemoryMoment& each) { return each.step > growth.from.step; });
+  if (pool->moments.end() - first < 2) return std::nullopt;
+  const MemoryMoment& last = pool->moments.back();
+  return TableSpan{*first, last, SaturatingSub(std::max(last.step, growth.to.step), first->step)};
+}
+
+// The piles of one line at both ends of a span.
+struct LinePiles {
+  const pb::Frame* line = nullptr;
+  Pile before;
+  Pile now;
+};
+
+LinePiles FastestGrowingLine(const Stacks& stacks, const TableSpan& span) {
+  std::vector<LinePiles> lines = {{}};
+  const auto add = [&](const Pile& pile, Pile LinePiles::* end) {
+    const pb::Frame* const line = stacks.LineToBlame(pile.stack);
+    auto known = std::ranges::find(lines, line, &LinePiles::line);
+    if (known == lines.end()) known = lines.insert(known, {line});
+    Pile& sum = *known.*end;
+    sum = {pile.stack, pile.kind, sum.bytes + pile.bytes, sum.blocks + pile.blocks};
+  };
+  for (const Pile& pile : span.first.piles) add(pile, &LinePiles::before);
+  for (const Pile& pile : span.last.piles) add(pile, &LinePiles::now);
+  return std::ranges::max(
+      lines, {}, [](const LinePiles& each) { return SaturatingSub(each.now.bytes, each.before.bytes); });
+}
+
+std::optional<GrowthCause> PileOfTensors(const RankView& view, MemoryDevice device, const Growth& growth) {
+  const std::optional<TableSpan> span = TablesDuring(view.rank, device, growth);
+  if (!span || span->EarlierMibInStep() < kMinShareOfGrowth * growth.PerStep()) return std::nullopt;
+  const LinePiles most = FastestGrowingLine(view.stacks(), *span);
+  GrowthCause cause{
       absl::StrFormat("tensors pile up: %s in %s from earlier steps%s", FormatBytes(most.now.bytes),
                       FormatCount(most.now.blocks, "block"), AllocatedAt(view, most.line)),
       HelpForKeptTensors(view, device), most.line};
+  if (most.now.kind != HolderKind::kActivations) return cause;
+  cause.help = kHelpForGraphInValidation;
+  if (const pb::Frame* const caller = CallerOfModel(view.stacks(), most.now.stack)) cause.line = caller;
+  return cause;
 }
 
 const Pile* FindPileOfSmallTensors(const Rank& rank) {
@@ -121,6 +147,18 @@ std::string HelpForKeptTensors(const RankView& view, MemoryDevice device) {
       "%slook for a list or a sum that keeps these tensors from each step: keep `.item()`%s",
       LeavesCycles(view.rank) ? kHelpForCycles : "",
       device ? " or `.detach().cpu()` instead" : ", or only the figures needed, after `.detach()`");
+}
+
+bool GrowsWithItsBatches(const RankView& view, MemoryDevice device, const Growth& growth) {
+  // A tensor that is made longer in each step exists twice for a moment, so what is fresh must grow faster.
+  constexpr double kMinFactorOfFresh = 1.5;
+  const std::optional<TableSpan> span = TablesDuring(view.rank, device, growth);
+  if (!span || span->FreshMibInStep() < kMinShareOfGrowth * growth.PerStep()) return false;
+  if (span->EarlierMibInStep() < kMinShareOfGrowth * growth.PerStep()) return true;
+  // A variable still holds the last step's output, which grows with the batch too.
+  const LinePiles most = FastestGrowingLine(view.stacks(), *span);
+  return most.now.blocks <= most.before.blocks &&
+         span->FreshMibInStep() >= kMinFactorOfFresh * span->EarlierMibInStep();
 }
 
 GrowthCause CauseOfGrowth(const RankView& view, MemoryDevice device, const Growth& growth) {

@@ -19,6 +19,9 @@ struct GrowthCause {
 };
 
 // `growth` is in MiB, of the rank's own memory on that device.
+
+// Returns whether each step needs more than the last and gives it all back, as when sequences get longer.
+bool GrowsWithItsBatches(const RankView& view, MemoryDevice device, const Growth& growth);
 GrowthCause CauseOfGrowth(const RankView& view, MemoryDevice device, const Growth& growth);
 GrowthCause CauseOfGrowthInWorkers(const RankView& view, const Growth& growth);
 

@@ -51,7 +51,10 @@ uint64_t CaptureOperatorStack(const Recording& recording) {
 }
 
 uint64_t CaptureStackOfBlock(const Recording& recording) {
-  const std::span<PythonFrame> frames = WalkOwnStack(recording.scratch().frames);
+  std::span<PythonFrame> frames = WalkOwnStack(recording.scratch().frames);
+  // `with torch.device(...)` puts a frame of its own inside the one that tells what a block is for.
+  if (frames.size() > 1 && FileContains(frames.front(), "/torch/utils/_device.py"))
+    frames = frames.subspan(1);
   size_t model = frames.size();
   for (size_t depth = 0; depth < frames.size(); ++depth) {
     if (FunctionIs(frames[depth], "_call_impl")) model = depth;

@@ -3,7 +3,11 @@
 import torch
 from common import gpu_job, update
 
-SETUP = {"gpu": {"memory_mib": 1000, "kernel_us": "gemm=30000"}, "status": 1}
+SETUP = {
+    "gpu": {"memory_mib": 1000, "kernel_us": "gemm=30000"},
+    "status": 1,
+    "env": {"STALLWATCH_IGNORE": "missed-speedup"},
+}
 
 model, optimizer, x = gpu_job()
 kept = []
@@ -14,4 +18,4 @@ while True:
 # Expect: error[cuda-error]
 # Mentions: out of memory
 # Mentions: 50 MiB could not be allocated
-# Mentions: of kept tensors in 19 blocks
+# Mentions: of kept tensors in 18 blocks

@@ -17,4 +17,4 @@ torch.cuda.synchronize()
 
 # Expect: nothing
 # Mentions: nothing is wrong; the GPU sets the pace
-# Mentions: step  10 ms
+# Mentions: step    10 ms

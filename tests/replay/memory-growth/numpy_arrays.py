@@ -17,3 +17,4 @@ for _ in running(6, 100):
 # Expect: warning[memory-growth]
 # Mentions: neither PyTorch's tensors nor small Python objects
 # Never mentions: gc.disable()
+# Never mentions: pile up

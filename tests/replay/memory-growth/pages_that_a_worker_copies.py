@@ -3,9 +3,9 @@
 from common_loaders import Samples, train_on
 from torch.utils.data import DataLoader
 
-SETUP = {"env": {"STALLWATCH_GROWTH_MIB": 60}}
+SETUP = {"env": {"STALLWATCH_GROWTH_MIB": 150}}
 
-names = [bytes(400) + str(number).encode() for number in range(600_000)]
+names = [bytes(400) + str(number).encode() for number in range(900_000)]
 unread = iter(names)
 
 
@@ -14,7 +14,7 @@ def fetch():
         next(unread)
 
 
-train_on(DataLoader(Samples(200, fetch), num_workers=1))
+train_on(DataLoader(Samples(300, fetch), num_workers=1))
 
 # Expect: warning[memory-growth]
 # Mentions: copy the pages that they shared

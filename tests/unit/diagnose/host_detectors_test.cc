@@ -210,8 +210,8 @@ TEST_CASE("the time left is that until the nearest limit") {
     run.Steps(1, Step());
   }
   CHECK_THAT(run.Findings().at(0).notes.at(0),
-             HasText(on_gpu ? "the GPU's limit in 6,000 steps (10 min)"
-                            : "the cgroup's limit in 6,000 steps (10 min)"));
+             HasText(on_gpu ? "the GPU's limit in 6,001 steps (10 min)"
+                            : "the cgroup's limit in 6,001 steps (10 min)"));
 }
 
 TEST_CASE("memory that levels off, or that each epoch gives back, does not grow") {

@@ -10,7 +10,7 @@ namespace stallwatch::shim {
 namespace {
 
 // Each letter of `loop` stands for some boundaries, and `g` for a graph that grows. Returns the letters with
-// a bar after each one that ends a batch.
+// a bar after each one at which blocks grow old.
 std::string MarkEndsOfBatches(BatchStage& stage, std::string_view loop) {
   using enum wire::Event;
   const std::map<char, std::vector<std::pair<wire::Event, uint32_t>>> boundaries = {
@@ -31,7 +31,7 @@ std::string MarkEndsOfBatches(BatchStage& stage, std::string_view loop) {
       continue;
     }
     for (const auto& [event, flags] : boundaries.at(letter)) {
-      if (stage.AddBoundary(event, flags | std::exchange(growth, 0))) marked += '|';
+      if (stage.AddBoundary(event, flags | std::exchange(growth, 0)) != BatchStage::kNoChange) marked += '|';
     }
   }
   return marked;
@@ -39,14 +39,14 @@ std::string MarkEndsOfBatches(BatchStage& stage, std::string_view loop) {
 
 TEST_CASE("blocks grow old once nothing of their batch is left to do") {
   const auto [name, marked] = GENERATE(table<std::string, std::string>({
-      {"plain training", "DFgBU|DFgBU|"},
-      {"gradient accumulation", "DFgBD|FgBU|DF"},
+      {"plain training", "DFgBU|D|FgBU|"},
+      {"gradient accumulation", "DFgBD|FgBU|D|DF"},
       {"accumulation without a loader", "FgBF|gBU|"},
       {"a teacher and two views", "nfgFgBU|"},
       {"losses of several batches in one graph", "DFgDFgDFgBU|"},
       {"a gradient penalty", "FgGfgBU|"},
       {"no module and no optimizer", "gBgB|gB|"},
-      {"validation", "FgBU|DND|ND|N"},
+      {"validation", "FgBU|D|ND|ND|N"},
       {"validation after logging with gradients", "FgBU|gNN|N|"},
       {"validation with gradients", "FgBU|FgFgFg"},
       {"a frozen model", "FF|F|"},

@@ -18,8 +18,14 @@ class BatchStage {
  public:
   using Origin = wire::MemoryOrigin;
 
-  // Returns whether the work on a batch has ended.
-  bool AddBoundary(wire::Event event, uint32_t flags) {
+  // Blocks grow old with each of the last two.
+  enum Change {
+    kNoChange,
+    kEndsBatch,
+    kEndsAftermath,  // A loader begins after an update, so what came between was for the batch before.
+  };
+
+  Change AddBoundary(wire::Event event, uint32_t flags) {
     using enum wire::Event;
     const bool calls_model = event == kForward || event == kForwardNoGrad || event == kCompiledBegin;
     const bool repeats_call = calls_model && (flags & wire::kSameModule) != 0;
@@ -44,7 +50,10 @@ class BatchStage {
     went_backward_ |= ends_pass;
     if (event == kOptimizerEnd) has_updated_.store(true, kRelaxed);
     origin_.store(OriginAfter(event, flags), kRelaxed);
-    return ends_batch;
+    const bool ends_aftermath = follows_update_ && event == kDataBegin;
+    follows_update_ = event == kOptimizerEnd || (follows_update_ && !calls_model && !ends_aftermath);
+    if (ends_batch) return kEndsBatch;
+    return ends_aftermath ? kEndsAftermath : kNoChange;
   }
 
   // The job trained before its boundaries were followed.
@@ -74,6 +83,7 @@ class BatchStage {
   std::atomic<uint32_t> calls_{0};
   std::atomic<bool> has_updated_{false};
   bool is_set_up_ = false;
+  bool follows_update_ = false;
   bool has_called_ = false;
   bool went_backward_ = false;
   bool builds_graph_ = false;  // since the model was last called

@@ -23,7 +23,7 @@ constexpr uint32_t kPassesWithStack = 64;
 // A sweep takes as long as some thousand blocks do.
 constexpr uint32_t kRefusalsBetweenSweeps = 4096;
 
-// A GPU's backward pass runs on a thread without Python frames, so its blocks get this stack.
+// A GPU's backward pass runs on a thread without the job's Python frames, so its blocks get this stack.
 constinit std::atomic<uint64_t> stack_of_backward{0};
 // It is taken for this many more passes, so a job whose backward lists no block is spared that.
 constinit std::atomic<uint32_t> passes_with_stack{0};
@@ -47,17 +47,20 @@ STALLWATCH_COLD void BeginFollowing() {
   }
 }
 
+// A thread without frames works for the stepping one, as in a parallel operator or a backward pass.
+bool IsOfHelper(const BlockPlace& place) {
+  return !place.has_frames ||
+         (this_thread.shared != nullptr && this_thread.shared->runs_backward.load() != 0);
+}
+
 Origin OriginOf(const BlockPlace& place) {
   const Origin of_stage = stage.origin();
   if (place.module != 0) return of_stage == Origin::kBackward ? Origin::kWithGrad : of_stage;
-  // A thread without frames works for the stepping one, as in a parallel operator or a backward pass.
-  const bool is_helper =
-      !place.has_frames || (this_thread.shared != nullptr && this_thread.shared->runs_backward.load() != 0);
-  return is_helper || IsSteppingThread() ? of_stage : Origin::kOtherThread;
+  return IsSteppingThread() || IsOfHelper(place) ? of_stage : Origin::kOtherThread;
 }
 
 uint64_t StackOf(const BlockPlace& place, Origin origin) {
-  if (place.has_frames || origin != Origin::kBackward) return place.stack;
+  if (origin != Origin::kBackward || !IsOfHelper(place)) return place.stack;
   passes_with_stack.store(kPassesWithStack, std::memory_order_relaxed);
   return stack_of_backward.load(std::memory_order_relaxed);
 }
@@ -208,12 +211,14 @@ STALLWATCH_HOT [[gnu::flatten]] void NoteBoundaryForBlocks(wire::Event event, ui
       [[unlikely]] {
     TakeStackOfBackward();
   }
-  if (!stage.AddBoundary(event, flags)) [[likely]] {
+  const BatchStage::Change change = stage.AddBoundary(event, flags);
+  if (change == BatchStage::kNoChange) [[likely]] {
     return;
   }
   const MemoryLock lock;
   ++batch_number;
-  ReportAfterBatch(LastBoundaryNs());
+  if (change == BatchStage::kEndsBatch) return ReportAfterBatch(LastBoundaryNs());
+  RestartCurve();
 }
 
 }  // namespace stallwatch::shim

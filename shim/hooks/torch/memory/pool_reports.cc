@@ -46,6 +46,7 @@ struct Reports {
   uint64_t highest_at_curve;
   uint64_t last_failure;
   Reported of_pools[kPoolCount];
+  uint64_t lasting_bytes[kPoolCount];  // This is what each pool has held between two batches.
 };
 
 constinit Reports reports = {};
@@ -171,9 +172,11 @@ Amount AmountOfStep(uint8_t pool) {
 // Returns whether the pool has rested since the last report and goes on, so that there is nothing to write.
 bool UpdateRest(uint8_t pool) {
   PoolRest& rest = pools[pool].rest;
-  const uint64_t earlier_bytes = reports.of_pools[pool].earlier_bytes;
-  if (ExceedsAllReports(pool) || pools[pool].listed_small_blocks.get() != 0 ||
-      EarlierBytesAtPeak(pool) > earlier_bytes + std::max(kMinChange, earlier_bytes / kPartThatIsChange)) {
+  const auto bytes = static_cast<uint64_t>(pools[pool].bytes());
+  uint64_t& lasting = reports.lasting_bytes[pool];
+  const bool has_risen = bytes > lasting + std::max(kMinChange, lasting / kPartThatIsChange);
+  if (has_risen || (bytes < lasting && !rest.is_on())) lasting = bytes;
+  if (has_risen || ExceedsAllReports(pool) || pools[pool].listed_small_blocks.get() != 0) {
     rest.End();
     return false;
   }
@@ -196,7 +199,7 @@ uint8_t MainPool() {
   return listed(*fullest) > 0 ? fullest - pools : kHostPool;
 }
 
-void StartCurve(uint8_t pool) {
+STALLWATCH_COLD void StartCurve(uint8_t pool) {
   pool_of_curve = pool;
   batch_curve.Clear();
   for (const Holder& holder : holders.all()) {
@@ -276,6 +279,10 @@ void ReportSteepRise(uint8_t pool) {
 void ReportAfterBatch(uint64_t now_ns) {
   if (pool_of_curve) FinishCurve();
   if (now_ns >= next_report_ns) ReportChangedPools(now_ns);
+}
+
+void RestartCurve() {
+  if (pool_of_curve) StartCurve(*pool_of_curve);
 }
 
 void ReportFailure(uint8_t pool, wire::MemoryOrigin origin, const FailureRecord& failure) {

@@ -16,6 +16,8 @@ void NotePoolInUse(uint8_t pool);
 // The pool is at a new peak.
 void ReportSteepRise(uint8_t pool);
 void ReportAfterBatch(uint64_t now_ns);
+// Blocks have grown old before the batch that the curve is to follow has begun.
+void RestartCurve();
 void ReportFailure(uint8_t pool, wire::MemoryOrigin origin, const FailureRecord& failure);
 
 }  // namespace stallwatch::shim
