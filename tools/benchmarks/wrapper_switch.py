@@ -1,4 +1,4 @@
-"""Takes the shim's wrappers of CUDA, cuBLAS, cuDNN and PyTorch's allocators out of a running process, and puts them back.
+"""Takes the shim's wrappers of CUDA's libraries and PyTorch's allocators out of a running process, and puts them back.
 
 PyTorch calls such a function through a slot that the loader has filled with the wrapper's address. Writing the real
 function's address there leaves the call as it is in a bare process.
