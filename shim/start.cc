@@ -24,6 +24,7 @@
 #include "shim/hooks/torch/builtin_hooks.h"
 #include "shim/hooks/torch/dispatch_keys.h"
 #include "shim/hooks/torch/epoch_length.h"
+#include "shim/hooks/torch/memory/block_place.h"
 #include "shim/hooks/torch/memory/listed_blocks.h"
 #include "shim/hooks/torch/missing_hooks.h"
 #include "shim/hooks/torch/scopes.h"
@@ -98,6 +99,7 @@ void StartWatchingTorch() {
   HookOtherBuiltins();
   HookInductorLaunchers();
   WatchScopes();
+  GuardFramesAtExit();
   WatchNvtx();
 }
 

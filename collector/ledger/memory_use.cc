@@ -15,8 +15,6 @@ namespace {
 constexpr double kMinShareOfNotableKind = 0.02;
 constexpr size_t kMaxNotableKinds = 5;
 constexpr double kMinShareOfNotableModule = 0.05;
-// The shim's names are shorter, and a damaged trace must not overflow the stack.
-constexpr size_t kLongestModulePath = 128;
 
 MemoryUse TensorsOf(const RankView& view, MemoryDevice device, const MemoryTable* table) {
   MemoryUse use{.device = device, .table = table};
@@ -98,7 +96,7 @@ using ModuleNodes = absl::btree_map<std::string, ModuleNode>;
 
 // Numbered siblings share a path, so the innermost are told apart by their class.
 void AddToModules(ModuleNodes& nodes, const HolderPart& part, bool has_parts) {
-  const std::string path = Shorten(part.holder->module(), kLongestModulePath);
+  const std::string& path = part.holder->module();
   std::string outer;
   for (size_t end = path.find('.', 1);; end = path.find('.', end + 1)) {
     const bool is_last = end == std::string::npos;

@@ -3,6 +3,7 @@
 #include <absl/strings/match.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "collector/base/numbers.h"
 #include "collector/base/text.h"
@@ -16,17 +17,25 @@ constexpr std::pair<std::string_view, std::string_view> kHolderKindNames[kHolder
     {"activations", "activations"}, {"unlisted", "unlisted tensors"}, {"reserve", "unused reserve"},
     {"outside", "not tensors"},     {"workers", "loader workers"},    {"other_processes", "other processes"}};
 
-// A module's weights are known as such only once it has been called, and memory may run out before that.
-bool IsMadeByModuleSetUp(const Stacks& stacks, const pb::Memory::Holder& holder) {
-  const bool is_outside_passes =
-      holder.origin() == pb::Memory::SET_UP || holder.origin() == pb::Memory::BETWEEN;
-  if (!is_outside_passes || (stacks.Activities(holder.stack()) & kInModule) != 0) return false;
-  const auto loads_weights = [&](uint32_t frame) {
-    return ContainsAny(stacks.FrameAt(frame).source(),
-                       {"from_pretrained(", "load_state_dict(", "load_checkpoint"});
-  };
-  return absl::StrContains(stacks.InnermostFrame(holder.stack()).file(), "/torch/nn/modules/") ||
-         std::ranges::any_of(stacks.FrameIndexes(holder.stack()), loads_weights);
+// Some code shows what a block is for better than its origin does. A module's weights, for one, are known as
+// such only once it has been called, and memory may run out before that.
+std::optional<HolderKind> KindByCode(const Stacks& stacks, const pb::Memory::Holder& holder) {
+  if (KindOfOrigin(holder.origin(), /*is_fresh=*/true) == HolderKind::kWeights ||
+      holder.origin() == pb::Memory::BACKWARD)
+    return std::nullopt;
+  const std::string& file = stacks.InnermostFrame(holder.stack()).file();
+  // These are the buckets in which gradients are reduced.
+  if (file.ends_with("/torch/nn/parallel/distributed.py")) return HolderKind::kGradients;
+  if (absl::StrContains(file, "/torch/optim/") && !file.ends_with("swa_utils.py"))
+    return HolderKind::kOptimizer;
+  if ((stacks.Activities(holder.stack()) & kInModule) != 0) return std::nullopt;
+  if (absl::StrContains(file, "/torch/nn/modules/")) return HolderKind::kWeights;
+  for (const uint32_t frame : stacks.FrameIndexes(holder.stack())) {
+    const std::string& source = stacks.FrameAt(frame).source();
+    if (ContainsAny(source, {"from_pretrained(", "load_state_dict(", "load_checkpoint"}))
+      return absl::StrContains(source, "optim") ? HolderKind::kOptimizer : HolderKind::kWeights;
+  }
+  return std::nullopt;
 }
 
 // Gradients in float32 take twice the room of weights in half precision. What is far beyond that was made by
@@ -79,8 +88,8 @@ std::vector<HolderPart> SplitByKind(const Stacks& stacks, const pb::Memory& tabl
   for (const pb::Memory::Holder& holder : table.holders()) {
     HolderKind of_fresh = KindOfOrigin(holder.origin(), /*is_fresh=*/true);
     HolderKind of_earlier = KindOfOrigin(holder.origin(), /*is_fresh=*/false);
-    if (IsMadeByModuleSetUp(stacks, holder)) of_fresh = of_earlier = HolderKind::kWeights;
     if (of_earlier == HolderKind::kGradients && keeps_gradients) of_earlier = HolderKind::kKept;
+    if (const std::optional<HolderKind> kind = KindByCode(stacks, holder)) of_fresh = of_earlier = *kind;
     const uint64_t earlier = std::min(holder.earlier_bytes(), holder.bytes());
     if (of_fresh == of_earlier || earlier == 0 || earlier == holder.bytes()) {
       parts.push_back(

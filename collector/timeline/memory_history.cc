@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "collector/base/numbers.h"
+#include "collector/base/text.h"
 
 namespace stallwatch {
 namespace {
@@ -16,6 +17,33 @@ constexpr uint64_t kMinWorthOfBlock = 16 << 10;
 template <typename Message>
 MemoryDevice DeviceOf(const Message& message) {
   return message.has_device() ? MemoryDevice(message.device()) : std::nullopt;
+}
+
+// The shim writes less than this. A damaged trace can have any amount.
+constexpr int kMaxItemsOfRecord = 256;
+constexpr size_t kLongestModuleName = 128;
+
+template <typename Items>
+void KeepFirst(Items& items, int count) {
+  if (items.size() > count) items = Items(items.begin(), items.begin() + count);
+}
+
+pb::Memory WithinLimits(pb::Memory table) {
+  KeepFirst(*table.mutable_holders(), kMaxItemsOfRecord);
+  for (pb::Memory::Holder& holder : *table.mutable_holders()) {
+    holder.set_module(Shorten(holder.module(), kLongestModuleName));
+    holder.set_module_type(Shorten(holder.module_type(), kLongestModuleName));
+  }
+  return table;
+}
+
+pb::MemoryCurve WithinLimits(pb::MemoryCurve curve) {
+  KeepFirst(*curve.mutable_points(), kMaxItemsOfRecord);
+  for (pb::MemoryCurve::Point& point : *curve.mutable_points()) {
+    KeepFirst(*point.mutable_fresh_kib(), pb::Memory::Origin_ARRAYSIZE);
+    KeepFirst(*point.mutable_earlier_kib(), pb::Memory::Origin_ARRAYSIZE);
+  }
+  return curve;
 }
 
 MemoryMoment MomentOf(const pb::Memory& table, uint64_t step, const Stacks& stacks) {
@@ -89,7 +117,8 @@ uint64_t HighestKib(const pb::MemoryCurve& curve) {
 
 }  // namespace
 
-void MemoryHistory::AddTable(const pb::Memory& table, uint64_t step, const Stacks& stacks) {
+void MemoryHistory::AddTable(const pb::Memory& record, uint64_t step, const Stacks& stacks) {
+  const pb::Memory table = WithinLimits(record);
   if (pools_.size() == kMaxPools && !pools_.contains(DeviceOf(table))) return;
   PoolHistory& pool = pools_[DeviceOf(table)];
   MemoryMoment moment = MomentOf(table, step, stacks);
@@ -104,7 +133,7 @@ void MemoryHistory::AddTable(const pb::Memory& table, uint64_t step, const Stack
 }
 
 void MemoryHistory::AddWorkersTable(const pb::Memory& table) {
-  if (!table.has_device()) workers_table_ = table;
+  if (!table.has_device()) workers_table_ = WithinLimits(table);
 }
 
 void MemoryHistory::AddCurve(const pb::MemoryCurve& curve) {
@@ -112,7 +141,7 @@ void MemoryHistory::AddCurve(const pb::MemoryCurve& curve) {
   // Of two that are about as high, the later has less of the job's set-up in it.
   constexpr double kMinShareOfEarlier = 0.9;
   pb::MemoryCurve& known = pools_[DeviceOf(curve)].curve;
-  if (HighestKib(curve) >= kMinShareOfEarlier * HighestKib(known)) known = curve;
+  if (HighestKib(curve) >= kMinShareOfEarlier * HighestKib(known)) known = WithinLimits(curve);
 }
 
 uint64_t MemoryHistory::LatestHostTensorBytes() const {

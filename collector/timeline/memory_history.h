@@ -62,7 +62,7 @@ struct HostMemory {
 
 class MemoryHistory {
  public:
-  void AddTable(const pb::Memory& table, uint64_t step, const Stacks& stacks);
+  void AddTable(const pb::Memory& record, uint64_t step, const Stacks& stacks);
   void AddWorkersTable(const pb::Memory& table);
   void AddCurve(const pb::MemoryCurve& curve);
   void AddPulse(const pb::Pulse& pulse);

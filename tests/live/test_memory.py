@@ -130,6 +130,31 @@ def test_wrappers_recomputation_other_threads_and_a_second_gpu(tmp_path):
     assert (second["device"], second["peak_bytes"], host["device"]) == ("cuda:1", 12 * MIB, "cpu")
 
 
+def test_weights_that_move_buckets_a_loaded_state_and_a_graph_that_waits_through_an_update(tmp_path):
+    script = """
+        import torch.distributed as dist
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        generator, critic = nn.Linear(512, 512, bias=False), nn.LazyLinear(256, bias=False)
+        critic(generator(torch.ones(1, 512)))
+        generator.double(), critic.double()
+        parallel = nn.parallel.DistributedDataParallel(critic)
+        optimizers = [torch.optim.SGD(each.parameters(), lr=0, momentum=0.9) for each in (generator, critic)]
+        for step in range(3):
+            fake = generator(torch.ones(1024, 512).double()).tanh()
+            parallel(fake.detach()).sum().backward()
+            optimizers[1].step()
+            if step == 2:
+                optimizers[1].load_state_dict(__import__("copy").deepcopy(optimizers[1].state_dict()))
+                look()
+            parallel(fake).sum().backward()
+            optimizers[0].step()
+        dist.destroy_process_group()
+    """
+    kinds = at_look(train(tmp_path, LOOK, script))["kinds"]
+    expected = {"weights": 3, "gradients": 4, "optimizer": 3, "activations": 4, "other": 0}
+    assert {kind: kinds[kind] / MIB for kind in expected} == expected
+
+
 def test_small_blocks_get_their_line_once_there_are_very_many(tmp_path):
     script = """
         mlp(16)(torch.ones(1, 16)).sum().backward()

@@ -140,7 +140,7 @@ def test_another_tenant_and_a_split_reserve(tmp_path):
 def test_pytorchs_own_limit_is_named(tmp_path):
     script = "torch.cuda.set_per_process_memory_fraction(0.01)\nlayers(8).cuda()(rows(16384))"
     error = only_error(train(tmp_path, LAYERS, script, gpu={}, status=1), "cuda-error")
-    assert "set_per_process_memory_fraction" in " ".join(error["notes"]) and "of the batch size" in error["help"]
+    assert "set_per_process_memory_fraction" in " ".join(error["notes"]) and "raise that limit" in error["help"]
 
 
 def test_a_search_for_the_batch_size_gets_no_alert_even_if_the_job_fails_later(tmp_path):

@@ -66,6 +66,16 @@ def test_text_markdown_and_json_have_the_holders(tmp_path):
     assert of_first_steps["peak_bytes"] == 550 * MIB
 
 
+def test_a_damaged_table_is_cut_to_its_limits(tmp_path):
+    run = MadeUpRun()
+    run.step(forward=10)
+    run.add(memory={"holders": [{"origin": 5, "module": b"a." * 100, "bytes": MIB}] * 5000})
+    run.add(memory_curve={"points": [{"fresh_kib": [1] * 50}] * 5000})
+    trace = run.save(tmp_path / "trace.swt")
+    assert json.loads(stallwatch("report", "--json", trace).stdout)["ranks"][0]["memory"]["tensor_bytes"] == 256 * MIB
+    assert len(read_page(trace).all("rect", "held-weights")) == 256
+
+
 def test_diff_has_the_holders_that_changed(tmp_path):
     a, b = make_run(tmp_path / "a.swt", 400), make_run(tmp_path / "b.swt", 150)
     rows = stallwatch("diff", a, b).stdout.split("Memory at the peak\n")[1].splitlines()[1:]

@@ -101,16 +101,15 @@ double RoomForBatch(const MemoryUse& use) {
       trained_bytes += part.bytes;
   }
   const bool awaits_state = table.has_optimizer() && !table.has_updated();
-  const uint64_t state_bytes = awaits_state ? kStateForEachWeight * trained_bytes : use.kinds[kOptimizer];
+  const uint64_t state_bytes =
+      std::max(awaits_state ? kStateForEachWeight * trained_bytes : 0, use.kinds[kOptimizer]);
   const uint64_t lasting =
       use.kinds[kWeights] + use.kinds[kOther] + use.kinds[kKept] +
       std::max(trained_bytes, table.origin() != pb::Memory::BACKWARD ? use.kinds[kGradients] : 0) +
       state_bytes;
   const uint64_t beside = use.kinds[kOutside] + use.kinds[kWorkers] + use.kinds[kOtherProcesses];
   const uint64_t for_tensors =
-      WasRefusedByOwnLimit(table.failure())
-          ? table.reserved_bytes()
-          : std::max(use.TensorBytes(), SaturatingSub(use.limit_bytes.value_or(0), beside));
+      std::max(use.TensorBytes(), SaturatingSub(use.limit_bytes.value_or(0), beside));
   return kUsableShareOfRoom * SaturatingSub(for_tensors, lasting);
 }
 
@@ -197,7 +196,10 @@ MemoryFix FixOfActivations(const RankView& view, const MemoryUse& use) {
   if (largest != use.rows.end() && largest->bytes > wanted) fix.line = largest->line;
   const SmallerBatch batch = EstimateSmallerBatch(view, use);
   const bool has_graph = table.origin() != pb::Memory::WITHOUT_GRAD;
-  if (batch.least <= kMaxFactorOfSmallerBatch) {
+  if (WasRefusedByOwnLimit(table.failure())) {
+    // That limit is unknown, so there is nothing to take a share of.
+    fix.help = "raise that limit, or use a smaller batch";
+  } else if (batch.least <= kMaxFactorOfSmallerBatch) {
     fix.help = absl::StrFormat("use 1/%.0f of the batch size", batch.enough);
     if (const double share = ShareThatRan(table.failure()); has_graph && share < kShareThatIsMostOfModel)
       absl::StrAppendFormat(&fix.help, " (about %s of the model had run)", FormatPercent(share));

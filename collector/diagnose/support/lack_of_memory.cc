@@ -83,7 +83,12 @@ std::optional<MemoryFix> FixOfWaste(const RankView& view, const MemoryUse& use) 
   if (use.device && is_enough(of_others)) fixes.emplace_back(of_others, FixOfOthersOnGpu(use));
   if (!fixes.empty()) return std::ranges::max(fixes, {}, &decltype(fixes)::value_type::first).second;
   // Tensors that pile up also split the reserve, so that is named only where nothing else is to blame.
-  if (!is_enough(use.kinds[HolderKind::kReserve])) return std::nullopt;
+  if (!is_enough(use.kinds[HolderKind::kReserve]) || failure.has_expandable_segments()) return std::nullopt;
+  if (failure.has_cuda_graphs()) {
+    return MemoryFix{nullptr,
+                     "the pools of CUDA graphs may hold the unused reserve: capture fewer graphs, or let "
+                     "them share one `pool`; else set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"};
+  }
   return MemoryFix{nullptr,
                    "the allocator has enough memory, but in pieces that are too small: set "
                    "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"};

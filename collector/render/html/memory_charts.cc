@@ -70,7 +70,7 @@ KindBytes KindsOfPoint(const pb::MemoryCurve::Point& point) {
   KindBytes kinds;
   for (const bool is_fresh : {false, true}) {
     const auto& kib = is_fresh ? point.fresh_kib() : point.earlier_kib();
-    for (int origin = 0; origin < std::min(kib.size(), pb::Memory::Origin_ARRAYSIZE); ++origin)
+    for (int origin = 0; origin < kib.size(); ++origin)
       kinds[KindOfOrigin(static_cast<pb::Memory::Origin>(origin), is_fresh)] += kib[origin] << 10;
   }
   return kinds;
@@ -79,10 +79,9 @@ KindBytes KindsOfPoint(const pb::MemoryCurve::Point& point) {
 }  // namespace
 
 std::string TensorsInBatchChart(const RankView& view) {
-  constexpr int kMaxPoints = 256;
   const PoolHistory* const pool = MainPoolOf(view);
   if (pool == nullptr) return "";
-  const int count = std::min(pool->curve.points_size(), kMaxPoints);
+  const int count = pool->curve.points_size();
   std::vector<StackedColumn> columns;
   columns.reserve(count);
   for (int index = 0; index < count; ++index) {

@@ -12,6 +12,7 @@
 #include "shim/hooks/torch/dispatch_keys.h"
 #include "shim/hooks/torch/loss.h"
 #include "shim/hooks/torch/memory/allocator_hooks.h"
+#include "shim/hooks/torch/memory/block_place.h"
 #include "shim/hooks/torch/missing_hooks.h"
 #include "shim/hooks/torch/module_calls.h"
 #include "shim/hooks/torch/scopes.h"
@@ -91,6 +92,7 @@ bool ModuleCallsReachHook() {
 STALLWATCH_COLD void FinishSelfTest() {
   ExpectHook(ModuleCallsReachHook(), kModuleCalls);
   ExpectHook(WatchGarbageCollector(), "garbage collections");
+  GuardFramesAtExit();
   ExpectHook(HasSeenHostBlocks(), "the host's allocator (who holds the host's memory is unknown)");
   RecordMissingHooks();
 }

@@ -31,7 +31,7 @@ bool FindCaller(std::string_view file, std::string_view function, PythonFrame& c
 // Every optimizer's constructor calls `torch._C._log_api_usage_once`.
 PyObject* LogApiUsage(void* a, void* b, void* c, void* d) {
   if (PythonFrame caller; FindCaller("/optim/optimizer.py", "__init__", caller)) {
-    has_made_optimizer = true;
+    ++optimizers_made;
     RecordConstruction(FirstArgument(caller));
   }
   return real_log_api_usage(a, b, c, d);

@@ -3,10 +3,11 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 
 namespace stallwatch::shim {
 
-inline constinit std::atomic<bool> has_made_optimizer{false};
+inline constinit std::atomic<uint64_t> optimizers_made{0};
 
 // Needs the GIL. Returns whether the hooks are in place.
 bool HookConstructions();

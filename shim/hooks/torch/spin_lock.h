@@ -5,6 +5,8 @@
 
 #include <atomic>
 
+#include "shim/core/export.h"
+
 namespace stallwatch::shim {
 
 template <std::atomic<bool>& is_locked>
@@ -22,6 +24,17 @@ using ProfileLock = SpinLock<is_profile_locked>;
 
 // This guards the tables in memory/. It may be taken under the lock of one of PyTorch's allocators.
 inline constinit std::atomic<bool> is_memory_locked{false};
-using MemoryLock = SpinLock<is_memory_locked>;
+// A signal handler that calls `exit` frees tensors, perhaps while the code that it interrupted has the lock.
+inline STALLWATCH_THREAD_LOCAL bool is_in_memory_lock = false;
+
+class MemoryLock {
+  struct Flag {
+    Flag() { is_in_memory_lock = true; }
+    ~Flag() { is_in_memory_lock = false; }
+  };
+
+  Flag flag_;
+  SpinLock<is_memory_locked> lock_;
+};
 
 }  // namespace stallwatch::shim

@@ -48,7 +48,7 @@ TEST_CASE("a full table of blocks refuses more, and loses none") {
 
 TEST_CASE("each holder knows what it had at the peak, and how much of that was fresh") {
   constexpr uint32_t kHolders = 6;
-  using Sums = std::map<uint32_t, std::tuple<uint64_t, uint64_t, uint64_t>>;
+  using Sums = std::map<uint32_t, std::tuple<uint64_t, uint64_t, uint64_t, uint64_t>>;
   const auto book = std::make_unique<HolderBook>();
   for (uint32_t stack = 1; stack <= kHolders; ++stack) REQUIRE(book->Find({.stack = stack}) == stack);
   std::vector<Block> alive;
@@ -65,22 +65,25 @@ TEST_CASE("each holder knows what it had at the peak, and how much of that was f
       peak = {peak.number + 1, batch};
       at_peak.clear();
       for (const Block& block : alive) {
-        auto& [bytes, fresh_bytes, blocks] = at_peak[block.holder];
+        auto& [bytes, fresh_bytes, recent_bytes, blocks] = at_peak[block.holder];
         bytes += block.bytes;
         fresh_bytes += block.batch == batch ? block.bytes : 0;
+        recent_bytes += block.batch + 1 == batch ? block.bytes : 0;
         ++blocks;
       }
     } else if (choice % 2 == 0 || alive.empty()) {
       alive.push_back({0, random() % 1000 + 1, static_cast<uint32_t>(random() % kHolders + 1), batch});
-      (*book)[alive.back().holder].Add(alive.back().bytes, batch, peak, /*is_fresh=*/true);
+      (*book)[alive.back().holder].Count(static_cast<int64_t>(alive.back().bytes), /*age=*/0, batch, peak);
     } else {
       std::swap(alive[random() % alive.size()], alive.back());
-      (*book)[alive.back().holder].Remove(alive.back().bytes, batch, peak, alive.back().batch == batch);
+      (*book)[alive.back().holder].Count(-static_cast<int64_t>(alive.back().bytes),
+                                         batch - alive.back().batch, batch, peak);
       alive.pop_back();
     }
     for (uint32_t holder = 1; holder <= kHolders; ++holder) {
       const Amount amount = (*book)[holder].At(peak);
-      mistakes += std::tuple(amount.bytes, amount.fresh_bytes, amount.blocks) != at_peak[holder];
+      mistakes +=
+          std::tuple(amount.bytes, amount.fresh_bytes, amount.recent_bytes, amount.blocks) != at_peak[holder];
     }
   }
   CHECK(peak.number > 100);

@@ -68,7 +68,7 @@ def compare(model: nn.Module, inputs: Tensor) -> None:
         if step == 3:
             with contextlib.suppress(torch.cuda.OutOfMemoryError):
                 torch.empty(1 << 42, device="cuda")
-            allocated, snapshot = torch.cuda.memory_allocated(), torch.cuda.memory._snapshot()  # type: ignore[no-untyped-call]
+            allocated, snapshot = torch.cuda.memory_allocated(), torch.cuda.memory._snapshot()
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

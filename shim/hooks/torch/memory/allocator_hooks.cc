@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "shim/core/handlers.h"
 #include "shim/core/loaded_library.h"
 #include "shim/core/thread.h"
 #include "shim/hooks/torch/memory/listed_blocks.h"
@@ -70,6 +71,7 @@ constexpr const char* kHostNew = "_ZN3c1025ProfiledCPUMemoryReporter3NewEPvm";
 constexpr const char* kHostDelete = "_ZN3c1025ProfiledCPUMemoryReporter6DeleteEPv";
 
 constinit std::atomic<bool> is_asked_for_small_blocks{false};
+constinit uint64_t first_asked_ns = 0;  // The GIL guards it.
 constinit std::atomic<bool> lists_small_host_blocks{false};
 constinit std::atomic<bool> has_listed_on_host{false};
 STALLWATCH_THREAD_LOCAL int32_t uncounted_host_blocks = 0;
@@ -207,6 +209,12 @@ void NoteGpuFailure(int64_t bytes, size_t reserved_bytes, Device device) {
   NoteFailedRequest(pool, bytes);
 }
 
+void StopListingSmallBlocks() {
+  is_asked_for_small_blocks = lists_small_host_blocks = false;
+  first_asked_ns = 0;
+}
+STALLWATCH_ADD_HANDLER(after_fork, StopListingSmallBlocks)
+
 }  // namespace
 
 bool HasSeenHostBlocks() { return real_host_new.found() != nullptr && real_host_delete.found() != nullptr; }
@@ -216,7 +224,11 @@ bool HasSeenGpuBlocks(uint32_t device) {
 }
 
 uint64_t CountSmallBlocks() {
-  is_asked_for_small_blocks = shared_process->small_blocks_wanted.load(std::memory_order_relaxed) != 0;
+  // The line that the collector waits for may never show, and listing every block slows the job.
+  constexpr uint64_t kLongestListing = 60 * kSecond;
+  const bool is_wanted = shared_process->small_blocks_wanted.load(std::memory_order_relaxed) != 0;
+  if (!is_wanted || first_asked_ns == 0) first_asked_ns = is_wanted ? NowNs() : 0;
+  is_asked_for_small_blocks = is_wanted && NowNs() - first_asked_ns < kLongestListing;
   AddUncountedHostBlocks();
   int64_t count = 0;
   for (uint8_t pool = 0; pool < kPoolCount; ++pool) {

@@ -1,9 +1,14 @@
 #include "shim/hooks/torch/memory/block_place.h"
 
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "shim/core/handlers.h"
 #include "shim/hooks/torch/memory/module_names.h"
 #include "shim/hooks/torch/operator_stack.h"
 #include "shim/python/api.h"
+#include "shim/python/builtin_swap.h"
 #include "shim/python/own_stack.h"
 
 namespace stallwatch::shim {
@@ -23,6 +28,10 @@ struct alignas(64) KnownStackSet {
 
 constinit KnownStackSet known_stack_sets[2048] = {};
 constinit std::atomic<uint32_t> stacks_learned{0};
+constinit std::atomic<int32_t> threads_reading_frames{0};
+constinit std::atomic<bool> python_is_ending{false};
+// This thread ends Python itself, and so is spared the count.
+STALLWATCH_THREAD_LOCAL bool is_main_thread = false;
 
 STALLWATCH_COLD uint64_t LearnStack(KnownStackSet& set, uint64_t hash) {
   const Recording recording;
@@ -47,8 +56,26 @@ uint64_t IdOfStack(uint64_t hash) {
   return LearnStack(set, hash);
 }
 
+BlockPlace ReadPlace() {
+  const StackGlance glance = GlanceAtOwnStack(name_of_module_call.load(std::memory_order_relaxed));
+  if (glance.hash == 0) return {};
+  BlockPlace place{.stack = IdOfStack(glance.hash), .has_frames = true};
+  if (glance.wanted_frame != 0) place.module = SelfOf(glance.wanted_frame);
+  if (place.module != 0) place.module_type = reinterpret_cast<const PyObject*>(place.module)->type;
+  return place;
+}
+
+PyObject* AwaitReadersOfFrames(void*, void*, void*, void*) {
+  constexpr uint64_t kLongestWait = kSecond;
+  python_is_ending = true;
+  for (const uint64_t deadline = NowNs() + kLongestWait; threads_reading_frames > 0 && NowNs() < deadline;)
+    sched_yield();
+  return Object::Borrow(py._Py_NoneStruct).Release();
+}
+
 // The child's ring has none of its parent's definitions.
 void ForgetStacksOfBlocks() {
+  threads_reading_frames = 0;
   if (stacks_learned.exchange(0) == 0) return;
   for (KnownStackSet& set : known_stack_sets) {
     for (KnownStack& known : set.places) {
@@ -62,12 +89,25 @@ STALLWATCH_ADD_HANDLER(after_fork, ForgetStacksOfBlocks)
 }  // namespace
 
 BlockPlace PlaceOfNewBlock() {
-  const StackGlance glance = GlanceAtOwnStack(name_of_module_call.load(std::memory_order_relaxed));
-  if (glance.hash == 0) return {};
-  BlockPlace place{.stack = IdOfStack(glance.hash), .has_frames = true};
-  if (glance.wanted_frame != 0) place.module = SelfOf(glance.wanted_frame);
-  if (place.module != 0) place.module_type = reinterpret_cast<const PyObject*>(place.module)->type;
+  if (is_main_thread) [[likely]] {
+    return ReadPlace();
+  }
+  ++threads_reading_frames;
+  const BlockPlace place = python_is_ending ? BlockPlace() : ReadPlace();
+  --threads_reading_frames;
   return place;
+}
+
+void GuardFramesAtExit() {
+  static constinit MethodDefinition definition{"stallwatch_exit", AwaitReadersOfFrames,
+                                               MethodDefinition::kTuple};
+  static constinit bool is_registered = false;
+  const Object atexit = Object::Module("atexit");
+  if (is_registered || !atexit) return;
+  is_registered = true;
+  is_main_thread = syscall(SYS_gettid) == getpid();
+  const Object builtin = Object::Own(py.PyCFunction_NewEx(&definition, nullptr, nullptr));
+  if (builtin) atexit.Call("register", builtin.get());
 }
 
 }  // namespace stallwatch::shim

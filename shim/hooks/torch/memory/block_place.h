@@ -19,4 +19,8 @@ struct BlockPlace {
 
 BlockPlace PlaceOfNewBlock();
 
+// Python frees the frames of daemon threads as it ends, though they may still be in an operator. This makes
+// it wait first until none of them reads its frames here. Needs the GIL, and may be called again.
+void GuardFramesAtExit();
+
 }  // namespace stallwatch::shim

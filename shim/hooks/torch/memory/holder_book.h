@@ -25,7 +25,8 @@ struct HolderKey {
 
 struct Amount {
   uint64_t bytes;
-  uint64_t fresh_bytes;  // This part is of the current batch.
+  uint64_t fresh_bytes;   // This part is of the current batch.
+  uint64_t recent_bytes;  // This part is of the batch before.
   uint64_t blocks;
 };
 
@@ -40,19 +41,24 @@ class Holder {
   Holder() = default;
   explicit Holder(const HolderKey& key) : key_(key) {}
 
-  void Add(uint64_t bytes, uint32_t batch, const PeakMark& peak, bool is_fresh) {
-    PrepareChange(batch, peak);
-    now_ = {now_.bytes + bytes, now_.fresh_bytes + (is_fresh ? bytes : 0), now_.blocks + 1};
-  }
-
-  void Remove(uint64_t bytes, uint32_t batch, const PeakMark& peak, bool is_fresh) {
-    PrepareChange(batch, peak);
-    now_ = {now_.bytes - bytes, now_.fresh_bytes - (is_fresh ? bytes : 0), now_.blocks - 1};
+  // `age` is the number of batches that have ended since the block was allocated.
+  void Count(int64_t bytes, uint32_t age, uint32_t batch, const PeakMark& peak) {
+    at_peak_ = At(peak);
+    saved_peak_ = peak.number;
+    now_ = In(batch);
+    batch_ = batch;
+    now_.bytes += bytes;
+    now_.fresh_bytes += age == 0 ? bytes : 0;
+    now_.recent_bytes += age == 1 ? bytes : 0;
+    now_.blocks += bytes > 0 ? 1 : -1;
   }
 
   // Returns the present sums, as they count in that batch.
   Amount In(uint32_t batch) const {
-    return {now_.bytes, batch_ == batch ? now_.fresh_bytes : 0, now_.blocks};
+    if (batch == batch_) return now_;
+    return {.bytes = now_.bytes,
+            .recent_bytes = batch == batch_ + 1 ? now_.fresh_bytes : 0,
+            .blocks = now_.blocks};
   }
   Amount At(const PeakMark& peak) const { return saved_peak_ == peak.number ? at_peak_ : In(peak.batch); }
 
@@ -61,13 +67,6 @@ class Holder {
   void NoteFreeInBackward() { goes_backward_ = true; }
 
  private:
-  void PrepareChange(uint32_t batch, const PeakMark& peak) {
-    at_peak_ = At(peak);
-    saved_peak_ = peak.number;
-    now_ = In(batch);
-    batch_ = batch;
-  }
-
   HolderKey key_{};
   Amount now_{};
   Amount at_peak_{};

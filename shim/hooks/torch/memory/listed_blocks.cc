@@ -1,5 +1,10 @@
 #include "shim/hooks/torch/memory/listed_blocks.h"
 
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
+
 #include "shim/core/handlers.h"
 #include "shim/events/boundaries.h"
 #include "shim/events/gpu_state.h"
@@ -70,6 +75,13 @@ uint64_t StackOf(const BlockPlace& place, Origin origin) {
   stack_of_backward.store(is_last ? 0 : PlaceOfNewBlock().stack, std::memory_order_relaxed);
 }
 
+STALLWATCH_COLD void NoteFirstListedBlock(uint8_t pool) {
+  pools[pool].has_listed = true;
+  AskToReadModelAgain();
+  NotePoolInUse(pool);
+  if (pool != kHostPool) passes_with_stack = kPassesWithStack;
+}
+
 STALLWATCH_COLD uint32_t FindHolderInFullBook(const HolderKey& key) {
   if (refusals_until_sweep == 0) {
     refusals_until_sweep = kRefusalsBetweenSweeps;
@@ -93,11 +105,7 @@ void CountBlock(const Block& block, int64_t sign) {
   Pool& pool = pools[holder.key().pool];
   const bool is_fresh = block.batch == batch_number;
   const auto bytes = static_cast<int64_t>(block.bytes);
-  if (sign > 0) {
-    holder.Add(bytes, batch_number, pool.peak.mark, is_fresh);
-  } else {
-    holder.Remove(bytes, batch_number, pool.peak.mark, is_fresh);
-  }
+  holder.Count(sign * bytes, batch_number - block.batch, batch_number, pool.peak.mark);
   pool.listed_bytes.Add(sign * bytes);
   if (bytes < kMinListedBytes) pool.listed_small_blocks.Add(sign);
   if (holder.key().pool == pool_of_curve) [[unlikely]] {
@@ -109,6 +117,14 @@ void NotePeakIfReached(uint8_t pool, Origin origin) {
   if (pools[pool].bytes() <= pools[pool].peak_bytes.get()) return;
   MarkPeak(pool, origin);
   ReportSteepRise(pool);
+}
+
+bool AsksForExpandableSegments() {
+  return std::ranges::any_of(
+      std::array{"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"}, [](const char* name) {
+        const char* const settings = std::getenv(name);
+        return settings != nullptr && std::strstr(settings, "expandable_segments:True") != nullptr;
+      });
 }
 
 void ResetListedBlocks() {
@@ -128,7 +144,7 @@ STALLWATCH_ADD_HANDLER(after_fork, ResetListedBlocks)
 }  // namespace
 
 [[gnu::noinline, gnu::flatten]] bool ListBlock(uint8_t pool, uint64_t address, uint64_t bytes) {
-  if (shared_process == nullptr) [[unlikely]] {
+  if (shared_process == nullptr || is_in_memory_lock) [[unlikely]] {
     return false;
   }
   if (!follows_memory.load(std::memory_order_relaxed)) BeginFollowing();
@@ -142,9 +158,8 @@ STALLWATCH_ADD_HANDLER(after_fork, ResetListedBlocks)
     ++pools[pool].refused_blocks;
     return false;
   }
-  if (pools[pool].listed_bytes.get() == 0) [[unlikely]] {
-    NotePoolInUse(pool);
-    if (pool != kHostPool) passes_with_stack.store(kPassesWithStack, std::memory_order_relaxed);
+  if (!pools[pool].has_listed) [[unlikely]] {
+    NoteFirstListedBlock(pool);
   }
   const Block block{address, bytes,
                     FindHolder({StackOf(place, origin), NoteBlockOfModule(place), pool, origin}),
@@ -156,6 +171,9 @@ STALLWATCH_ADD_HANDLER(after_fork, ResetListedBlocks)
 }
 
 [[gnu::noinline, gnu::flatten]] bool UnlistBlock(uint64_t address) {
+  if (is_in_memory_lock) [[unlikely]] {
+    return false;
+  }
   const MemoryLock lock;
   const std::optional<Block> block = live_blocks.Remove(address);
   if (!block) return false;
@@ -165,19 +183,20 @@ STALLWATCH_ADD_HANDLER(after_fork, ResetListedBlocks)
 }
 
 [[gnu::noinline]] void NoteUnlistedPeak(uint8_t pool) {
-  if (shared_process == nullptr) return;
+  if (shared_process == nullptr || is_in_memory_lock) return;
   if (!follows_memory.load(std::memory_order_relaxed)) BeginFollowing();
   const MemoryLock lock;
   NotePeakIfReached(pool, stage.origin());
 }
 
 STALLWATCH_COLD void EndRest(uint8_t pool) {
+  if (is_in_memory_lock) return;
   const MemoryLock lock;
   pools[pool].rest.End();
 }
 
 STALLWATCH_COLD void NoteFailedRequest(uint8_t pool, uint64_t bytes) {
-  if (shared_process == nullptr) return;
+  if (shared_process == nullptr || is_in_memory_lock) return;
   BeginFollowing();
   const BlockPlace place = PlaceOfNewBlock();
   const Origin origin = OriginOf(place);
@@ -187,6 +206,8 @@ STALLWATCH_COLD void NoteFailedRequest(uint8_t pool, uint64_t bytes) {
   if (pool != kHostPool) {
     failure.free_bytes = last_gpu_room.free_bytes;
     failure.total_bytes = last_gpu_room.total_bytes;
+    failure.has_expandable_segments = AsksForExpandableSegments();
+    failure.has_cuda_graphs = shared_process->cuda.has_captured.load() != 0;
   }
   const MemoryLock lock;
   if (place.module != 0 && stage.origin() != Origin::kBackward)
@@ -217,6 +238,8 @@ STALLWATCH_HOT [[gnu::flatten]] void NoteBoundaryForBlocks(wire::Event event, ui
   }
   const MemoryLock lock;
   ++batch_number;
+  // Lazy modules make their weights in their first call.
+  if (batch_number == 1) AskToReadModelAgain();
   if (change == BatchStage::kEndsBatch) return ReportAfterBatch(LastBoundaryNs());
   RestartCurve();
 }

@@ -27,6 +27,8 @@ void AddFailedRequest(Message& memory, const FailureRecord& failure) {
   body.add_uint64(kTotalBytes, failure.total_bytes);
   body.add_uint32(kModelPerMille, failure.model_per_mille);
   body.AddText(kModuleType, failure.module_type);
+  body.add_bool(kHasExpandableSegments, failure.has_expandable_segments);
+  body.add_bool(kHasCudaGraphs, failure.has_cuda_graphs);
 }
 
 void AddKibibytes(Message& point, uint32_t number, const uint64_t (&bytes)[kMemoryOrigins]) {

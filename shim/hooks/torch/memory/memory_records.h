@@ -29,6 +29,8 @@ struct FailureRecord {
   uint64_t total_bytes = 0;  // This is 0 if both are unknown.
   uint32_t model_per_mille = 0;
   const char* module_type = "";
+  bool has_expandable_segments = false;
+  bool has_cuda_graphs = false;
 };
 
 struct MemoryRecord {

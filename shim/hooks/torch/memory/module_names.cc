@@ -6,7 +6,6 @@
 #include <functional>
 #include <ranges>
 
-#include "shim/core/handlers.h"
 #include "shim/hooks/torch/memory/listed_blocks.h"
 #include "shim/hooks/torch/memory/pools.h"
 #include "shim/hooks/torch/module_paths.h"
@@ -41,10 +40,10 @@ struct ModuleNames {
   ModuleName names[2048];
   size_t hashes[2048];
   uint16_t name_count;
-  bool has_asked;
 };
 
 constinit ModuleNames named = {};  // MemoryLock guards it.
+constinit std::atomic<bool> must_read_again{false};
 // The GIL guards these.
 constinit uint32_t readings = 0;
 constinit uint64_t next_reading_ns = 0;
@@ -163,16 +162,12 @@ void MakeRoomForModules() {
   named.module_count = 0;
 }
 
-// The child's table of blocks is empty, so its weights are unknown again.
-void ResetModuleNames() { named.has_asked = wants_module_names = false; }
-STALLWATCH_ADD_HANDLER(after_fork, ResetModuleNames)
-
 }  // namespace
 
 STALLWATCH_COLD void NameModulesIfUnknown(uint64_t frame) {
   const Object module = ModuleOfFrame(frame);
   if (!module) return;
-  const bool is_known = IsNamed(module);
+  const bool is_known = !must_read_again.exchange(false) && IsNamed(module);
   ++calls_of_known_modules;
   if (is_known && calls_of_known_modules < kMaxCallsOfKnownModules) return;
   calls_of_known_modules = 0;
@@ -187,6 +182,8 @@ STALLWATCH_COLD void NameModulesIfUnknown(uint64_t frame) {
   next_reading_ns = std::max(next_reading_ns, earliest_ns) + kTimeForEachReading * (NowNs() - begin_ns);
 }
 
+void AskToReadModelAgain() { must_read_again = wants_module_names = true; }
+
 uint16_t NoteBlockOfModule(const BlockPlace& place) {
   if (place.module != 0) {
     if (NamedModule& entry = PlaceOfModule(place.module); entry.type == place.module_type) [[likely]] {
@@ -194,9 +191,7 @@ uint16_t NoteBlockOfModule(const BlockPlace& place) {
       return entry.name;
     }
   }
-  const bool is_unknown = place.module != 0 && IsSteppingThread();
-  if (is_unknown || !named.has_asked) wants_module_names.store(true, std::memory_order_relaxed);
-  named.has_asked = true;
+  if (place.module != 0 && IsSteppingThread()) wants_module_names.store(true, std::memory_order_relaxed);
   return 0;
 }
 

@@ -21,6 +21,9 @@ inline constinit std::atomic<uint64_t> name_of_module_call{0};
 // `frame` is that of a module's `_call_impl`, which has just begun. Needs the GIL.
 void NameModulesIfUnknown(uint64_t frame);
 
+// Has the next model that is called read again, since its weights may have moved or only just been made.
+void AskToReadModelAgain();
+
 struct ModuleName {
   char path[96];
   char type[48];

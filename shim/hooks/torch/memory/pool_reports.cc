@@ -54,6 +54,14 @@ constinit uint64_t next_report_ns = 0;  // This is outside `reports`, since ever
 constinit uint16_t holder_order[HolderBook::kMaxHolders] = {};
 constinit HolderRecord holder_records[kHoldersOfFullReport + kMemoryOrigins] = {};
 
+// With several optimizers, as in a GAN, one model's graph may wait for its backward pass through another's
+// update.
+uint64_t EarlierBytes(const Holder& holder, const Amount& amount) {
+  const bool may_await_backward = holder.key().origin == wire::MemoryOrigin::kWithGrad &&
+                                  optimizers_made.load(std::memory_order_relaxed) > 1;
+  return amount.bytes - amount.fresh_bytes - (may_await_backward ? amount.recent_bytes : 0);
+}
+
 HolderRecord DescribeHolder(const Holder& holder, const PeakMark& peak) {
   const Amount amount = holder.At(peak);
   const ModuleName* const name = holder.key().module != 0 ? &NameOfModule(holder.key().module) : nullptr;
@@ -64,7 +72,7 @@ HolderRecord DescribeHolder(const Holder& holder, const PeakMark& peak) {
           .module_type = name != nullptr ? name->type : nullptr,
           .bytes = amount.bytes,
           .blocks = amount.blocks,
-          .earlier_bytes = amount.bytes - amount.fresh_bytes};
+          .earlier_bytes = EarlierBytes(holder, amount)};
 }
 
 // Adds the largest holders to the record, and one for each origin that has the rest.
@@ -107,7 +115,7 @@ uint64_t EarlierBytesAtPeak(uint8_t pool) {
   uint64_t bytes = 0;
   for (const Holder& holder : holders.all()) {
     const Amount amount = holder.key().pool == pool ? holder.At(pools[pool].peak.mark) : Amount();
-    bytes += amount.bytes - amount.fresh_bytes;
+    bytes += EarlierBytes(holder, amount);
   }
   return bytes;
 }
@@ -130,7 +138,7 @@ STALLWATCH_COLD bool WritePeak(uint8_t pool, const FailureRecord* failure = null
                       .failure = failure,
                       .refused_blocks = pools[pool].refused_blocks,
                       .model_calls = peak.model_calls,
-                      .has_optimizer = has_made_optimizer.load(std::memory_order_relaxed),
+                      .has_optimizer = optimizers_made.load(std::memory_order_relaxed) > 0,
                       .has_updated = stage.has_updated(),
                       .has_gone_backward = HasTrained()};
   const bool is_full = failure != nullptr || PeakBytes(pool) >= reported.highest_bytes;
@@ -240,17 +248,12 @@ STALLWATCH_COLD void ReportChangedPools(uint64_t now_ns) {
   if (!pool_of_curve && has_outgrown_curve) StartCurve(main);
 }
 
-// A signal handler may have interrupted the lock's holder, so this gives up after a while.
 void ReportPeaksAtExit() {
-  constexpr int kMaxTries = 100;
-  for (int tries = 0; is_memory_locked.exchange(true, std::memory_order_acquire); ++tries) {
-    if (tries == kMaxTries) return;
-    sched_yield();
-  }
+  if (is_in_memory_lock) return;
+  const MemoryLock lock;
   for (uint8_t pool = 0; pool < kPoolCount; ++pool) {
     if (ExceedsAllReports(pool)) WritePeak(pool);
   }
-  is_memory_locked.store(false, std::memory_order_release);
 }
 STALLWATCH_ADD_HANDLER(before_summary, ReportPeaksAtExit)
 

@@ -11,7 +11,7 @@
 
 namespace stallwatch::shim {
 
-// The pool is about to list a block, and has no other.
+// The pool is about to list its first block.
 void NotePoolInUse(uint8_t pool);
 // The pool is at a new peak.
 void ReportSteepRise(uint8_t pool);

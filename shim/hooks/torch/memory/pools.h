@@ -60,6 +60,7 @@ struct alignas(64) Pool {
   Gauge listed_small_blocks;
   PoolPeak peak = {};
   uint64_t refused_blocks = 0;
+  bool has_listed = false;
 };
 
 // MemoryLock guards these, unless their types say otherwise.
