@@ -201,6 +201,11 @@ def test_an_allocator_that_reports_no_blocks_is_a_blind_spot(tmp_path):
     assert (run.rank["memory"]["tensor_bytes"], run.rank["steps"]) == (None, 3)
 
 
+def test_a_job_without_a_tensor_on_the_host_has_no_blind_spot_there(tmp_path):
+    run = train(tmp_path, 'torch.ones(4, device="cuda", requires_grad=True).sum().backward()', gpu={})
+    assert run.rank["steps"] == 1 and "cannot hook" not in blind_spots(run)
+
+
 def test_a_worker_lists_its_own_tensors_and_not_its_parents(tmp_path):
     script = """
         inherited, cache = [torch.ones(1 << 24)], []

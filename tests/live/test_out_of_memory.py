@@ -76,6 +76,53 @@ WAYS = {
         """,
         "`F.scaled_dot_product_attention`",
     ),
+    "attention that returns its scores": (
+        """
+        model = nn.MultiheadAttention(64, 8).cuda()
+        optimizer, x = torch.optim.SGD(model.parameters(), lr=0), rows(4096, 64)
+        model(x, x, x)  # culprit
+        """,
+        "`need_weights=False`",
+    ),
+    "a graph that waits through another model's update": (
+        """
+        generator, critic = layers(6).cuda(), layers(6).cuda()
+        optimizers = [torch.optim.SGD(each.parameters(), lr=0) for each in (generator, critic)]
+        fake = generator(rows(24_576))  # culprit
+        critic(fake[:8].detach()).sum().backward()
+        optimizers[1].step()
+        critic(fake)
+        """,
+        "of the batch size",
+    ),
+    "the models of earlier folds": (
+        """
+        folds = []
+        for fold in range(20):
+            model = layers(8).cuda()  # culprit
+            optimizer = torch.optim.Adam(model.parameters())
+            for _ in range(5):
+                update(model, optimizer, rows(8))
+            folds.append((model, optimizer))
+        """,
+        "the models of earlier trainings",
+    ),
+    "gradients with a graph": (
+        """
+        model = layers(2).cuda()
+        for _ in range(1000):
+            model(rows(1024)).sum().backward(create_graph=True)  # culprit
+        """,
+        "`create_graph=True`",
+    ),
+    "pairwise products after training": (
+        """
+        layers(1).cuda()(rows(8)).sum().backward()
+        codes = rows(20_000, 64)
+        codes @ codes.T  # culprit
+        """,
+        "compute it in chunks",
+    ),
     "a model that is too large": (
         """
         with torch.device("cuda"):

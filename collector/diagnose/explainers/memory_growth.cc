@@ -10,6 +10,7 @@
 #include "collector/diagnose/catalog.h"
 #include "collector/diagnose/support/descriptor_growth.h"
 #include "collector/diagnose/support/growth_cause.h"
+#include "collector/diagnose/support/lack_of_memory.h"
 #include "collector/diagnose/support/steady_growth.h"
 #include "collector/ledger/memory_use.h"
 
@@ -63,13 +64,28 @@ GrowthCause CauseIn(const RankView& view, const Pool& pool, const Growth& growth
   return CauseOfGrowth(view, DeviceOfGauge(view.rank, pool), growth);
 }
 
+// Outputs that are collected for an epoch's metric grow in every epoch, and are given back at its end.
+bool HasGrownThisFarBefore(const RankView& view, const Pool& pool, const Growth& growth,
+                           const MinGrowth& min) {
+  constexpr double kMarginOverLastTime = 0.25;
+  std::span<const MemoryPoint> before = view.rank.memory;
+  before = before.first(std::ranges::lower_bound(before, growth.from.step, {}, &MemoryPoint::step) -
+                        before.begin());
+  if (before.empty()) return false;
+  const auto highest = std::ranges::max_element(before, {}, pool.gauge);
+  const std::optional<Growth> earlier =
+      FindSteadyGrowth({before.begin(), highest + 1}, pool.gauge, {min.points, min.steps, min.amount / 2});
+  return earlier && growth.from.*pool.gauge < *highest.*pool.gauge &&
+         view.rank.memory.back().*pool.gauge <= *highest.*pool.gauge + kMarginOverLastTime * earlier->amount;
+}
+
 std::optional<Growth> FindLeak(const RankView& view, const Pool& pool, uint64_t min_steps) {
-  const std::optional<Growth> growth = FindSteadyGrowth(
-      view.rank.memory, pool.gauge, {kMinPoints, min_steps, view.thresholds().memory_growth_mib});
+  const MinGrowth min{kMinPoints, min_steps, view.thresholds().memory_growth_mib};
+  const std::optional<Growth> growth = FindSteadyGrowth(view.rank.memory, pool.gauge, min);
+  if (!growth || HasGrownThisFarBefore(view, pool, *growth, min)) return std::nullopt;
   const bool is_of_rank = pool.gauge != &MemoryPoint::workers_mib;
-  if (growth && is_of_rank && GrowsWithItsBatches(view, DeviceOfGauge(view.rank, pool), *growth))
-    return std::nullopt;
-  return growth;
+  return is_of_rank && TablesShowNoLeak(view, DeviceOfGauge(view.rank, pool), *growth) ? std::nullopt
+                                                                                       : growth;
 }
 
 Finding DescribeGrowth(const RankView& view, const Pool& pool, const Growth& growth) {
@@ -99,6 +115,8 @@ Finding DescribeGrowth(const RankView& view, const Pool& pool, const Growth& gro
 }
 
 std::optional<Finding> DetectMemoryGrowth(const RankView& view) {
+  // A job that has run out has its error, which names the holder, and nothing is left to foretell.
+  if (HasRunOutOnHost(view.rank) || HasRunOutOnGpu(view.rank)) return std::nullopt;
   for (const Pool& pool : kPools) {
     if (const std::optional<Growth> growth = FindLeak(view, pool, kMinStepsOfGrowth))
       return DescribeGrowth(view, pool, *growth);
@@ -119,9 +137,10 @@ constexpr FindingType catalog::kMemoryGrowth = {
         "Over 30 steps or more, the least memory of the trainer, its workers or its GPU rises in each "
         "quarter, by 400 MiB from the first to the last (`STALLWATCH_GROWTH_MIB`), not counting a single "
         "jump. Six steps will do if one line's tensors pile up and the limit is within 100 steps. Batches "
-        "that grow, and give their memory back, do not count. It is a warning if the limit would be reached "
-        "within 12 hours. The trainer's file descriptors are reported once they have grown in that way to "
-        "half of their limit or to 4,096, or within one validation to three quarters of it.",
+        "that grow do not count, nor does growth that has been given back once before. It is a warning if "
+        "the limit would be reached within 12 hours. The trainer's file descriptors are reported once they "
+        "have grown in that way to half of their limit or to 4,096, or within one validation to three "
+        "quarters of it.",
     .fixes =
         "Keep `.item()` or `.detach()` of outputs and losses, not the tensors. In data sets, hold large "
         "lists as NumPy arrays: forked workers copy every Python object that they read. `clone()` the "
@@ -130,7 +149,6 @@ constexpr FindingType catalog::kMemoryGrowth = {
     .detectors = {{.pace = Pace::kDeliberate, .of_rank = DetectMemoryGrowth, .order = 200},
                   {.pace = Pace::kUrgent, .of_rank = DetectDescriptorGrowth, .order = 201}},
     .evidence = {{Evidence::kSmallBlocks, WantsLinesOfSmallTensors}},
-    .explained_by = {{&kCudaError, Reach::kAfterwards}},
 };
 
 }  // namespace stallwatch

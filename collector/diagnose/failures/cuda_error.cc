@@ -70,10 +70,6 @@ bool ExceptionMentions(const Rank& rank, const char* words) {
   return rank.exception && absl::StrContains(rank.exception->message(), words);
 }
 
-bool EndsOutOfMemory(const Rank& rank) {
-  return ExceptionMentions(rank, "CUDA") && ExceptionMentions(rank, "out of memory");
-}
-
 // PyTorch's check after a launch also gets the error of an earlier call whose result nobody has looked at.
 // The runtime's text for it has no library's status, and is not that of a kernel's fault.
 bool IsLeftByEarlierCall(const std::string& message) {
@@ -91,7 +87,7 @@ std::optional<TimedCudaError> FirstError(const Rank& rank) {
   if (!ExceptionMentions(rank, "CUDA") && !ExceptionMentions(rank, "cuDNN") &&
       !ExceptionMentions(rank, "NCCL"))
     return std::nullopt;
-  const bool of_memory = EndsOutOfMemory(rank);
+  const bool of_memory = HasRunOutOnGpu(rank);
   first = std::ranges::find_if(errors, [&](const TimedCudaError& each) {
     // A step that was under way when the job ended may have been counted since.
     return each.step + 1 >= rank.current_step() && IsOutOfMemory(each.error) == of_memory &&

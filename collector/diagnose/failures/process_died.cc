@@ -127,16 +127,9 @@ bool LoaderHasRaised(const RankView& view) {
          (view.stacks().Activities(exception->stack()) & kLoading) != 0;
 }
 
-bool IsOfHostMemory(const pb::Exception& exception) {
-  return exception.type() == "MemoryError" || exception.type().ends_with("ArrayMemoryError") ||
-         absl::StrContains(exception.message(), "DefaultCPUAllocator");
-}
-
 // Memory often runs out before the first step, or in a job that only runs a model.
 bool HasRunOutWithTensors(const Rank& rank) {
-  const bool has_run_out =
-      (rank.exit && rank.exit->killed_for_memory()) || (rank.exception && IsOfHostMemory(*rank.exception));
-  return has_run_out && rank.holders.Find(std::nullopt) != nullptr;
+  return HasRunOutOnHost(rank) && rank.holders.Find(std::nullopt) != nullptr;
 }
 
 // An exception is no finding, unless it is how the machine says that descriptors or some memory ran out.
@@ -149,7 +142,7 @@ std::optional<Finding> Exhaustion(const RankView& view) {
   const bool of_shared_memory =
       absl::StrContains(text, "No space left on device") &&
       (absl::StrContains(text, "shared memory") || absl::StrContains(text, "</torch_"));
-  if (!of_descriptors && !of_shared_memory && !IsOfHostMemory(*rank.exception)) return std::nullopt;
+  if (!of_descriptors && !of_shared_memory && !HasRunOutOnHost(rank)) return std::nullopt;
   Finding finding = DeathOf(view, "", *rank.exit, rank.current_step());
   finding.location = PlaceOf(view.stacks(), rank.exception->stack());
   finding.notes = {absl::StrFormat("%s had finished when it raised %s",

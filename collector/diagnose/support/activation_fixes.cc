@@ -25,6 +25,11 @@ constexpr double kLargestBlocksOfBackward = 3;
 // Adam keeps two tensors for each weight, and its usual implementation makes a third while it updates.
 constexpr uint64_t kStateForEachWeight = 2;
 constexpr double kShareThatIsMostOfModel = 0.75;
+// A request outside the model that dwarfs the batch's other tensors does not grow as they do.
+constexpr double kMaxShareBesideLoneRequest = 0.1;
+constexpr const char* kHelpForLoneRequest =
+    "this one request is far larger than the batch's other tensors: check the shapes in this line, as for "
+    "broadcasting that was not meant, or compute it in chunks";
 // Past this, one sample is unlikely to fit.
 constexpr double kMaxFactorOfSmallerBatch = 64;
 
@@ -49,6 +54,32 @@ bool IsAttentionScores(const Stacks& stacks, uint64_t stack, const std::string& 
       ContainsAny(absl::AsciiStrToLower(absl::StrCat(module_type, " ", line->function(), " ", source)),
                   {"attention", "attn"});
   return (has_softmax && (has_product || is_in_attention)) || (has_product && turns_keys && is_in_attention);
+}
+
+// This module writes its scores out only because it returns them by default.
+std::optional<MemoryFix> FixOfMultiheadAttention(const Stacks& stacks, const MemoryUse& use) {
+  const auto is_of_scores = [&](uint64_t stack, const std::string& module_type) {
+    return module_type == "MultiheadAttention" &&
+           ContainsAny(stacks.InnermostFrame(stack).source(),
+                       {"softmax", "attn_output_weights =", "_VF.dropout"});
+  };
+  const pb::Memory::Failure& failure = use.table->record.failure();
+  uint64_t stack = is_of_scores(failure.stack(), failure.module_type()) ? failure.stack() : 0;
+  uint64_t bytes = stack != 0 ? failure.bytes() : 0;
+  for (const HolderPart& part : use.parts) {
+    if (part.kind != HolderKind::kActivations ||
+        !is_of_scores(part.holder->stack(), part.holder->module_type()))
+      continue;
+    bytes += part.bytes;
+    stack = part.holder->stack();
+  }
+  const double share = Share(bytes, use.kinds[HolderKind::kActivations] + failure.bytes());
+  if (share < kMinShareOfAttention) return std::nullopt;
+  return MemoryFix{
+      stacks.LineToBlame(stack, Blame::kInnermost),
+      absl::StrFormat(
+          "attention's scores are %s of the activations: pass `need_weights=False`, so that it is fused",
+          FormatPercent(share))};
 }
 
 // Dropout, masks and changes of type make further tensors of the scores' size in the same function.
@@ -189,7 +220,11 @@ MemoryFix FixOfActivations(const RankView& view, const MemoryUse& use) {
   if (const auto [bytes, fix] = FixOfNeedlessGraph(view, use);
       2 * bytes > use.kinds[HolderKind::kActivations])
     return fix;
+  if (const std::optional<MemoryFix> fix = FixOfMultiheadAttention(view.stacks(), use)) return *fix;
   if (const std::optional<MemoryFix> fix = FixOfAttention(view, use)) return *fix;
+  const bool is_alone = table.failure().module_type().empty() && table.origin() != pb::Memory::BACKWARD &&
+                        use.kinds[HolderKind::kActivations] < kMaxShareBesideLoneRequest * wanted;
+  if (is_alone) return {nullptr, kHelpForLoneRequest};
 
   MemoryFix fix;
   const auto largest = std::ranges::find(use.rows, HolderKind::kActivations, &HolderRow::kind);
@@ -203,14 +238,19 @@ MemoryFix FixOfActivations(const RankView& view, const MemoryUse& use) {
     fix.help = absl::StrFormat("use 1/%.0f of the batch size", batch.enough);
     if (const double share = ShareThatRan(table.failure()); has_graph && share < kShareThatIsMostOfModel)
       absl::StrAppendFormat(&fix.help, " (about %s of the model had run)", FormatPercent(share));
+    // Compiled code shows no modules, so nothing tells how much of the pass had run.
+    const auto has_module = [](const HolderPart& part) { return !part.holder->module().empty(); };
+    if (table.origin() != pb::Memory::BACKWARD && std::ranges::none_of(use.parts, has_module))
+      fix.help += " or less";
     if (has_graph) fix.help += ", with gradient accumulation";
   } else if (use.limit_bytes && wanted > *use.limit_bytes) {
-    return {nullptr,
-            "this one request is larger than all the memory: check the shapes in this line, as for "
-            "broadcasting that was not meant, or do it in chunks"};
+    return {nullptr, kHelpForLoneRequest};
   } else {
     fix.help = "a smaller batch alone will hardly fit: use shorter or smaller inputs, bfloat16, or FSDP";
   }
+  // A job that has called its model once to try it may load its data only afterwards.
+  if (fix.line != nullptr && largest->blocks == 1 && 2 * largest->bytes > use.kinds.Total())
+    fix.help = "if this line's one tensor is a whole data set, keep it on the host; else " + fix.help;
   if (!has_graph) return fix;
   fix.help += AdviceToCheckpoint(use);
   if (table.model_calls() > kMaxCallsOfStep) {

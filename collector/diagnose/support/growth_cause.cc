@@ -1,5 +1,6 @@
 #include "collector/diagnose/support/growth_cause.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
@@ -92,7 +93,7 @@ std::optional<GrowthCause> PileOfTensors(const RankView& view, MemoryDevice devi
   GrowthCause cause{
       absl::StrFormat("tensors pile up: %s in %s from earlier steps%s", FormatBytes(most.now.bytes),
                       FormatCount(most.now.blocks, "block"), AllocatedAt(view, most.line)),
-      HelpForKeptTensors(view, device), most.line};
+      HelpForKeptTensors(view, device, most.line), most.line};
   if (most.now.kind != HolderKind::kActivations) return cause;
   cause.help = kHelpForGraphInValidation;
   if (const pb::Frame* const caller = CallerOfModel(view.stacks(), most.now.stack)) cause.line = caller;
@@ -142,22 +143,30 @@ GrowthCause CauseOutsideTensors(const RankView& view, const Growth& growth) {
 
 }  // namespace
 
-std::string HelpForKeptTensors(const RankView& view, MemoryDevice device) {
+std::string HelpForKeptTensors(const RankView& view, MemoryDevice device, const pb::Frame* line) {
+  if (line != nullptr && absl::StrContains(line->source(), "create_graph"))
+    return "`create_graph=True` leaves each step's graph in `.grad`: use `torch.autograd.grad`, or set the "
+           "gradients to None after each step";
+  if (line != nullptr && line->function() == "__getitem__")
+    return "look for a cache in the data set, and bound it";
   return absl::StrFormat(
-      "%slook for a list or a sum that keeps these tensors from each step: keep `.item()`%s",
+      "%slook for a list, a sum or a carried state that keeps these tensors from each step: keep `.item()` "
+      "or %s, and `.detach()` a state",
       LeavesCycles(view.rank) ? kHelpForCycles : "",
-      device ? " or `.detach().cpu()` instead" : ", or only the figures needed, after `.detach()`");
+      device ? "`.detach().cpu()`" : "only the figures needed");
 }
 
-bool GrowsWithItsBatches(const RankView& view, MemoryDevice device, const Growth& growth) {
+bool TablesShowNoLeak(const RankView& view, MemoryDevice device, const Growth& growth) {
   // A tensor that is made longer in each step exists twice for a moment, so what is fresh must grow faster.
   constexpr double kMinFactorOfFresh = 1.5;
   const std::optional<TableSpan> span = TablesDuring(view.rank, device, growth);
-  if (!span || span->FreshMibInStep() < kMinShareOfGrowth * growth.PerStep()) return false;
-  if (span->EarlierMibInStep() < kMinShareOfGrowth * growth.PerStep()) return true;
+  if (!span) return false;
+  const bool batches_grow = span->FreshMibInStep() >= kMinShareOfGrowth * growth.PerStep();
+  // A GPU's gauge holds nothing but tensors.
+  if (span->EarlierMibInStep() < kMinShareOfGrowth * growth.PerStep()) return batches_grow || device;
   // A variable still holds the last step's output, which grows with the batch too.
   const LinePiles most = FastestGrowingLine(view.stacks(), *span);
-  return most.now.blocks <= most.before.blocks &&
+  return batches_grow && most.now.blocks <= most.before.blocks &&
          span->FreshMibInStep() >= kMinFactorOfFresh * span->EarlierMibInStep();
 }
 

@@ -20,14 +20,16 @@ struct GrowthCause {
 
 // `growth` is in MiB, of the rank's own memory on that device.
 
-// Returns whether each step needs more than the last and gives it all back, as when sequences get longer.
-bool GrowsWithItsBatches(const RankView& view, MemoryDevice device, const Growth& growth);
+// Returns whether the steps give back what they take, as when each needs more only because sequences get
+// longer.
+bool TablesShowNoLeak(const RankView& view, MemoryDevice device, const Growth& growth);
 GrowthCause CauseOfGrowth(const RankView& view, MemoryDevice device, const Growth& growth);
 GrowthCause CauseOfGrowthInWorkers(const RankView& view, const Growth& growth);
 
 // Returns whether small tensors pile up and memory grows, but no table has their line yet.
 bool WantsLinesOfSmallTensors(const RankView& view);
 
-std::string HelpForKeptTensors(const RankView& view, MemoryDevice device);
+// `line` has allocated them.
+std::string HelpForKeptTensors(const RankView& view, MemoryDevice device, const pb::Frame* line = nullptr);
 
 }  // namespace stallwatch

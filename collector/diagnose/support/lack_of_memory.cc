@@ -37,10 +37,30 @@ MemoryFix FixOfKeptTensors(const RankView& view, const MemoryUse& use) {
   const HolderRow& row = *LargestRowOf(use, HolderKind::kKept);
   if (row.blocks < kMinBlocksOfPile)
     return {row.line, "this line's tensors outlive their step: `del` them once they have been used"};
-  return {row.line, HelpForKeptTensors(view, use.device)};
+  return {row.line, HelpForKeptTensors(view, use.device, row.line)};
 }
 
-MemoryFix FixOfModel(const MemoryUse& use) {
+// Returns whether training has begun again with another optimizer, and the models now take far more than they
+// did.
+bool KeepsEarlierModels(const RankView& view, const MemoryUse& use) {
+  constexpr double kMinFactorOfFirstModel = 1.8;
+  const auto of_models = [](const KindBytes& kinds) {
+    return kinds[HolderKind::kWeights] + kinds[HolderKind::kOptimizer];
+  };
+  const std::vector<MemoryMoment>& moments = view.rank.holders.Find(use.device)->moments;
+  const auto first = std::ranges::find_if(moments, [](const MemoryMoment& each) {
+    return each.kinds[HolderKind::kGradients] > 0 && each.step > 1;
+  });
+  return view.rank.history.starts() > 1 && first != moments.end() &&
+         of_models(use.kinds) >= kMinFactorOfFirstModel * of_models(first->kinds);
+}
+
+MemoryFix FixOfModel(const RankView& view, const MemoryUse& use) {
+  if (KeepsEarlierModels(view, use)) {
+    return {LineOfLargest(use, HolderKind::kWeights),
+            "the models of earlier trainings seem to be alive still: `del` each and its optimizer, or keep "
+            "only its `state_dict` on the host"};
+  }
   const pb::Memory& table = use.table->record;
   if (table.origin() == pb::Memory::UPDATE) {
     return {LineOfLargest(use, HolderKind::kOptimizer),
@@ -63,6 +83,32 @@ MemoryFix FixOfOthersOnGpu(const MemoryUse& use) {
       nullptr,
       "much of this GPU is not PyTorch's: look in `nvidia-smi` for another process, and else for a library "
       "with an allocator of its own, such as TensorFlow, JAX or CuPy"};
+}
+
+MemoryFix FixOfHostBesideTensors(const RankView& view, const MemoryUse& use) {
+  constexpr size_t kMinPoints = 4;
+  constexpr uint64_t kMinSteps = 16;
+  const double min_mib = kMinShareOfWaste * use.kinds[HolderKind::kOutside] / kMebibyte;
+  if (const std::optional<Growth> growth =
+          FindSteadyGrowth(view.rank.memory, &MemoryPoint::trainer_mib, {kMinPoints, kMinSteps, min_mib})) {
+    const GrowthCause cause = CauseOfGrowth(view, std::nullopt, *growth);
+    return {cause.line,
+            absl::StrFormat("memory grew by %s a step: %s", FormatMib(growth->PerStep()), cause.help)};
+  }
+  return {nullptr,
+          "most of the memory is not in tensors: look for data that is loaded whole into lists or NumPy "
+          "arrays, and map or stream it"};
+}
+
+MemoryFix FixOfOtherTensors(const MemoryUse& use) {
+  const bool is_request = use.kinds[HolderKind::kOther] < use.table->record.failure().bytes();
+  const pb::Frame* const line = is_request ? nullptr : LineOfLargest(use, HolderKind::kOther);
+  if (!use.device)
+    return {line, "check the size of what this line allocates; map or stream data that is this large"};
+  if (line != nullptr && absl::StrContains(line->source(), "torch.load("))
+    return {line, "load this with `map_location=\"cpu\"`, and `del` it once it has been used"};
+  return {line,
+          "check the size of what this line allocates; keep data on the host, and move one batch at a time"};
 }
 
 // Returns a fix that leaves the training as it is, if one would free enough.
@@ -112,24 +158,14 @@ MemoryFix FixOfLargestKind(const RankView& view, const MemoryUse& use) {
   const bool is_in_pass = table.has_failure() && table.origin() != pb::Memory::UPDATE;
   if (most == of_batch || (is_in_pass && Share(of_batch, kinds.Total()) >= kMinShareOfWaste))
     return FixOfActivations(view, use);
-  if (most == of_model) return FixOfModel(use);
+  if (most == of_model) return FixOfModel(view, use);
   if (most == kinds[kKept]) return FixOfKeptTensors(view, use);
   if (most == kinds[kWorkers]) {
     return {nullptr,
             "use fewer workers or a lower `prefetch_factor`, and keep the data set's large lists in NumPy "
             "arrays"};
   }
-  if (most == not_tensors) {
-    return {nullptr,
-            "most of the memory is not in tensors: look for data that is loaded whole into lists or NumPy "
-            "arrays, and map or stream it"};
-  }
-  const bool is_request = use.kinds[kOther] < table.failure().bytes();
-  return {
-      is_request ? nullptr : LineOfLargest(use, kOther),
-      use.device
-          ? "check the size of what this line allocates; keep data on the host, and move one batch at a time"
-          : "check the size of what this line allocates; map or stream data that is this large"};
+  return most == not_tensors ? FixOfHostBesideTensors(view, use) : FixOfOtherTensors(use);
 }
 
 void AddHolderNotes(Finding& finding, const RankView& view, const MemoryUse& use) {
@@ -153,11 +189,22 @@ void AddHolderNotes(Finding& finding, const RankView& view, const MemoryUse& use
   }
 }
 
-bool ExceptionIsOfAllocator(const Rank& rank, const char* words) {
+bool ExceptionSays(const Rank& rank, const char* words) {
   return rank.exception && absl::StrContains(rank.exception->message(), words);
 }
 
 }  // namespace
+
+bool HasRunOutOnHost(const Rank& rank) {
+  if (rank.exit && rank.exit->killed_for_memory()) return true;
+  return ExceptionSays(rank, "DefaultCPUAllocator") ||
+         (rank.exception &&
+          (rank.exception->type() == "MemoryError" || rank.exception->type().ends_with("ArrayMemoryError")));
+}
+
+bool HasRunOutOnGpu(const Rank& rank) {
+  return ExceptionSays(rank, "CUDA") && ExceptionSays(rank, "out of memory");
+}
 
 bool ExplainLackOfMemory(Finding& finding, const RankView& view, const MemoryUse& use) {
   if (use.table == nullptr) return false;
@@ -166,7 +213,12 @@ bool ExplainLackOfMemory(Finding& finding, const RankView& view, const MemoryUse
   const MemoryFix fix = of_waste ? *of_waste : FixOfLargestKind(view, use);
   finding.help = fix.help;
   if (fix.line == nullptr) return true;
-  if (finding.location && view.timeline.Place(*finding.location) != view.timeline.Place(*fix.line)) {
+  const auto is_elsewhere = [&](const std::optional<pb::Frame>& place) {
+    return !place || view.timeline.Place(*place) != view.timeline.Place(*fix.line);
+  };
+  // The holder's line may be the very one in a library at which the request failed.
+  if (finding.location && is_elsewhere(finding.location) &&
+      is_elsewhere(PlaceOf(view.stacks(), use.table->record.failure().stack(), Blame::kInnermost))) {
     finding.notes.push_back(
         absl::StrFormat("%s at %s, which only came last",
                         view.rank.exception ? "the request that failed was" : "it was last seen",
@@ -178,13 +230,13 @@ bool ExplainLackOfMemory(Finding& finding, const RankView& view, const MemoryUse
 
 std::optional<MemoryUse> HostMemoryAtEnd(const RankView& view) {
   std::optional<MemoryUse> use;
-  if (ExceptionIsOfAllocator(view.rank, "DefaultCPUAllocator")) use = MemoryAtFailure(view, std::nullopt);
+  if (ExceptionSays(view.rank, "DefaultCPUAllocator")) use = MemoryAtFailure(view, std::nullopt);
   return use ? use : LatestMemory(view, std::nullopt);
 }
 
 std::optional<MemoryUse> GpuMemoryAtEnd(const RankView& view) {
   const std::optional<uint32_t> device = view.rank.holders.last_failed_gpu();
-  if (device && ExceptionIsOfAllocator(view.rank, "Tried to allocate")) return MemoryAtFailure(view, device);
+  if (device && ExceptionSays(view.rank, "Tried to allocate")) return MemoryAtFailure(view, device);
   return LatestMemory(view, view.rank.gpu.device.value_or(0));
 }
 

@@ -10,6 +10,10 @@
 
 namespace stallwatch {
 
+// These return whether the rank has ended for lack of that memory.
+bool HasRunOutOnHost(const Rank& rank);
+bool HasRunOutOnGpu(const Rank& rank);
+
 // Adds notes to a finding about a job that ended with its memory as in `use`, and replaces its line and its
 // help. Returns false, and changes nothing, if no tensor had been listed.
 bool ExplainLackOfMemory(Finding& finding, const RankView& view, const MemoryUse& use);

@@ -93,7 +93,7 @@ STALLWATCH_COLD void FinishSelfTest() {
   ExpectHook(ModuleCallsReachHook(), kModuleCalls);
   ExpectHook(WatchGarbageCollector(), "garbage collections");
   GuardFramesAtExit();
-  ExpectHook(HasSeenHostBlocks(), "the host's allocator (who holds the host's memory is unknown)");
+  ExpectHook(SeesHostBlocks(), "the host's allocator (who holds the host's memory is unknown)");
   RecordMissingHooks();
 }
 

@@ -214,6 +214,22 @@ TEST_CASE("the time left is that until the nearest limit") {
                             : "the cgroup's limit in 6,001 steps (10 min)"));
 }
 
+TEST_CASE("growth that has been given back before is warned of again only once it goes further") {
+  Script run;
+  run.pulse.set_available_mib(5000);
+  const auto grow = [&](uint32_t steps) {
+    for (uint32_t step = 0; step < steps; ++step) {
+      run.pulse.set_memory_mib(1000 + 10 * step);
+      run.Steps(1, {{pb::PHASE_FORWARD, 500}});
+    }
+    const std::vector<std::string> alerts = run.Alerts();
+    return std::ranges::count(alerts, "warning[memory-growth]");
+  };
+  CHECK(grow(120) == 1);
+  CHECK(grow(120) == 0);
+  CHECK(grow(240) == 1);
+}
+
 TEST_CASE("memory that levels off, or that each epoch gives back, does not grow") {
   const bool levels_off = GENERATE(true, false);
   Script run;

@@ -20,7 +20,9 @@ std::string MarkEndsOfBatches(BatchStage& stage, std::string_view loop) {
       {'N', {{kForwardNoGrad, wire::kSameModule}}},
       {'n', {{kForwardNoGrad, 0}}},
       {'B', {{kBackwardBegin, wire::kInBackward}, {kBackwardEnd, 0}}},
-      {'G', {{kBackwardBegin, wire::kInBackward | wire::kCreatesGraph}, {kBackwardEnd, wire::kCreatesGraph}}},
+      {'G',
+       {{kBackwardBegin, wire::kInBackward | wire::kCreatesGraph},
+        {kBackwardEnd, wire::kCreatesGraph | wire::kReturnsGradients}}},
       {'U', {{kOptimizerBegin, wire::kInOptimizer}, {kOptimizerEnd, 0}}}};
   std::string marked;
   uint32_t growth = 0;

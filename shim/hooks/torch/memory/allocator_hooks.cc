@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <utility>
 
 #include "shim/core/handlers.h"
@@ -27,6 +28,16 @@ struct Device {
   int8_t index;
 };
 
+// Only libraries after this one count, since another preloaded one may have passed the call on to it.
+std::optional<LoadedLibrary> NextLibraryWith(const char* name) {
+  bool is_later = false;
+  return LoadedLibrary::Find([&](const LoadedLibrary& library) {
+    if (is_later) return library.FindDefinition(name, nullptr) != 0;
+    is_later = library.Holds(pools);
+    return false;
+  });
+}
+
 // A function of PyTorch that a wrapper hides. Its first call may come under an allocator's lock, or while
 // `dlopen` runs a library's constructors, so `dlsym` is not asked for it.
 template <typename Function>
@@ -47,15 +58,10 @@ class HiddenFunction {
   Function* found() const { return function_.load(std::memory_order_relaxed); }
 
  private:
-  // Another preloaded library that comes before this one may have passed the call on to it.
   STALLWATCH_COLD Function* Find(const char* name) {
-    bool is_later = false;
-    LoadedLibrary::Find([&](const LoadedLibrary& library) {
-      const uint32_t symbol = is_later ? library.FindDefinition(name, nullptr) : 0;
-      is_later |= library.Holds(this);
-      if (symbol != 0) function_.store(reinterpret_cast<Function*>(library.AddressOf(symbol)));
-      return symbol != 0;
-    });
+    if (const std::optional<LoadedLibrary> library = NextLibraryWith(name))
+      function_.store(
+          reinterpret_cast<Function*>(library->AddressOf(library->FindDefinition(name, nullptr))));
     return function_.load();
   }
 
@@ -217,7 +223,18 @@ STALLWATCH_ADD_HANDLER(after_fork, StopListingSmallBlocks)
 
 }  // namespace
 
-bool HasSeenHostBlocks() { return real_host_new.found() != nullptr && real_host_delete.found() != nullptr; }
+bool SeesHostBlocks() {
+  if (real_host_new.found() != nullptr && real_host_delete.found() != nullptr) return true;
+  // A job on a GPU may never have made a tensor on the host.
+  int references = 0;
+  if (const std::optional<LoadedLibrary> library = NextLibraryWith(kHostNew)) {
+    library->ForEachReference([&](const LoadedLibrary::Reference& reference) {
+      references +=
+          std::strcmp(reference.name, kHostNew) == 0 || std::strcmp(reference.name, kHostDelete) == 0 ? 1 : 0;
+    });
+  }
+  return references >= 2;
+}
 
 bool HasSeenGpuBlocks(uint32_t device) {
   return device + 1 < kPoolCount && pools[device + 1].reserved_bytes.get() != 0;

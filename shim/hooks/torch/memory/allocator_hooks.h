@@ -6,9 +6,9 @@
 
 namespace stallwatch::shim {
 
-// Returns whether the host's allocator has called the wrappers both to allocate and to free. It does not in a
-// build that binds its own calls directly.
-bool HasSeenHostBlocks();
+// Returns whether the host's allocator calls the wrappers. It does not in a build that binds its own calls
+// directly.
+bool SeesHostBlocks();
 // Returns whether that GPU's allocator has called them. Only PyTorch's own caching allocator does.
 bool HasSeenGpuBlocks(uint32_t device);
 

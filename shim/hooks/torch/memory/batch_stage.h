@@ -37,7 +37,9 @@ class BatchStage {
       const bool is_next_batch = has_called_ && (repeats_call || event == kDataBegin);
       ends_batch = went_backward_ || (is_next_batch && !builds_graph_);
     }
-    const bool ends_pass = event == kBackwardEnd && (flags & wire::kCreatesGraph) == 0;
+    // Gradients that are handed back with a graph are part of the loss.
+    constexpr uint32_t kPartOfLoss = wire::kCreatesGraph | wire::kReturnsGradients;
+    const bool ends_pass = event == kBackwardEnd && (flags & kPartOfLoss) != kPartOfLoss;
     // A job that calls no module shows nothing but its backward passes.
     if (ends_pass && went_backward_) ends_batch = true;
     if (ends_batch) has_called_ = went_backward_ = false;

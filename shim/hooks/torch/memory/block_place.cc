@@ -99,14 +99,16 @@ BlockPlace PlaceOfNewBlock() {
 }
 
 void GuardFramesAtExit() {
-  static constinit MethodDefinition definition{"stallwatch_exit", AwaitReadersOfFrames,
-                                               MethodDefinition::kTuple};
+  static constinit struct {
+    MethodDefinition definition{"stallwatch", AwaitReadersOfFrames, MethodDefinition::kTuple};
+    const char* documentation = nullptr;
+  } handler;
   static constinit bool is_registered = false;
   const Object atexit = Object::Module("atexit");
   if (is_registered || !atexit) return;
   is_registered = true;
   is_main_thread = syscall(SYS_gettid) == getpid();
-  const Object builtin = Object::Own(py.PyCFunction_NewEx(&definition, nullptr, nullptr));
+  const Object builtin = Object::Own(py.PyCFunction_NewEx(&handler, nullptr, nullptr));
   if (builtin) atexit.Call("register", builtin.get());
 }
 

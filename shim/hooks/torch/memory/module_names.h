@@ -2,8 +2,8 @@
 //
 // Both take the GIL, which an allocator's hook must not ask for. So a block from an unknown module only sets
 // a flag. At the next call of an unknown module, the stepping thread then reads the whole model from the
-// `_modules` dictionaries. The first listed block sets the flag too, so a model whose weights are listed is
-// known before it runs.
+// `_modules` dictionaries. Each allocator's first listed block sets the flag too, so a model whose weights
+// are listed is known before it runs.
 #pragma once
 
 #include <atomic>
