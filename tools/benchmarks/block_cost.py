@@ -55,8 +55,12 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as runs:
             watched = {**os.environ, "LD_PRELOAD": shim, "STALLWATCH_DIR": runs}
             return subprocess.run([sys.executable, *sys.argv], env=watched).returncode
-    import torch  # noqa: F401  Its import starts the shim.
+    import torch
 
+    # A job's first steps cost more, since the shim follows them for the page's chart.
+    model = torch.nn.Linear(256, 256)
+    for _ in range(6):
+        model(torch.ones(256, 256)).sum().backward()
     budgeted = []
     for on_gpu in (True, False):
         for name, (size, has_stack) in BLOCKS.items():

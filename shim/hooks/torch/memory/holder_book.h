@@ -43,10 +43,15 @@ class Holder {
 
   // `age` is the number of batches that have ended since the block was allocated.
   void Count(int64_t bytes, uint32_t age, uint32_t batch, const PeakMark& peak) {
-    at_peak_ = At(peak);
-    saved_peak_ = peak.number;
-    now_ = In(batch);
-    batch_ = batch;
+    // These copies would double the cost of a block, so they are made only when they change something.
+    if (saved_peak_ != peak.number) {
+      at_peak_ = In(peak.batch);
+      saved_peak_ = peak.number;
+    }
+    if (batch_ != batch) {
+      now_ = In(batch);
+      batch_ = batch;
+    }
     now_.bytes += bytes;
     now_.fresh_bytes += age == 0 ? bytes : 0;
     now_.recent_bytes += age == 1 ? bytes : 0;
